@@ -1,0 +1,3 @@
+from robot_bridge.cli.app import main
+
+main()

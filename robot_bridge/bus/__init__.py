@@ -1,0 +1,1 @@
+"""The servo bus: frames, the register table, transports and the driver."""

@@ -1,0 +1,18 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout, and all else on stderr.")]
+Port = Annotated[
+    str | None,
+    Option(help="A serial port, or sim://so101, sim://open-duck or sim://pendulum. Default: the one attached adapter."),
+]
+RobotName = Annotated[str | None, Option("--robot", help="so101, open-duck, pendulum, or a robot's TOML file.")]
+Calibration = Annotated[Path | None, Option(help="A LeRobot calibration file or a duck_config.json.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Move a real robot without asking first.")]
+Logs = Annotated[list[Path] | None, Option("--log", help="A log file, a log folder or a folder of those. Repeatable.")]
+Loads = Annotated[Path | None, Option(help="CSV of pendulum loads: mass, length, inertia, gravity_torque.")]
+Seed = Annotated[int, Option(min=0, help="Seed of the random draws.")]

@@ -1,0 +1,1 @@
+"""Firmware, sensors and wire faults over a plant."""

@@ -1,0 +1,19 @@
+"""Failures that users can act on. Each message names the cause and the next step."""
+
+
+class BridgeError(Exception):
+    """A check found a problem with the robot, the bus or a result."""
+
+    exit_status = 1
+
+
+class InputError(BridgeError):
+    """An option or a file is wrong. Nothing has moved and nothing is lost."""
+
+    exit_status = 2
+
+
+class SafetyError(BridgeError):
+    """A safety rule stopped the robot."""
+
+    exit_status = 3

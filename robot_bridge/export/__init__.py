@@ -1,0 +1,1 @@
+"""Files for MuJoCo and training frameworks, and the audit of their randomisation."""

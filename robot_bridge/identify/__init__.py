@@ -1,0 +1,1 @@
+"""Excitation, fitting and uncertainty."""

@@ -1,0 +1,1 @@
+"""Recordings, and importers for other tools' logs."""

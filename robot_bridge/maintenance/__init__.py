@@ -1,0 +1,1 @@
+"""Diagnosis, ID assignment and calibration."""

@@ -1,0 +1,1 @@
+"""MuJoCo plants driven by the servo law."""

@@ -1,0 +1,1 @@
+"""Contracts, observations, actions and inference."""

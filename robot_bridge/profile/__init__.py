@@ -1,0 +1,1 @@
+"""Identified parameters, their ranges, and units drawn from them."""

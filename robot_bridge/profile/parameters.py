@@ -1,0 +1,51 @@
+"""The names, units and bounds of everything that can differ between two robots of one design."""
+
+from typing import NamedTuple
+
+
+class Parameter(NamedTuple):
+    unit: str
+    meaning: str
+    lowest: float
+    highest: float
+
+
+MAX_DELAY = 0.25
+
+CORE_PARAMETERS = ("stiffness", "damping", "friction", "armature", "delay", "torque_limit")
+
+SERVO_PARAMETERS = {
+    "stiffness": Parameter("N m/rad", "torque per radian of error", 0, 2000),
+    "damping": Parameter("N m s/rad", "back-EMF and viscous drag", 0, 20),
+    "friction": Parameter("N m", "dry friction with no load", 0, 20),
+    "armature": Parameter("kg m²", "the rotor's inertia at the output shaft", 0.001, 1),
+    "delay": Parameter("s", "from a goal's arrival to the servo acting on it", 0, MAX_DELAY),
+    "torque_limit": Parameter("N m", "the motor's torque at full duty, before friction", 0, 100),
+    "speed_limit": Parameter("rad/s", "the setpoint's top speed", 0.05, 1000),
+    "acceleration_limit": Parameter("rad/s²", "the setpoint's acceleration; 0 is no limit", 0, 10000),
+    "load_friction": Parameter("", "dry friction per N m of load on the shaft", 0, 0.9),
+    "drive_friction": Parameter("", "dry friction per N m of motor torque", 0, 0.9),
+    "breakaway": Parameter("", "extra share of dry friction at standstill", 0, 5),
+    "coast_damping": Parameter("N m s/rad", "viscous drag with torque off", 0, 20),
+    "derivative_gain": Parameter("", "the D term's strength against the firmware's formula", 0, 10),
+    "backlash": Parameter("rad", "total play in the gears", 0, 0.2),
+    "zero_offset": Parameter("rad", "what the encoder reads at the model's zero", -0.5, 0.5),
+}
+
+WORLD_PARAMETERS = {
+    "voltage": Parameter("V", "the supply with no load", 0, 30),
+    "supply_resistance": Parameter("ohm", "sag of the supply and wiring", 0, 20),
+    "payload": Parameter("kg", "mass at the robot's payload site", 0, 5),
+    "floor_friction": Parameter("", "sliding friction of the floor", 0, 10),
+    "loop_latency": Parameter("s", "from a reading to the arrival of the goal that answers it", 0, MAX_DELAY),
+    "position_noise": Parameter("rad", "standard deviation of joint readings", 0, 1),
+    "speed_noise": Parameter("rad/s", "standard deviation of joint speeds", 0, 20),
+    "gyro_noise": Parameter("rad/s", "standard deviation of the gyro", 0, 20),
+    "accelerometer_noise": Parameter("m/s²", "standard deviation of the accelerometer", 0, 50),
+    "action_noise": Parameter("rad", "standard deviation of joint targets", 0, 1),
+    "push": Parameter("m/s", "the speed that a push adds to a walking robot", 0, 10),
+}
+
+MASS = "mass"
+
+PARAMETERS = {**SERVO_PARAMETERS, **WORLD_PARAMETERS, MASS: Parameter("", "factor on link mass and inertia", 0.05, 20)}

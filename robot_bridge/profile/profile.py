@@ -1,0 +1,152 @@
+"""`profile.json`: a robot's identified parameters, each with how well it is known."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from robot_bridge.errors import InputError
+from robot_bridge.files import Document, read_json, validated
+from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.unit import Unit, default_world
+from robot_bridge.profile.variants import find_variant
+from robot_bridge.robot.description import Robot, load_robot
+from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.types import StrPath
+
+Form = Literal["law", "mjcf", "portable"]
+"""The full servo law; stock MuJoCo 4 actuators; or plain position actuators for MuJoCo 3 and MJX."""
+
+
+class Estimate(Document):
+    """A value with its 90 % interval, and whether the data or a prior set it."""
+
+    value: float
+    low: float
+    high: float
+    source: Literal["fitted", "prior"]
+
+
+Joints = dict[str, dict[str, Estimate]]
+Loadings = dict[str, dict[str, dict[str, float]]]
+"""Joint, then parameter, then shared cause: the correlation of the parameter's error with that cause."""
+
+
+class FormFit(Document):
+    """A simpler form's own fit, which absorbs what the form cannot express.
+
+    `mjcf` has the core parameters, `speed_limit` (a `pid` actuator's `slewmax`) and the actuator's `delay`.
+    `portable` has the core parameters with `delay` 0, since MJX has no actuator delay.
+    """
+
+    joints: Joints
+    loadings: Loadings = {}
+
+
+class Score(Document):
+    """Error of a simulation that saw only the goals and the first pose."""
+
+    rms_deg: float
+    mae_deg: float
+    joints_rms_deg: dict[str, float] = {}
+
+
+class Provenance(Document):
+    tool: str = ""
+    created: str = ""
+    logs: tuple[str, ...] = ()
+    seconds_fitted: float = 0.0
+    seconds_held_out: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+class Profile(Document):
+    format_version: Literal[1] = 1
+    robot: str = Field(description="A built-in robot's name, or the path of a robot's TOML file")
+    variant: str
+    supply_voltage: float = Field(gt=0, le=30)
+    payload: float = Field(0.0, ge=0, le=5)
+    loop_latency: Estimate
+    settings: dict[str, ServoSettings]
+    joints: Joints
+    link_mass: dict[str, Estimate] = Field({}, description="Factors on the model's link masses")
+    loadings: Loadings = {}
+    forms: dict[Literal["mjcf", "portable"], FormFit] = {}
+    scores: dict[str, Score] = Field({}, description="On held-out motion: law, mjcf, portable and stock")
+    provenance: Provenance = Provenance()
+
+    @model_validator(mode="after")
+    def _is_complete_and_physical(self) -> Self:
+        fits = [(self.joints, tuple(SERVO_PARAMETERS)), *((fit.joints, CORE_PARAMETERS) for fit in self.forms.values())]
+        for joints, required in fits:
+            if set(joints) != set(self.settings):
+                raise ValueError("joints and settings must name the same joints")
+            for joint, estimates in joints.items():
+                if missing := [name for name in required if name not in estimates]:
+                    raise ValueError(f"{joint} lacks {', '.join(missing)}")
+                for name in estimates.keys() & SERVO_PARAMETERS.keys():
+                    *_, lowest, highest = SERVO_PARAMETERS[name]
+                    if not lowest <= estimates[name].value <= highest:
+                        raise ValueError(f"{joint}.{name} must be from {lowest:g} to {highest:g}")
+        return self
+
+    def estimates(self, form: Form = "law") -> Joints:
+        if form == "law":
+            return self.joints
+        if form not in self.forms:
+            raise InputError(f"the profile has no {form} fit.\nRun: robot-bridge identify")
+        return self.forms[form].joints
+
+    def description(self) -> Robot:
+        robot = load_robot(self.robot)
+        if set(robot.joint_names) != set(self.joints):
+            raise InputError(
+                f"the profile has joints {', '.join(self.joints)}, but the {robot.title} has "
+                f"{', '.join(robot.joint_names)}.\nUse a profile of this robot."
+            )
+        return robot
+
+    def unit(self) -> Unit:
+        """The robot at the centre of every interval, for the full law."""
+        robot = self.description()
+        find_variant(self.variant)
+        names = robot.joint_names
+        return Unit(
+            robot=robot,
+            variant=self.variant,
+            servos={p: np.array([self.joints[name][p].value for name in names]) for p in SERVO_PARAMETERS},
+            settings=tuple(self.settings[name] for name in names),
+            reference_voltage=self.supply_voltage,
+            world=default_world(self.supply_voltage)
+            | {"payload": self.payload, "loop_latency": self.loop_latency.value},
+            link_mass={body: estimate.value for body, estimate in self.link_mass.items()},
+        )
+
+
+def load_profile(path: StrPath | Profile) -> Profile:
+    return path if isinstance(path, Profile) else validated(Profile, read_json(path), path, "profile")
+
+
+def assumed_profile(unit: Unit, spread: float = 0.15) -> Profile:
+    """A profile that states `unit` without measuring it: every value is a prior, give or take `spread`."""
+
+    def prior(value: float) -> Estimate:
+        low, high = sorted((value / (1 + spread), value * (1 + spread)))
+        return Estimate(value=value, low=low, high=high, source="prior")
+
+    names = unit.robot.joint_names
+    joints = {name: {p: prior(unit.value(p, name)) for p in SERVO_PARAMETERS} for name in names}
+    core = {name: {p: joints[name][p] for p in CORE_PARAMETERS} for name in names}
+    return Profile(
+        robot=unit.robot.source,
+        variant=unit.variant,
+        supply_voltage=unit.reference_voltage,
+        payload=unit.world["payload"],
+        loop_latency=prior(unit.world["loop_latency"]),
+        settings=dict(zip(names, unit.settings, strict=True)),
+        joints=joints,
+        forms={
+            "mjcf": FormFit(joints={n: core[n] | {"speed_limit": joints[n]["speed_limit"]} for n in names}),
+            "portable": FormFit(joints={n: core[n] | {"delay": prior(0.0)} for n in names}),
+        },
+    )

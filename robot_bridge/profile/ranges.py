@@ -1,0 +1,132 @@
+"""`ranges.json`: how wide to randomise around a profile, and why."""
+
+import math
+from typing import Literal
+
+from robot_bridge.files import Document, read_json, validated
+from robot_bridge.profile.parameters import MASS, SERVO_PARAMETERS
+from robot_bridge.profile.profile import Estimate, Form, Profile
+from robot_bridge.profile.sampling import Range
+from robot_bridge.robot.description import Robot
+from robot_bridge.types import StrPath
+
+# Half-widths in natural logarithms, by cause. Parameters that share a cause move together.
+MAINS_SUPPLY, BATTERY_SUPPLY = 0.05, 0.12
+HEAT = {"stiffness": -0.06, "torque_limit": -0.06, "damping": -0.08, "friction": -0.15}
+WEAR = {"friction": 0.15, "load_friction": 0.2, "drive_friction": 0.2, "breakaway": 0.2, "backlash": 0.3}
+CAUSES = {"supply": "the supply's voltage", "heat": "a winding 15 °C warmer or cooler", "own": "wear"}
+LATENCY_ALLOWANCE = 0.002
+ZERO_ALLOWANCE = 0.02
+LINK_MASS_ALLOWANCE = 1.1
+
+
+class Ranges(Document):
+    """Use one form's list with that form's actuators. Each list is complete, the world included."""
+
+    format_version: Literal[1] = 1
+    robot: str
+    forms: dict[Form, tuple[Range, ...]]
+
+
+def load_ranges(path: StrPath | Ranges) -> Ranges:
+    return path if isinstance(path, Ranges) else validated(Ranges, read_json(path), path, "ranges file")
+
+
+def all_ranges(profile: Profile) -> Ranges:
+    forms: list[Form] = ["law", *profile.forms]
+    return Ranges(robot=profile.robot, forms={form: ranges_for(profile, form) for form in forms})
+
+
+def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
+    """Ranges for one form. `delay` is the servo's own; `loop_latency` has its own range, and trainers add the two."""
+    robot = profile.description()
+    loadings = profile.loadings if form == "law" else profile.forms[form].loadings
+    ranges = []
+    for joint in robot.joint_names:
+        estimates = profile.estimates(form)[joint] | {"zero_offset": profile.joints[joint]["zero_offset"]}
+        for parameter, estimate in estimates.items():
+            if parameter == "zero_offset":
+                ranges.append(_shifted(parameter, joint, estimate, ZERO_ALLOWANCE, "calibration by hand"))
+            elif parameter == "delay" and form != "portable":
+                ranges.append(_shifted(parameter, joint, estimate, 0.001, "the firmware's 1 ms tick"))
+            elif parameter in SERVO_PARAMETERS and estimate.value > 0:
+                shared = loadings.get(joint, {}).get(parameter, {})
+                ranges.append(_scaled(robot, parameter, joint, estimate, shared))
+    return (*ranges, *_world_ranges(profile, robot))
+
+
+def _scaled(robot: Robot, parameter: str, joint: str, estimate: Estimate, loadings: dict[str, float]) -> Range:
+    """Independent causes add in quadrature, on a logarithmic scale."""
+    value = estimate.value
+    interval = math.log(max(estimate.high, value) / min(max(estimate.low, value / 4), value)) / 2
+    allowances = {"heat": HEAT.get(parameter, 0.0), "own": WEAR.get(parameter, 0.0)}
+    if parameter in ("stiffness", "torque_limit"):
+        allowances["supply"] = BATTERY_SUPPLY if robot.kind == "legged" else MAINS_SUPPLY
+    width = math.hypot(interval, *allowances.values())
+    shares = {cause: interval * loading for cause, loading in loadings.items()} | allowances
+    reasons = [f"{CAUSES[cause]} (±{abs(share):.0%})" for cause, share in allowances.items() if share]
+    *_, lowest, highest = SERVO_PARAMETERS[parameter]
+    return Range(
+        parameter=parameter,
+        target=joint,
+        centre=value,
+        low=max(value * math.exp(-width), lowest),
+        high=min(value * math.exp(width), highest),
+        distribution="log_uniform",
+        loadings={c: math.trunc(1000 * share / width) / 1000 for c, share in shares.items() if share and c != "own"},
+        reason="; ".join([f"the {estimate.source} value's 90 % interval (±{interval:.0%})", *reasons]),
+    )
+
+
+def _shifted(parameter: str, target: str | None, estimate: Estimate, allowance: float, cause: str) -> Range:
+    below = math.hypot(max(estimate.value - estimate.low, 0), allowance)
+    above = math.hypot(max(estimate.high - estimate.value, 0), allowance)
+    *_, lowest, highest = SERVO_PARAMETERS["zero_offset" if parameter == "zero_offset" else "delay"]
+    return Range(
+        parameter=parameter,
+        target=target,
+        centre=estimate.value,
+        low=max(estimate.value - below, lowest),
+        high=min(estimate.value + above, highest),
+        reason=f"the {estimate.source} value's 90 % interval; {cause} (±{allowance:g})",
+    )
+
+
+def _world_ranges(profile: Profile, robot: Robot) -> list[Range]:
+    def up_to(parameter: str, high: float, reason: str) -> Range:
+        return Range(parameter=parameter, centre=0, low=0, high=high, reason=reason)
+
+    ranges = [
+        _shifted("loop_latency", None, profile.loop_latency, LATENCY_ALLOWANCE, "a busier host"),
+        up_to("position_noise", 0.0015, "one encoder step"),
+        up_to("speed_noise", 0.077, "one step of the speed register"),
+    ]
+    ranges += [
+        Range(
+            parameter=MASS,
+            target=body,
+            centre=1,
+            low=1 / LINK_MASS_ALLOWANCE,
+            high=LINK_MASS_ALLOWANCE,
+            distribution="log_uniform",
+            operation="scale",
+            resample="environment",
+            reason="printed parts and cables differ from the drawing; inertia scales with mass",
+        )
+        for body in robot.links
+    ]
+    if robot.payload_site:
+        low, high = 0.8 * profile.payload, 1.2 * profile.payload + 0.01
+        reason = "the stated payload (±20 %), and up to 10 g more"
+        ranges.append(Range(parameter="payload", centre=profile.payload, low=low, high=high, reason=reason))
+    if robot.imu_site:
+        ranges += [
+            up_to("gyro_noise", 0.05, "vibration of a walking trunk"),
+            up_to("accelerometer_noise", 0.2, "vibration of a walking trunk"),
+        ]
+    if robot.kind == "legged":
+        ranges += [
+            Range(parameter="floor_friction", centre=0.6, low=0.5, high=1.0, reason="smooth floors to carpet"),
+            up_to("push", 0.1, "a cable's tug or a nudge"),
+        ]
+    return ranges

@@ -1,0 +1,76 @@
+"""Randomisation ranges, and correlated draws from them."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from robot_bridge.files import Document
+from robot_bridge.profile.unit import Operation, Unit
+from robot_bridge.types import Array
+
+
+class Range(Document):
+    """How one parameter varies. `centre`, `low` and `high` are values, factors or shifts, as `operation` says."""
+
+    parameter: str
+    target: str | None = Field(None, description="A joint's or body's name; null for the whole robot or world")
+    centre: float
+    low: float
+    high: float
+    distribution: Literal["uniform", "log_uniform"] = "uniform"
+    operation: Operation = "replace"
+    resample: Literal["episode", "environment"] = "episode"
+    loadings: dict[str, float] = Field({}, description="Correlation with each cause that several ranges share")
+    reason: str = ""
+
+    @model_validator(mode="after")
+    def _can_be_drawn(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("low is above high")
+        if self.distribution == "log_uniform" and self.low <= 0:
+            raise ValueError("a log_uniform range must be above zero")
+        if sum(loading**2 for loading in self.loadings.values()) > 1 + 1e-6:
+            raise ValueError("the squares of the loadings add up to more than 1")
+        return self
+
+    def at(self, quantile: float | Array) -> Array:
+        """The value that this share of draws lies below."""
+        if self.distribution == "log_uniform":
+            return np.asarray(self.low * (self.high / self.low) ** quantile)
+        return np.asarray(self.low + (self.high - self.low) * quantile)
+
+
+def sample(ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0) -> Array:
+    """Shape (count, ranges). A Gaussian copula keeps each range's distribution while `loadings` tie them together.
+
+    A larger `count` extends a smaller one with the same seed.
+    """
+    from scipy.special import ndtr
+
+    causes = sorted({cause for entry in ranges for cause in entry.loadings})
+    loadings = np.array([[entry.loadings.get(cause, 0.0) for cause in causes] for entry in ranges], ndmin=2)
+    own = np.sqrt(np.maximum(1 - (loadings**2).sum(axis=1), 0))
+    normal = np.random.default_rng(seed).standard_normal((count, len(causes) + len(ranges)))
+    values = ndtr(normal[:, : len(causes)] @ loadings.T + normal[:, len(causes) :] * own)
+    for column, entry in enumerate(ranges):
+        values[:, column] = entry.at(values[:, column])
+    return values
+
+
+def covered(ranges: Sequence[Range], values: Array) -> Array:
+    """For each row of `values`, shape (count, ranges), whether it lies wholly inside the ranges."""
+    low, high = np.array([(entry.low, entry.high) for entry in ranges]).T
+    return np.all((values >= low) & (values <= high), axis=-1)
+
+
+def apply_draw(unit: Unit, ranges: Sequence[Range], draw: Array) -> Unit:
+    """`unit` with one row of `sample` applied."""
+    for entry, value in zip(ranges, draw, strict=True):
+        unit = unit.changed(entry.parameter, value, entry.operation, entry.target)
+    return unit
+
+
+def draw_units(unit: Unit, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0) -> list[Unit]:
+    return [apply_draw(unit, ranges, draw) for draw in sample(ranges, count, seed)]

@@ -1,0 +1,66 @@
+"""What is known of each servo type before measuring it.
+
+Stall and no-load figures are Feetech's datasheets'. The 7.4 V motor constants are Rhoban BAM's fit.
+"""
+
+from typing import NamedTuple
+
+from robot_bridge.errors import InputError
+from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
+
+FULL_DUTY = 0.97
+DUTY_PER_RADIAN = 1 / (4 * 1000 * RADIANS_PER_COUNT)  # For each unit of P.
+
+
+class Variant(NamedTuple):
+    rated_voltage: float
+    torque_constant: float  # N m/A at the output shaft
+    resistance: float  # ohm
+    armature: float
+    speed_limit: float
+
+
+VARIANTS = {
+    "sts3215-7.4v": Variant(7.4, 1.21, 2.68, 0.028, 5.24),
+    "sts3215-7.4v-1:191": Variant(7.4, 0.78, 1.95, 0.012, 9.0),
+    "sts3215-7.4v-1:147": Variant(7.4, 0.62, 2.24, 0.007, 11.1),
+    "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.028, 5.0),
+    "sts3250": Variant(12.0, 1.45, 2.86, 0.03, 7.85),
+}
+
+
+def find_variant(name: str) -> Variant:
+    if name not in VARIANTS:
+        raise InputError(f"unknown servo type {name!r}.\nUse one of {', '.join(VARIANTS)}.")
+    return VARIANTS[name]
+
+
+def usual_variant(default: str, voltage: float) -> str:
+    """The servo type that a supply implies: no 7.4 V servo runs above 9 V, and kits give 12 V servos 12 V."""
+    if (find_variant(default).rated_voltage > 9) == (voltage > 9):
+        return default
+    return "sts3215-12v" if voltage > 9 else "sts3215-7.4v"
+
+
+def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dict[str, float]:
+    """Every servo parameter for a typical servo of this type."""
+    motor = find_variant(variant)
+    torque_at_unit_duty = voltage * motor.torque_constant / motor.resistance
+    coast_damping = 0.05
+    return {
+        "stiffness": torque_at_unit_duty * DUTY_PER_RADIAN * settings.p,
+        "damping": motor.torque_constant**2 / motor.resistance + coast_damping,
+        "friction": 0.08,
+        "armature": motor.armature,
+        "delay": 0.001,
+        "torque_limit": torque_at_unit_duty * FULL_DUTY,
+        "speed_limit": motor.speed_limit,
+        "acceleration_limit": settings.acceleration_limit,
+        "load_friction": 0.05,
+        "drive_friction": 0.05,
+        "breakaway": 0.1,
+        "coast_damping": coast_damping,
+        "derivative_gain": 1.0,
+        "backlash": 0.005,
+        "zero_offset": 0.0,
+    }

@@ -1,0 +1,34 @@
+import json
+import os
+from pathlib import Path
+
+# Test workers already fill the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from typer.testing import CliRunner
+
+from robot_bridge.cli.app import app
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of other people's logs, models and policies."""
+    folder = os.environ.get("ROBOT_BRIDGE_DATA")
+    if not folder:
+        pytest.skip("ROBOT_BRIDGE_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run a command in-process and check its exit status. With --json, the result's `.json` is the object."""
+
+    def invoke(*arguments, status=0, stdin=None):
+        result = CliRunner().invoke(app, [str(a) for a in arguments], input=stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        if "--json" in arguments:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return invoke
