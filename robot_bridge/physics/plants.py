@@ -64,12 +64,14 @@ class Plants:
         """The true joint angles, shape (units, joints)."""
         return self.batch.bind("qpos")[:, self.qpos_index]
 
-    def configure(self, settings: Sequence[ServoSettings]) -> None:
-        for servos, unit in zip(self.servos, self.units, strict=True):
-            apply_settings(servos, unit, settings)
+    def configure(self, settings: Sequence[ServoSettings], only: int | None = None) -> None:
+        for index in range(len(self.units)) if only is None else [only]:
+            apply_settings(self.servos[index], self.units[index], settings)
 
-    def reset(self, position: Array, *, powered: bool = True, base: Array | None = None) -> None:
-        """Put every robot at rest with its encoders reading `position`, holding that as its goal.
+    def reset(
+        self, position: Array, *, powered: bool = True, base: Array | None = None, setpoint: Array | None = None
+    ) -> None:
+        """Put every robot at rest with its encoders reading `position`, holding that or `setpoint`.
 
         A floating robot's trunk goes to `base`, a position and a quaternion, or else to the first keyframe's.
         """
@@ -79,13 +81,14 @@ class Plants:
         qpos[:, self.qpos_index] = position - self.servos["zero_offset"]
         if base is not None:
             qpos[:, :7] = base
-        for name in ("goal", "setpoint", "position", "window_position"):
-            self.servos[name] = position
-        for name in ("play", "speed", "setpoint_speed", "window_error", "error_change", "error_sum", "current"):
+        self.servos["position"] = self.servos["window_position"] = position
+        self.servos["goal"] = self.servos["setpoint"] = position if setpoint is None else setpoint
+        self.servos["window_error"] = self.servos["setpoint"] - position
+        for name in ("play", "speed", "setpoint_speed", "error_change", "error_sum", "current"):
             self.servos[name] = 0
         self.servos["powered"] = powered
         self.servos["voltage"] = self.servos["supply_voltage"]
-        self._past_setpoints[:] = self.servos["position"][..., None]
+        self._past_setpoints[:] = self.servos["setpoint"][..., None]
         self.batch.expand("dof_frictionloss")[:, self.dof_index] = 10  # So that the first loads are those at rest.
         self.batch.forward()
 
@@ -95,3 +98,16 @@ class Plants:
             step_servos(self.servos, self._past_setpoints, step, *constants)
             self.batch.step()
         self.steps += count
+
+    def follow(self, goals: Array, powered: Array) -> Array:
+        """Take a step for each row of `goals`, shape (steps, units, joints), and return the readings before each."""
+        goal, switch, position = (self.servos[name] for name in ("goal", "powered", "position"))
+        changes = np.ones(len(goals), bool)
+        changes[1:] = ((goals[1:] != goals[:-1]) | (powered[1:] != powered[:-1])).any(axis=(1, 2))
+        readings = np.empty(goals.shape)
+        for row, changed in enumerate(changes.tolist()):
+            if changed:
+                goal[:], switch[:] = goals[row], powered[row]
+            self.step()
+            readings[row] = position
+        return readings

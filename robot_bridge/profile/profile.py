@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
+from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.unit import Unit, default_world
 from robot_bridge.profile.variants import find_variant
@@ -66,6 +67,7 @@ class Profile(Document):
     variant: str
     supply_voltage: float = Field(gt=0, le=30)
     payload: float = Field(0.0, ge=0, le=5)
+    bench_load: PendulumLoad | None = None
     loop_latency: Estimate
     settings: dict[str, ServoSettings]
     joints: Joints
@@ -120,6 +122,7 @@ class Profile(Document):
             world=default_world(self.supply_voltage)
             | {"payload": self.payload, "loop_latency": self.loop_latency.value},
             link_mass={body: estimate.value for body, estimate in self.link_mass.items()},
+            bench_load=self.bench_load,
         )
 
 

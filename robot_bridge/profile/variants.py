@@ -62,5 +62,6 @@ def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dic
         "coast_damping": coast_damping,
         "derivative_gain": 1.0,
         "backlash": 0.005,
+        "sample_lag": 0.0,
         "zero_offset": 0.0,
     }

@@ -136,8 +136,11 @@ def step_servos(
             error = law.past_dead_zone(setpoint - s.position, s.dead_zone)
             if step % window == 0:
                 s.speed = (s.position - s.window_position) / (window * dt)
-                s.error_change = error - s.window_error
-                s.window_position, s.window_error = s.position, error
+                s.window_position = s.position
+            if not quantised:
+                s.window_error, s.error_change = law.follow_error(s.window_error, s.error_change, error, dt)
+            elif step % window == 0:
+                s.window_error, s.error_change = error, error - s.window_error
             if s.i and s.speed == 0:
                 s.error_sum = law.clip(s.error_sum + error * ticks, 125 / (DUTY_PER_RADIAN * s.i))
             duty = law.feedback_duty(error, s.error_change, s.p, s.d * s.derivative_gain)

@@ -52,6 +52,16 @@ def past_dead_zone(error: float, dead_zone: float) -> float:
 
 
 @stage
+def follow_error(smooth_error: float, error_change: float, error: float, dt: float) -> tuple[float, float]:
+    """The error's change over SPEED_WINDOW, averaged over where the firmware's windows might start.
+
+    This filter has the mean and variance of that average's delay. Returns its state and the change.
+    """
+    error_change += (error - smooth_error - error_change) * (2.4 * dt / SPEED_WINDOW)
+    return smooth_error + error_change * (dt / SPEED_WINDOW), error_change
+
+
+@stage
 def feedback_duty(error: float, error_change: float, p: float, d: float) -> float:
     """P e / 4 + D Δe / 8 in the firmware's units, where Δe is the change over SPEED_WINDOW."""
     return DUTY_PER_RADIAN * (p * error + 0.5 * d * error_change)

@@ -1,0 +1,73 @@
+"""A profile's MJCF forms, written into a model's joints and actuators."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+import mujoco
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.physics.bodies import weight_for
+from robot_bridge.physics.scene import NO_MASS, PAYLOAD, find_joints, make_friction_stick, scene_spec
+from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.unit import EVERY_LINK
+
+MjcfForm = Literal["mjcf", "portable"]
+
+
+def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf", latency: float = 0.0) -> None:
+    """Overwrite each joint's servo values in `spec`. `latency` is added to the `mjcf` form's actuator delay."""
+    robot = profile.description()
+    for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
+        values = {parameter: estimate.value for parameter, estimate in profile.estimates(form)[name].items()}
+        joint.damping = np.r_[values["damping"], np.zeros(len(joint.damping) - 1)]
+        joint.frictionloss = values["friction"]
+        joint.armature = values["armature"]
+        make_friction_stick(joint, spec.option.timestep)
+        actuator = actuator_of(spec, joint.name)
+        _write_actuator(actuator, values, form)
+        actuator.delay = values["delay"] + latency if form == "mjcf" else 0.0
+        actuator.nsample = math.ceil(actuator.delay / spec.option.timestep) + 1 if actuator.delay else 0
+        actuator.interp = 1 if actuator.delay else 0
+
+
+def actuator_of(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsActuator:
+    found = [a for a in spec.actuators if a.trntype == mujoco.mjtTrn.mjTRN_JOINT and a.target == joint]
+    if len(found) != 1:
+        raise InputError(f"the model has {len(found)} actuators on {joint}.\nGive each joint one position actuator.")
+    return found[0]
+
+
+def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float], form: MjcfForm) -> None:
+    inherited = actuator.inheritrange
+    if form == "mjcf":
+        actuator.set_to_pid(kp=values["stiffness"], kv=0, slewmax=values["speed_limit"], ctrlspec=1)
+    else:
+        actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
+        actuator.set_to_position(kp=values["stiffness"], kv=0)
+    actuator.inheritrange = inherited
+    actuator.forcerange = -values["torque_limit"], values["torque_limit"]
+    actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+
+
+def model_spec(profile: Profile, form: MjcfForm = "mjcf", scene: Literal["ground", "free"] = "ground") -> mujoco.MjSpec:
+    """Our own MJCF of the profile's robot, with its servos, masses and payload."""
+    unit = profile.unit()
+    spec = scene_spec(unit.robot, scene)
+    write_servos(spec, profile, form)
+    if unit.bench_load:
+        weight = spec.bodies[-1]
+        weight.mass, distance, inertia = weight_for(unit.bench_load)
+        weight.ipos, weight.inertia = (0, 0, -distance), (inertia,) * 3
+    for name in unit.robot.links:
+        body, factor = spec.body(name), unit.link_mass.get(EVERY_LINK, 1.0) * unit.link_mass.get(name, 1.0)
+        body.mass *= factor
+        body.inertia *= factor
+        body.fullinertia *= factor
+    if (payload := spec.body(PAYLOAD)) is not None:
+        if profile.payload > NO_MASS:
+            payload.mass = profile.payload
+        else:
+            spec.delete(payload)
+    return spec
