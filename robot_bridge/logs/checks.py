@@ -1,0 +1,74 @@
+"""What every log must satisfy to be replayed: sound times, goals and first pose. Motion itself is not judged."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.logs.log import Log
+from robot_bridge.types import Array
+
+MAX_ROWS = 2_000_000
+MAX_SECONDS = 12 * 3600
+RATES = 2.5, 2400.0  # Hz. They span under 1000x, so seconds and milliseconds cannot both be plausible.
+MAX_ANGLE = 2 * math.pi
+
+Place = Callable[[int], str]
+"""Names a row as the source's reader would look for it."""
+
+
+def _sample(row: int) -> str:
+    return f"sample {row + 1}"
+
+
+def checked(log: Log, place: Place = _sample) -> Log:
+    """`log` with its times counted from the first row, or an error that says where it makes no sense."""
+    _check_times(log, place)
+    sent = np.ones_like(log.goal, bool) if log.powered is None else log.powered
+    _check_angles(log, np.where(sent, log.goal, 0), "goal", place)
+    _check_angles(log, log.position[:1], "first position", place)
+    lost = ~np.isfinite(log.position)
+    notes = (f"{log.name} lacks {lost.sum()} of its {lost.size} position readings.",) if lost.any() else ()
+    return replace(
+        log,
+        t=log.t - log.t[0],
+        goal_t=log.goal_t - log.t[0],
+        position=np.where(lost, np.nan, log.position),
+        notes=log.notes + notes,
+    )
+
+
+def _check_times(log: Log, place: Place) -> None:
+    if len(log.t) < 2:
+        raise InputError(f"{log.source} has fewer than two samples.\nRecord a longer log.")
+    for times in (log.t, log.goal_t):
+        if (bad := np.flatnonzero(~(np.abs(times) < 1e12))).size:
+            raise InputError(f"{log.source}, {place(bad[0])}: the time is {times[bad[0]]}.\nFix or delete that row.")
+        if (bad := np.flatnonzero(np.diff(times) <= 0) + 1).size:
+            before, after = times[bad[0] - 1], times[bad[0]]
+            fault = f"runs backwards, from {before:.6g} s to {after:.6g} s" if after < before else "repeats"
+            raise InputError(
+                f"{log.source}, {place(bad[0])}: time {fault}.\nSort the rows by time, and keep one run in each log."
+            )
+    rate = 1 / np.median(np.diff(log.t))
+    if not RATES[0] <= rate <= RATES[1]:
+        raise InputError(
+            f"{log.source} has {rate:.3g} samples a second, outside {RATES[0]:g} to {RATES[1]:g}."
+            "\nCheck the unit of its times; for a CSV file, give it with --units, as in --units deg,ms."
+        )
+    if max(log.t[-1], log.goal_t[-1]) - min(log.t[0], log.goal_t[0]) > MAX_SECONDS:
+        raise InputError(
+            f"{log.source} lasts over the limit of {MAX_SECONDS // 3600} hours.\nLook for a jump in time, or split it."
+        )
+
+
+def _check_angles(log: Log, angles: Array, what: str, place: Place) -> None:
+    if (bad := np.argwhere(~(np.abs(angles) <= MAX_ANGLE))).size:
+        row, joint = bad[0]
+        angle = angles[row, joint]
+        where = f"{log.source}, {place(row)}: the {what} of {log.robot.joint_names[joint]}"
+        if np.isnan(angle):
+            raise InputError(f"{where} is missing or NaN.\nFix or delete that row.")
+        raise InputError(f"{where} is {angle:.4g} rad, which is over a full turn.\nCheck the log's units.")

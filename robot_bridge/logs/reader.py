@@ -1,0 +1,175 @@
+"""Reads our own recordings, whole or cut off."""
+
+import io
+import json
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import zstandard
+from mcap import records
+from mcap.exceptions import McapError
+from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.writer import MCAP0_MAGIC
+
+from robot_bridge.errors import InputError
+from robot_bridge.files import validated
+from robot_bridge.logs import recording
+from robot_bridge.logs.checks import MAX_ROWS, checked
+from robot_bridge.logs.joints import joint_order
+from robot_bridge.logs.log import Log
+from robot_bridge.logs.recording import Header, Phase
+from robot_bridge.logs.unpack import log_name, unpack
+from robot_bridge.robot.description import Robot, load_robot
+from robot_bridge.types import Array, StrPath
+
+MAX_RECORDING_BYTES = 2**30
+MAX_CHUNK_BYTES = 16 * 2**20
+_DAMAGE = McapError, struct.error, zlib.error, zstandard.ZstdError, ValueError, OverflowError, RecursionError
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """`signals` has t, goal_t and phase, shape (rows,), and each vector signal that was recorded, (rows, width)."""
+
+    path: Path
+    header: Header
+    robot: Robot
+    signals: dict[str, Array]
+    events: tuple[tuple[float, str], ...]
+    stop_reason: str | None  # None if the file was cut off.
+
+    def log(self, rows: slice | None = None) -> Log:
+        """These rows as a log; by default, all from the first complete reading on."""
+        complete = np.isfinite(self.signals["position"]).all(axis=1)
+        signals = {name: values[rows or slice(np.argmax(complete), None)] for name, values in self.signals.items()}
+        goal = _held(signals["goal"])
+        waited = (signals["goal_t"] - signals["t"])[np.isfinite(signals["goal"]).any(axis=1)]
+        held_out = signals["phase"] == Phase.HELD_OUT
+        cut_off = f"{self.path.name} was cut off, and is read up to that point."
+        log = Log(
+            name=log_name(self.path),
+            source=str(self.path),
+            robot=self.robot,
+            t=signals["t"],
+            goal_t=np.fmax(signals["goal_t"], signals["t"]),
+            # Until its first goal, a powered servo holds the pose in which it was found.
+            goal=np.where(np.isnan(goal), signals["position"][:1], goal),
+            position=signals["position"],
+            settings=tuple(self.header.settings.values()),
+            acceleration_recorded=True,
+            powered=signals["powered"] != 0,
+            setpoint=signals.get("setpoint"),
+            duty=signals.get("duty"),
+            current=signals.get("current"),
+            voltage=signals.get("voltage"),
+            supply_voltage=self.header.supply_voltage,
+            variant=self.header.variant,
+            loop_latency=float(np.median(waited)) if waited.size else None,
+            payload=self.header.payload,
+            load=self.header.load,
+            held_out=held_out if held_out.any() else None,
+            notes=(cut_off,) if self.stop_reason is None else (),
+        )
+        return checked(log, lambda row: f"tick {row + 1}")
+
+
+@dataclass
+class _Content:
+    metadata: dict[str, dict[str, str]] = field(default_factory=dict)
+    rows: bytearray = field(default_factory=bytearray)
+    row_sizes: set[int] = field(default_factory=set)
+    events: list[tuple[float, str]] = field(default_factory=list)
+
+
+def read_recording(path: StrPath, robot: StrPath | Robot | None = None) -> Recording:
+    path = Path(path)
+    content = _read_content(path)
+    header = _header(content, path)
+    description = load_robot(robot or header.robot)
+    if joint_order(description, list(header.settings), path) != list(range(len(header.settings))):
+        raise InputError(f"{path} lists the joints in another order.\nUse the description that it was made with.")
+    slices, width = recording.row_slices(header)
+    if not content.rows:
+        raise InputError(f"{path} was cut off before its first tick.\nRecord or copy it again.")
+    if content.row_sizes != {8 * width}:
+        raise InputError(f"{path} is damaged: its rows do not match its header.\nCopy it again.")
+    rows = np.frombuffer(content.rows, "<f8").reshape(-1, width)
+    signals = {name: rows[:, column] for column, name in enumerate(recording.SCALARS)}
+    for name, where in slices.items():
+        if name in ("position", "speed", "goal", "powered") or not np.isnan(rows[:, where]).all():
+            signals[name] = rows[:, where]
+    stop_reason = content.metadata.get(recording.END_RECORD, {}).get("stop_reason")
+    return Recording(path, header, description, signals, tuple(content.events), stop_reason)
+
+
+def _header(content: _Content, path: Path) -> Header:
+    try:
+        document = json.loads(content.metadata[recording.HEADER_RECORD]["json"])
+        version = document["format_version"]
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(
+            f"{path} has no robot-bridge header: it is cut off, or another program's MCAP file."
+            "\nCopy it again, or export its goals and positions as CSV."
+        ) from None
+    if version != 1:
+        raise InputError(f"{path} is a version {version} recording, and we read version 1.\nUpgrade robot-bridge.")
+    return validated(Header, document, path, "recording")
+
+
+def _read_content(path: Path) -> _Content:
+    data = unpack(path, MAX_RECORDING_BYTES)
+    if not data.startswith(MCAP0_MAGIC):
+        raise InputError(f"{path} is not an MCAP recording.\nCheck that it is the right file.")
+    content, topics, messages = _Content(), {}, 0
+    try:
+        for record in _records(data):
+            if isinstance(record, records.Message):
+                messages += 1
+                _add_message(content, topics.get(record.channel_id), record.data)
+                if messages > MAX_ROWS or len(content.rows) > MAX_RECORDING_BYTES:
+                    raise InputError(f"{path} is over the limit of {MAX_ROWS:,} ticks or 1 GiB.\nRecord shorter runs.")
+            elif isinstance(record, records.Channel):
+                topics[record.id] = record.topic
+            elif isinstance(record, records.Metadata):
+                content.metadata[record.name] = record.metadata
+    except (*_DAMAGE, KeyError, TypeError):
+        # A crash leaves no closing magic, and all before the cut is good. With the magic, the damage came later.
+        if data[len(MCAP0_MAGIC) :].endswith(MCAP0_MAGIC):
+            raise InputError(f"{path} is damaged after {messages} ticks.\nCopy it again.") from None
+    return content
+
+
+def _add_message(content: _Content, topic: str | None, message: bytes) -> None:
+    if topic == recording.TICK_TOPIC:
+        row = message[len(recording.CDR_LITTLE_ENDIAN) :]
+        content.rows += row
+        content.row_sizes.add(len(row))
+    elif topic == recording.EVENT_TOPIC:
+        event = json.loads(message)
+        content.events.append((float(event["t"]), str(event["text"])))
+
+
+def _records(data: bytes) -> Iterator[records.McapRecord]:
+    """Every record in file order. Chunks are unpacked here, since the library would unpack one of any size."""
+    unpacked = 0
+    for record in StreamReader(io.BytesIO(data), emit_chunks=True, record_size_limit=MAX_CHUNK_BYTES).records:
+        if not isinstance(record, records.Chunk):
+            yield record
+            continue
+        if record.compression:
+            record.data = zstandard.ZstdDecompressor().stream_reader(record.data).read(MAX_CHUNK_BYTES)
+            record.compression = ""
+        unpacked += len(record.data)
+        if len(record.data) != record.uncompressed_size or unpacked > 2 * MAX_RECORDING_BYTES:
+            raise ValueError("a chunk has the wrong size")
+        yield from breakup_chunk(record, validate_crc=True)
+
+
+def _held(goal: Array) -> Array:
+    """A goal stands until the next one is sent."""
+    latest = np.maximum.accumulate(np.where(np.isnan(goal), 0, np.arange(len(goal))[:, None]), axis=0)
+    return np.take_along_axis(goal, latest, axis=0)

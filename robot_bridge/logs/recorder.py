@@ -1,0 +1,162 @@
+"""Writes a recording without ever making the control loop wait for the disk."""
+
+import json
+import os
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from mcap.writer import Writer
+
+from robot_bridge.errors import InputError
+from robot_bridge.logs import recording
+from robot_bridge.logs.recording import Header, Phase
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.state import State
+from robot_bridge.types import Array, StrPath
+
+FLUSH_PERIOD = 0.5
+MAX_WAITING_ROWS = 50_000
+CLOSE_TIMEOUT = 10.0
+_EVENT_SCHEMA = {"type": "object", "properties": {"t": {"type": "number"}, "text": {"type": "string"}}}
+
+
+class Recorder:
+    """`append` queues a row; a thread writes the queue twice a second.
+
+    Nothing raises once the file is open. If the disk fills or stalls, `error` says so and later rows are dropped.
+    """
+
+    def __init__(self, path: StrPath, robot: Robot, header: Header) -> None:
+        self.path = Path(path)
+        self.phase = Phase.WAITING
+        self.error: str | None = None
+        self.rows = 0
+        header = header.model_copy(update={"imu": robot.imu_site is not None, "feet": robot.foot_geoms})
+        slices, width = recording.row_slices(header)
+        self._row = np.zeros(width)
+        self._views = {name: self._row[where] for name, where in slices.items()}
+        self._waiting: deque[tuple[float, bytes]] = deque()
+        self._events: deque[tuple[float, str]] = deque()
+        self._epoch_ns: int | None = None
+        self._stop_reason = ""
+        self._closing = threading.Event()
+        self._open(header)
+        self._thread = threading.Thread(target=self._write_until_closed, name="recorder", daemon=True)
+        self._thread.start()
+
+    def append(
+        self,
+        state: State,
+        goal: Array | None,
+        goal_t: float,
+        *,
+        powered: Array | bool = True,
+        **signals: Array | None,
+    ) -> None:
+        """One tick: what was read at `state.t`, and the goal that was sent in answer at `goal_t`.
+
+        `signals` are any of duty, voltage, temperature, status, setpoint, current and command. Those left out are NaN.
+        """
+        if self.error:
+            return
+        if len(self._waiting) > MAX_WAITING_ROWS:
+            self.error = f"the disk cannot keep up with {self.path}"
+            return
+        row, views = self._row, self._views
+        row.fill(np.nan)
+        row[0], row[1], row[2] = state.t, goal_t, float(self.phase)
+        views["position"][:], views["speed"][:], views["powered"][:] = state.position, state.speed, powered
+        signals["goal"] = goal
+        signals["gyro"], signals["accelerometer"] = state.gyro, state.accelerometer
+        signals["gravity"], signals["contacts"] = state.gravity, state.contacts
+        for name, values in signals.items():
+            if values is not None and name in views:
+                views[name][:] = values
+        if self._epoch_ns is None:
+            self._epoch_ns = time.time_ns() - round(state.t * 1e9)
+        self._waiting.append((state.t, row.tobytes()))
+        self.rows += 1
+
+    def event(self, text: str) -> None:
+        """Note something that happened at the latest tick."""
+        if not self.error:
+            self._events.append((float(self._row[0]), text))
+
+    def close(self, stop_reason: str = "") -> None:
+        """Finish the file. A recording with no rows is removed."""
+        if self._closing.is_set():
+            return
+        self._stop_reason = stop_reason
+        self._closing.set()
+        self._thread.join(CLOSE_TIMEOUT)
+        if self._thread.is_alive():
+            self.error = f"the disk does not answer, so {self.path} is unfinished"
+        elif not self.rows:
+            self.path.unlink(missing_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.close("" if kind is None else "interrupted" if issubclass(kind, KeyboardInterrupt) else "error")
+
+    def _open(self, header: Header) -> None:
+        if os.path.lexists(self.path):
+            raise InputError(f"{self.path} already exists.\nChoose another name, or move that file away.")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("xb")
+        except OSError as error:
+            raise InputError(f"{self._failure(error)}.\nChoose another place for the recording.") from None
+        try:
+            self._begin(header)
+        except OSError as error:
+            with suppress(OSError):
+                self._file.close()
+            self.path.unlink(missing_ok=True)
+            raise InputError(f"{self._failure(error)}.\nChoose another place, or free some space.") from None
+
+    def _begin(self, header: Header) -> None:
+        writer = self._writer = Writer(self._file)
+        writer.start()
+        writer.add_metadata(recording.HEADER_RECORD, {"json": header.model_dump_json()})
+        tick = writer.register_schema("robot_bridge/msg/Tick", "ros2msg", recording.tick_schema(header).encode())
+        event = writer.register_schema("robot_bridge.Event", "jsonschema", json.dumps(_EVENT_SCHEMA).encode())
+        self._tick_channel = writer.register_channel(recording.TICK_TOPIC, "cdr", tick)
+        self._event_channel = writer.register_channel(recording.EVENT_TOPIC, "json", event)
+        writer.flush()
+
+    def _write_until_closed(self) -> None:
+        try:
+            with self._file:
+                while not self._closing.wait(FLUSH_PERIOD):
+                    self._write_waiting()
+                self._write_waiting()
+                self._writer.add_metadata(recording.END_RECORD, {"stop_reason": self._stop_reason})
+                self._writer.finish()
+                self._file.flush()
+                os.fsync(self._file.fileno())
+        except OSError as error:
+            self.error = self._failure(error)
+
+    def _write_waiting(self) -> None:
+        for _ in range(len(self._waiting)):
+            t, row = self._waiting.popleft()
+            self._add(self._tick_channel, t, recording.CDR_LITTLE_ENDIAN + row)
+        while self._events and self._epoch_ns is not None:
+            t, text = self._events.popleft()
+            self._add(self._event_channel, t, json.dumps({"t": t, "text": text}).encode())
+        self._writer.flush()
+        os.fsync(self._file.fileno())  # A battery robot's computer can lose power at any time.
+
+    def _add(self, channel: int, t: float, message: bytes) -> None:
+        stamp = max((self._epoch_ns or 0) + round(t * 1e9), 0)
+        self._writer.add_message(channel, log_time=stamp, data=message, publish_time=stamp)
+
+    def _failure(self, error: OSError) -> str:
+        return f"cannot write {self.path}: {error.strerror}"

@@ -1,0 +1,49 @@
+"""Log files that may be gzipped."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from robot_bridge.errors import InputError
+from robot_bridge.files import read_bytes
+
+_SUFFIXES = (".gz", ".csv", ".tsv", ".txt", ".json", ".mcap")
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.casefold() == ".gz"
+
+
+def kind_suffix(path: Path) -> str:
+    """The suffix that says what a file holds: `.csv` for `A.CSV.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.casefold()
+
+
+def log_name(path: Path) -> str:
+    """A folder's name, or a file's without its suffixes. Dots inside a name, as in `kp_0.5.json`, stay."""
+    if path.is_dir():
+        return path.resolve().name
+    while path.suffix.casefold() in _SUFFIXES:
+        path = path.with_suffix("")
+    return path.name
+
+
+def unpack(path: Path, limit: int) -> bytes:
+    """The file's content, which may be at most `limit` bytes once unpacked."""
+    content = _gunzip(path, limit) if is_gzipped(path) else read_bytes(path, limit)
+    if not content or content.isspace():
+        raise InputError(f"{path} is empty.\nRecord or copy it again.")
+    return content
+
+
+def _gunzip(path: Path, limit: int) -> bytes:
+    try:
+        with gzip.open(path) as file:
+            content = file.read(limit + 1)
+    except EOFError:
+        raise InputError(f"{path} is cut off.\nCopy it again.") from None
+    except (OSError, zlib.error) as error:
+        raise InputError(f"cannot unpack {path}: {error}.\nCheck the path, or copy the file again.") from None
+    if len(content) > limit:
+        raise InputError(f"{path} unpacks to over the limit of {limit // 2**20} MiB.\nSplit it into shorter logs.")
+    return content
