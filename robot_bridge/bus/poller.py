@@ -1,0 +1,143 @@
+"""The one block read that a control loop makes each tick."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import REPLY_GAP, Bus, Wait
+from robot_bridge.bus.frames import OVERHEAD, Frame
+from robot_bridge.types import Array
+
+ADDRESS = reg.PRESENT_POSITION.address
+SLACK = 0.002  # Seconds that a reply may take beyond the adapter's usual latency.
+SILENCE = 0.008  # The same for a wholly silent line, where the likelier cause is a busy host.
+TRIALS = 8
+FAILURES_PER_TICK = 3
+
+
+@dataclass(slots=True)
+class Feedback:
+    """Arrays have shape (servos,). A servo that is not `fresh` keeps the values that it sent at `heard_at`."""
+
+    t: float
+    complete: bool
+    fresh: Array
+    heard_at: Array
+    status: Array
+    position: Array  # Counts.
+    speed: Array  # Counts/s.
+    load: Array  # Duty in 0.1 %, negative when driving towards higher counts.
+    voltage: Array  # Volts.
+    temperature: Array  # Degrees Celsius.
+    setpoint: Array | None = None  # Counts.
+    current: Array | None = None  # Steps of 6.5 mA.
+
+
+def _signed(sign_bit: int) -> Array:
+    """The value of every 16-bit word, since one look-up costs less than the arithmetic."""
+    words = np.arange(1 << 16, dtype=np.int32)
+    return (words & ((1 << sign_bit) - 1)) * (1 - 2 * (words >> sign_bit & 1))
+
+
+_SIGNED_15, _SIGNED_10 = _signed(15), _signed(10)
+_BASIC = [("status", "u1"), ("position", "<u2"), ("speed", "<u2"), ("load", "<u2"), ("voltage", "u1"), ("heat", "u1")]
+_DETAILED = [*_BASIC, ("unused", "V3"), ("setpoint", "<u2"), ("current", "<u2")]
+
+
+class Poller:
+    """Reads every servo's state in bounded time. `detailed` adds the setpoint and the current.
+
+    Servos that the sync read keeps missing are read one by one, and all are if it fails its trial at the start.
+    """
+
+    def __init__(self, bus: Bus, ids: Sequence[int], detailed: bool = False) -> None:
+        self.bus, self.ids, self.detailed = bus, tuple(ids), detailed
+        self._layout = np.dtype(_DETAILED if detailed else _BASIC)
+        self._size = self._layout.itemsize - 1
+        self._latest = {servo: Frame(servo, 0, bytes(self._size)) for servo in self.ids}
+        self._heard_at = np.full(len(self.ids), -math.inf)
+        self._all_fresh = np.ones(len(self.ids), bool)
+        self._all_fresh.flags.writeable = False
+        self._missed: tuple[int, ...] = ()  # By the last sync read.
+        self._failures = dict.fromkeys(self.ids, 0)  # Of single reads, in a row.
+        self.latency, self.uses_sync_read = self._try_bus()
+        self._wait = Wait(self.latency + SLACK, self.latency + SILENCE)
+
+    def poll(self) -> Feedback:
+        t = self.bus.transport.now()
+        replies = self._read_together() if self.uses_sync_read else self._read_singly(self.ids)
+        self._latest.update(replies)
+        complete = len(replies) == len(self.ids)
+        fresh = self._all_fresh if complete else np.array([servo in replies for servo in self.ids])
+        self._heard_at = np.where(fresh, t, self._heard_at)
+        rows = np.frombuffer(b"".join([b"%c%b" % reply[1:] for reply in self._latest.values()]), self._layout)
+        feedback = Feedback(
+            t,
+            complete,
+            fresh,
+            self._heard_at,
+            rows["status"],
+            _SIGNED_15.take(rows["position"]),
+            _SIGNED_15.take(rows["speed"]),
+            _SIGNED_10.take(rows["load"]),
+            rows["voltage"] / 10,
+            rows["heat"].astype(float),
+        )
+        if self.detailed:
+            feedback.setpoint, feedback.current = _SIGNED_15.take(rows["setpoint"]), _SIGNED_15.take(rows["current"])
+        return feedback
+
+    def _read_together(self) -> dict[int, Frame]:
+        missed = self._missed
+        order = (*missed, *(servo for servo in self.ids if servo not in missed)) if missed else self.ids
+        replies = self.bus.sync_read(order, ADDRESS, self._size, self._wait, min(len(missed), len(order) - 1))
+        if len(replies) == len(order):
+            self._missed = ()
+            return replies
+        self._missed = tuple(servo for servo in self.ids if servo not in replies)
+        return replies | self._read_singly([servo for servo in self._missed if servo in missed])
+
+    def _read_singly(self, ids: Sequence[int]) -> dict[int, Frame]:
+        """Likeliest first, and giving up early, so that silent servos cannot use up the tick."""
+        replies, failed = {}, 0
+        for servo in sorted(ids, key=self._failures.__getitem__):
+            reply = self.bus.read_once(servo, ADDRESS, self._size, Wait(self._wait.rest, self._wait.rest))
+            if reply:
+                replies[servo], self._failures[servo] = reply, 0
+                continue
+            self._failures[servo] += 1
+            failed += 1
+            if self._failures[servo] > 1 or failed == FAILURES_PER_TICK:
+                break
+        return replies
+
+    def _try_bus(self) -> tuple[float, bool]:
+        """The adapter's latency in seconds, and whether sync reads work about as well as single ones."""
+        losses = dict.fromkeys(self.ids, 0)
+        latencies = []
+        for _ in range(TRIALS):
+            replies, latency = self._timed(self.ids)
+            losses = {servo: lost + (servo not in replies) for servo, lost in losses.items()}
+            if len(replies) == len(self.ids):
+                latencies.append(latency)
+            if len(latencies) == 3:
+                return float(np.median(latencies)), True
+        worst = max(self.ids, key=losses.__getitem__)
+        best = min(self.ids, key=losses.__getitem__)
+        singles = [self._timed((worst,)) for _ in range(TRIALS)]
+        sync_is_worse = losses[worst] - sum(not replies for replies, _ in singles) >= TRIALS // 2
+        latencies += [latency for replies, latency in (*singles, self._timed((best,))) if replies]
+        return float(np.median(latencies or [0.0])), not sync_is_worse
+
+    def _timed(self, ids: tuple[int, ...]) -> tuple[set[int], float]:
+        """Who answers one patient read, and how long it takes beyond the wire time."""
+        start = self.bus.transport.now()
+        if len(ids) == 1:
+            answered = set(ids) if self.bus.read_once(ids[0], ADDRESS, self._size) else set()
+        else:
+            answered = set(self.bus.sync_read(ids, ADDRESS, self._size))
+        wire_time = self.bus.wire_time(OVERHEAD + 2 + len(ids) * (1 + OVERHEAD + self._size + REPLY_GAP))
+        return answered, max(0.0, self.bus.transport.now() - start - wire_time)
