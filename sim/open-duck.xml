@@ -44,7 +44,8 @@
             <joint name="left_hip_pitch" range="-1.22173 0.523599"/>
             <inertial mass="0.12407" pos="0.002534 -0.039064 0.010278"
                       fullinertia="2.114e-4 7.838e-5 2.256e-4 -2.687e-5 3.819e-6 2.080e-5"/>
-            <geom name="left_thigh" pos="0.01 -0.03 0.0135" size="0.03 0.06 0.0275"/>
+            <geom name="left_thigh" pos="0 -0.0395 0.0185" size="0.015 0.0505 0.0225"/>
+            <geom name="left_cover" pos="0.0125 -0.03 -0.007" size="0.0375 0.065 0.007"/>
             <body name="knee_and_ankle_assembly_2" pos="0 -0.07865 0.0001">
               <joint name="left_knee" range="-1.570796 1.570796"/>
               <inertial mass="0.07259" pos="0.000005 -0.057746 0.018114"
@@ -95,7 +96,8 @@
             <joint name="right_hip_pitch" range="-0.523599 1.22173"/>
             <inertial mass="0.12407" pos="0.002534 0.039064 0.010809"
                       fullinertia="2.124e-4 7.933e-5 2.256e-4 2.687e-5 3.966e-6 -2.174e-5"/>
-            <geom name="right_thigh" pos="0.01 0.03 0.0135" size="0.03 0.06 0.0275"/>
+            <geom name="right_thigh" pos="0 0.0395 0.0185" size="0.015 0.0505 0.0225"/>
+            <geom name="right_cover" pos="0.0125 0.03 -0.007" size="0.0375 0.065 0.007"/>
             <body name="knee_and_ankle_assembly_4" pos="0 0.07865 0.037" quat="0 1 0 0">
               <joint name="right_knee" range="-1.570796 1.570796"/>
               <inertial mass="0.07259" pos="0.000005 -0.057746 0.018114"
