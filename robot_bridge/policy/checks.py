@@ -1,0 +1,164 @@
+"""Holding a contract against its network and a robot: the table of expected against found."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.contract import EVERY_JOINT, MAX_WIDTH, Contract, JointName, Term
+from robot_bridge.policy.inference import observed_inputs
+from robot_bridge.policy.joints import JointMap, joint_index
+from robot_bridge.policy.network import Network
+from robot_bridge.policy.policy import Policy
+from robot_bridge.policy.terms import KINDS, SENSORS, sensors_of, term_width
+from robot_bridge.robot.description import Robot
+
+LISTED = 6
+POSE_TOLERANCE = 0.02  # rad; trainers round their joint limits.
+
+
+class Check(BaseModel):
+    part: str
+    expected: str
+    found: str
+    ok: bool
+
+
+def check_policy(policy: Policy, robot: Robot | None) -> list[Check]:
+    """What the contract expects, against what the network and the robot have."""
+    contract = policy.contract
+    checks = [*_joints(contract, robot)] if robot else []
+    checks += [_term(term, contract, robot) for term in contract.observations]
+    checks += _lengths(contract, robot)
+    if robot and all(check.ok for check in checks):
+        checks += _poses(contract, robot)
+    if isinstance(policy.network, Network):
+        checks += [*_inputs(policy.network, contract, robot), _output(policy.network, contract, robot)]
+    return checks
+
+
+def require_fit(policy: Policy, robot: Robot | None) -> None:
+    checks = check_policy(policy, robot)
+    if not all(check.ok for check in checks):
+        target = f"the {robot.title}" if robot else "its contract"
+        raise InputError(
+            f"{policy.name} does not fit {target} (contract: {policy.source}).\n{as_table(checks)}\n"
+            "Use a policy trained for this robot, or correct the contract and give it with --contract."
+        )
+
+
+def as_table(checks: Sequence[Check]) -> str:
+    rows = [("", "part", "expected", "found")]
+    rows += [("" if check.ok else "wrong", check.part, check.expected, check.found) for check in checks]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def input_width(terms: Sequence[Term], contract: Contract, robot: Robot | None) -> int | None:
+    widths = [(term_width(term, contract, robot) or 0) * term.history for term in terms]
+    return sum(widths) if all(widths) else None
+
+
+def _listed(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:LISTED])) + (", ..." if len(names) > LISTED else "")
+
+
+def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
+    action = contract.action
+    groups: list[Sequence[JointName] | None] = [contract.joints, action.joints, list(action.binary)]
+    groups += [term.joints for term in contract.observations]
+    groups += [list(pose) for pose in (contract.default_pose, contract.start_pose) if isinstance(pose, dict)]
+    groups.append([name for name in contract.settings if name != EVERY_JOINT])
+    named = list(dict.fromkeys(name for group in groups for name in group or ())) or list(robot.joint_names)
+    absent = [name for name in named if joint_index(robot, name) is None]
+    has = f"{len(robot.joints)} on the {robot.title}"
+    if all(isinstance(name, int) for name in named):
+        # Numbers say nothing about which robot is meant, so at least their count must be the robot's.
+        ok = not absent and len(named) == len(robot.joints)
+        yield Check(part="joints", expected=f"{len(named)}, by number", found=has, ok=ok)
+    else:
+        found = f"{has}, which lacks {_listed(absent)}" if absent else has
+        yield Check(part="joints", expected=f"{len(named)} by name", found=found, ok=not absent)
+    driven = [joint_index(robot, name) for name in contract.action_joints or robot.joint_names]
+    if not absent and len(set(driven)) < len(driven):
+        yield Check(part="action joints", expected="each joint once", found="one twice", ok=False)
+    if not absent and (idle := [name for name in action.binary if joint_index(robot, name) not in driven]):
+        yield Check(part="binary action", expected="joints with an action", found=_listed(idle), ok=False)
+
+
+def _term(term: Term, contract: Contract, robot: Robot | None) -> Check:
+    width = term_width(term, contract, robot)
+    expected = f"{term.width or width or '?'} values" + (f" × {term.history} ticks" if term.history > 1 else "")
+    fault = None
+    if term.kind not in KINDS:
+        fault = "no sensor or known term gives this"
+    elif robot and (lacking := set(KINDS[term.kind].needs) - sensors_of(robot)):
+        fault = f"the {robot.title} has no {SENSORS[min(lacking)]}"
+    elif width and term.width not in (None, width):
+        fault = f"{width} values"
+    return Check(part=term.label or term.kind, expected=expected, found=fault or expected, ok=not fault)
+
+
+def _lengths(contract: Contract, robot: Robot | None) -> Iterator[Check]:
+    """Only the lists whose length is wrong."""
+    every_joint = robot.joint_names if robot else ()
+    joints, driven = len(contract.joints or every_joint), len(contract.action_joints or every_joint)
+    action = contract.action
+    lists: list[tuple[str, object, int | None]] = [
+        ("default_pose", contract.default_pose, joints),
+        ("start_pose", contract.start_pose, joints),
+        ("action scale", action.scale, driven),
+        ("action offset", action.offset, driven),
+    ]
+    if action.target_clip and isinstance(action.target_clip[0], tuple):
+        lists.append(("action target_clip", action.target_clip, driven))
+    stored = 0
+    for term in contract.observations:
+        width, name = term_width(term, contract, robot), term.label or term.kind
+        lists += [(f"{name} scale", term.scale, width), (f"{name} offset", term.offset, width)]
+        stored += (width or 0) * max(other.history + other.delay for other in contract.observations)
+    for part, values, length in lists:
+        if isinstance(values, tuple) and length and len(values) != length:
+            yield Check(part=part, expected=f"{length} numbers", found=f"{len(values)} numbers", ok=False)
+    if stored > 10 * MAX_WIDTH:
+        yield Check(part="history", expected=f"at most {10 * MAX_WIDTH} values", found=str(stored), ok=False)
+
+
+def _poses(contract: Contract, robot: Robot) -> Iterator[Check]:
+    """A pose beyond the joint's range is most often one in degrees."""
+    for joint, angle in zip(robot.joints, JointMap(contract, robot).start_pose, strict=True):
+        if abs(angle - np.clip(angle, *joint.range)) > POSE_TOLERANCE:
+            found = f"a range of {joint.range[0]:.3g} to {joint.range[1]:.3g} rad"
+            yield Check(part=f"start of {joint.name}", expected=f"{angle:.3g} rad", found=found, ok=False)
+
+
+def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterator[Check]:
+    recurrent = network.recurrent(contract.recurrent)
+    tensors = observed_inputs(network, contract)
+    every_input = ", ".join(map(str, network.inputs.values()))
+    for (name, terms), tensor in zip(contract.inputs.items(), tensors, strict=True):
+        width = input_width(terms, contract, robot)
+        ok = bool(tensor and tensor.dtype and (not width or tensor.size in (None, width)))
+        found = f"{tensor.size or '?'} values: {tensor}" if tensor else f"no such input, or several: {every_input}"
+        yield Check(part=f"input {name or ''}".strip(), expected=f"{width or '?'} values", found=found, ok=ok)
+    for name, output in recurrent.items():
+        state, following = network.inputs.get(name), network.outputs.get(output)
+        ok = bool(state and following and state.size and following.size in (None, state.size))
+        yield Check(part=f"state {name}", expected=f"fed by {output}", found=f"{state} from {following}", ok=ok)
+    for tensor in network.inputs.values():
+        if tensor.name not in recurrent and tensor not in tensors and all(tensors):
+            yield Check(part=f"input {tensor.name}", expected="nothing feeds it", found=str(tensor), ok=False)
+
+
+def _output(network: Network, contract: Contract, robot: Robot | None) -> Check:
+    action = contract.action
+    driven = len(contract.action_joints or (robot.joint_names if robot else ()))
+    expected = f"{driven or '?'} values" + (f" × {action.chunk} ticks" if action.chunk > 1 else "")
+    name = network.action_output(action.output, network.recurrent(contract.recurrent))
+    if name is None:
+        found = f"no such output, or several: {', '.join(map(str, network.outputs.values()))}"
+        return Check(part="actions", expected=expected, found=found, ok=False)
+    tensor = network.outputs[name]
+    ok = not driven or tensor.size in (None, driven * action.chunk)
+    return Check(part="actions", expected=expected, found=f"{tensor.size or '?'} values: {tensor}", ok=ok)

@@ -1,0 +1,1 @@
+"""Readers for our contract files and for what other trainers export."""

@@ -1,0 +1,64 @@
+"""What Isaac Lab, mjlab and their users call each observation term, and the per-term options that they share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+VELOCITY = ("vx", "vy", "wz")
+
+STOCK_TERMS: dict[str, dict[str, Any]] = {
+    "base_ang_vel": {"kind": "gyro"},
+    "imu_ang_vel": {"kind": "gyro"},
+    "imu_lin_acc": {"kind": "accelerometer"},
+    "projected_gravity": {"kind": "gravity"},
+    "imu_projected_gravity": {"kind": "gravity"},
+    "joint_pos": {"kind": "joint_position"},
+    "joint_pos_rel": {"kind": "joint_position", "relative": True},
+    "joint_vel": {"kind": "joint_speed"},
+    "joint_vel_rel": {"kind": "joint_speed"},
+    "last_action": {"kind": "past_action"},
+    "actions": {"kind": "past_action"},
+    "velocity_commands": {"kind": "command", "names": VELOCITY},
+    "base_lin_vel": {"kind": "base_lin_vel", "width": 3},  # Known, but no sensor gives it.
+}
+
+ACTION_MODES = {"JointPositionAction": "absolute", "RelativeJointPositionAction": "relative"}
+
+
+class Foreign(BaseModel):
+    """Base of other tools' schemas, which hold much that we do not need."""
+
+    model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class TermOptions(Foreign):
+    scale: float | list[float] | None = None
+    clip: tuple[float, float] | None = None
+    history_length: int = 0
+
+    def term(self, label: str, **known: Any) -> dict[str, Any]:
+        """A term of our contract. A name that is not stock stays as the kind, for the user to register or replace."""
+        term = STOCK_TERMS.get(label, {"kind": label}) | {"label": label, "history": max(self.history_length, 1)}
+        term |= {"scale": shortened(1.0 if self.scale is None else self.scale), "clip": finite_bounds(self.clip)}
+        return term | {key: value for key, value in known.items() if value is not None}
+
+
+def outside_goal(width: int) -> dict[str, Any]:
+    """A command whose meaning the source does not give. The user supplies its values in the trainer's order."""
+    return {"kind": "external", "names": [f"goal_{index}" for index in range(min(width, 1000))]}
+
+
+def shortened(values: float | Sequence[float]) -> float | Sequence[float]:
+    return values[0] if isinstance(values, Sequence) and len(set(values)) == 1 else values
+
+
+def finite_bounds(bounds: Sequence[float] | None) -> list[float | None] | None:
+    if bounds is None or all(map(math.isinf, bounds)):
+        return None
+    return [None if math.isinf(bound) else bound for bound in bounds]
+
+
+def rate_of(period: float) -> float:
+    return float(f"{1 / period:.6g}")

@@ -1,0 +1,52 @@
+"""YAML as trainers dump it, with Python tags that are read as data and never run."""
+
+from typing import Any
+
+import yaml
+
+from robot_bridge.errors import InputError
+from robot_bridge.files import read_text
+from robot_bridge.types import StrPath
+
+MAX_YAML_BYTES = 2**20
+MAX_YAML_VALUES = 500_000
+
+
+class _Loader(yaml.SafeLoader):
+    pass
+
+
+def _python_value(loader: _Loader, tag: str, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        items = loader.construct_sequence(node, deep=True)
+        if tag == "tuple":
+            return items
+        if tag == "object/apply:builtins.slice" and not any(items):
+            return None  # Everything, which is also what null means in these files.
+    return f"<Python {tag}>"
+
+
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _python_value)
+
+
+def _expanded_size(node: yaml.Node, known: dict[int, int]) -> int:
+    """Values once aliases are followed, which a small file can make vast."""
+    if id(node) not in known:
+        children = node.value if isinstance(node, yaml.CollectionNode) else []
+        if isinstance(node, yaml.MappingNode):
+            children = [part for pair in children for part in pair]
+        known[id(node)] = 1 + sum(_expanded_size(child, known) for child in children)
+    return known[id(node)]
+
+
+def read_yaml(path: StrPath) -> Any:
+    try:
+        loader = _Loader(read_text(path, MAX_YAML_BYTES))
+        root = loader.get_single_node()
+        if root and _expanded_size(root, {}) > MAX_YAML_VALUES:
+            raise InputError(f"{path} holds over {MAX_YAML_VALUES} values.\nCheck that it is the right file.")
+        return root and loader.construct_document(root)
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not YAML: {error}\nFix that line.") from None
+    except RecursionError:
+        raise InputError(f"{path} nests too deeply.\nCheck that it is the right file.") from None

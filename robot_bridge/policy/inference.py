@@ -1,0 +1,111 @@
+"""Feeding a network tick by tick: several inputs, recurrent state, and a batch even where the file fixes it at 1."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.network import Network, Tensor, open_session
+from robot_bridge.types import Array
+
+PROBE_ROBOTS = 3
+
+
+def observed_inputs(network: Network, contract: Contract) -> list[Tensor | None]:
+    """The network's input for each of the contract's; None where it has no such input."""
+    recurrent = network.recurrent(contract.recurrent)
+    rest = [name for name in network.inputs if name not in recurrent and name not in contract.inputs]
+    return [network.inputs.get(name or (rest[0] if len(rest) == 1 else "")) for name in contract.inputs]
+
+
+def batch_axis(tensor: Tensor, is_state: bool) -> int:
+    """Recurrent layers keep their state as (layers, batch, hidden)."""
+    return 1 if is_state and len(tensor.shape) == 3 and tensor.shape[1] in (1, None) else 0
+
+
+class Inference:
+    """Call it with one array of shape (robots, width) for each of the contract's inputs."""
+
+    def __init__(self, network: Network, contract: Contract, robots: int) -> None:
+        recurrent = network.recurrent(contract.recurrent)
+        observed = [tensor for tensor in observed_inputs(network, contract) if tensor]
+        self._states = [network.inputs[name] for name in recurrent]
+        self._inputs = [*observed, *self._states]
+        self._axes = [batch_axis(tensor, tensor in self._states) for tensor in self._inputs]
+        self._outputs = [str(network.action_output(contract.action.output, recurrent)), *recurrent.values()]
+        self._robots, self._single = robots, network.session
+        self._options = network.run_options
+        self._batched = None
+        if robots > 1:
+            key = tuple(self._outputs)
+            if key not in network.batched:
+                network.batched[key] = self._batching_session(network)
+            self._batched = network.batched[key]
+        self._at_once = robots if self._batched else 1
+        self._shapes = self._shapes_for(self._at_once)
+        self.reset()
+
+    def reset(self) -> None:
+        self._options.terminate = False
+        shapes = self._shapes[len(self._inputs) - len(self._states) :]
+        blank = [np.zeros(shape, state.dtype) for shape, state in zip(shapes, self._states, strict=True)]
+        self._memory = [blank] * (self._robots // self._at_once)
+
+    def __call__(self, *observations: Array) -> Array:
+        if self._at_once == self._robots:
+            session = self._batched or self._single
+            actions, *self._memory[0] = self._run(session, [*observations, *self._memory[0]], self._shapes)
+            return actions
+        results = [
+            self._run(self._single, [*(part[robot] for part in observations), *memory], self._shapes)
+            for robot, memory in enumerate(self._memory)
+        ]
+        self._memory = [result[1:] for result in results]
+        return np.stack([result[0] for result in results])
+
+    def _run(self, session: Any, values: Sequence[Array], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+        try:
+            feeds = {
+                tensor.name: value.astype(tensor.dtype, copy=False).reshape(shape)
+                for tensor, value, shape in zip(self._inputs, values, shapes, strict=True)
+            }
+            return list(session.run(self._outputs, feeds, self._options))
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise InputError(f"the network failed: {str(error).strip()[-300:]}\nCheck it and its contract.") from None
+
+    def _shapes_for(self, robots: int) -> list[tuple[int, ...]]:
+        shapes = []
+        for tensor, axis in zip(self._inputs, self._axes, strict=True):
+            shape = [size or 1 for size in tensor.shape] or [1, 1]
+            if tensor.size is None:
+                shape[-1] = -1
+            if robots > 1:
+                shape[axis] = robots
+            shapes.append(tuple(shape))
+        return shapes
+
+    def _batching_session(self, network: Network) -> Any:
+        """A session that takes all robots at once, or None unless it provably agrees with taking them one by one."""
+        from robot_bridge.policy.writing import with_open_batch
+
+        if any(tensor.size is None or len(tensor.shape) < 2 for tensor in self._inputs):
+            return None
+        rng = np.random.default_rng(0)
+        shapes = self._shapes_for(PROBE_ROBOTS)
+        probe = [rng.normal(0, 0.3, shape) for shape in shapes]
+        axes = {tensor.name: axis for tensor, axis in zip(self._inputs, self._axes, strict=True)}
+        try:
+            session = open_session(with_open_batch(network.model, axes))
+            together = self._run(session, probe, shapes)
+            output_axes = [0, *self._axes[len(self._inputs) - len(self._states) :]]
+            for robot in range(PROBE_ROBOTS):
+                row = [values.take(robot, axis) for values, axis in zip(probe, self._axes, strict=True)]
+                alone = self._run(self._single, row, self._shapes_for(1))
+                for one, many, axis in zip(alone, together, output_axes, strict=True):
+                    if not np.allclose(one.ravel(), many.take(robot, axis).ravel(), rtol=1e-3, atol=1e-4):
+                        return None
+        except (InputError, ValueError, IndexError):
+            return None
+        return session

@@ -1,0 +1,73 @@
+"""The one observation builder, for one robot or a thousand."""
+
+import numpy as np
+
+from robot_bridge.policy.contract import Bounds, Term
+from robot_bridge.policy.joints import JointMap
+from robot_bridge.policy.terms import KINDS, Tick
+from robot_bridge.types import Array
+
+
+def open_bounds(bounds: Bounds | None) -> tuple[float, float]:
+    low, high = bounds or (None, None)
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+class Observer:
+    """Terms are compiled into index and coefficient arrays, so a tick costs a few NumPy calls however many there are.
+
+    Readings go side by side into one row. A gather, an affine map and a clip make a frame of it. Frames go into a
+    ring, and a second gather lays the ring out as the network's inputs, one after another.
+    """
+
+    def __init__(self, joints: JointMap, robots: int) -> None:
+        inputs = joints.contract.inputs.values()
+        terms = [term for group in inputs for term in group]
+        signals = [KINDS[term.kind].signal(term, joints) for term in terms]
+        edges = np.cumsum([0, *(signal.width for signal in signals)])
+        self._readings = np.zeros((robots, edges[-1]))
+        self._readers = [(self._readings[:, edges[i] : edges[i + 1]], s.read) for i, s in enumerate(signals)]
+
+        columns = [np.arange(s.width) if s.columns is None else s.columns for s in signals]
+        self._columns = np.concatenate([start + own for start, own in zip(edges, columns, strict=False)])
+        coefficients = [
+            np.broadcast_arrays(own, s.gain, s.bias + np.asarray(term.offset), *open_bounds(term.clip), term.scale)[1:]
+            for term, s, own in zip(terms, signals, columns, strict=True)
+        ]
+        self._gain, self._bias, self._low, self._high, self._scale = np.hstack(coefficients)[:, None]
+        self._clips = any(term.clip for term in terms)
+
+        places = iter(np.split(np.arange(len(self._columns)), np.cumsum([len(own) for own in columns])))
+        by_frame = joints.contract.history_layout == "by_frame"
+        layouts = [_layout([(term, next(places)) for term in group], by_frame) for group in inputs]
+        self.widths = [layout.shape[1] for layout in layouts]
+        ages, in_frame = np.hstack(layouts)
+        self._depth = int(ages.max()) + 1
+        # Each frame is stored twice, so that the newest `depth` frames always lie together, newest first.
+        self._ring = np.zeros((robots, 2 * self._depth, len(self._columns)), np.float32)
+        self._flat_ring = self._ring.reshape(robots, -1)
+        self._picks = ages * len(self._columns) + in_frame
+
+    def observe(self, tick: Tick) -> Array:
+        """Shape (robots, sum of `widths`). The first tick's frame fills the whole history."""
+        for slot, read in self._readers:
+            slot[...] = read(tick)
+        frame = self._readings.take(self._columns, axis=1)
+        frame *= self._gain
+        frame += self._bias
+        if self._clips:
+            np.minimum(np.maximum(frame, self._low, out=frame), self._high, out=frame)
+        frame *= self._scale
+        newest = -tick.count % self._depth
+        self._ring[:, slice(newest, None, self._depth) if tick.count else slice(None)] = frame[:, None]
+        return self._flat_ring.take(self._picks + newest * frame.shape[1], axis=1)
+
+
+def _layout(terms: list[tuple[Term, Array]], by_frame: bool) -> Array:
+    """Shape (2, width): for each value of one input, its age in ticks and its place in a frame."""
+    stacks = []
+    for term, places in terms:
+        ages = range(term.delay, term.delay + term.history)
+        ordered = ages if term.order == "newest_first" else reversed(ages)
+        stacks.append([np.stack([np.full_like(places, age), places]) for age in ordered])
+    return np.hstack([block for blocks in (zip(*stacks, strict=True) if by_frame else stacks) for block in blocks])
