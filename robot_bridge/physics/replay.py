@@ -76,7 +76,7 @@ def replay_mjcf(
     names = [joint.name for joint in find_joints(spec, robot)]
     model = compile_spec(spec)
     qpos_index = [model.joint(name).qposadr[0] for name in names]
-    actuators = [_actuator_of(model, name) for name in names]
+    actuators = [actuator_index(model, name) for name in names]
 
     def start(group: list[int]) -> tuple[Advance, float]:
         batch = Batch(model, len(group), 1)
@@ -111,7 +111,7 @@ def hold_controls(model: mujoco.MjModel, data: mujoco.MjData, actuators: Sequenc
             mujoco.mj_initCtrlHistory(model, data, actuator, None, np.full(samples, target))
 
 
-def _actuator_of(model: mujoco.MjModel, joint: str) -> int:
+def actuator_index(model: mujoco.MjModel, joint: str) -> int:
     on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
     found = np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == model.joint(joint).id))
     if len(found) != 1:

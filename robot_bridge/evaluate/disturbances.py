@@ -1,0 +1,49 @@
+"""Sensor noise, action noise and pushes. Each robot has its own seed, so its luck does not depend on its batch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_bridge.profile.unit import Unit
+from robot_bridge.types import Array
+
+FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0
+NOISES = {
+    "position": "position_noise",
+    "speed": "speed_noise",
+    "gyro": "gyro_noise",
+    "accelerometer": "accelerometer_noise",
+    "goal": "action_noise",
+}
+BLOCK_TICKS = 256
+
+
+class Disturbances:
+    def __init__(self, units: Sequence[Unit], seeds: Sequence[int]) -> None:
+        levels = {signal: np.array([[unit.world[name]] for unit in units]) for signal, name in NOISES.items()}
+        self._levels = {signal: level for signal, level in levels.items() if level.any()}
+        self._push = np.array([[unit.world["push"]] for unit in units])
+        self._seeds = seeds
+        self._blocks: dict[str, Array] = {}
+        self._pushes = 0
+
+    def noisy(self, signal: str, values: Array, tick: int) -> Array:
+        """`values`, shape (robots, width), plus the signal's noise. Call it for every tick in turn."""
+        if signal not in self._levels:
+            return values
+        block, row = divmod(tick, BLOCK_TICKS)
+        if row == 0:
+            streams = self._streams(list(NOISES).index(signal), block)
+            draws = np.array([rng.standard_normal((BLOCK_TICKS, values.shape[1])) for rng in streams])
+            self._blocks[signal] = draws.swapaxes(0, 1) * self._levels[signal]
+        return values + self._blocks[signal][row]
+
+    def push(self, t: float, trunk_velocity: Array) -> None:
+        """When a push is due, add it to `trunk_velocity`, shape (robots, 2), in a random direction."""
+        if t >= FIRST_PUSH + self._pushes * PUSH_PERIOD and self._push.any():
+            bearing = np.array([rng.uniform(0, 2 * np.pi) for rng in self._streams(len(NOISES), self._pushes)])
+            trunk_velocity += self._push * np.column_stack([np.cos(bearing), np.sin(bearing)])
+            self._pushes += 1
+
+    def _streams(self, *purpose: int) -> list[np.random.Generator]:
+        return [np.random.default_rng([seed, *purpose]) for seed in self._seeds]

@@ -1,0 +1,110 @@
+"""A batch of robots as a control loop meets them: readings out, goals in, with each unit's own latency."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from robot_bridge.errors import InputError
+from robot_bridge.physics.plants import Plants
+from robot_bridge.physics.scene import FLOOR, PAYLOAD, Scene, scene_spec, shaft_name
+from robot_bridge.physics.sensors import add_body_sensors, find_feet
+from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.variants import FULL_DUTY
+from robot_bridge.robot.description import Robot
+from robot_bridge.types import Array, StrPath
+
+SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS = 100, 50
+AT_LIMIT = 0.99
+
+
+class Efforts(NamedTuple):
+    """Each of shape (robots, physics steps, joints)."""
+
+    torque: Array  # The motor's, before damping and friction: what `forcerange` caps.
+    shaft_torque: Array  # What is left for the link.
+    saturated: Array
+
+
+class Fleet(Protocol):
+    batch: Batch
+    model: mujoco.MjModel
+    timestep: float
+
+    @property
+    def angles(self) -> Array: ...
+
+    def reset(self, position: Array) -> None: ...
+
+    def readings(self) -> dict[str, Array]:
+        """`position` and `speed` as the servos report them, and anything else that they report."""
+
+    def drive(self, goal: Array, steps: int) -> Efforts:
+        """Send `goal`, shape (robots, joints), and take `steps` physics steps."""
+
+
+class LawFleet(Plants):
+    """Robots under the servo law."""
+
+    def __init__(self, spec: mujoco.MjSpec, units: Sequence[Unit], threads: int = 1) -> None:
+        # The firmware's profile does not care when a goal comes, so a late goal equals a late setpoint.
+        late = [replace(u, servos={**u.servos, "delay": u.servos["delay"] + u.world["loop_latency"]}) for u in units]
+        super().__init__(spec, late, threads=threads)
+        self._shafts = np.array([self.model.sensor(shaft_name(name)).adr[0] + 2 for name in self.robot.joint_names])
+
+    def readings(self) -> dict[str, Array]:
+        return {name: self.servos[name].copy() for name in ("position", "speed", "duty", "voltage")}
+
+    def drive(self, goal: Array, steps: int) -> Efforts:
+        servos, sensors = self.servos, self.batch.bind("sensordata")
+        servos["goal"] = goal
+        torque, demand = servos["torque"], servos["demand"]
+        torques, demands, sensed = (np.empty((steps, *array.shape)) for array in (torque, demand, sensors))
+        for step in range(steps):
+            self.step()
+            torques[step], demands[step], sensed[step] = torque, demand, sensors
+        limit = servos["torque_limit"] * np.minimum(servos["duty_cap"] / FULL_DUTY, 1.0)
+        saturated = np.abs(demands) * servos["torque_per_duty"] >= AT_LIMIT * limit
+        return Efforts(*(signal.swapaxes(0, 1) for signal in (torques, sensed[..., self._shafts], saturated)))
+
+
+def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:
+    """The scene with a converged solver, the robot's sensors, a floor that sets the friction and room for a payload."""
+    spec = scene_spec(robot, scene, mjcf)
+    spec.option.iterations = max(spec.option.iterations, SOLVER_ITERATIONS)
+    spec.option.ls_iterations = max(spec.option.ls_iterations, LINE_SEARCH_ITERATIONS)
+    for sensor in list(spec.sensors):
+        spec.delete(sensor)
+    add_body_sensors(spec, robot)
+    if robot.foot_geoms:
+        _let_floor_set_friction(spec, robot)
+    if mjcf and spec.body(PAYLOAD) is None:
+        _add_payload(spec, robot)
+    return spec
+
+
+def _let_floor_set_friction(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """MuJoCo takes the larger of two equal geoms' frictions, so a grippy foot would hide a slippery floor."""
+    grounds = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
+    floor = spec.geom(FLOOR) or next((geom for geom in spec.geoms if geom.type in grounds), None)
+    if floor is None:
+        raise InputError("the model has no floor.\nGive the scene file that includes the robot.")
+    if floor.name != FLOOR:
+        for pair in spec.pairs:
+            pair.geomname1, pair.geomname2 = (FLOOR if n == floor.name else n for n in (pair.geomname1, pair.geomname2))
+        floor.name = FLOOR
+    for foot in find_feet(spec, robot):
+        if foot.priority >= floor.priority:
+            floor.friction[0] = max(foot.friction[0], floor.friction[0] if foot.priority == floor.priority else 0)
+            foot.priority, foot.friction[0] = floor.priority, 0
+
+
+def _add_payload(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """Carry it where our own model does, if the model has that link."""
+    own_spec = scene_spec(robot)
+    own = own_spec.body(PAYLOAD)
+    if own is not None and (link := spec.body(own.parent.name)) is not None:
+        link.add_body(name=PAYLOAD, pos=own.pos, mass=own.mass, inertia=own.inertia, explicitinertial=True)

@@ -1,0 +1,132 @@
+"""Robots driven by an MJCF's own position actuators, for a model that comes without a profile."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from robot_bridge.errors import InputError
+from robot_bridge.physics.bodies import apply_bodies
+from robot_bridge.physics.fleet import AT_LIMIT, Efforts
+from robot_bridge.physics.replay import actuator_index
+from robot_bridge.physics.scene import FLOOR, PAYLOAD, compile_spec, find_joints
+from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS, WORLD_PARAMETERS
+from robot_bridge.profile.unit import Unit, typical_unit
+from robot_bridge.robot.description import Robot
+from robot_bridge.types import Array
+
+STOCK_PARAMETERS = (
+    *CORE_PARAMETERS,
+    "zero_offset",
+    MASS,
+    *(name for name in WORLD_PARAMETERS if name not in ("voltage", "supply_resistance")),
+)
+"""What such a model can express."""
+
+JOINT_FIELDS = {"damping": "dof_damping", "friction": "dof_frictionloss", "armature": "dof_armature"}
+
+
+class _Servos:
+    """Where a compiled model keeps each of the robot's joints."""
+
+    def __init__(self, spec: mujoco.MjSpec, robot: Robot) -> None:
+        names = [joint.name for joint in find_joints(spec, robot)]
+        self.model = model = compile_spec(spec)
+        self.joints = np.array([model.joint(name).id for name in names])
+        self.qpos, self.dofs = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
+        self.actuators = np.array([actuator_index(model, name) for name in names])
+        self.stiffness = -model.actuator_biasprm[self.actuators, 1]
+        for name, actuator, stiffness in zip(names, self.actuators, self.stiffness, strict=True):
+            if stiffness <= 0 or model.actuator(actuator).gear.flat[0] != 1:
+                raise InputError(f"{name} has no position actuator with gear 1.\nAdd one, or give --profile.")
+
+    def force_ranges(self) -> Array:
+        """Shape (joints, 2): the tighter of the actuator's limit and the joint's."""
+        model, widest = self.model, np.array([-1.0, 1.0]) * SERVO_PARAMETERS["torque_limit"].highest
+        own = np.where(model.actuator_forcelimited[:, None], model.actuator_forcerange, widest)[self.actuators]
+        joint = np.where(model.jnt_actfrclimited[:, None], model.jnt_actfrcrange, widest)[self.joints]
+        return np.clip(own, joint[:, :1], joint[:, 1:])
+
+
+def stock_unit(spec: mujoco.MjSpec, robot: Robot) -> Unit:
+    """The robot as the model states it, with no latency and no noise."""
+    servos = _Servos(spec, robot)
+    model, unit = servos.model, typical_unit(robot)
+    values = {name: getattr(model, field)[servos.dofs] for name, field in JOINT_FIELDS.items()}
+    values["stiffness"], values["delay"] = servos.stiffness, model.actuator_delay[servos.actuators]
+    values["torque_limit"] = np.abs(servos.force_ranges()).max(axis=1)
+    world = {**unit.world, "loop_latency": 0.0}
+    if spec.geom(FLOOR) is not None:
+        world["floor_friction"] = float(model.geom(FLOOR).friction[0])
+    if spec.body(PAYLOAD) is not None:
+        world["payload"] = round(float(model.body(PAYLOAD).mass[0]), 6)
+    return replace(unit, servos={**unit.servos, **values}, world=world)
+
+
+class StockFleet:
+    """Units are changed copies of `stock_unit`. Readings are exact, as they are in training."""
+
+    def __init__(self, spec: mujoco.MjSpec, units: Sequence[Unit], threads: int = 1) -> None:
+        self._servos = servos = _Servos(spec, units[0].robot)
+        self._values = {name: np.array([unit.servos[name] for unit in units]) for name in units[0].servos}
+        self.model, self.timestep = servos.model, servos.model.opt.timestep
+        latency = np.array([[unit.world["loop_latency"]] for unit in units])
+        self._lag = (self._values["delay"] + latency) / self.timestep
+        force_ranges = servos.force_ranges()
+        self.model.actuator_delay[servos.actuators] = 0  # `_lag` takes it over, so that it can differ between units.
+        self.model.actuator_history[servos.actuators, 1] = 0
+        self.model.actuator_forcelimited[servos.actuators] = True
+        self.model.jnt_actfrclimited[servos.joints] = False
+
+        self.batch = batch = Batch(self.model, len(units), threads)
+        apply_bodies(batch, units)
+        for name, field in JOINT_FIELDS.items():
+            batch.expand(field)[:, servos.dofs] = self._values[name]
+        stiffer = self._values["stiffness"] / servos.stiffness
+        batch.expand("actuator_gainprm")[:, servos.actuators, 0] *= stiffer
+        batch.expand("actuator_biasprm")[:, servos.actuators, 1] *= stiffer
+        stronger = self._values["torque_limit"] / np.abs(force_ranges).max(axis=1)
+        batch.expand("actuator_forcerange")[:, servos.actuators] = stronger[..., None] * force_ranges
+        batch.set_const()
+        batch.bind("sensordata")
+
+    @property
+    def angles(self) -> Array:
+        return self.batch.bind("qpos")[:, self._servos.qpos]
+
+    def reset(self, position: Array) -> None:
+        model, batch, actuators = self.model, self.batch, self._servos.actuators
+        batch.reset(keyframe=0 if model.nkey else -1, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        angles = position - self._values["zero_offset"]
+        batch.bind("qpos")[:, self._servos.qpos] = batch.bind("ctrl")[:, model.actuator_ctrladr[actuators]] = angles
+        filtered = model.actuator_actnum[actuators] > 0
+        batch.bind("act")[:, model.actuator_actadr[actuators[filtered]]] = angles[:, filtered]
+        self._sent = np.repeat(angles[:, None], int(self._lag.max()) + 1, axis=1)
+        batch.forward()
+
+    def readings(self) -> dict[str, Array]:
+        speed = self.batch.bind("qvel")[:, self._servos.dofs]
+        return {"position": self.angles + self._values["zero_offset"], "speed": speed}
+
+    def drive(self, goal: Array, steps: int) -> Efforts:
+        control = np.repeat(self.batch.bind("ctrl")[:, None], steps, axis=1)
+        arriving = self._arriving(goal - self._values["zero_offset"], steps)
+        control[..., self.model.actuator_ctrladr[self._servos.actuators]] = arriving
+        record = self.batch.rollout(steps, control, record=("qfrc_actuator", "qvel"))
+        torque, speed = (record[name][..., self._servos.dofs] for name in ("qfrc_actuator", "qvel"))
+        damping, friction, limit = (self._values[name][:, None] for name in ("damping", "friction", "torque_limit"))
+        return Efforts(torque, torque - damping * speed - friction * np.sign(speed), np.abs(torque) >= AT_LIMIT * limit)
+
+    def _arriving(self, goal: Array, steps: int) -> Array:
+        """The goal that each servo acts on in each step, blended where a delay is not a whole number of steps."""
+        if not self._lag.any():
+            return goal[:, None]
+        kept = self._sent.shape[1]
+        sent = np.concatenate([self._sent, np.repeat(goal[:, None], steps, axis=1)], axis=1)
+        self._sent = sent[:, -kept:]
+        share, whole = np.modf(self._lag[:, None])
+        rows = kept + np.arange(steps)[:, None] - whole.astype(int)
+        newer, older = np.take_along_axis(sent, rows, axis=1), np.take_along_axis(sent, rows - 1, axis=1)
+        return newer + share * (older - newer)
