@@ -30,12 +30,12 @@ class Loads:
             return None
         if (nearest != nearest[0]).any():
             raise InputError(f"{self.path} has rows that disagree for {mass:g} kg at {length:g} m.\nKeep one of them.")
-        return PendulumLoad(*nearest[0].tolist())
+        return PendulumLoad(*nearest[0].tolist(), mass)
 
     def only(self) -> PendulumLoad:
         if len(self.rows) > 1:
             raise InputError(f"{self.path} has several loads, and nothing says which was used.\nKeep only that row.")
-        return PendulumLoad(*self.rows[0, 2:].tolist())
+        return PendulumLoad(*self.rows[0, [2, 3, 0]].tolist())
 
 
 def read_loads(path: StrPath) -> Loads:
@@ -59,7 +59,7 @@ def loads_beside(log: Path) -> Path | None:
 def weight_on_arm(mass: float, length: float, arm_mass: float) -> PendulumLoad:
     """A point mass at the end of a uniform rod."""
     inertia = (mass + arm_mass / 3) * length**2
-    return PendulumLoad(max(inertia, 1e-9), (mass + arm_mass / 2) * GRAVITY * length)
+    return PendulumLoad(max(inertia, 1e-9), (mass + arm_mass / 2) * GRAVITY * length, mass)
 
 
 def _columns(cells: list[str]) -> list[int | None]:

@@ -11,6 +11,7 @@ from robot_bridge.types import Array
 class PendulumLoad:
     inertia: float  # kg m^2 about the shaft
     gravity_torque: float  # N m, held level
+    mass: float = 0.0  # kg on the bearing, where known
 
 
 @dataclass(frozen=True, eq=False)

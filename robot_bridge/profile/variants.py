@@ -18,14 +18,15 @@ class Variant(NamedTuple):
     resistance: float  # ohm
     armature: float
     speed_limit: float
+    catalogue_torque: float  # N m at stall
 
 
 VARIANTS = {
-    "sts3215-7.4v": Variant(7.4, 1.21, 2.68, 0.028, 5.24),
-    "sts3215-7.4v-1:191": Variant(7.4, 0.78, 1.95, 0.012, 9.0),
-    "sts3215-7.4v-1:147": Variant(7.4, 0.62, 2.24, 0.007, 11.1),
-    "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.028, 5.0),
-    "sts3250": Variant(12.0, 1.45, 2.86, 0.03, 7.85),
+    "sts3215-7.4v": Variant(7.4, 1.21, 2.68, 0.028, 5.24, 1.86),
+    "sts3215-7.4v-1:191": Variant(7.4, 0.78, 1.95, 0.012, 9.0, 2.69),
+    "sts3215-7.4v-1:147": Variant(7.4, 0.62, 2.24, 0.007, 11.1, 1.41),
+    "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.028, 5.0, 2.94),
+    "sts3250": Variant(12.0, 1.45, 2.86, 0.03, 7.85, 4.9),
 }
 
 
@@ -46,19 +47,24 @@ def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dic
     """Every servo parameter for a typical servo of this type."""
     motor = find_variant(variant)
     torque_at_unit_duty = voltage * motor.torque_constant / motor.resistance
-    coast_damping = 0.05
+    coast_damping, duty_droop = 0.05, 0.03
     return {
         "stiffness": torque_at_unit_duty * DUTY_PER_RADIAN * settings.p,
         "damping": motor.torque_constant**2 / motor.resistance + coast_damping,
         "friction": 0.08,
         "armature": motor.armature,
         "delay": 0.001,
-        "torque_limit": torque_at_unit_duty * FULL_DUTY,
+        "torque_limit": torque_at_unit_duty * FULL_DUTY * (1 - duty_droop),
         "speed_limit": motor.speed_limit,
         "acceleration_limit": settings.acceleration_limit,
-        "load_friction": 0.05,
+        "load_friction": 0.07,
         "drive_friction": 0.05,
-        "breakaway": 0.1,
+        "bearing_friction": 0.0,
+        "breakaway": 0.15,
+        "load_breakaway": 0.15,
+        "stribeck_speed": 0.2,
+        "duty_droop": duty_droop,
+        "torque_bias": 0.0,
         "coast_damping": coast_damping,
         "derivative_gain": 1.0,
         "backlash": 0.005,

@@ -7,7 +7,7 @@ from pydantic import Field
 from robot_bridge.files import Document
 
 RADIANS_PER_COUNT = 2 * math.pi / 4096
-ACCELERATION_UNIT = 100 * RADIANS_PER_COUNT
+ACCELERATION_UNIT = 104 * RADIANS_PER_COUNT  # Nominally 100 counts/s^2; real servos measure 104.
 
 
 class ServoSettings(Document):

@@ -9,11 +9,11 @@ from numba import njit
 from robot_bridge.profile.parameters import SERVO_PARAMETERS
 from robot_bridge.profile.unit import Unit
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
-from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
+from robot_bridge.robot.settings import ACCELERATION_UNIT, RADIANS_PER_COUNT, ServoSettings
 from robot_bridge.servo import law
 from robot_bridge.types import Array
 
-CONSTANTS = ("torque_per_duty", "reference_voltage", "torque_constant")
+CONSTANTS = ("torque_per_duty", "reference_voltage", "torque_constant", "hung_mass")
 INPUTS = (
     "goal",  # rad, as the encoder counts them
     "powered",  # 1 or 0
@@ -54,6 +54,7 @@ def make_servos(units: Sequence[Unit]) -> Array:
         for name in SERVO_PARAMETERS:
             row[name] = unit.servos[name]
         row["torque_per_duty"] = row["stiffness"] / [DUTY_PER_RADIAN * settings.p for settings in unit.settings]
+        row["hung_mass"] = unit.bench_load.mass if unit.bench_load else 0
         row["reference_voltage"] = unit.reference_voltage
         row["torque_constant"] = find_variant(unit.variant).torque_constant
         row["voltage"] = row["supply_voltage"] = unit.world["voltage"]
@@ -76,10 +77,21 @@ def acceleration_at(unit: Unit, joint: int, register: int) -> float:
     """The limit in force: the unit's own at the setting where it was measured, else the register's."""
     if register == unit.settings[joint].acceleration:
         return float(unit.servos["acceleration_limit"][joint])
-    return register * 100 * RADIANS_PER_COUNT
+    return register * ACCELERATION_UNIT
 
 
-@njit(cache=True, error_model="numpy")
+@law.stage
+def _whole_counts(angle: float) -> float:
+    return math.floor(angle / RADIANS_PER_COUNT + 0.5) * RADIANS_PER_COUNT
+
+
+@law.stage
+def _counts_reached(setpoint: float, goal: float) -> float:
+    """The firmware's setpoint shows a count only once it has covered the whole of it."""
+    return goal - _whole_counts(goal - setpoint + math.copysign(0.499 * RADIANS_PER_COUNT, goal - setpoint))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def step_servos(
     servos: Array,
     past_setpoints: Array,
@@ -113,7 +125,7 @@ def step_servos(
 
             s.play = law.shift_play(s.play, speed, load, s.backlash, dt)
             position = qpos[robot, addresses[joint, 0]] + s.zero_offset + s.play
-            s.position = law.whole_counts(position) if quantised else position
+            s.position = _whole_counts(position) if quantised else position
             # The supply's capacitors smooth the sag, which also keeps this explicit loop stable.
             s.voltage += 0.2 * (max(s.supply_voltage - s.supply_resistance * drawn, 0.0) - s.voltage)
 
@@ -131,7 +143,7 @@ def step_servos(
             newer, older = past[(step - int(lag)) % ring], past[(step - int(lag) - 1) % ring]
             setpoint = newer + (lag - int(lag)) * (older - newer)
             if quantised:
-                setpoint = s.goal - law.whole_counts(s.goal - setpoint + math.copysign(7.6e-4, s.goal - setpoint))
+                setpoint = _counts_reached(setpoint, s.goal)
 
             error = law.past_dead_zone(setpoint - s.position, s.dead_zone)
             if step % window == 0:
@@ -150,12 +162,14 @@ def step_servos(
             s.duty = law.clip(duty, s.duty_cap)
 
             supply = s.voltage / s.reference_voltage
-            s.torque = supply * law.motor_torque(duty, s.duty_cap, s.torque_per_duty, s.torque_limit)
+            s.torque = supply * law.motor_torque(duty, s.duty_cap, s.torque_per_duty, s.duty_droop, s.torque_limit)
             back_emf = max(s.damping - s.coast_damping, 0.0) * speed * s.powered
             s.winding_current = (s.torque - back_emf) / s.torque_constant
             s.current = abs(s.duty * s.winding_current)
             drag = s.damping if s.powered else s.coast_damping
-            applied[robot, dof] = s.torque - min(drag, s.armature / dt) * speed + s.extra_torque
+            applied[robot, dof] = s.torque - min(drag, s.armature / dt) * speed + s.torque_bias + s.extra_torque
+            loaded = law.loaded_friction(s.torque, load, s.drive_friction, s.load_friction)
+            idle = s.friction + s.bearing_friction * s.hung_mass
             frictionloss[robot, dof] = law.friction_bound(
-                s.torque, load, speed, s.friction, s.drive_friction, s.load_friction, s.breakaway
+                idle, loaded, speed, s.breakaway, s.load_breakaway, s.stribeck_speed
             )

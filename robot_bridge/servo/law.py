@@ -1,21 +1,25 @@
 """The servo law, one stage a function: goal, setpoint, duty, motor torque, friction.
 
-The stages are scalar and free of branches, so that the fitter can run many candidates in one SIMD register.
-Angles are radians and duty runs from -1 to 1. The equations are in docs/identification.md.
+The stages are scalar and their constants are single precision, so that the fitter can run sixteen candidates in one
+SIMD register. Angles are radians and duty runs from -1 to 1. The equations are in docs/identification.md.
 """
 
-import math
+from typing import Any
 
+import numpy as np
 from numba import njit
 
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, FULL_DUTY
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
+single: Any = np.float32
+ZERO, HALF, ONE = single(0), single(0.5), single(1)
+
 FIRMWARE_TICK = 0.001
 SPEED_WINDOW = 0.02
-CREEP_SPEED = 50 * RADIANS_PER_COUNT
-STRIBECK_SPEED = 0.1
-PLAY_MOBILITY = 5.0  # rad/s of drift across the gears' play, for each N m of load
+CREEP_SPEED = single(50 * RADIANS_PER_COUNT)
+STOPPING_TICKS = single(3)
+PLAY_MOBILITY = single(5)  # rad/s of drift across the gears' play, for each N m of load
 
 stage = njit(inline="always", fastmath=True, error_model="numpy")
 
@@ -30,20 +34,17 @@ def advance_setpoint(
     setpoint: float, speed: float, goal: float, speed_limit: float, acceleration_limit: float, dt: float
 ) -> tuple[float, float]:
     """One tick of the firmware's trapezoid towards `goal`. Returns the new setpoint and its speed."""
-    direction = 1.0 if goal >= setpoint else -1.0
+    direction = ONE if goal >= setpoint else -ONE
     distance = abs(goal - setpoint)
-    approach = speed * direction
-    if acceleration_limit <= 0:
-        approach = speed_limit
-    elif approach < 0:
-        approach += acceleration_limit * dt
-    else:
-        braking = approach * approach >= 2 * acceleration_limit * distance
-        approach += (-acceleration_limit if braking else acceleration_limit) * dt
-        approach = min(max(approach, CREEP_SPEED), speed_limit)
-    if approach * dt >= distance:
-        return goal, 0.0
-    return setpoint + direction * approach * dt, direction * approach
+    approach, gain = speed * direction, acceleration_limit * dt
+    braking = HALF * approach * approach >= acceleration_limit * distance
+    onward = min(max(approach + (-gain if braking else gain), CREEP_SPEED), speed_limit)
+    approach = approach + gain if approach < ZERO else onward
+    unlimited = acceleration_limit <= ZERO
+    approach = speed_limit if unlimited else approach
+    # A setpoint that is too fast to stop runs past its goal and comes back.
+    arrived = (approach * dt >= distance) & (unlimited | (approach <= CREEP_SPEED + STOPPING_TICKS * gain))
+    return (goal if arrived else setpoint + direction * approach * dt), (ZERO if arrived else direction * approach)
 
 
 @stage
@@ -57,48 +58,45 @@ def follow_error(smooth_error: float, error_change: float, error: float, dt: flo
 
     This filter has the mean and variance of that average's delay. Returns its state and the change.
     """
-    error_change += (error - smooth_error - error_change) * (2.4 * dt / SPEED_WINDOW)
-    return smooth_error + error_change * (dt / SPEED_WINDOW), error_change
+    share = dt * single(1 / SPEED_WINDOW)
+    error_change += (error - smooth_error - error_change) * (single(2.4) * share)
+    return smooth_error + error_change * share, error_change
 
 
 @stage
 def feedback_duty(error: float, error_change: float, p: float, d: float) -> float:
     """P e / 4 + D Δe / 8 in the firmware's units, where Δe is the change over SPEED_WINDOW."""
-    return DUTY_PER_RADIAN * (p * error + 0.5 * d * error_change)
+    return single(DUTY_PER_RADIAN) * (p * error + HALF * d * error_change)
 
 
 @stage
 def with_startup(duty: float, startup_duty: float, p: float) -> float:
     """Add the start-up force. It fades in over one count of error, as it does on average between encoder steps."""
-    return duty + startup_duty * clip(duty / (DUTY_PER_RADIAN * RADIANS_PER_COUNT * p), 1.0)
+    return duty + startup_duty * clip(duty * (single(1 / (DUTY_PER_RADIAN * RADIANS_PER_COUNT)) / p), ONE)
 
 
 @stage
-def motor_torque(duty: float, duty_cap: float, torque_per_duty: float, torque_limit: float) -> float:
-    return clip(duty * torque_per_duty, torque_limit * min(duty_cap / FULL_DUTY, 1.0))
+def motor_torque(duty: float, duty_cap: float, torque_per_duty: float, duty_droop: float, torque_limit: float) -> float:
+    torque = duty * torque_per_duty * (ONE - duty_droop * min(abs(duty), ONE))
+    return clip(torque, torque_limit * min(duty_cap * single(1 / FULL_DUTY), ONE))
+
+
+@stage
+def loaded_friction(torque: float, load: float, drive_friction: float, load_friction: float) -> float:
+    """Dry friction from the force between the teeth. `load` is the torque that the shaft hands to the link."""
+    return drive_friction * abs(torque) + load_friction * abs(load)
 
 
 @stage
 def friction_bound(
-    torque: float,
-    load: float,
-    speed: float,
-    friction: float,
-    drive_friction: float,
-    load_friction: float,
-    breakaway: float,
+    idle: float, loaded: float, speed: float, breakaway: float, load_breakaway: float, stribeck_speed: float
 ) -> float:
-    """The most that dry friction can hold. `load` is the torque that the shaft hands to the link."""
-    sliding = friction + drive_friction * abs(torque) + load_friction * abs(load)
-    return sliding * (1 + breakaway / (1 + (speed * (1 / STRIBECK_SPEED)) ** 2))
+    """The most that dry friction can hold: more at standstill than when sliding."""
+    slowness = stribeck_speed * stribeck_speed / (stribeck_speed * stribeck_speed + speed * speed)
+    return idle + loaded + slowness * (breakaway * idle + load_breakaway * loaded)
 
 
 @stage
 def shift_play(play: float, speed: float, load: float, backlash: float, dt: float) -> float:
     """Where the shaft sits in the gears' play: left behind when the motor turns, and pressed over by its load."""
-    return clip(play - (speed + PLAY_MOBILITY * load) * dt, 0.5 * backlash)
-
-
-@stage
-def whole_counts(angle: float) -> float:
-    return math.floor(angle / RADIANS_PER_COUNT + 0.5) * RADIANS_PER_COUNT
+    return clip(play - (speed + PLAY_MOBILITY * load) * dt, HALF * backlash)
