@@ -6,7 +6,6 @@ zero is a little off. Clearances here are what remains after allowing for both, 
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -90,7 +89,7 @@ class Guard:
         return f"{shapes.names[shapes.second[pair]]} would hit {shapes.names[shapes.first[pair]]}"
 
     def limit(self, previous: Array, wanted: Array) -> Array:
-        """`wanted` if the way there is clear, or else the nearest target that is. Overlap at `previous` may only shrink."""
+        """`wanted` if the way is clear, or else the nearest target that is. Overlap at `previous` may only shrink."""
         strayed = np.maximum(np.abs(wanted - self._checked), np.abs(previous - self._checked))
         if (self._steepness @ strayed <= self._room).all():
             return wanted
@@ -134,8 +133,7 @@ class Guard:
             yield [np.clip(pose + sidestep, low, high)]
 
     def _passable(self, waypoints: list[Array]) -> bool:
-        path = np.vstack([_line(start, end) for start, end in pairwise(waypoints)])
-        overlap = np.maximum(-self.clearance(path), 0)
+        overlap = np.maximum(-self.clearance(poses_along(np.array(waypoints))), 0)
         least_before, least_after = np.minimum.accumulate(overlap), np.minimum.accumulate(overlap[::-1])[::-1]
         return bool((overlap <= np.maximum(least_before, least_after) + ROUTE_SLACK).all())
 
@@ -152,6 +150,13 @@ class Guard:
             rises = placed[:count, :, :, 3] @ lift_rates(frames[:count]).swapaxes(-1, -2) * self._shapes.moved_by
             heights = np.minimum(heights[:count], heights[count:]) - ZERO_ERROR * np.sqrt((rises * rises).sum(axis=-1))
         return np.hstack([heights[:, self._can_dip], np.minimum(gaps[:count], gaps[count:])])
+
+
+def poses_along(waypoints: Array) -> Array:
+    """Evenly spaced poses on the straight legs between `waypoints`, close enough for nothing to hide between them."""
+    travelled = np.append(0, np.abs(np.diff(waypoints, axis=0)).max(axis=1).cumsum())
+    stops = np.linspace(0, travelled[-1], math.ceil(travelled[-1] / PATH_STEP) + 1)
+    return np.column_stack([np.interp(stops, travelled, angles) for angles in waypoints.T])
 
 
 def _line(start: Array, end: Array) -> Array:

@@ -61,13 +61,24 @@ class Kinematics:
 
     def gravity_torque(self, pose: Array, payload: float = 0.0) -> Array:
         """N m that each joint must give to hold `pose`, with `payload` kg at the payload site."""
-        moments = self._moments
-        if payload:
-            site, moments = self._site(self.robot.payload_site, "a payload"), moments.copy()
-            moments[site.frame] += payload * site.transform[:, 3:]
         frames = self.frames(pose)
-        carried = self._carries @ (frames @ moments)[..., 0]
+        carried = self._carries @ (frames @ self._loaded(payload))[..., 0]
         return GRAVITY * np.einsum("...jk,...jk->...j", lift_rates(frames), carried)
+
+    def inertia(self, pose: Array, payload: float = 0.0) -> Array:
+        """kg m² that each joint swings at one pose, taking each link as a point."""
+        frames, moments = self.frames(pose), self._loaded(payload)
+        mass = moments[:, 3, 0]
+        centres = (frames @ moments)[:, :3, 0] / np.maximum(mass, 1e-12)[:, None]
+        levers = np.cross(frames[1:, None, :3, 2], centres - frames[1:, None, :3, 3])
+        return (self._carries * (levers**2).sum(axis=-1)) @ mass
+
+    def _loaded(self, payload: float) -> Array:
+        if not payload:
+            return self._moments
+        site, moments = self._site(self.robot.payload_site, "a payload"), self._moments.copy()
+        moments[site.frame] += payload * site.transform[:, 3:]
+        return moments
 
     def _site(self, name: str | None, purpose: str) -> Place:
         if not name or name not in self.tree.sites:

@@ -1,0 +1,1 @@
+"""The motion that identifies a robot: planned, checked, and then played through a safe session."""

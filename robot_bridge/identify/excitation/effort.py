@@ -1,0 +1,81 @@
+"""How hard typical servos would work in a motion, so that it can be sized before anything is measured.
+
+This is a linear estimate, with no friction and no saturation. The servo law itself needs Numba, which a robot's own
+computer does not load.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.profile.variants import DUTY_PER_RADIAN, typical_values
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.kinematics import kinematics_of
+from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.types import Array
+
+DERIVATIVE_TIME = 0.01  # s of the error's rate that each unit of D adds, against one unit of P.
+STEP_HORIZON, STEP_TICK = 0.6, 0.002
+
+
+class Effort:
+    """Efforts are shares of each servo's duty cap. Arrays end in the joints' axis."""
+
+    def __init__(
+        self,
+        robot: Robot,
+        settings: Sequence[ServoSettings],
+        variant: str,
+        voltage: float,
+        payload: float = 0.0,
+        load: PendulumLoad | None = None,
+    ) -> None:
+        self._kinematics, self._payload, self._load = kinematics_of(robot), payload, load
+        servos = [typical_values(variant, joint, voltage) for joint in settings]
+        self._stiffness, self._damping, self._armature, self.speed_limit, acceleration = (
+            np.array([servo[name] for servo in servos])
+            for name in ("stiffness", "damping", "armature", "speed_limit", "acceleration_limit")
+        )
+        self._acceleration = np.where(acceleration > 0, acceleration, 1e4)
+        self._per_radian = np.array([DUTY_PER_RADIAN * joint.p * 1000 / joint.duty_cap for joint in settings])
+        self._lead = np.array([DERIVATIVE_TIME * joint.d / joint.p for joint in settings])
+
+    def gravity_torque(self, poses: Array) -> Array:
+        if self._load:
+            return self._load.gravity_torque * np.sin(poses)
+        return self._kinematics.gravity_torque(poses, self._payload)
+
+    def holding(self, poses: Array) -> Array:
+        """Signed: positive pushes towards larger angles."""
+        return self.gravity_torque(poses) / self._stiffness * self._per_radian
+
+    def waving(self, pose: Array, frequency: Array) -> Array:
+        """The peak for each radian of a sine wave's amplitude, at `frequency` Hz."""
+        s = 2j * np.pi * frequency
+        link, servo = self._inertia(pose) * s * s + self._damping * s, 1 + self._lead * s
+        return np.abs(self._per_radian * servo * link / (link + self._stiffness * servo))
+
+    def stepping(self, pose: Array, size: Array) -> Array:
+        """The peak in a step of `size` radians, which the firmware spreads over a trapezoid."""
+        inertia, zero = self._inertia(pose), np.zeros(np.broadcast(size, pose).shape)
+        setpoint = angle = speed = peak = zero
+        for t in np.arange(STEP_TICK, STEP_HORIZON, STEP_TICK):
+            left = np.maximum(size - setpoint, 0)
+            rate = np.minimum(self._acceleration * t, np.sqrt(2 * self._acceleration * left))
+            rate = np.minimum(np.minimum(rate, self.speed_limit), left / STEP_TICK)
+            setpoint = setpoint + rate * STEP_TICK
+            push = setpoint - angle + self._lead * (rate - speed)
+            speed = (inertia * speed + self._stiffness * push * STEP_TICK) / (inertia + self._damping * STEP_TICK)
+            angle = angle + speed * STEP_TICK
+            peak = np.maximum(peak, np.abs(push))
+        return peak * self._per_radian
+
+    def travel_time(self, size: Array) -> Array:
+        """At least the seconds that the setpoint needs for a step."""
+        return size / self.speed_limit + np.minimum(
+            self.speed_limit / self._acceleration, 2 * np.sqrt(size / self._acceleration)
+        )
+
+    def _inertia(self, pose: Array) -> Array:
+        return self._armature + (self._load.inertia if self._load else self._kinematics.inertia(pose, self._payload))

@@ -1,0 +1,111 @@
+"""The whole motion, as a goal for every tick, checked before anything moves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.identify.excitation.effort import Effort
+from robot_bridge.identify.excitation.signals import Signals, glide
+from robot_bridge.identify.excitation.stances import Stance, Workspace
+from robot_bridge.identify.excitation.swings import swings
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.guard import Guard, poses_along
+from robot_bridge.types import Array
+
+PAUSE = 0.5  # s of stillness before each stretch, so that it begins at rest.
+SWEEP_SPEED = 0.5  # rad/s on average, between stances
+RINGING = 1.1  # A joint goes this much further than its goal.
+
+Kind = Callable[[Signals], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    name: str
+    goals: Array  # Shape (ticks, joints).
+    held_out: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    rate: float
+    stretches: tuple[Stretch, ...]
+
+    @property
+    def start(self) -> Array:
+        return self.stretches[0].goals[0]
+
+    @property
+    def seconds(self) -> float:
+        return sum(len(stretch.goals) for stretch in self.stretches) / self.rate
+
+
+def tick_rate(robot: Robot) -> float:
+    """Reading the setpoint and current as well takes 0.26 ms a servo on the wire, and a small host needs time too."""
+    return 100.0 if len(robot.joints) <= 8 else 50.0 if len(robot.joints) <= 24 else 25.0
+
+
+def make_plan(guard: Guard, effort: Effort, limits: Array, seed: int = 0) -> Plan:
+    """`limits` has shape (joints, 2). `seed` changes the signals, but not the stances.
+
+    The gentlest stance comes first. Held-out stretches are spread throughout, so a run that ends early has some, and
+    one is in a stance that the fit never sees.
+    """
+    workspace = Workspace(guard, effort, limits)
+    middle, light, heavy, reverse = workspace.stances()
+    fitted = Signals.ramps, Signals.reversals, Signals.steps, Signals.chirp
+    writer = _Writer(workspace, light, np.random.default_rng(seed))
+    writer.visit(light, fitted, Signals.multisine)
+    writer.add("swings", swings(light, workspace, writer.rate))
+    writer.visit(heavy, fitted, Signals.reaches)
+    writer.visit(reverse, fitted, Signals.random_steps)
+    writer.visit(heavy, (), None)
+    writer.visit(middle, (), Signals.jitter)
+    return Plan(writer.rate, tuple(writer.stretches))
+
+
+class _Writer:
+    def __init__(self, workspace: Workspace, stance: Stance, rng: np.random.Generator) -> None:
+        self._workspace, self._guard, self._stance, self._rng = workspace, workspace.guard, stance, rng
+        self.rate = tick_rate(self._guard.robot)
+        self.stretches: list[Stretch] = []
+
+    def visit(self, stance: Stance, fitted: tuple[Kind, ...], held_out: Kind | None) -> None:
+        if stance is not self._stance:
+            self._sweep_to(stance)
+        signals = Signals(stance, self._workspace.effort, self.rate, self._rng)
+        for kind in (*fitted, held_out):
+            if kind:
+                self.add(kind.__name__.replace("_", " "), kind(signals), kind is held_out)
+
+    def add(self, name: str, signal: Array, held_out: bool = False) -> None:
+        """A stance's room is only sampled, so check the very goals, and shrink a motion that would touch."""
+        pause = np.zeros((round(PAUSE * self.rate), signal.shape[1]))
+        signal = np.vstack([pause, signal, pause[: len(pause) // 2]])
+        centre, path = self._stance.centre, poses_along(RINGING * signal)
+        size = next(
+            (size for size in (1, 0.8, 0.6, 0.4, 0.2) if self._guard.is_clear(centre + size * path).all()), None
+        )
+        if size is None:
+            raise self._no_way(f"has no room for {name}")
+        self.stretches.append(Stretch(f"{name}, {self._stance.name}", centre + size * signal, held_out))
+
+    def _sweep_to(self, stance: Stance) -> None:
+        """The slow move between stances shows how friction grows with load."""
+        route = self._guard.route(self._stance.centre, stance.centre)
+        if route is None:
+            raise self._no_way("has no clear way between its poses")
+        legs = [
+            glide(start, end, max(np.abs(end - start).max() / SWEEP_SPEED, PAUSE), self.rate)
+            for start, end in pairwise([self._stance.centre, *route])
+        ]
+        self.stretches.append(Stretch(f"sweep to {stance.name}", np.vstack(legs)))
+        self._stance = stance
+
+    def _no_way(self, problem: str) -> InputError:
+        return InputError(
+            f"the {self._guard.robot.title} {problem}.\nCheck the table's height, and the shapes in its model."
+        )

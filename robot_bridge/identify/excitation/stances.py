@@ -1,0 +1,130 @@
+"""Where the motion takes place: a few poses with different gravity loads, each with room around it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.identify.excitation.effort import Effort
+from robot_bridge.robot.guard import Guard
+from robot_bridge.types import Array
+
+FROM_HOME = {"arm": 1.15, "legged": 0.9, "bench": 1.9}  # rad. Cables and cameras are not in the model.
+END_MARGIN = 0.15  # rad kept from each end of a range, for overshoot and a careless calibration.
+TABLE_MARGIN = 0.02  # m above the guard's own allowance.
+MOST_HOLDING = 0.55  # Of the duty cap. The firmware's overload trip is at 0.8.
+UNLOADED = 0.2  # N m: a joint that gravity never asks more of may be driven into saturation.
+LEAST_ROOM, MOST_ROOM = 0.12, 0.31
+STRIDE = 0.06
+LEAST_GAIN = 0.06  # Share of a joint's greatest load that a radian of travel must be worth.
+CORNERS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Stance:
+    name: str
+    centre: Array
+    room: Array  # How far each joint may go either way, whatever the others do.
+    holding: Array  # The most effort that gravity asks of each joint in that room.
+
+
+class Workspace:
+    """The poses that the plan may use. `limits` has shape (joints, 2)."""
+
+    def __init__(self, guard: Guard, effort: Effort, limits: Array) -> None:
+        self.guard, self.effort = guard, effort
+        robot = guard.robot
+        margin = np.minimum(END_MARGIN, 0.2 * np.ptp(limits, axis=1))
+        low, high = limits[:, 0] + margin, limits[:, 1] - margin
+        self._least_room = np.minimum(LEAST_ROOM, (high - low) / 4)
+        self._home = np.clip(robot.home, low + self._least_room, high - self._least_room)
+        self.low = np.maximum(low, self._home - FROM_HOME[robot.kind])
+        self.high = np.minimum(high, self._home + FROM_HOME[robot.kind])
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (CORNERS // 2, len(low)))
+        self._corners = np.vstack([signs, -signs])
+        samples = np.random.default_rng(0).uniform(self.low, self.high, (256, len(low)))
+        self._most_holding = np.abs(effort.holding(samples)).max(axis=0)
+        self.unloaded = np.abs(effort.gravity_torque(samples)).max(axis=0) <= UNLOADED
+
+    def shortfall(self, poses: Array) -> float:
+        """0 if every one of `poses` (poses, joints) is usable, and otherwise more the further they are from that."""
+        overlap = np.maximum([TABLE_MARGIN, 0] - self.guard.clearance(poses), 0).sum(axis=1)
+        strain = np.maximum(np.abs(self.effort.holding(poses)) - MOST_HOLDING, 0).sum(axis=1)
+        outside = np.maximum(np.maximum(self.low - poses, poses - self.high) - 1e-9, 0).sum(axis=1)
+        return float((10 * overlap + strain + outside).sum())
+
+    def stances(self) -> tuple[Stance, Stance, Stance, Stance]:
+        """Near home; with the least load; with the most; and with the load most unlike that."""
+        middle = self._usable_near_home()
+        # Each joint counts alike, unless gravity can hardly load it.
+        scale = self._most_holding + 0.01
+
+        def load(poses: Array) -> Array:
+            return self.effort.holding(poses) / scale
+
+        light = self._climb(middle, lambda poses: -np.abs(load(poses)))
+        heavy = self._climb(middle, lambda poses: np.abs(load(poses)))
+        reverse = self._climb(light, lambda poses: -np.sign(load(heavy)) * load(poses))
+        return (
+            self._with_room("near home", middle),
+            self._with_room("light load", light),
+            self._with_room("heavy load", heavy),
+            self._with_room("reversed load", reverse),
+        )
+
+    def _cramped(self, centre: Array) -> float:
+        return self.shortfall(centre + self._corners * self._least_room)
+
+    def _neighbours(self, pose: Array) -> Array:
+        """One joint strides, or two in a row stride against each other, which keeps the links beyond them level."""
+        one, following = np.eye(len(pose)), np.eye(len(pose), k=1)
+        strides = STRIDE * np.vstack([one, (one - following)[:-1], (one - 2 * following)[:-1]])
+        return np.vstack([pose + strides, pose - strides])
+
+    def _usable_near_home(self) -> Array:
+        pose, shortfall = self._home, self._cramped(self._home)
+        while shortfall:
+            options = self._neighbours(pose)
+            shortfalls = [self._cramped(option) for option in options]
+            if min(shortfalls) >= shortfall:
+                raise self._refusal(pose + self._corners * self._least_room)
+            pose, shortfall = options[np.argmin(shortfalls)], min(shortfalls)
+        return pose
+
+    def _refusal(self, poses: Array) -> InputError:
+        robot, holding = self.guard.robot, np.abs(self.effort.holding(poses)).max(axis=0)
+        if holding.max() > MOST_HOLDING:
+            return InputError(
+                f"{robot.joint_names[holding.argmax()]} would need {holding.max():.0%} of its duty just to hold still.\n"
+                "Lighten the load, and check that it is given in kilograms."
+            )
+        obstacle = next(filter(None, map(self.guard.obstacle, poses)), "it would come too near the table")
+        return InputError(
+            f"the {robot.title} has no room to move near its home pose: {obstacle}.\n"
+            "Check the table's height, which is in metres, and the joints' calibrated ranges."
+        )
+
+    def _climb(self, pose: Array, merit: Callable[[Array], Array]) -> Array:
+        """Stride while that adds clearly to the joints' summed merit, and leaves room."""
+        while True:
+            options = self._neighbours(pose)
+            gains = (merit(options) - merit(pose)).sum(axis=1) / np.abs(options - pose).sum(axis=1)
+            worthwhile = (options[index] for index in np.argsort(-gains) if gains[index] > LEAST_GAIN)
+            better = next((option for option in worthwhile if not self._cramped(option)), None)
+            if better is None:
+                return pose
+            pose = better
+
+    def _with_room(self, name: str, pose: Array) -> Stance:
+        """Push each face of the box around `pose` outwards in turn, as far as it is usable."""
+        centre, room = pose, self._least_room
+        faces = [(joint, side) for joint in np.eye(len(pose)) for side in (-1, 1)]
+        while faces:
+            joint, side = faces.pop(0)
+            moved, wider = centre + side * joint * STRIDE / 2, room + joint * STRIDE / 2
+            face = np.where(joint, side, self._corners)
+            if wider @ joint <= MOST_ROOM and not self.shortfall(moved + face * wider):
+                centre, room = moved, wider
+                faces.append((joint, side))
+        return Stance(name, centre, room, np.abs(self.effort.holding(centre + self._corners * room)).max(axis=0))
