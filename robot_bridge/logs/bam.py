@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
-from robot_bridge.logs.checks import checked
+from robot_bridge.logs.checks import NotALog, checked
 from robot_bridge.logs.joints import joint_order
 from robot_bridge.logs.loads import Loads, weight_on_arm
 from robot_bridge.logs.log import Log, PendulumLoad
@@ -78,7 +78,7 @@ def _parse(path: Path) -> Any:
     except ValueError as error:
         raise InputError(f"{path} is not JSON: {error}.\nIf it is cut off, copy it again.") from None
     if not isinstance(document, dict) or "entries" not in document:
-        raise InputError(f'{path} is JSON, but not a BAM log: it has no "entries".\nCheck that it is the right file.')
+        raise NotALog(f'{path} is JSON, but not a BAM log: it has no "entries".\nCheck that it is the right file.')
     return document
 
 

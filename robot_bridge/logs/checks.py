@@ -19,6 +19,10 @@ Place = Callable[[int], str]
 """Names a row as the source's reader would look for it."""
 
 
+class NotALog(InputError):
+    """A file of another kind, which may simply lie in a folder of logs."""
+
+
 def _sample(row: int) -> str:
     return f"sample {row + 1}"
 

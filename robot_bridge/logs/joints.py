@@ -1,9 +1,13 @@
 """Matching the joint names in a log to a robot's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from robot_bridge.errors import InputError
+from robot_bridge.logs.log import Log
 from robot_bridge.robot.description import Robot
 
 
@@ -16,3 +20,11 @@ def joint_order(robot: Robot, names: Sequence[str], source: Path) -> list[int]:
             "\nName the robot that made the log with --robot."
         )
     return [found.index(joint) for joint in range(len(found))]
+
+
+def with_idle_gripper(log: Log, reason: str) -> Log:
+    """`log` with its gripper standing still, for a source that gives no angle for it."""
+    grippers = [joint.gripper for joint in log.robot.joints]
+    goal, position = (np.where(grippers, log.robot.home, angles) for angles in (log.goal, log.position))
+    note = f"The gripper is taken to stand still, since {reason}."
+    return replace(log, goal=goal, position=position, notes=(*log.notes, note))

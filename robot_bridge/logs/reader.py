@@ -18,7 +18,7 @@ from mcap.writer import MCAP0_MAGIC
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
 from robot_bridge.logs import recording
-from robot_bridge.logs.checks import MAX_ROWS, checked
+from robot_bridge.logs.checks import MAX_ROWS, NotALog, checked
 from robot_bridge.logs.joints import joint_order
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.recording import Header, Phase
@@ -123,7 +123,7 @@ def _header(content: _Content, path: Path) -> Header:
 def _read_content(path: Path) -> _Content:
     data = unpack(path, MAX_RECORDING_BYTES)
     if not data.startswith(MCAP0_MAGIC):
-        raise InputError(f"{path} is not an MCAP recording.\nCheck that it is the right file.")
+        raise NotALog(f"{path} is not an MCAP recording.\nCheck that it is the right file.")
     content, topics, messages = _Content(), {}, 0
     try:
         for record in _records(data):

@@ -3,15 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.logs.checks import MAX_ROWS
+from robot_bridge.logs.checks import MAX_ROWS, NotALog
 from robot_bridge.logs.unpack import unpack
 from robot_bridge.types import Array
 
@@ -36,20 +36,25 @@ def words(title: str) -> list[str]:
     return re.findall(r"[^\W_]+|[°%]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
 
 
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
 class Table:
     """The rows under the first line that `is_header` accepts. They can be read once."""
 
     def __init__(self, path: Path, is_header: Callable[[list[str]], bool], expected: str) -> None:
         self.path = path
         self._text = io.TextIOWrapper(io.BytesIO(unpack(path, MAX_TABLE_BYTES)), "utf-8-sig", errors="replace")
-        for self._header_line, line in enumerate(islice(self._lines(), MAX_TITLE_LINES), 1):
-            for self._separator in SEPARATORS:
-                self.columns = [cell.strip() for cell in next(self._reader(iter([line.lstrip("#")])), [])]
-                if is_header(self.columns):
-                    while not self.columns[-1]:
-                        self.columns.pop()
+        for number, line in enumerate(islice(self._lines(), MAX_TITLE_LINES), 1):
+            for separator in SEPARATORS:
+                titles = [cell.strip() for cell in next(_reader([line.lstrip("#")], separator), [])]
+                if is_header(titles):
+                    while not titles[-1]:
+                        titles.pop()
+                    self.columns, self._separator, self._header_line = titles, separator, number
                     return
-        raise InputError(f"{path} has no header with {expected}.\nCheck that it is the right file, saved as UTF-8 CSV.")
+        raise NotALog(f"{path} has no header with {expected}.\nCheck that it is the right file, saved as UTF-8 CSV.")
 
     def blocks(self) -> Iterator[Block]:
         rows, count = self._rows(), 0
@@ -101,11 +106,8 @@ class Table:
                 )
             yield line
 
-    def _reader(self, lines: Iterator[str]) -> "csv._reader":
-        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
-
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        reader, width = self._reader(islice(self._lines(), 3 * MAX_ROWS)), len(self.columns)
+        reader, width = _reader(islice(self._lines(), 3 * MAX_ROWS), self._separator), len(self.columns)
         try:
             for row in reader:
                 line = self._header_line + reader.line_num

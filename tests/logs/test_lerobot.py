@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow.parquet import write_table
+
+from robot_bridge.errors import InputError
+from robot_bridge.logs.load import load_logs
+from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+
+JOINTS = load_robot("so101").joint_names
+LOW, HIGH = np.array([700, 800, 900, 850, 0, 2000]), np.array([3400, 3150, 3120, 3190, 4095, 3500])
+COUNTS = 2100 + np.arange(20)[:, None] * np.array([3, 5, 7, 11, 13, 17])
+ANGLES = (COUNTS - (LOW + HIGH) / 2)[:, :5] * RADIANS_PER_COUNT
+
+
+def write_calibration(path, stretch=0):
+    entries = zip(JOINTS, LOW.tolist(), (HIGH - stretch).tolist(), strict=True)
+    joints = {
+        name: {"id": id, "drive_mode": 0, "homing_offset": 9, "range_min": low, "range_max": high}
+        for id, (name, low, high) in enumerate(entries, 1)
+    }
+    path.write_text(json.dumps(joints))
+    return path
+
+
+def write_dataset(folder, unit, version="v3.0", name="{}.pos"):
+    share = (COUNTS - LOW) / (HIGH - LOW)
+    state = 200 * share - 100 if unit == "percent" else (COUNTS - (LOW + HIGH) / 2) * 360 / 4095
+    state[:, 5] = 100 * share[:, 5]
+    action = state.copy()
+    action[-1, 0] = 170
+    vectors = {"action": action, "observation.state": state}
+    frames = pa.table(
+        {key: pa.array(values.tolist(), pa.list_(pa.float32())) for key, values in vectors.items()}
+        | {"timestamp": np.float32(np.arange(20) % 10 / 30), "episode_index": np.arange(20) // 10}
+    )
+    (folder / "data/chunk-000").mkdir(parents=True)
+    files = (
+        {"file-000": frames} if version == "v3.0" else {"episode_000000": frames[:10], "episode_000001": frames[10:]}
+    )
+    for stem, part in files.items():
+        write_table(part, folder / f"data/chunk-000/{stem}.parquet")
+    (folder / "meta").mkdir()
+    features = {key: {"names": [name.format(joint) for joint in JOINTS]} for key in vectors}
+    (folder / "meta/info.json").write_text(json.dumps({"codebase_version": version, "fps": 30, "features": features}))
+    return folder
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+@pytest.mark.parametrize("unit", ["percent", "deg"])
+def test_the_encoder_steps_give_the_unit_away(tmp_path, unit, version):
+    logs = load_logs(
+        write_dataset(tmp_path / "cups", unit, version), calibration=write_calibration(tmp_path / "arm.json")
+    )
+    assert [log.name for log in logs] == ["cups-000", "cups-001"]
+    position = np.concatenate([log.position for log in logs])
+    assert position[:, :5] == pytest.approx(ANGLES, abs=1e-4)
+    assert position[0, 5] == pytest.approx(-0.17453 + 100 * RADIANS_PER_COUNT, abs=1e-4)
+    assert logs[1].goal[-1, 0] == pytest.approx(1350 * RADIANS_PER_COUNT), "clamped, as the servo does"
+    assert "nominal rate" in logs[0].notes[0]
+
+
+def test_degrees_need_no_calibration_but_for_the_gripper(tmp_path):
+    log = load_logs(write_dataset(tmp_path, "deg"))[0]
+    assert log.position[:, :5] == pytest.approx(ANGLES[:10], abs=1e-4)
+    assert "gripper is taken to stand still" in log.notes[-1]
+
+
+def test_old_datasets_get_todays_zeros(tmp_path):
+    log = load_logs(write_dataset(tmp_path, "deg", "v2.0", "main_{}"))[0]
+    assert log.position[0, 1:3] == pytest.approx([np.pi / 2 - ANGLES[0, 1], ANGLES[0, 2] - np.pi / 2], abs=1e-3)
+
+
+def test_another_arms_calibration_is_refused_unless_insisted_on(tmp_path):
+    folder, other = write_dataset(tmp_path / "cups", "percent"), write_calibration(tmp_path / "other.json", 60)
+    with pytest.raises(InputError, match="another calibration"):
+        load_logs(folder, calibration=other)
+    assert "do not confirm" in load_logs(folder, calibration=other, units="percent")[0].notes[1]
+
+
+def test_a_stated_unit_that_the_steps_disprove_is_refused(tmp_path):
+    with pytest.raises(InputError, match="in deg, not percent"):
+        load_logs(write_dataset(tmp_path, "deg"), units="percent")
+
+
+def test_a_cut_off_data_file_is_named(tmp_path):
+    path = write_dataset(tmp_path, "deg") / "data/chunk-000/file-000.parquet"
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"file-000\.parquet"):
+        load_logs(tmp_path)
+
+
+def test_the_published_dataset_needs_its_calibration(data):
+    with pytest.raises(InputError, match="--calibration"):
+        load_logs(data / "lerobot-dataset")
+    logs = load_logs(data / "lerobot-dataset", calibration=data / "configs/so101_follower.json", units="percent")
+    assert (len(logs), sum(len(log.t) for log in logs)) == (4, 1492)
