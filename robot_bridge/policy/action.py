@@ -27,7 +27,7 @@ class Actor:
         self._target_clip = None
         if action.target_clip:
             each = action.target_clip if isinstance(action.target_clip[0], tuple) else (action.target_clip,)
-            bounds = np.array([open_bounds(pair) for pair in each]).T[:, None]  # type: ignore[arg-type]
+            bounds = np.array([open_bounds(pair) for pair in each]).T[:, None]
             self._target_clip = np.sort(origin + bounds / gain, axis=0)
         self._binary = [
             (list(driven).index(joints.indices([name])[0]), angles) for name, angles in action.binary.items()

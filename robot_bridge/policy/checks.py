@@ -15,6 +15,7 @@ from robot_bridge.policy.terms import KINDS, SENSORS, sensors_of, term_width
 from robot_bridge.robot.description import Robot
 
 LISTED = 6
+PER_JOINT = ("joint_position", "joint_speed", "last_target", "past_action")
 POSE_TOLERANCE = 0.02  # rad; trainers round their joint limits.
 
 
@@ -73,13 +74,13 @@ def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
     named = list(dict.fromkeys(name for group in groups for name in group or ())) or list(robot.joint_names)
     absent = [name for name in named if joint_index(robot, name) is None]
     has = f"{len(robot.joints)} on the {robot.title}"
-    if all(isinstance(name, int) for name in named):
+    if contract.joints and all(isinstance(name, int) for name in contract.joints):
         # Numbers say nothing about which robot is meant, so at least their count must be the robot's.
-        ok = not absent and len(named) == len(robot.joints)
-        yield Check(part="joints", expected=f"{len(named)}, by number", found=has, ok=ok)
+        ok = not absent and len(contract.joints) == len(robot.joints)
+        yield Check(part="joints", expected=f"{len(contract.joints)}, by number", found=has, ok=ok)
     else:
         found = f"{has}, which lacks {_listed(absent)}" if absent else has
-        yield Check(part="joints", expected=f"{len(named)} by name", found=found, ok=not absent)
+        yield Check(part="joints", expected=f"{len(contract.joints or named)}", found=found, ok=not absent)
     driven = [joint_index(robot, name) for name in contract.action_joints or robot.joint_names]
     if not absent and len(set(driven)) < len(driven):
         yield Check(part="action joints", expected="each joint once", found="one twice", ok=False)
@@ -95,6 +96,8 @@ def _term(term: Term, contract: Contract, robot: Robot | None) -> Check:
         fault = "no sensor or known term gives this"
     elif robot and (lacking := set(KINDS[term.kind].needs) - sensors_of(robot)):
         fault = f"the {robot.title} has no {SENSORS[min(lacking)]}"
+    elif robot and term.kind in PER_JOINT and width and width > len(robot.joints):
+        fault = f"{len(robot.joints)} joints"
     elif width and term.width not in (None, width):
         fault = f"{width} values"
     return Check(part=term.label or term.kind, expected=expected, found=fault or expected, ok=not fault)

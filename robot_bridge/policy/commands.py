@@ -41,7 +41,9 @@ class Commands:
                 changed[..., columns] = given
             except (TypeError, ValueError):
                 wanted = ", ".join(self.names[column] for column in columns)
-                raise InputError(f"{name} cannot be {value}.\nGive one finite number for each of: {wanted}.") from None
+                raise InputError(
+                    f"{name} cannot be {value!s}.\nGive one finite number for each of: {wanted}."
+                ) from None
             notes += [
                 f"{self.names[c]} is held to the range that the policy was trained on, "
                 f"{self.low[c]:g} to {self.high[c]:g}."

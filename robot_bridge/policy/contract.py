@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from robot_bridge.files import Document
+from robot_bridge.policy.motion import Motion
 from robot_bridge.robot.settings import ServoSettings
 
 METADATA_KEY = "robot_bridge.contract"
@@ -126,6 +127,7 @@ class Contract(Document):
     recurrent: dict[str, str] = Field({}, description="Each state input, and the output that feeds it")
     settings: dict[str, dict[str, int]] = Field({}, description="Servo registers, for * or a joint")
     supply_voltage: float | None = Field(None, gt=0, description="Of the servos that it was trained for")
+    reference: Motion | None = Field(None, description="The motion that it means to follow")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -101,7 +101,7 @@ class Inference:
             together = self._run(session, probe, shapes)
             output_axes = [0, *self._axes[len(self._inputs) - len(self._states) :]]
             for robot in range(PROBE_ROBOTS):
-                row = [values.take(robot, axis) for values, axis in zip(probe, self._axes, strict=True)]
+                row = [values.take([robot], axis) for values, axis in zip(probe, self._axes, strict=True)]
                 alone = self._run(self._single, row, self._shapes_for(1))
                 for one, many, axis in zip(alone, together, output_axes, strict=True):
                     if not np.allclose(one.ravel(), many.take(robot, axis).ravel(), rtol=1e-3, atol=1e-4):

@@ -64,7 +64,8 @@ def find_contract(
             break
     else:
         for name in BUILT_IN:
-            if all(check.ok for check in check_policy(Policy(built_in(name), network), None)):
+            sized = all(tensor.size for tensor in (*network.inputs.values(), *network.outputs.values()))
+            if sized and all(check.ok for check in check_policy(Policy(built_in(name), network), None)):
                 finding.take(_whole(f"built-in {name}", built_in(name)))
                 finding.by_shape = True
                 break

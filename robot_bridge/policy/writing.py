@@ -41,7 +41,8 @@ def write_policy(
     activation: Literal["tanh", "relu", "elu"] = "tanh",
 ) -> Path:
     """Write a perceptron with its contract. Layers are weights (in, out) and biases (out,); the last is linear."""
-    nodes, weights, value = [], [], "obs"
+    nodes, value = [], "obs"
+    weights: list[TensorProto] = []
     for index, (weight, bias) in enumerate(layers):
         if index:
             nodes.append(helper.make_node(activation.capitalize(), [value], [f"hidden{index}"]))

@@ -88,7 +88,7 @@ def from_deploy(content: Any, path: Path) -> Draft:
             "joints": motors(action.joint_ids),
             "scale": shortened(action.scale),
             "offset": shortened(action.offset),
-            "target_clip": action.clip and [finite_bounds(pair) or [None, None] for pair in action.clip],
+            "target_clip": [finite_bounds(pair) or [None, None] for pair in action.clip] if action.clip else None,
         },
         "commands": {name: {"low": s[0], "high": s[1]} for name, s in ranges.items() if s and name in observed},
     }

@@ -1,5 +1,6 @@
 """Isaac Lab's `IO_descriptors.yaml`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from robot_bridge.policy.formats.names import (
 )
 
 BINARY = "BinaryJointPositionAction"
+OPEN = -math.inf, math.inf
 
 
 class _Extras(Foreign):
@@ -107,13 +109,13 @@ def _action(actions: list[_Action], path: Path) -> tuple[dict[str, Any], dict[st
     if len(kinds) != 1 or not kinds <= ACTION_MODES.keys() or any(len(names) != 1 for names in binary):
         found = ", ".join(action.kind for action in actions)
         raise InputError(f"{path} has the actions {found}, which are not joint positions.\nUse another policy.")
-    clips = [pair for action in actions for pair in action.clip or [None] * len(action.joint_names)]
+    clips = [finite_bounds(pair) for one in actions for pair in one.clip or [OPEN] * len(one.joint_names)]
     joined = {
         "mode": ACTION_MODES[kinds.pop()],
         "joints": [name for action in actions for name in action.joint_names],
         "scale": shortened([value for action in actions for value in action.each(action.scale)]),
         "offset": shortened([value for action in actions for value in action.each(action.offset)]),
-        "target_clip": [finite_bounds(pair) or [None, None] for pair in clips] if any(clips) else None,
+        "target_clip": [pair or [None, None] for pair in clips] if any(clips) else None,
     }
     angles = ", ".join(f'"{names[0]}": [CLOSED, OPEN]' for names in binary)
     gap = f'the gripper\'s two angles: give --contract a file with {{"action": {{"binary": {{{angles}}}}}}}'

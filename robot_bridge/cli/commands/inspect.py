@@ -1,0 +1,91 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from robot_bridge.cli.options import Json, RobotName
+from robot_bridge.cli.terminal import emit, table
+from robot_bridge.errors import BridgeError, InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.policy.inspection import Inspection
+
+TERM_DEFAULTS = {"offset": 0.0, "scale": 1.0, "history": 1, "order": "oldest_first", "quaternion": "wxyz"}
+SHOWN_VALUES = 14
+
+
+def inspect(
+    policy: Annotated[Path, Argument(help="An ONNX file.")],
+    contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
+    rate: Annotated[float | None, Option(help="The control rate in Hz, where the contract leaves it out.")] = None,
+    robot: RobotName = None,
+    write: Annotated[Path | None, Option(help="Save the contract to this JSON file.")] = None,
+    embed: Annotated[Path | None, Option(help="Save a copy of the policy here, with the contract inside.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let --write and --embed replace a file.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a policy's contract and where each part came from; write or embed one."""
+    from robot_bridge import api
+
+    result = api.inspect(
+        policy, contract=contract, rate=rate, robot=robot, write=write, embed=embed, overwrite=overwrite
+    )
+    emit(result, as_json, _show)
+    if not all(check.ok for check in result.checks) or (robot and not result.runs_on):
+        raise Exit(InputError.exit_status if robot or contract else BridgeError.exit_status)
+
+
+def _show(out: "Console", result: "Inspection") -> None:
+    out.print(f"{result.policy}: {_brief(result.inputs)} -> {_brief(result.outputs)}")
+    if result.recurrent:
+        out.print(f"Recurrent state: {', '.join(f'{new} feeds {old}' for old, new in result.recurrent.items())}")
+    if result.contract is None:
+        out.print("No contract: none is embedded or beside it, and no built-in one has this shape, so it cannot run.")
+        out.print("Start one with --write FILE.json, fill it in, and give it with --contract.")
+    else:
+        out.print(f"Contract: {result.source}" + (", chosen by shape alone" if result.chosen_by_shape else ""))
+        _show_contract(out, result, result.contract)
+        for gap in result.missing.values():
+            out.print(f"Missing: {gap}")
+        out.print(f"Fits: {', '.join(result.runs_on) or ('no built-in robot' if not result.robot else 'no')}")
+    for path in result.written:
+        out.print(f"Wrote {path}")
+
+
+def _show_contract(out: "Console", result: "Inspection", contract: dict[str, Any]) -> None:
+    parts = [
+        (part, f"{len(value)} terms" if part == "observations" else _brief(value), result.origins.get(part, "default"))
+        for part, value in contract.items()
+        if value and part != "format_version"
+    ]
+    out.print(table(["part", "value", "from"], parts))
+    by_input = sorted(contract["observations"], key=lambda term: [s.input for s in result.terms].index(term["input"]))
+    rows = []
+    for place, term in zip(result.terms, by_input, strict=True):
+        frames = 1 if contract["history_layout"] == "by_frame" else place.history
+        span = f"{place.start}:{place.start + place.width * frames}" if place.width and place.start is not None else "?"
+        shown = {k: v for k, v in term.items() if k not in ("kind", "label", "width") and v != TERM_DEFAULTS.get(k)}
+        rows.append((span, place.name, place.kind, _brief(shown)))
+    out.print(table(["values", "term", "kind", "options"], rows))
+    if not all(check.ok for check in result.checks):
+        checks = [("" if check.ok else "wrong", check.part, check.expected, check.found) for check in result.checks]
+        out.print(table(["", "part", "expected", "found"], checks))
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        nested = any(isinstance(entry, dict) and entry for entry in value.values())
+        return ("; " if nested else ", ").join(
+            f"{key} {_brief(entry)}" for key, entry in value.items() if entry or _is_zero_bound(key, entry)
+        )
+    if isinstance(value, list):
+        more = f", ... {len(value)} in all" if len(value) > SHOWN_VALUES else ""
+        return f"[{', '.join(map(_brief, value[:SHOWN_VALUES]))}{more}]"
+    return f"{value:g}" if isinstance(value, float) else "?" if value is None else str(value)
+
+
+def _is_zero_bound(key: str, value: Any) -> bool:
+    """Zero is worth showing for a register or a range, and elsewhere means that an option is off."""
+    return value == 0 and key in ("low", "high", "default", "i", "d", "acceleration")

@@ -1,0 +1,233 @@
+import json
+
+import pytest
+import yaml
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.controller import Controller
+from robot_bridge.policy.loading import load_policy
+from robot_bridge.robot.description import load_robot
+
+ARM, DUCK = load_robot("so101"), load_robot("open-duck")
+OURS = {"rate": 30, "observations": [{"kind": "joint_position"}], "action": {"mode": "absolute"}}
+OLD_NAMES = [joint.aliases[0] for joint in ARM.joints]
+MJLAB = {
+    "joint_names": ",".join(DUCK.joint_names),
+    "default_joint_pos": ",".join(f"{angle:.3f}" for angle in DUCK.home),
+    "command_names": "twist",
+    "observation_names": "base_ang_vel,joint_pos,actions,command",
+    "observation_terms_scale": "0.100;0.200;0.300,1.000,1.000,1.000",
+    "observation_terms_clip": "-5.000;inf,-inf;inf,-inf;inf,-inf;inf",
+    "observation_terms_history_length": "2.000,0.000,0.000,0.000",
+    "action_scale": "0.25",
+}
+DEPLOY = """
+joint_ids_map: [5, 4, 3, 2, 1, 0]
+step_dt: 2e-2
+default_joint_pos: [0.5, 0, 0, 0, 0, 0]
+commands: {base_velocity: {ranges: {lin_vel_x: !!python/tuple [-0.5, 1.0], heading: null}}}
+actions:
+  JointPositionAction:
+    {scale: [0.25, 0.5], offset: [0.5, 0], clip: [[-1, 1], [-2, 2]], joint_ids: [0, 1], joint_names: [.*]}
+observations:
+  use_gym_history: true
+  velocity_commands: {params: {command_name: base_velocity}, clip: null, scale: [1, 1, 1], history_length: 2}
+  joint_pos_rel:
+    params: {asset_cfg: {joint_ids: !!python/object/apply:builtins.slice [null, null, null]}}
+    history_length: 2
+"""
+
+
+def descriptors(action="JointPositionAction"):
+    overloads = {"clip": None, "scale": None, "history_length": 0, "flatten_history_dim": True}
+    terms = [("joint_pos_rel", 6, OLD_NAMES), ("generated_commands", 7, None), ("last_action", 6, None)]
+    module = "isaaclab.envs.mdp.actions"
+    return {
+        "observations": {
+            "policy": [
+                {"name": name, "shape": [width], "overloads": overloads, "extras": {"modifiers": None}}
+                | ({"joint_names": joints} if joints else {})
+                for name, width, joints in terms
+            ]
+        },
+        "actions": [
+            {
+                "full_path": f"{module}.{action}",
+                "joint_names": OLD_NAMES[:5],
+                "scale": 0.5,
+                "offset": [0, 0, 0, 1.5, 0],
+            },
+            {"full_path": f"{module}.BinaryJointPositionAction", "joint_names": ["Jaw"]},
+        ],
+        "articulations": {"robot": {"joint_names": OLD_NAMES, "default_joint_pos": [0, 0, 0, 1.5, 0, 0]}},
+        "scene": {"physics_dt": 1 / 60, "dt": 1 / 30, "decimation": 2},
+    }
+
+
+def saved(path, content):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("shape", "name", "robot"),
+    [
+        ((101, 14), "open-duck-walk", DUCK),
+        ((85, 14), "open-duck-stand", DUCK),
+        ((25, 6), "so101-reach", ARM),
+        ((24, 5), "so101-reach-no-gripper", ARM),
+    ],
+)
+def test_built_in_is_announced_when_chosen_by_shape_and_refused_on_another_robot(linear, shape, name, robot):
+    path = linear(*shape)
+    assert f"built-in {name}," in load_policy(path, robot=robot).announcement
+    assert load_policy(path, name).announcement is None
+    with pytest.raises(InputError, match=r"wrong +joints"):
+        load_policy(path, robot=ARM if robot is DUCK else DUCK)
+
+
+def test_option_beats_metadata_which_beats_a_side_file(linear, tmp_path):
+    side = saved(tmp_path / "policy.contract.json", OURS)
+    assert load_policy(linear(6, 6)).source == str(side)
+    path = linear(6, 6, metadata={"robot_bridge.contract": json.dumps(OURS | {"rate": 40})})
+    assert load_policy(path).contract.rate == 40
+    assert load_policy(path, saved(tmp_path / "c.yaml", yaml.dump(OURS | {"rate": 60}))).contract.rate == 60
+
+
+def test_mjlab_metadata_is_read_and_its_rate_is_asked_for(linear):
+    path = linear(37, 14, metadata=MJLAB)
+    with pytest.raises(InputError, match="--rate"):
+        load_policy(path)
+    contract = load_policy(path, rate=50, robot=DUCK).contract
+    gyro, position, past, command = contract.observations
+    assert (gyro.kind, gyro.scale, gyro.clip, gyro.history) == ("gyro", (0.1, 0.2, 0.3), (-5, None), 2)
+    assert (position.relative, past.kind, command.names) == (True, "past_action", ("vx", "vy", "wz"))
+    assert (contract.action.mode, contract.action.scale) == ("offset", 0.25)
+
+
+def test_mjlab_joints_without_actions_are_asked_for(linear, tmp_path):
+    metadata = {key: value for key, value in MJLAB.items() if "terms" not in key}
+    path = linear(33, 13, metadata=metadata)
+    with pytest.raises(InputError, match="which of its 14 joints the 13 actions"):
+        load_policy(path, rate=50)
+    rest = saved(tmp_path / "rest.json", {"rate": 50, "action": {"joints": DUCK.joint_names[1:]}})
+    action = load_policy(path, rest, robot=DUCK).contract.action
+    assert (action.joints, action.scale) == (DUCK.joint_names[1:], 0.25)
+
+
+def test_term_that_no_sensor_gives_is_refused(linear):
+    path = linear(37, 14, metadata=MJLAB | {"observation_names": "base_lin_vel,joint_pos,actions,command"})
+    with pytest.raises(InputError, match=r"wrong +base_lin_vel +3 values.*no sensor"):
+        load_policy(path, rate=50, robot=DUCK)
+
+
+def test_deploy_yaml_is_found_beside_the_export_folder(linear, tmp_path):
+    saved(tmp_path / "params/deploy.yaml", DEPLOY)
+    running = Controller(load_policy(linear(18, 2, name="exported/policy.onnx")), ARM)
+    assert (running.rate, running.start_pose[5], running.commands.high[0]) == (50, 0.5, 1)
+    assert (running.contract.action.joints, running.contract.history_layout) == ((5, 4), "by_frame")
+
+
+def test_isaac_lab_descriptors_are_read_and_the_gripper_angles_asked_for(linear, tmp_path):
+    saved(tmp_path / "io_descriptors/IO_descriptors.yaml", yaml.dump(descriptors()))
+    path = linear(19, 6)
+    with pytest.raises(InputError, match="CLOSED, OPEN"):
+        load_policy(path)
+    contract = load_policy(
+        path, saved(tmp_path / "c.json", {"action": {"binary": {"Jaw": [0, 1]}}}), robot=ARM
+    ).contract
+    assert [term.kind for term in contract.observations] == ["joint_position", "external", "past_action"]
+    assert (contract.rate, contract.action.offset) == (30, (0, 0, 0, 1.5, 0, 0))
+
+
+def test_torque_policy_is_not_taken_for_a_position_policy(linear, tmp_path):
+    with pytest.raises(InputError, match="JointEffortAction"):
+        load_policy(linear(19, 6), saved(tmp_path / "io.yaml", yaml.dump(descriptors("JointEffortAction"))))
+
+
+def test_python_tags_in_yaml_are_never_run(linear, tmp_path):
+    text = f"{DEPLOY}note: !!python/object/apply:os.mkdir [{tmp_path / 'made'}]\n"
+    assert load_policy(linear(18, 2), saved(tmp_path / "d.yaml", text)).contract.rate == 50
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "holds over"),
+        ("[" * 2000, "nests"),
+        ("rate: [", "not YAML"),
+        ("", "not a contract"),
+    ],
+    ids=["aliases", "depth", "syntax", "empty"],
+)
+def test_bad_yaml_is_refused(linear, tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load_policy(linear(6, 6), saved(tmp_path / "c.yaml", text))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"observations": [{"kind": "joint_position", "history": 2}]}, r"wrong +input +12 values +6 values"),
+        ({"observations": [{"kind": "joint_position", "scale": [1, 2]}]}, r"6 numbers +2 numbers"),
+        ({"observations": [{"kind": "joint_position", "scael": 2}]}, "scael"),
+        ({"action": {"mode": "absolute", "joints": ["Jaw"]}}, r"wrong +actions +1 values +6 values"),
+        ({"action": {"mode": "absolute", "joints": [*OLD_NAMES[1:], "gripper"]}}, "twice"),
+        ({"default_pose": {"wrist_flex": 90}}, "start of wrist_flex"),
+        ({"settings": {"*": {"p": 999}}}, "less than or equal to 254"),
+        ({"settings": {"knee": {"p": 9}}}, "lacks knee"),
+        ({"rate": 0}, "rate"),
+        ({"format_version": 2}, "format_version"),
+    ],
+)
+def test_wrong_contract_is_refused_with_its_cause(linear, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        load_policy(linear(6, 6), saved(tmp_path / "c.json", OURS | change), robot=ARM)
+
+
+def test_inspect_says_where_each_part_came_from_and_embeds_it(cli, linear, tmp_path):
+    path, copy = linear(37, 14, metadata=MJLAB), tmp_path / "copy.onnx"
+    shown = cli("inspect", path, "--json").json
+    assert (list(shown["missing"]), shown["contract"]["rate"], shown["runs_on"]) == (["rate"], None, ["open-duck"])
+    cli("inspect", path, "--embed", copy, status=2)
+    shown = cli("inspect", path, "--rate", 50, "--embed", copy, "--json").json
+    assert (shown["origins"]["rate"], shown["origins"]["joints"]) == ("--rate", "mjlab's ONNX metadata")
+    assert [term["start"] for term in shown["terms"]] == [0, 6, 20, 34]
+    assert cli("inspect", copy, "--json").json["contract"] == shown["contract"]
+    assert "exists" in cli("inspect", path, "--rate", 50, "--embed", copy, status=2).stderr
+
+
+def test_written_contract_reads_back_unless_it_has_gaps(cli, linear, tmp_path):
+    whole, partial, blank = (tmp_path / f"{name}.json" for name in ("whole", "partial", "blank"))
+    cli("inspect", linear(101, 14), "--write", whole)
+    assert load_policy(linear(101, 14), whole).contract == load_policy(linear(101, 14)).contract
+    cli("inspect", linear(7, 6), "--write", blank)
+    cli("inspect", linear(37, 14, metadata=MJLAB), "--write", partial)
+    for file in (partial, blank):
+        with pytest.raises(InputError, match="rate"):
+            load_policy(linear(37, 14), file)
+
+
+@pytest.mark.parametrize(
+    ("file", "width", "actions", "has_contract"),
+    [
+        ("isaaclab_g1/policy.onnx", 480, 29, True),
+        ("mjlab_g1/policy.onnx", 96, 29, True),
+        ("playground_go1/go1_policy.onnx", 48, 12, False),
+    ],
+)
+def test_other_robots_policies_are_inspected_and_refused(cli, data, file, width, actions, has_contract):
+    path = data / "policies" / file
+    shown = cli("inspect", path, "--json").json
+    assert (shown["inputs"], [*shown["outputs"].values()], shown["runs_on"]) == (
+        {"obs": [1, width]},
+        [[1, actions]],
+        [],
+    )
+    assert sum(term["width"] * term["history"] for term in shown["terms"]) == width * has_contract
+    for robot in (ARM, DUCK):
+        cli("inspect", path, "--robot", robot.name, status=2)
+        with pytest.raises(InputError, match=r"expected +found"):
+            load_policy(path, robot=robot)
