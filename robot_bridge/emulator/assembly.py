@@ -1,0 +1,148 @@
+"""An emulated robot as its owner built it: which servos, how their horns sit, and what their EEPROM holds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.emulator.options import Build
+from robot_bridge.emulator.servo import factory_memory
+from robot_bridge.emulator.url import Setting
+from robot_bridge.errors import InputError
+from robot_bridge.profile.parameters import PARAMETERS
+from robot_bridge.profile.profile import load_profile
+from robot_bridge.profile.unit import Unit, random_unit, typical_unit
+from robot_bridge.profile.variants import find_variant
+from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Sweep, turns_freely
+from robot_bridge.robot.calibration_files import read_calibration
+from robot_bridge.robot.description import Joint, Robot
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.types import Array
+
+STOP_MARGIN = 0.06  # A real arm's stops lie about this far beyond its model's range.
+ZERO_ERRORS = (-0.008, 0.012, 0.014, 0.008, -0.01, 0.0)  # Of the default arm's calibration by hand.
+SWEEP_SHORTFALL = 2  # Counts by which a sweep by hand misses each stop.
+LARGEST_OFFSET = 1.25
+STS3250_MODEL = 2825
+LEROBOT_GRIPPER = {reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
+
+
+class Fitting(NamedTuple):
+    """One servo in its joint."""
+
+    eeprom: bytearray
+    mount: int  # The raw encoder count at angle 0.
+
+
+def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> Unit:
+    unit = _measured_unit(robot, build) if build.profile else typical_unit(robot, build.variant, build.supply)
+    if build.supply:
+        unit = unit.changed("voltage", build.supply).changed("supply_resistance", _supply_resistance(build.supply))
+    if build.seed is not None:
+        unit = random_unit(unit, build.seed)
+    elif robot.kind == "arm" and not build.profile:
+        unit = unit.changed("zero_offset", np.resize(ZERO_ERRORS, len(robot.joints)))
+    for setting in settings:
+        if setting.name in PARAMETERS:
+            changed = unit.changed(setting.name, setting.value, target=setting.target)  # This checks later ones too.
+            unit = changed if setting.start is None else unit
+    return unit
+
+
+def _measured_unit(robot: Robot, build: Build) -> Unit:
+    unit = load_profile(build.profile or "").unit()
+    if unit.robot.joint_names != robot.joint_names:
+        raise InputError(
+            f"{build.profile} is a profile of the {unit.robot.title}, not of the {robot.title}.\n"
+            f"Use sim://{unit.robot.source}, or another profile."
+        )
+    if build.variant:
+        raise InputError("a profile already says which servos the robot has.\nLeave out either variant or profile.")
+    return replace(unit, robot=robot)
+
+
+def _supply_resistance(volts: float) -> float:
+    """Ohms, with the cables: a 5 V kit's adapter, a two-cell pack, or a 12 V brick."""
+    return 0.25 if volts < 6 else 0.08 if volts < 9 else 0.15
+
+
+def hard_stops(unit: Unit) -> Array:
+    """Shape (joints, 2), in the model's radians. Calibration puts an arm's zero midway between them, hence its error."""
+    robot = unit.robot
+    if robot.kind != "arm":
+        return robot.limits
+    margins = STOP_MARGIN * np.array([(0 if joint.gripper else -1, 1) for joint in robot.joints])
+    return robot.limits + margins - unit.servos["zero_offset"][:, None]
+
+
+def horn_offsets(robot: Robot, build: Build) -> dict[str, float] | None:
+    """What a legged robot's duck_config.json holds."""
+    if robot.kind != "legged":
+        if build.offsets:
+            raise InputError(f"the {robot.title} keeps no offsets in a file.\nLeave out offsets.")
+        return None
+    offsets = np.zeros(len(robot.joints))
+    if build.offsets == "1":
+        room = np.clip(np.pi - 0.1 - np.abs(robot.limits).max(axis=1), 0, LARGEST_OFFSET)
+        offsets = np.random.default_rng(build.seed or 0).uniform(-room, room)
+    elif build.offsets and build.offsets != "0":
+        offsets = (read_calibration(build.offsets, robot).zero - MIDDLE) * RADIANS_PER_COUNT
+    return dict(zip(robot.joint_names, offsets.tolist(), strict=True))
+
+
+def fit_servos(unit: Unit, build: Build, offsets: dict[str, float] | None) -> list[Fitting]:
+    robot, rng, fittings = unit.robot, np.random.default_rng(build.seed or 0), []
+    for index, joint in enumerate(robot.joints):
+        values = _as_made(unit, index) | {reg.ID: joint.id}
+        if build.settings == "usual":
+            values |= _as_configured(joint, robot)
+        if robot.kind == "arm":
+            sweep, zero = _as_calibrated(joint, rng)
+            mount = zero + sweep.homing_offset
+            if build.calibrated:
+                values |= dict(
+                    zip((reg.HOMING_OFFSET, reg.MIN_POSITION_LIMIT, reg.MAX_POSITION_LIMIT), sweep, strict=True)
+                )
+        else:
+            mount = MIDDLE + reg.HOMING_OFFSET.default + round((offsets or {}).get(joint.name, 0) / RADIANS_PER_COUNT)
+        eeprom = factory_memory()
+        for register, value in values.items():
+            eeprom[register.span] = register.encode(value)
+        fittings.append(Fitting(eeprom, mount))
+    return fittings
+
+
+def _as_made(unit: Unit, index: int) -> dict[reg.Register, int]:
+    top_speed = round(unit.servos["speed_limit"][index] / (50 * RADIANS_PER_COUNT))
+    return {
+        reg.MODEL_NUMBER: STS3250_MODEL if unit.variant == "sts3250" else reg.MODEL_NUMBER.default,
+        reg.MAX_VOLTAGE_LIMIT: 140 if find_variant(unit.variant).rated_voltage > 9 else 80,
+        reg.MAXIMUM_VELOCITY: min(top_speed, 254),
+    }
+
+
+def _as_configured(joint: Joint, robot: Robot) -> dict[reg.Register, int]:
+    """By LeRobot on connecting, or by the Duck's one-time setup, which leaves P at the factory's."""
+    settings = joint.settings
+    return {
+        reg.P_GAIN: reg.P_GAIN.default if robot.kind == "legged" else settings.p,
+        reg.I_GAIN: settings.i,
+        reg.D_GAIN: settings.d,
+        reg.MAXIMUM_ACCELERATION: settings.acceleration,
+        reg.MAX_TORQUE_LIMIT: settings.duty_cap,
+        **(LEROBOT_GRIPPER if joint.gripper else {}),
+    }
+
+
+def _as_calibrated(joint: Joint, rng: np.random.Generator) -> tuple[Sweep, int]:
+    """LeRobot's sweep, and the count at angle 0."""
+    homing_offset = int(rng.integers(-1500, 1500))
+    if turns_freely(joint):
+        return Sweep(homing_offset, 0, LAST_COUNT), MIDDLE
+    low, high = (round(end / RADIANS_PER_COUNT) for end in joint.range)
+    margin = round(STOP_MARGIN / RADIANS_PER_COUNT) - SWEEP_SHORTFALL
+    room = max(min(MIDDLE - (high - low) // 2 - margin - 1, 100), 0)
+    zero = MIDDLE - (low + high) // 2 + int(rng.integers(-room, room + 1))
+    return Sweep(homing_offset, zero + low - (0 if joint.gripper else margin), zero + high + margin), zero

@@ -1,0 +1,173 @@
+"""A whole emulated robot: servos on a wire, in a body, on a supply."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from random import Random
+from typing import Self
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.emulator.assembly import build_unit, fit_servos, horn_offsets
+from robot_bridge.emulator.bench import Bench
+from robot_bridge.emulator.body import Body
+from robot_bridge.emulator.faults import BROWNOUT_TIME, Faults
+from robot_bridge.emulator.options import Build
+from robot_bridge.emulator.sensors import EmulatedBno055, EmulatedPins
+from robot_bridge.emulator.servo import Servo
+from robot_bridge.emulator.url import FIXED, Setting, joint_index, parse_settings, parse_url
+from robot_bridge.emulator.wire import Wire
+from robot_bridge.errors import InputError
+from robot_bridge.profile.variants import find_variant
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.robot.truth import Truth
+from robot_bridge.servo.bank import acceleration_at
+from robot_bridge.types import Array
+
+SLOW_TICK = 0.02  # Of heat, protections and watchers.
+BROWNOUT_VOLTS = 3.3
+FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0
+HAND_SPEED = 3.0  # rad/s
+
+
+class Emulator:
+    """Pass one as a `port` to use the same robot in several commands. `servos` are in the description's order."""
+
+    def __init__(self, robot: Robot, settings: Sequence[Setting] = (), name: str | None = None) -> None:
+        build = Build.model_construct(**{s.name: s.value for s in settings if s.name in Build.model_fields})
+        self.robot, self.name = robot, name or f"sim://{robot.source}"
+        self.unit = unit = build_unit(robot, build, settings)
+        self.joint_offsets, self.imu_upside_down = horn_offsets(robot, build), build.imu_upside_down
+        self.time = 0.0  # The host's. The robot's own runs ahead of it while a request is on the wire.
+        self.watchers: list[Callable[[Emulator], None]] = []  # Called every SLOW_TICK.
+        self._bench = bench = Bench(dict(unit.world), Random(build.seed or 0))
+        self.audit, self.conditions, self.world = bench.audit, bench.conditions, bench.world
+        self.body = body = Body(unit, build)
+        self.plants = body.plants
+        resistance = find_variant(unit.variant).resistance
+        self.servos = [
+            Servo(body.motors[joint], *fitting, resistance, partial(acceleration_at, unit, joint), bench)
+            for joint, fitting in enumerate(fit_servos(unit, build, self.joint_offsets))
+        ]
+        self.wire = Wire(self.servos, bench, self._run_to, body.shaft_angles)
+        self.faults = Faults(self.servos, body, bench)
+        self.i2c, self.pins = EmulatedBno055(body, bench, build.imu_upside_down), EmulatedPins(body, bench)
+        self._slow_ticks, self._next_push = 1, FIRST_PUSH
+        self._leave_as_found(build, settings)
+
+    @classmethod
+    def from_url(cls, url: str) -> Self:
+        return cls(*parse_url(url), name=url)
+
+    def advance_to(self, time: float) -> None:
+        if time > self.time:
+            self.time = time
+            self._run_to(time)
+
+    def wait(self, seconds: float) -> None:
+        self.advance_to(self.time + seconds)
+
+    def inject(self, settings: str) -> None:
+        """Apply settings written as in a URL, such as `cut=3&gripper.temperature=75@2`. Times count from now."""
+        parsed = parse_settings(self.robot, settings.split("&"))
+        for setting in parsed:
+            if setting.name in FIXED - {"servos"}:
+                raise InputError(f"{setting.name} is fixed when the robot is built.\nStart another emulator.")
+        build_unit(self.robot, Build(), parsed)  # Checks the parameters' bounds.
+        now = self._bench.time
+        for setting in parsed:
+            if setting.name == "servos":
+                self._attach(setting.value)
+            else:
+                self.faults.schedule(setting._replace(start=now + (setting.start or 0), end=now + setting.end))
+
+    def power_cycle(self) -> None:
+        """Switch the supply off and on, in no time."""
+        for servo in self.servos:
+            servo.boot()
+
+    def move_by_hand(self, angles: Sequence[float] | Array, speed: float = HAND_SPEED) -> None:
+        """Carry the joints to `angles`, or to their stops, at `speed` rad/s. They are let go afterwards."""
+        start = self.body.angles
+        steps = math.ceil(abs(angles - start).max() / (speed * self.plants.timestep)) or 1
+        for step in range(1, steps + 1):
+            self.wait(self.plants.timestep)
+            for joint, angle in enumerate(start + (angles - start) * step / steps):
+                self.body.place(joint, angle)
+
+    def mark(self) -> None:
+        self.body.mark()
+
+    def truth(self) -> Truth:
+        body, counts = self.body, self.audit.counts
+        distance, lateral, heading = body.travel()
+        return Truth(
+            time=self.time,
+            angles=body.angles.tolist(),
+            speeds=body.speeds.tolist(),
+            powered=tuple(bool(servo.motor.powered) for servo in self.servos),
+            temperatures=tuple(servo.protections.temperature for servo in self.servos),
+            position=body.position.tolist(),
+            heading=heading,
+            distance_m=distance,
+            lateral_m=lateral,
+            fell=body.fell,
+            contacts=tuple(body.contacts()),
+            table_hits=body.table_hits,
+            eeprom_saves=counts["eeprom_save"],
+            goals_written=counts["goal"],
+            goals_outside_limits=counts["goal_outside_limits"],
+            goals_after_torque_off=counts["goal_after_torque_off"],
+            largest_arming_jump=self.audit.largest_arming_jump * RADIANS_PER_COUNT,
+        )
+
+    def _leave_as_found(self, build: Build, settings: Sequence[Setting]) -> None:
+        """LeRobot leaves an arm limp and unlocked; the Duck's runtime leaves it standing."""
+        for servo, joint in zip(self.servos, self.robot.joints, strict=True):
+            if build.settings == "usual":
+                servo.preset(reg.ACCELERATION, joint.settings.acceleration)
+                servo.preset(reg.LOCK, int(self.robot.kind != "arm"))
+        if build.servos is not None:
+            self._attach(build.servos)
+        for setting in settings:
+            if setting.name not in FIXED:
+                self.faults.schedule(setting)
+        if self.body.floats and not build.lying if build.torque is None else build.torque:
+            for servo in self.servos:
+                servo.preset(reg.GOAL_POSITION, servo.encoder.counts(servo.motor.position))
+        self.audit.clear()
+
+    def _attach(self, names: Sequence[str]) -> None:
+        """A servo that is plugged in starts afresh."""
+        chosen = {joint_index(self.robot, name) for name in names if name != "none"}
+        for joint, servo in enumerate(self.servos):
+            if servo.attached != (joint in chosen):
+                servo.attached = joint in chosen
+                servo.boot()
+
+    def _run_to(self, time: float) -> None:
+        bench = self._bench
+        while bench.time < time:
+            slow_tick = self._slow_ticks * SLOW_TICK
+            bench.time = min(time, slow_tick, self.faults.next_due)
+            self.body.step_to(bench.time)
+            self.faults.run_due()
+            if bench.time == slow_tick:
+                self._slow_ticks += 1
+                self._slow_tick()
+
+    def _slow_tick(self) -> None:
+        now, world = self._bench.time, self.world
+        if drain := self.conditions.drain:
+            self.faults.set_world("voltage", max(world["voltage"] - drain * SLOW_TICK, 0.0))
+        if world["push"] and now >= self._next_push:
+            self._next_push = now + PUSH_PERIOD
+            self.body.shove(world["push"], self._bench.random.uniform(0, math.tau))
+        browned_out = self.servos[0].motor.voltage < BROWNOUT_VOLTS
+        for servo in self.servos:
+            if browned_out:
+                servo.boot(awake_at=now + SLOW_TICK + BROWNOUT_TIME)
+            servo.supervise(SLOW_TICK)
+        self.body.observe(now)
+        for watcher in self.watchers:
+            watcher(self)

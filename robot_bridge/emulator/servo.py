@@ -1,0 +1,214 @@
+"""One servo's memory, and what reading and writing it does."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.registers import Register
+from robot_bridge.emulator import feedback
+from robot_bridge.emulator.audit import Kind
+from robot_bridge.emulator.bench import Bench
+from robot_bridge.emulator.drive import POSITION_MODE, PWM_MODE, STEP_MODE, VELOCITY_MODE, Drive
+from robot_bridge.emulator.encoder import Encoder
+from robot_bridge.emulator.options import ServoConditions
+from robot_bridge.emulator.protections import Protections
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+
+RECENTRE = 128  # Written to Torque_Enable.
+WRITABLE = {register.address + byte for register in reg.TABLE if register.writable for byte in range(register.size)}
+STORED = {register.address + b for register in reg.TABLE if register.area != "ram" for b in range(register.size)}
+_ID, _TORQUE, _GOAL = reg.ID.address, reg.TORQUE_ENABLE.address, reg.GOAL_POSITION.address
+_POWERED_BY = {VELOCITY_MODE: reg.GOAL_VELOCITY, PWM_MODE: reg.GOAL_TIME}
+
+
+def factory_memory() -> bytearray:
+    memory = bytearray(reg.MEMORY_SIZE)
+    for register in reg.TABLE:
+        memory[register.span] = register.encode(register.default)
+    return memory
+
+
+class Servo:
+    """`memory` is what the bus sees, `eeprom` what survives a power cycle, and `motor` the record in the law."""
+
+    def __init__(
+        self,
+        motor: Any,
+        eeprom: bytearray,
+        mount: int,
+        resistance: float,
+        acceleration_of: Callable[[int], float],
+        bench: Bench,
+    ) -> None:
+        self.motor, self.eeprom, self.memory = motor, eeprom, bytearray(eeprom)
+        self.encoder = Encoder(mount)
+        self.protections = Protections(resistance)
+        self.conditions = ServoConditions()
+        self.attached = True
+        self.awake_at = -math.inf
+        self.backup = factory_memory()
+        self.backup[reg.MAX_VOLTAGE_LIMIT.span] = eeprom[reg.MAX_VOLTAGE_LIMIT.span]
+        self.held_write: tuple[int, bytes] | None = None
+        self._bench = bench
+        self._drive = Drive(motor, self.memory, self.encoder, bench, acceleration_of)
+        self._speed_register = reg.MAXIMUM_VELOCITY.get(eeprom)
+        self.boot()
+
+    @property
+    def id(self) -> int:
+        return self.memory[_ID]
+
+    @property
+    def baud(self) -> int:
+        return reg.BAUD_RATES[self.memory[reg.BAUD_RATE.address]]
+
+    def boot(self, awake_at: float = -math.inf) -> None:
+        """Lose everything that was not saved, and the turn counter."""
+        memory = self.memory
+        memory[:] = (self.eeprom[a] if a in STORED else default for a, default in enumerate(factory_memory()))
+        memory[reg.TORQUE_LIMIT.span] = memory[reg.MAX_TORQUE_LIMIT.span]
+        self.awake_at, self.held_write, self.motor.powered = awake_at, None, 0
+        if (speed_register := reg.MAXIMUM_VELOCITY.get(memory)) != self._speed_register:
+            self._speed_register = speed_register
+            self.motor.speed_limit = 50 * RADIANS_PER_COUNT * max(speed_register, 1)
+        self.protections.clear()
+        self.encoder.set_offset(reg.HOMING_OFFSET.get(memory), self.motor.position)
+        self.encoder.set_turns(0, self.motor.position)
+        self._drive.load_settings()
+        self._drive.load_acceleration()
+        self._force_duty()
+
+    def read(self, address: int, size: int, angle: float) -> bytes:
+        """`angle` is where the encoder's shaft is at this instant."""
+        memory, end = self.memory, address + size
+        if address < feedback.END and end > feedback.FIRST:
+            counts, heat = self.encoder.counts(angle), self.protections.temperature
+            feedback.report_state(memory, self.motor, counts, heat, self.conditions.spikes, self._bench)
+            if end > reg.PENDING_WRITE.address:
+                memory[reg.PENDING_WRITE.address] = self.held_write is not None
+                memory[reg.STATUS.address] = self.protections.status
+                feedback.report_detail(memory, self.motor, self.encoder)
+        return bytes(memory[address:end])
+
+    def write(self, address: int, data: bytes) -> None:
+        if address == _GOAL and len(data) == 2:  # Every tick's goal.
+            self.memory[_GOAL : _GOAL + 2] = data
+            self._take_goal()
+            return
+        locked = reg.LOCK.get(self.memory)
+        dropped = STORED if locked and self._bench.conditions.locked_writes == "drop" else set()
+        changes = {a: value for a, value in enumerate(data, address) if a in WRITABLE and a not in dropped}
+        self._note("write", address)
+        if not locked and not STORED.isdisjoint(changes):
+            self._note("eeprom_save", address)
+        self.apply(changes, save=not locked)
+
+    def preset(self, register: Register, value: int) -> None:
+        """As an earlier owner left it: saved, and whether or not the bus could write it."""
+        self.apply(dict(enumerate(register.encode(value), register.address)), save=True)
+
+    def apply(self, changes: dict[int, int], save: bool) -> None:
+        memory, mode = self.memory, self._drive.mode
+        for address, value in changes.items():
+            memory[address] = 0 if address == reg.BAUD_RATE.address and value >= len(reg.BAUD_RATES) else value
+            if save and address in STORED:
+                self.eeprom[address] = memory[address]
+
+        def touched(register: Register) -> bool:
+            return register.address + register.size - 1 in changes
+
+        if reg.OPERATING_MODE.get(memory) != mode:
+            memory[reg.ACCELERATION.address], memory[reg.GOAL_VELOCITY.span] = 0, bytes(2)
+            self.switch_off()
+            self.encoder.set_turns(0, self.motor.position)
+        self._drive.load_settings()
+        if touched(reg.ACCELERATION) or self._drive.mode != mode:
+            self._drive.load_acceleration()
+        if touched(reg.HOMING_OFFSET):
+            self._shift_frame(lambda: self.encoder.set_offset(reg.HOMING_OFFSET.get(memory), self.motor.position))
+        if touched(reg.TORQUE_ENABLE):
+            self._set_torque(changes[_TORQUE], goal_follows=touched(reg.GOAL_POSITION))
+        if touched(reg.GOAL_POSITION):
+            self._take_goal()
+        if self._drive.mode in _POWERED_BY and touched(_POWERED_BY[self._drive.mode]):
+            self._set_torque(1)
+        self._force_duty()
+
+    def recalibrate(self, reading: int) -> None:
+        """Make the present pose read `reading`. This is saved even when locked."""
+        self.switch_off()
+        self.encoder.set_turns(0, self.motor.position)
+        self.preset(reg.HOMING_OFFSET, self.encoder.offset_for(reading, self.motor.position))
+        self._note("eeprom_save", reg.HOMING_OFFSET.address)
+
+    def restore(self) -> None:
+        """Back to the backup copy, keeping the ID."""
+        self.switch_off()
+        self.apply({address: self.backup[address] for address in STORED & WRITABLE - {_ID}}, save=True)
+        self._note("eeprom_save", 0)
+
+    def reset_state(self) -> None:
+        if self._bench.conditions.state_reset == "limp":
+            self.switch_off()
+        self._shift_frame(lambda: self.encoder.set_turns(0, self.motor.position))
+
+    def switch_off(self) -> None:
+        if self.motor.powered:
+            self._bench.audit.torque_off(self._bench.time, self.id)
+        self.memory[_TORQUE] = self.motor.powered = 0
+
+    def supervise(self, dt: float) -> None:
+        protections = self.protections
+        before = protections.status
+        protections.warm(self.motor, self.conditions.heating, dt)
+        protections.check(self.motor, self.memory, self.conditions, self._bench.time, dt)
+        if before or protections.status:
+            if protections.cuts_torque(self.memory):
+                self.memory[_TORQUE] = self.motor.powered = 0
+            self._force_duty()
+
+    def _take_goal(self) -> None:
+        if self._drive.mode not in (POSITION_MODE, STEP_MODE):
+            return
+        goal = reg.GOAL_POSITION.get(self.memory)
+        self._note("goal", goal)
+        if not self._drive.aim(goal):
+            self._note("goal_outside_limits", goal)
+        if not self.motor.powered:
+            if self.id in self._bench.audit.released:
+                self._note("goal_after_torque_off", goal)
+            self._switch_on()
+
+    def _set_torque(self, value: int, goal_follows: bool = False) -> None:
+        if value == RECENTRE:
+            self.recalibrate(reg.COUNTS_PER_TURN // 2)
+        elif value != 1:
+            self.switch_off()
+            self.memory[_TORQUE] = value
+        elif goal_follows:
+            self._bench.audit.released.discard(self.id)
+        elif not self.motor.powered:
+            self._drive.hold()
+            self._switch_on()
+
+    def _switch_on(self) -> None:
+        motor = self.motor
+        self.memory[_TORQUE] = motor.powered = 1
+        jump = 0.0 if self._drive.mode in _POWERED_BY else motor.goal - motor.position
+        self._bench.audit.torque_on(self._bench.time, self.id, round(jump / RADIANS_PER_COUNT))
+
+    def _shift_frame(self, shift: Callable[[], None]) -> None:
+        """The goal is held in counts, so a powered joint moves when the counts' origin does."""
+        goal = self.encoder.counts(self.motor.goal)
+        shift()
+        if self._drive.mode != VELOCITY_MODE:
+            self.motor.goal = self.encoder.angle(goal)
+
+    def _force_duty(self) -> None:
+        duty = self.protections.forced_duty(self.memory)
+        duty = self._drive.open_loop_duty if duty is None else duty
+        self.motor.overridden, self.motor.duty_override = duty is not None, duty or 0.0
+
+    def _note(self, kind: Kind, value: int) -> None:
+        self._bench.audit.note(self._bench.time, self.memory[_ID], kind, value)

@@ -1,0 +1,149 @@
+"""The half-duplex wire: who hears a request, when the replies arrive, and what befalls them on the way."""
+
+import math
+from bisect import insort
+from collections.abc import Callable, Sequence
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import BITS_PER_BYTE, REPLY_GAP
+from robot_bridge.bus.frames import BROADCAST, OVERHEAD, Frame, Instruction, encode
+from robot_bridge.emulator.bench import Bench
+from robot_bridge.emulator.instructions import carry_out, split_request
+from robot_bridge.emulator.servo import Servo
+
+ADAPTER_LATENCY = 0.0002  # From a reply's last byte to the host having it.
+COLLISION_SHARE = 0.4  # Of the replies from two servos with one ID, as measured.
+BAD_SYNC_READ_SHARE = 0.8
+HOST_BUFFER = 256  # Unread bursts that the host's driver keeps.
+
+Slot = tuple[int, list[tuple[Servo, bytes]]]
+"""The byte times from the request's end to a reply's end, and each servo that speaks then, with its frame."""
+
+
+class Wire:
+    """`servos` are in the order of the chain. `run_to` brings the robot to a time."""
+
+    def __init__(
+        self,
+        servos: Sequence[Servo],
+        bench: Bench,
+        run_to: Callable[[float], None],
+        shaft_angles: Callable[[], list[float]],
+    ) -> None:
+        self.servos = servos
+        self.arrivals: list[tuple[float, bytes]] = []  # For the host, by time.
+        self.sampled_at = -math.inf  # When a sync read last took the positions.
+        self._bench, self._run_to, self._shaft_angles = bench, run_to, shaft_angles
+        self._unfinished = b""
+        self._free_at = -math.inf
+
+    def send(self, data: bytes, now: float, baud: int) -> None:
+        """The host starts to send `data` at `now`."""
+        byte_time, conditions = BITS_PER_BYTE / baud, self._bench.conditions
+        sent_at = self._free_at = max(now, self._free_at) + len(data) * byte_time
+        if conditions.echo:
+            self._deliver(sent_at, data)
+        request, self._unfinished = split_request(self._unfinished + data)
+        while request:
+            self._run_to(self._free_at)
+            if not self._happens(conditions.request_loss):
+                self._answer(self._slots(request, self._listeners(baud)), byte_time)
+            request, self._unfinished = split_request(self._unfinished)
+
+    def _listeners(self, baud: int) -> dict[int, list[int]]:
+        """By ID, the places in the chain of the servos that can hear."""
+        now, listeners = self._bench.time, dict[int, list[int]]()
+        for index, servo in enumerate(self.servos[: self._bench.conditions.cut]):
+            if servo.attached and not servo.conditions.silent and servo.awake_at <= now and servo.baud == baud:
+                listeners.setdefault(servo.id, []).append(index)
+        return listeners
+
+    def _slots(self, request: Frame, listeners: dict[int, list[int]]) -> list[Slot]:
+        if request.id == BROADCAST and request.code == Instruction.SYNC_READ:
+            return self._sync_read(request.payload, listeners)
+        if request.id == BROADCAST and request.code == Instruction.SYNC_WRITE:
+            self._sync_write(request.payload, listeners)
+            return []
+        slots, angles = [], self._shaft_angles()
+        for servo_id in sorted(listeners) if request.id == BROADCAST else (request.id,):
+            speakers = []
+            for index in listeners.get(servo_id, ()):
+                servo = self.servos[index]
+                baud, payload = servo.baud, carry_out(servo, request, angles[index], self._bench.time)
+                if payload is not None and (servo.baud == baud or self._bench.conditions.baud_ack):
+                    speakers.append((servo, encode(servo_id, servo.protections.status, payload)))
+            if speakers:
+                turn = 1 + servo_id * (request.id == BROADCAST)
+                slots.append((turn * (len(speakers[0][1]) + REPLY_GAP), speakers))
+        return slots
+
+    def _sync_read(self, parameters: bytes, listeners: dict[int, list[int]]) -> list[Slot]:
+        """Each servo waits on a timer, so a silent one leaves a gap."""
+        if len(parameters) < 3 or parameters[0] >= reg.MEMORY_SIZE:
+            return []
+        address, size, slots, angles = parameters[0], parameters[1], [], self._shaft_angles()
+        if address == reg.PRESENT_POSITION.address:
+            self.sampled_at = self._free_at
+        for turn, servo_id in enumerate(parameters[2:], 1):
+            speakers = []
+            for index in listeners.get(servo_id, ()):
+                servo = self.servos[index]
+                frame = encode(servo_id, servo.protections.status, servo.read(address, size, angles[index]))
+                spoilt = servo.conditions.bad_sync_read and self._happens(BAD_SYNC_READ_SHARE)
+                speakers.append((servo, self._flip_a_bit(frame) if spoilt else frame))
+            if speakers:
+                slots.append((turn * (size + OVERHEAD + REPLY_GAP), speakers))
+            elif self._bench.conditions.sync_read == "stall":
+                break
+        return slots
+
+    def _sync_write(self, parameters: bytes, listeners: dict[int, list[int]]) -> None:
+        size = parameters[1] if len(parameters) > 1 else 0
+        for row in range(2, len(parameters) - size, size + 1):
+            for index in listeners.get(parameters[row], ()):
+                self.servos[index].write(parameters[0], parameters[row + 1 : row + 1 + size])
+
+    def _answer(self, slots: list[Slot], byte_time: float) -> None:
+        """An adapter hands over a run of replies in one burst."""
+        start, burst, bench = self._free_at, [], self._bench
+        for byte_times, speakers in slots:
+            self._free_at = start + byte_times * byte_time
+            servo, frame = speakers[0]
+            faults = servo.conditions
+            if len(speakers) > 1 and self._happens(COLLISION_SHARE):
+                frame = self._collide(frame, speakers[1][1])
+            if faults.corrupt and self._happens(faults.corrupt):
+                frame = self._flip_a_bit(frame)
+            if faults.loss and self._happens(faults.loss):
+                frame = self._lose_bytes(frame)
+            if bench.conditions.noise and self._happens(bench.conditions.noise):
+                frame = bytes(bench.random.choices(b"\x00\xff\xfe\x55", k=bench.random.randint(1, 4))) + frame
+            if faults.late and self._happens(faults.late):
+                self._deliver(self._free_at + bench.conditions.late_by, frame)
+            else:
+                burst.append(frame)
+        self._deliver(self._free_at, b"".join(burst))
+
+    def _deliver(self, time: float, data: bytes) -> None:
+        if data and len(self.arrivals) < HOST_BUFFER:
+            insort(self.arrivals, (time + ADAPTER_LATENCY, data))
+
+    def _happens(self, share: float) -> bool:
+        return bool(share) and self._bench.random.random() < share
+
+    def _flip_a_bit(self, frame: bytes) -> bytes:
+        spoilt = bytearray(frame)
+        spoilt[self._bench.random.randrange(len(frame))] ^= 1 << self._bench.random.randrange(8)
+        return bytes(spoilt)
+
+    def _lose_bytes(self, frame: bytes) -> bytes:
+        """Half the time the whole reply, else a run of its bytes."""
+        first, last = sorted(self._bench.random.sample(range(len(frame) + 1), 2))
+        return b"" if self._happens(0.5) else frame[:first] + frame[last:]
+
+    def _collide(self, frame: bytes, other: bytes) -> bytes:
+        """Doubled, or garbled where the two overlap."""
+        if self._happens(0.25):
+            return frame + other
+        shift = self._bench.random.randint(1, len(frame) - 1)
+        return bytes(a & b for a, b in zip(frame + b"\xff" * shift, b"\xff" * shift + other, strict=False))

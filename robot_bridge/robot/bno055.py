@@ -1,0 +1,145 @@
+"""Bosch's BNO055 IMU over I²C, mounted as in the Open Duck Mini."""
+
+import io
+import math
+import pickle
+import struct
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, NoReturn, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from robot_bridge.errors import BridgeError, InputError
+from robot_bridge.files import read_bytes, validated
+from robot_bridge.robot.feet import INSTALL_DUCK_EXTRA
+from robot_bridge.robot.sensors import ImuSample
+from robot_bridge.types import StrPath
+
+I2C_BUS, ADDRESS, BNO055_ID = 1, 0x28, 0xA0
+CHIP_ID, PAGE, ACCELERATION, GYRO, GRAVITY = 0x00, 0x07, 0x08, 0x14, 0x2E
+UNITS, MODE, POWER_MODE, AXIS_MAP, AXIS_SIGNS, OFFSETS = 0x3B, 0x3D, 0x3E, 0x41, 0x42, 0x55
+CONFIG_MODE, FUSION_MODE = 0x00, 0x0C
+SWAP_X_AND_Y, UPRIGHT_SIGNS, UPSIDE_DOWN_SIGNS = 0x21, 0x04, 0x07
+ACCELERATION_STEP, GYRO_STEP = 0.01, math.radians(1 / 16)
+ACCELERATION_RANGE = 4 * 9.81  # Fixed while the chip fuses.
+MODE_SWITCH_TIME, FIRST_SAMPLE_TIME = 0.025, 1.0
+CALIBRATION_FILE = Path("imu_calib_data.pkl")
+ADVICE = "Check its four wires, and that `i2cdetect -y 1` shows 28."
+
+Triple = Annotated[tuple[Annotated[int, Field(ge=-32768, le=32767)], ...], Field(min_length=3, max_length=3)]
+
+
+class I2cBus(Protocol):
+    """The part of `smbus2.SMBus` in use. A device that does not answer raises OSError."""
+
+    def read_i2c_block_data(self, address: int, register: int, length: int, /) -> Sequence[int]: ...
+
+    def write_byte_data(self, address: int, register: int, value: int, /) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class ImuCalibration(BaseModel):
+    """The offsets that the Duck's runtime saves, in the chip's units."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    offsets_accelerometer: Triple
+    offsets_magnetometer: Triple
+    offsets_gyroscope: Triple
+
+    def registers(self) -> bytes:
+        return struct.pack("<9h", *self.offsets_accelerometer, *self.offsets_magnetometer, *self.offsets_gyroscope)
+
+
+class Bno055:
+    def __init__(
+        self,
+        bus: I2cBus,
+        sleep: Callable[[float], None],
+        upside_down: bool = False,
+        calibration: ImuCalibration | None = None,
+    ) -> None:
+        self._bus, self._sleep = bus, sleep
+        try:
+            self._configure(upside_down, calibration)
+        except OSError as error:
+            raise BridgeError(f"the IMU does not answer: {error.strerror}.\n{ADVICE}") from None
+        self._await_first_sample()
+
+    def read(self) -> ImuSample | None:
+        try:
+            motion = struct.unpack("<9h", self._read(ACCELERATION, 18))
+            up = struct.unpack("<3h", self._read(GRAVITY, 6))
+        except OSError:
+            return None
+        accelerometer = tuple(value * ACCELERATION_STEP for value in motion[:3])
+        length = math.hypot(*up)
+        # A chip that has reset reads zeros, and a flipped top bit reads far out of range.
+        if not 9 < length * ACCELERATION_STEP < 10.6 or max(map(abs, accelerometer)) > 1.1 * ACCELERATION_RANGE:
+            return None
+        gyro = tuple(value * GYRO_STEP for value in motion[6:])
+        return ImuSample(gyro, accelerometer, tuple(-value / length for value in up))
+
+    def close(self) -> None:
+        self._bus.close()
+
+    def _configure(self, upside_down: bool, calibration: ImuCalibration | None) -> None:
+        self._write(PAGE, 0)
+        if (found := self._read(CHIP_ID, 1)[0]) != BNO055_ID:
+            raise BridgeError(f"the IMU is no BNO055: its chip ID is {found:#04x}, not {BNO055_ID:#04x}.\n{ADVICE}")
+        self._set_mode(CONFIG_MODE)
+        self._write(POWER_MODE, 0)
+        self._write(UNITS, 0)  # m/s^2 and degrees a second.
+        self._write(AXIS_MAP, SWAP_X_AND_Y)
+        self._write(AXIS_SIGNS, UPSIDE_DOWN_SIGNS if upside_down else UPRIGHT_SIGNS)
+        for register, value in enumerate(calibration.registers() if calibration else b"", OFFSETS):
+            self._write(register, value)
+        self._set_mode(FUSION_MODE)
+
+    def _await_first_sample(self) -> None:
+        for _ in range(round(FIRST_SAMPLE_TIME / MODE_SWITCH_TIME)):
+            if self.read():
+                return
+            self._sleep(MODE_SWITCH_TIME)
+        raise BridgeError("the IMU answers but gives no readings.\nSwitch the robot off and on, then try again.")
+
+    def _set_mode(self, mode: int) -> None:
+        self._write(MODE, mode)
+        self._sleep(MODE_SWITCH_TIME)
+
+    def _read(self, register: int, length: int) -> bytes:
+        return bytes(self._bus.read_i2c_block_data(ADDRESS, register, length))
+
+    def _write(self, register: int, value: int) -> None:
+        self._bus.write_byte_data(ADDRESS, register, value)
+
+
+def open_i2c() -> I2cBus:
+    try:
+        from smbus2 import SMBus
+    except ImportError:
+        raise BridgeError(f"reading the IMU needs smbus2, on Linux.\n{INSTALL_DUCK_EXTRA}") from None
+    try:
+        return SMBus(I2C_BUS)
+    except OSError as error:
+        raise BridgeError(
+            f"cannot open /dev/i2c-{I2C_BUS} for the IMU: {error.strerror}.\n"
+            "Run this on the robot's Raspberry Pi, with I2C turned on in raspi-config and your user in group i2c."
+        ) from None
+
+
+class _PlainDataUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and may hold only numbers")
+
+
+def load_imu_calibration(path: StrPath) -> ImuCalibration:
+    """Read the runtime's `imu_calib_data.pkl` without running anything in it."""
+    content = read_bytes(path, limit=2**20)
+    try:
+        offsets = _PlainDataUnpickler(io.BytesIO(content)).load()
+    except Exception as error:  # pickle documents no closed set of errors.
+        raise InputError(f"{path} is not an IMU calibration: {error}.\nCalibrate the IMU again.") from None
+    return validated(ImuCalibration, offsets, path, "IMU calibration")

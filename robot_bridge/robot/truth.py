@@ -1,0 +1,36 @@
+"""What a simulation knows about its robot and a real one cannot tell."""
+
+from typing import Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Truth(BaseModel):
+    """Joints are in the description's order. Travel is measured from the last `Simulation.mark`."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    time: float
+    angles: tuple[float, ...]
+    speeds: tuple[float, ...]
+    powered: tuple[bool, ...]
+    temperatures: tuple[float, ...]
+    position: tuple[float, ...] = Field(description="Of the trunk or base, in the world")
+    heading: float = Field(description="Radians turned to the left, not wrapped")
+    distance_m: float = Field(description="Forward, along the heading at the mark")
+    lateral_m: float = Field(description="To the left of that line")
+    fell: bool = Field(description="At any time so far")
+    contacts: tuple[tuple[str, str], ...] = Field(description="The geoms that touch now")
+    table_hits: int = Field(description="How often an arm came down on its table")
+    eeprom_saves: int
+    goals_written: int
+    goals_outside_limits: int
+    goals_after_torque_off: int
+    largest_arming_jump: float = Field(description="Radians between a joint and its goal as its torque came on")
+
+
+class Simulation(Protocol):
+    def truth(self) -> Truth: ...
+
+    def mark(self) -> None:
+        """Measure distance and heading from here on."""
