@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.identify.excitation.effort import Effort
+from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.signals import Signals, glide
 from robot_bridge.identify.excitation.stances import Stance, Workspace
 from robot_bridge.identify.excitation.swings import swings
@@ -48,13 +48,13 @@ def tick_rate(robot: Robot) -> float:
     return 100.0 if len(robot.joints) <= 8 else 50.0 if len(robot.joints) <= 24 else 25.0
 
 
-def make_plan(guard: Guard, effort: Effort, limits: Array, seed: int = 0) -> Plan:
+def make_plan(guard: Guard, duty: DutyEstimate, limits: Array, seed: int = 0) -> Plan:
     """`limits` has shape (joints, 2). `seed` changes the signals, but not the stances.
 
     The gentlest stance comes first. Held-out stretches are spread throughout, so a run that ends early has some, and
     one is in a stance that the fit never sees.
     """
-    workspace = Workspace(guard, effort, limits)
+    workspace = Workspace(guard, duty, limits)
     middle, light, heavy, reverse = workspace.stances()
     fitted = Signals.ramps, Signals.reversals, Signals.steps, Signals.chirp
     writer = _Writer(workspace, light, np.random.default_rng(seed))
@@ -76,7 +76,7 @@ class _Writer:
     def visit(self, stance: Stance, fitted: tuple[Kind, ...], held_out: Kind | None) -> None:
         if stance is not self._stance:
             self._sweep_to(stance)
-        signals = Signals(stance, self._workspace.effort, self.rate, self._rng)
+        signals = Signals(stance, self._workspace.duty, self.rate, self._rng)
         for kind in (*fitted, held_out):
             if kind:
                 self.add(kind.__name__.replace("_", " "), kind(signals), kind is held_out)

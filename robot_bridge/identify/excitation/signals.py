@@ -4,25 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robot_bridge.identify.excitation.effort import Effort
+from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.stances import Stance
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
-MOST_EFFORT = 0.7  # Friction and the other joints' pushes add up to 0.2 to the estimate.
+MOST_DUTY = 0.7  # Friction and the other joints' pushes add up to 0.2 to the estimate.
 LEAST_SPARE = 0.1
-WAVE_SHARE = 0.7  # Of the spare effort: all joints wave at once, on one supply.
+WAVE_SHARE = 0.7  # Of the spare duty: all joints wave at once, on one supply.
 CHIRP_BAND = 0.4, 6.0  # Hz. A servo and its link ring at 2 to 4 Hz.
 HELD_OUT_SECONDS = 7.5
 
 
 class Signals:
-    def __init__(self, stance: Stance, effort: Effort, rate: float, rng: np.random.Generator) -> None:
-        self._stance, self._effort, self._rate, self._rng = stance, effort, rate, rng
+    def __init__(self, stance: Stance, duty: DutyEstimate, rate: float, rng: np.random.Generator) -> None:
+        self._stance, self._duty, self._rate, self._rng = stance, duty, rate, rng
         self._room, self._joints = stance.room, len(stance.room)
-        self._spare = np.maximum(MOST_EFFORT - stance.holding, LEAST_SPARE)
+        self._spare = np.maximum(MOST_DUTY - stance.holding, LEAST_SPARE)
         sizes = np.linspace(0.05, 2, 40)[:, None] * self._room
-        bearable = effort.stepping(stance.centre, sizes) <= self._spare
+        bearable = duty.stepping(stance.centre, sizes) <= self._spare
         self._largest_step = np.where(bearable, sizes, sizes[0]).max(axis=0)
 
     def steps(self) -> Array:
@@ -83,7 +83,7 @@ class Signals:
         return self._rng.choice([-1.0, 1.0], self._joints)
 
     def _amplitude(self, frequency: Array) -> Array:
-        return np.minimum(WAVE_SHARE * self._spare / self._effort.waving(self._stance.centre, frequency), self._room)
+        return np.minimum(WAVE_SHARE * self._spare / self._duty.waving(self._stance.centre, frequency), self._room)
 
     def _faded(self, signal: Array) -> Array:
         ticks = np.arange(len(signal))[:, None]

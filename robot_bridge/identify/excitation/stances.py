@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.identify.excitation.effort import Effort
+from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.robot.guard import Guard
 from robot_bridge.types import Array
 
@@ -26,14 +26,14 @@ class Stance:
     name: str
     centre: Array
     room: Array  # How far each joint may go either way, whatever the others do.
-    holding: Array  # The most effort that gravity asks of each joint in that room.
+    holding: Array  # The most duty that gravity asks of each joint in that room.
 
 
 class Workspace:
     """The poses that the plan may use. `limits` has shape (joints, 2)."""
 
-    def __init__(self, guard: Guard, effort: Effort, limits: Array) -> None:
-        self.guard, self.effort = guard, effort
+    def __init__(self, guard: Guard, duty: DutyEstimate, limits: Array) -> None:
+        self.guard, self.duty = guard, duty
         robot = guard.robot
         margin = np.minimum(END_MARGIN, 0.2 * np.ptp(limits, axis=1))
         low, high = limits[:, 0] + margin, limits[:, 1] - margin
@@ -44,13 +44,13 @@ class Workspace:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (CORNERS // 2, len(low)))
         self._corners = np.vstack([signs, -signs])
         samples = np.random.default_rng(0).uniform(self.low, self.high, (256, len(low)))
-        self._most_holding = np.abs(effort.holding(samples)).max(axis=0)
-        self.unloaded = np.abs(effort.gravity_torque(samples)).max(axis=0) <= UNLOADED
+        self._most_holding = np.abs(duty.holding(samples)).max(axis=0)
+        self.unloaded = np.abs(duty.gravity_torque(samples)).max(axis=0) <= UNLOADED
 
     def shortfall(self, poses: Array) -> float:
         """0 if every one of `poses` (poses, joints) is usable, and otherwise more the further they are from that."""
         overlap = np.maximum([TABLE_MARGIN, 0] - self.guard.clearance(poses), 0).sum(axis=1)
-        strain = np.maximum(np.abs(self.effort.holding(poses)) - MOST_HOLDING, 0).sum(axis=1)
+        strain = np.maximum(np.abs(self.duty.holding(poses)) - MOST_HOLDING, 0).sum(axis=1)
         outside = np.maximum(np.maximum(self.low - poses, poses - self.high) - 1e-9, 0).sum(axis=1)
         return float((10 * overlap + strain + outside).sum())
 
@@ -61,7 +61,7 @@ class Workspace:
         scale = self._most_holding + 0.01
 
         def load(poses: Array) -> Array:
-            return self.effort.holding(poses) / scale
+            return self.duty.holding(poses) / scale
 
         light = self._climb(middle, lambda poses: -np.abs(load(poses)))
         heavy = self._climb(middle, lambda poses: np.abs(load(poses)))
@@ -93,7 +93,7 @@ class Workspace:
         return pose
 
     def _refusal(self, poses: Array) -> InputError:
-        robot, holding = self.guard.robot, np.abs(self.effort.holding(poses)).max(axis=0)
+        robot, holding = self.guard.robot, np.abs(self.duty.holding(poses)).max(axis=0)
         if holding.max() > MOST_HOLDING:
             return InputError(
                 f"{robot.joint_names[holding.argmax()]} would need {holding.max():.0%} of its duty just to hold still.\n"
@@ -127,4 +127,4 @@ class Workspace:
             if wider @ joint <= MOST_ROOM and not self.shortfall(moved + face * wider):
                 centre, room = moved, wider
                 faces.append((joint, side))
-        return Stance(name, centre, room, np.abs(self.effort.holding(centre + self._corners * room)).max(axis=0))
+        return Stance(name, centre, room, np.abs(self.duty.holding(centre + self._corners * room)).max(axis=0))

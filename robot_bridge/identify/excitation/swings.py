@@ -5,14 +5,14 @@ Only a joint that gravity does not load is driven into saturation. Others get th
 
 import numpy as np
 
-from robot_bridge.identify.excitation.signals import MOST_EFFORT
+from robot_bridge.identify.excitation.signals import MOST_DUTY
 from robot_bridge.identify.excitation.stances import Stance, Workspace
 from robot_bridge.robot.guard import poses_along
 from robot_bridge.types import Array
 
 SIZES = np.arange(16, 0, -1) / 10  # rad
 TOP_SPEED_SIZE = 0.8  # Long enough to reach the speed limit.
-SATURATING = 1.4  # The estimated effort that saturates even a strong servo.
+SATURATING = 1.4  # The estimated duty that saturates even a strong servo.
 OVERSHOOT = 0.1  # rad
 SETTLE = 0.35  # s
 MOST_SECONDS = 26.0
@@ -20,11 +20,11 @@ MOST_SECONDS = 26.0
 
 def swings(stance: Stance, workspace: Workspace, rate: float) -> Array:
     """Radians from the stance's centre, of shape (ticks, joints)."""
-    joints, effort = len(stance.centre), workspace.effort
-    peaks = effort.stepping(stance.centre, SIZES[:, None])
+    joints, duty = len(stance.centre), workspace.duty
+    peaks = duty.stepping(stance.centre, SIZES[:, None])
     low, high = np.array([_span(stance, workspace, joint, peaks[:, joint]) for joint in range(joints)]).T
     levels = np.array([0 * low, high, low, 0 * low])
-    holds = effort.travel_time(np.abs(np.diff(levels, axis=0))) + SETTLE
+    holds = duty.travel_time(np.abs(np.diff(levels, axis=0))) + SETTLE
     # A robot with many joints has no time for each to finish before the next begins.
     seconds = holds.sum(axis=0)
     starts = (seconds.cumsum() - seconds) * min(MOST_SECONDS / seconds.sum(), 1)
@@ -41,7 +41,7 @@ def _span(stance: Stance, workspace: Workspace, joint: int, peaks: Array) -> tup
         for share in (0.5, 0.3, 0.7, 0.1, 0.9):
             low, high = -share * size, (1 - share) * size
             poses = poses_along(stance.centre + np.outer([low - OVERSHOOT, high + OVERSHOOT], alone))
-            holding = np.abs(workspace.effort.holding(poses)[:, joint]).max()
-            if (workspace.unloaded[joint] or holding + peak <= MOST_EFFORT) and not workspace.shortfall(poses):
+            holding = np.abs(workspace.duty.holding(poses)[:, joint]).max()
+            if (workspace.unloaded[joint] or holding + peak <= MOST_DUTY) and not workspace.shortfall(poses):
                 return low, high
     return 0.0, 0.0

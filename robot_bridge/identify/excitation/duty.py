@@ -19,8 +19,8 @@ DERIVATIVE_TIME = 0.01  # s of the error's rate that each unit of D adds, agains
 STEP_HORIZON, STEP_TICK = 0.6, 0.002
 
 
-class Effort:
-    """Efforts are shares of each servo's duty cap. Arrays end in the joints' axis."""
+class DutyEstimate:
+    """Duties are shares of each servo's duty cap. Arrays end in the joints' axis."""
 
     def __init__(
         self,

@@ -1,0 +1,190 @@
+"""The half of `identify` that moves the robot. It needs neither MuJoCo, SciPy nor Numba."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from robot_bridge.api._ports import PortLike, connect
+from robot_bridge.bus import registers as reg
+from robot_bridge.errors import InputError
+from robot_bridge.identify.excitation.duty import DutyEstimate
+from robot_bridge.identify.excitation.plan import Plan, make_plan, tick_rate
+from robot_bridge.identify.excitation.playing import play
+from robot_bridge.identify.excitation.stand import Stand
+from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.logs.recorder import Recorder
+from robot_bridge.logs.recording import Header
+from robot_bridge.profile.parameters import WORLD_PARAMETERS
+from robot_bridge.profile.variants import find_variant, usual_variant
+from robot_bridge.robot.connection import Connection
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.guard import Guard
+from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.runtime.parking import Outcome
+from robot_bridge.runtime.session import Session
+from robot_bridge.runtime.stops import Interrupted, Reason, Stop
+from robot_bridge.types import Confirm, Progress, StrPath, no_progress
+
+STS3250_MODEL = 2825
+PREPARATION = {
+    "arm": "Clamp its base, empty the gripper, and keep people and things out of its reach on every side.",
+    "legged": "It must hang on a firm stand, with room for its legs and head to swing.",
+    "bench": "Clamp the bench, and leave room for the weight to swing above level on both sides.",
+}
+
+
+class Recorded(BaseModel):
+    """A recording that stopped early holds everything up to the stop, and can be fitted."""
+
+    path: Path
+    robot: str
+    stop_reason: Reason
+    message: str
+    outcome: Outcome
+    ticks: int
+    seconds: float
+
+
+def record(
+    port: PortLike = None,
+    *,
+    out: StrPath,
+    robot: StrPath | Robot | None = None,
+    calibration: StrPath | None = None,
+    imu_calibration: StrPath | None = None,
+    payload: float = 0.0,
+    variant: str | None = None,
+    settings: Sequence[ServoSettings] | None = None,
+    policy: StrPath | None = None,
+    contract: StrPath | None = None,
+    load: PendulumLoad | None = None,
+    table_height: float = 0.0,
+    seed: int = 0,
+    confirm: Confirm | None = None,
+    notify: Callable[[str], None] = lambda message: None,
+    progress: Progress = no_progress,
+) -> Recorded:
+    """Take the robot through the identification motion, and write it to the new MCAP file `out`.
+
+    `payload` is kg at the robot's payload site, and `load` a bench's weight. The servos take `settings`, or else those
+    of `policy` with its `contract`, or the description's. A refusal raises, and leaves no file. Once the motion has
+    begun, a stop or Ctrl-C does not raise: see `stop_reason`.
+    """
+    _check_options(payload, variant, load, seed)
+    with connect(port, robot) as connection:
+        robot = connection.robot
+        _check_load(connection, load)
+        session = Session(
+            connection,
+            rate=tick_rate(robot),
+            settings=settings or _policy_settings(robot, policy, contract),
+            calibration=calibration,
+            imu_calibration=imu_calibration,
+            table_height=table_height,
+            payload=payload,
+            wide=True,
+            notify=notify,
+        )
+        variant = variant or _likely_variant(session)
+        header = _header(session, variant, payload, load)
+        with Recorder(out, robot, header) as recorder:
+            try:
+                with session:
+                    stand = Stand(session) if robot.kind == "legged" else None
+                    progress("Planning the motion", 0.0)
+                    guard = session.guard or Guard(robot, voltage=session.voltage, settings=session.settings)
+                    duty = DutyEstimate(robot, session.settings, variant, session.voltage, payload, load)
+                    plan = make_plan(guard, duty, session.limits, seed)
+                    progress("Planning the motion", 1.0)
+                    if confirm and not connection.virtual and not confirm(_announcement(session, plan, payload)):
+                        raise InputError("cancelled, so nothing has moved.\nRun it again when the robot is ready.")
+                    play(plan, session, guard, stand, recorder, progress)
+            except (Stop, Interrupted):
+                if not recorder.rows:
+                    raise
+            recorder.close(session.reason or "")
+    return _result(session, recorder)
+
+
+def _check_options(payload: float, variant: str | None, load: PendulumLoad | None, seed: int) -> None:
+    if not 0 <= payload <= (heaviest := WORLD_PARAMETERS["payload"].highest):
+        raise InputError(f"the payload cannot be {payload:g} kg.\nGive 0 to {heaviest:g} kg: a 40 g camera is 0.04.")
+    if load and not (0 < load.inertia < math.inf and 0 <= load.gravity_torque < math.inf):
+        raise InputError(f"the bench cannot carry {load}.\nGive a positive inertia (kg m²) and gravity torque (N m).")
+    if seed < 0:
+        raise InputError(f"the seed cannot be {seed}.\nGive 0 or more.")
+    if variant:
+        find_variant(variant)
+
+
+def _check_load(connection: Connection, load: PendulumLoad | None) -> None:
+    robot = connection.robot
+    if load and (robot.kind != "bench" or len(robot.joints) > 1):
+        raise InputError(f"the {robot.title} is not a pendulum bench.\nState what it carries as a payload instead.")
+    if not load and robot.source == "pendulum" and not connection.simulation:
+        raise InputError("the bench's weight sets the scale of every torque.\nState its inertia and gravity torque.")
+
+
+def _policy_settings(
+    robot: Robot, policy: StrPath | None, contract: StrPath | None
+) -> tuple[ServoSettings, ...] | None:
+    if policy is None:
+        if contract is not None:
+            raise InputError("a contract describes a policy.\nGive the policy's ONNX file as well.")
+        return None
+    from robot_bridge.policy.controller import Controller
+    from robot_bridge.policy.loading import load_policy
+
+    return Controller(load_policy(policy, contract, robot=robot), robot).settings
+
+
+def _likely_variant(session: Session) -> str:
+    robot = session.robot
+    if set(session.connection.driver.read_all(robot.ids, reg.MODEL_NUMBER)) == {STS3250_MODEL}:
+        return "sts3250"
+    return usual_variant(robot.variant, session.voltage)
+
+
+def _header(session: Session, variant: str, payload: float, load: PendulumLoad | None) -> Header:
+    return Header(
+        purpose="identify",
+        robot=session.robot.source,
+        settings=dict(zip(session.robot.joint_names, session.settings, strict=True)),
+        rate=session.rate,
+        port=session.connection.name,
+        simulated=session.connection.simulation is not None,
+        supply_voltage=session.voltage,
+        variant=variant,
+        payload=payload,
+        load=load,
+    )
+
+
+def _announcement(session: Session, plan: Plan, payload: float) -> str:
+    robot = session.robot
+    lines = [
+        f"The {robot.title} on {session.connection.name} ({session.voltage:.1f} V) will move every joint for "
+        f"{plan.seconds:.0f} s, at times at full speed, and then return to rest. Ctrl-C stops it safely.",
+        PREPARATION[robot.kind],
+    ]
+    if robot.payload_site:
+        carried = f"{1000 * payload:.0f} g" if payload else "nothing, not even a camera"
+        lines.append(f"It is taken to carry {carried}. If that is wrong, so are the results: give --payload in kg.")
+    return "\n".join(lines)
+
+
+def _result(session: Session, recorder: Recorder) -> Recorded:
+    reason, message = session.reason or Reason.FINISHED, session.message
+    if recorder.error and reason is Reason.FINISHED:
+        reason, message = Reason.RECORDING, f"{recorder.error}.\nFree some space, or record elsewhere."
+    return Recorded(
+        path=recorder.path,
+        robot=session.robot.source,
+        stop_reason=reason,
+        message=message,
+        outcome=session.outcome,
+        ticks=recorder.rows,
+        seconds=recorder.rows / session.rate,
+    )
