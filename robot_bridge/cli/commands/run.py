@@ -1,0 +1,154 @@
+"""The `run` command."""
+
+import math
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+from typer import Option
+
+from robot_bridge.cli.options import Calibration, Json, Port, RobotName, Yes
+from robot_bridge.cli.terminal import confirmation, emit, notify, progress_bar, table
+from robot_bridge.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.runtime.result import RunResult
+    from robot_bridge.runtime.status import Status
+
+CLEAR_LINE = "\r\x1b[K"
+
+
+def run(
+    policy: Annotated[Path, typer.Argument(help="The ONNX file.")],
+    port: Port = None,
+    contract: Annotated[str | None, Option(help="A contract file or a built-in's name. Default: the policy's.")] = None,
+    rate: Annotated[float | None, Option(help="The control rate in Hz, if the contract lacks it.")] = None,
+    robot: RobotName = None,
+    calibration: Calibration = None,
+    imu_calibration: Annotated[Path | None, Option(help="The Duck's imu_calib_data.pkl.")] = None,
+    command: Annotated[list[str] | None, Option(help="Such as vx=0.15 or goal=0.2,0,0.1. Repeatable.")] = None,
+    keyboard: Annotated[bool, Option("--keyboard", help="Steer from this terminal.")] = False,
+    gamepad: Annotated[bool, Option("--gamepad", help="Steer with a gamepad.")] = False,
+    duration: Annotated[float | None, Option(help="Seconds. Default: until Ctrl-C, or 10 in simulation.")] = None,
+    record: Annotated[Path | None, Option(help="The recording. Default: a new .mcap under ./out.")] = None,
+    no_record: Annotated[bool, Option("--no-record", help="Keep no recording.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Read and infer, but write nothing to the servos.")] = False,
+    view: Annotated[bool, Option("--view", help="Open MuJoCo's viewer.")] = False,
+    max_speed: Annotated[float | None, Option(help="Of the targets, in rad/s. Default: the servos' own 5.24.")] = None,
+    table_height: Annotated[float, Option(help="Metres above the underside of the arm's base.")] = 0.0,
+    allow_table: Annotated[bool, Option("--allow-table", help="Let the arm touch the table.")] = False,
+    payload: Annotated[float, Option(help="Kilograms on the arm's wrist, such as a camera.")] = 0.0,
+    patience: Annotated[float | None, Option(help="Seconds after which a policy counts as hung. Default: 1.")] = None,
+    compare: Annotated[bool, Option("--compare", help="Afterwards, hold the run against --profile.")] = False,
+    profile: Annotated[Path | None, Option(help="The robot's profile.json, for --compare.")] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Run an ONNX policy on a robot, inside the safety rules."""
+    from robot_bridge import api
+    from robot_bridge.policy.commands import parse_commands
+    from robot_bridge.robot.safety import MAX_SPEED
+    from robot_bridge.runtime.stops import Interrupted
+
+    if keyboard and gamepad:
+        raise InputError("only one thing can steer.\nChoose --keyboard or --gamepad.")
+    if record and no_record:
+        raise InputError("--record and --no-record contradict each other.\nChoose one.")
+    if compare != bool(profile):
+        raise InputError("--compare and --profile go together.\nGive both: --compare --profile profile.json")
+    terminals = [stream for stream in (sys.stdout, sys.stderr) if stream.isatty()]
+    live = sys.stderr in terminals
+    try:
+        with progress_bar() as progress:
+            result = api.run(
+                policy,
+                port,
+                contract=contract,
+                rate=rate,
+                robot=robot,
+                calibration=calibration,
+                imu_calibration=imu_calibration,
+                command=parse_commands(command or ()),
+                steer="keyboard" if keyboard else "gamepad" if gamepad else None,
+                duration=duration,
+                record=record or not no_record,
+                dry_run=dry_run,
+                view=view,
+                max_speed=MAX_SPEED if max_speed is None else max_speed,
+                table_height=table_height,
+                allow_table=allow_table,
+                payload=payload,
+                patience=patience,
+                compare=profile,
+                watch=_show_status if live else None,
+                progress=progress,
+                notify=lambda message: notify(CLEAR_LINE * live + message),
+                confirm=confirmation(yes),
+            )
+    except Interrupted as interruption:
+        result = interruption.result
+    _end_status_line(terminals)
+    emit(result, as_json, _show_dry_run if dry_run else show)
+    if result.message:
+        notify(f"stopped: {result.message}")
+    raise typer.Exit(result.exit_status)
+
+
+def _show_status(status: "Status") -> None:
+    """One plain line. A table that Rich redraws would hold the interpreter for milliseconds of a tick."""
+    errors = f"{sum(status.bus_errors.values())} bus errors"
+    if status.bus_errors:
+        errors += f" (most: {max(status.bus_errors, key=status.bus_errors.__getitem__)})"
+    parts = [
+        f"{status.stage} {status.elapsed:.1f} s",
+        f"{status.rate:.1f} Hz",
+        f"{status.late_ticks} late",
+        errors,
+        f"{status.voltage:.1f} V",
+        f"{status.temperature:.0f} °C",
+        *(f"{name}={value:.2f}" for name, value in status.commands.items() if value),
+    ]
+    line = "  ".join(parts)[: shutil.get_terminal_size().columns - 1]
+    print(CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+
+
+def _end_status_line(terminals: list[TextIO]) -> None:
+    """Streams that closed during the run are sent nowhere, so that the JSON and the exit status still come out."""
+    try:
+        print(CLEAR_LINE if sys.stderr in terminals else "\n", end="", file=sys.stderr, flush=True)
+    except OSError:
+        with Path(os.devnull).open("w") as nowhere:
+            for stream in (sys.stderr, *terminals):
+                os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def show(console: "Console", result: "RunResult") -> None:
+    console.print(
+        f"{result.policy} ran {result.ticks} ticks in {result.duration_s:.1f} s on {result.port}: "
+        f"{result.late_ticks} late, {sum(result.bus_errors.values())} bus errors."
+    )
+    if result.guarded_ticks:
+        console.print(f"On {result.guarded_ticks} ticks the target was kept from the table or the arm itself.")
+    if result.distance_m or result.fell:
+        console.print(
+            f"It went {result.distance_m or 0:.2f} m forward and {result.lateral_m or 0:.2f} m left, turned "
+            f"{math.degrees(result.turned_rad or 0):.0f}°, and {'fell' if result.fell else 'stayed up'}."
+        )
+    console.print(f"The robot is {result.robot_state}.")
+    if result.recording:
+        console.print(f"Recording: {result.recording}")
+    if result.comparison:
+        from robot_bridge.cli.commands.compare import show as show_comparison
+
+        show_comparison(console, result.comparison)
+
+
+def _show_dry_run(console: "Console", result: "RunResult") -> None:
+    rows = [(name, *(f"{math.degrees(a):.1f}°" for a in (j.position, j.target))) for name, j in result.joints.items()]
+    console.print(table(("joint", "is at", "would be sent to"), rows))
+    show(console, result)

@@ -1,0 +1,134 @@
+"""One tick of an armed robot: write, record, wait, read, watch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_bridge.bus.errors import UnpluggedError
+from robot_bridge.logs.recorder import Recorder
+from robot_bridge.robot.sensors import SensorReading, Sensors
+from robot_bridge.robot.state import State
+from robot_bridge.runtime.clock import Ticker
+from robot_bridge.runtime.effort import Effort
+from robot_bridge.runtime.monitors import BodyMonitor, ServoMonitor
+from robot_bridge.runtime.resets import ResetMonitor
+from robot_bridge.runtime.servos import Reading, Servos
+from robot_bridge.runtime.stops import ENDINGS, Reason, Stop
+from robot_bridge.types import Array
+
+SLOWEST_READ_RATE = 25.0
+NO_SENSORS = SensorReading(None, None, None, None, 0.0)
+SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
+
+
+def reads_per_tick(rate: float) -> int:
+    """A slow policy must not slow the monitors."""
+    return math.ceil(SLOWEST_READ_RATE / rate)
+
+
+def state_of(reading: Reading, sensed: SensorReading) -> State:
+    return State(reading.t, reading.position, reading.speed, *sensed[:4])
+
+
+@dataclass
+class Monitors:
+    servos: ServoMonitor
+    body: BodyMonitor
+    effort: Effort
+    resets: ResetMonitor
+
+
+class Drive:
+    """Sends what it is given; limits are its callers' concern. `raises` says which stops may end a tick."""
+
+    def __init__(self, servos: Servos, sensors: Sensors | None, monitors: Monitors, rate: float) -> None:
+        self.servos, self.monitors = servos, monitors
+        self.period = 1 / rate
+        self.recorder: Recorder | None = None
+        self.command: Array | None = None
+        self.raises: Callable[[Stop], bool] = lambda stop: True
+        self.before_tick: Callable[[], None] = lambda: None
+        self.after_tick: Callable[[], None] = lambda: None
+        self.armed = False
+        self._sensors, self._transport = sensors, servos.bus.transport
+        self._reads = reads_per_tick(rate)
+        self.ticker = Ticker(self._transport, rate * self._reads)
+        self._take(servos.read_every_joint())
+        self.target = self.reading.position
+
+    def begin(self, target: Array) -> None:
+        """Start the clock, with the servos holding `target`."""
+        self.target = target
+        self.ticker.restart()
+        self._take(self.servos.read_every_joint())
+
+    def tick(self, target: Array) -> None:
+        self.before_tick()
+        try:
+            self.target = target
+            self.servos.send(target)
+            self._record()
+            for _ in range(self._reads):
+                self._wait_and_watch()
+        except UnpluggedError as error:
+            raise Stop(Reason.STALE, str(error)) from None
+        self.after_tick()
+
+    def ease(self, goal: Array, speed: float, shortest: float = 0.0) -> None:
+        """A straight move that starts and ends at rest, with no joint's target faster than `speed`."""
+        start, effort = self.target, self.monitors.effort
+        ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / self.period)
+        for share in np.arange(1, ticks + 1) / ticks:
+            target = start + (goal - start) * share**2 * (3 - 2 * share)
+            if effort.grips or np.abs(target - self.target).max() > speed * self.period:
+                gripping = effort.with_limited_grip(target, self.reading.position)
+                target = gripping.clip(self.target - 2 * speed * self.period, self.target + 2 * speed * self.period)
+            self.tick(target)
+
+    def hold(self, seconds: float) -> None:
+        self.ease(self.target, 1.0, seconds)
+
+    def _wait_and_watch(self) -> None:
+        monitors, ticker, now = self.monitors, self.ticker, self._transport.now()
+        if self.armed:
+            self._raise_gravest([*monitors.resets.check(now, ticker.next_deadline - now)])
+        ticker.wait()
+        reading = self.servos.read()
+        self._take(reading)
+        stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
+        if self.armed:
+            monitors.resets.note(reading)
+            stops += monitors.effort.check(reading, self.target)
+        self._raise_gravest(stops)
+
+    def _raise_gravest(self, stops: list[Stop]) -> None:
+        if stops and (heeded := [stop for stop in stops if self.raises(stop)]):
+            raise max(heeded, key=lambda stop: ENDINGS[stop.reason])
+
+    def _take(self, reading: Reading) -> None:
+        self.reading = reading
+        self.sensed = self._sensors.read(reading.t) if self._sensors else NO_SENSORS
+        self.state = state_of(reading, self.sensed)
+        self._is_recorded = False
+
+    def _record(self) -> None:
+        if self.recorder is None or self._is_recorded:
+            return
+        self._is_recorded = True
+        reading, state = self.reading, self.state
+        signals = {
+            "duty": reading.duty,
+            "voltage": reading.voltage,
+            "temperature": reading.temperature,
+            "status": reading.status,
+            "setpoint": reading.setpoint,
+            "current": reading.current,
+        }
+        if not reading.complete:
+            lost = np.where(reading.fresh, 0.0, np.nan)
+            signals = {name: None if values is None else values + lost for name, values in signals.items()}
+            state = State(state.t, state.position + lost, state.speed + lost, *self.sensed[:4])
+        goal = self.target if self.armed else None
+        self.recorder.append(state, goal, self._transport.now(), powered=self.armed, command=self.command, **signals)

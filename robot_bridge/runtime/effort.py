@@ -1,0 +1,122 @@
+"""Joints that push without moving: a blocked one stops the robot, and a gripper keeps a grip that it can sustain.
+
+Heat goes with the square of the motor's voltage, which is duty times supply. So efforts here are in volts, and the same
+rule fits a 5 V arm that needs 40 % duty to hold itself out and a 12 V one for which that is far too much.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.profile.variants import DUTY_PER_RADIAN
+from robot_bridge.robot.kinematics import kinematics_of
+from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.runtime.servos import Reading, Servos
+from robot_bridge.runtime.stops import Reason, Stop, named
+from robot_bridge.types import Array
+
+HARD_VOLTS = {"arm": 2.6, "legged": 4.2, "bench": 6.0}  # Beyond what an arm's own weight asks for.
+HOLDING_VOLTS_PER_NM = 3.5  # A weak servo's, with room for friction and an undeclared camera.
+OF_DUTY_CAP = 0.78  # Below the firmware's overload trip.
+STALL_TRAVEL = 0.035  # rad: more than the gears' play.
+STALL_TIME = {"arm": 0.3, "legged": 0.5, "bench": 0.5}
+SHAKING_STALL_TIME = 2.0  # For a joint that pushes one way and then the other.
+RELIEF_VOLTS = 0.8
+GRIP_VOLTS = 2.0
+GRIP_TIME = 0.25
+GRIP_SLIP = 0.15  # rad that the jaw may close further before it counts as free again.
+BELOW_OVERLOAD = 0.03  # LeRobot sets the gripper's overload trip to 25 % duty.
+
+
+@dataclass(slots=True)
+class _Push:
+    position: float
+    direction: bool
+    one_way: float = 0.0  # Seconds.
+    in_all: float = 0.0
+
+
+class Effort:
+    def __init__(
+        self, servos: Servos, settings: Sequence[ServoSettings], voltage: float, period: float, payload: float = 0.0
+    ) -> None:
+        robot = self._robot = servos.robot
+        self._period, self._voltage, self._payload = period, voltage, payload
+        self._grippers = np.array([joint.gripper for joint in robot.joints])
+        self._duty_per_radian = DUTY_PER_RADIAN * np.array([joint.p for joint in settings])
+        self._startup = np.array([joint.startup_duty / 1000 for joint in settings])
+        caps = np.minimum([joint.duty_cap for joint in settings], servos.register(reg.MAX_TORQUE_LIMIT)) / 1000
+        self._saturated = OF_DUTY_CAP * caps
+        grip = np.minimum(GRIP_VOLTS / voltage, servos.register(reg.OVERLOAD_TORQUE) / 100 - BELOW_OVERLOAD)
+        self._grip_error = self._error_for(grip)
+        self._hard = np.minimum(np.where(self._grippers, grip, HARD_VOLTS[robot.kind] / voltage), self._saturated)
+        self._hard_list = self._hard.tolist()
+        self._pushes: dict[int, _Push] = {}
+        self.grips: dict[int, _Push] = {}
+
+    def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
+        duties, positions = reading.duty.tolist(), reading.position.tolist()
+        for joint in [j for j, push in self._pushes.items() if abs(positions[j] - push.position) > STALL_TRAVEL]:
+            del self._pushes[joint]
+        for joint, (duty, hard) in enumerate(zip(duties, self._hard_list, strict=True)):
+            if abs(duty) >= hard and reading.fresh[joint]:
+                if self._has_stalled(joint, reading, duty > 0):
+                    short = np.degrees(abs(target[joint] - positions[joint]))
+                    yield Stop(
+                        Reason.BLOCKED,
+                        f"{named(self._robot, [joint])} is blocked {short:.0f}° from its goal, at {abs(duty):.0%} duty."
+                        "\nClear its way. If nothing is there, check the load and the calibration: robot-bridge doctor",
+                    )
+            elif joint in self._pushes and reading.fresh[joint]:
+                push = self._pushes[joint]
+                push.one_way, push.in_all = 0.0, max(push.in_all - self._period / 4, 0.0)
+
+    def with_limited_grip(self, wanted: Array, position: Array) -> Array:
+        """A gripping jaw's target stays just past the object, so that the limit outlives this program."""
+        wanted = wanted.copy()
+        for joint, grip in list(self.grips.items()):
+            inwards = 1 if grip.direction else -1
+            limit = position[joint] + inwards * self._grip_error[joint]
+            if inwards * (wanted[joint] - limit) <= 0 or abs(position[joint] - grip.position) > GRIP_SLIP:
+                del self.grips[joint]
+            else:
+                wanted[joint] = limit
+        return wanted
+
+    def relieved(self, target: Array, reading: Reading) -> Array:
+        """`target`, with each joint that strains brought back to a light touch on whatever stops it."""
+        light = self._error_for(np.full(len(target), RELIEF_VOLTS / self._voltage))
+        straining = np.abs(reading.duty) >= np.minimum(self._holding_duty(reading) + self._hard / 2, self._saturated)
+        straining[[joint for joint, push in self._pushes.items() if push.in_all >= SHAKING_STALL_TIME]] = True
+        eased = target.clip(reading.position - light, reading.position + light)
+        return np.where(straining & reading.fresh & ~self._grippers, eased, target)
+
+    def _has_stalled(self, joint: int, reading: Reading, direction: bool) -> bool:
+        push = self._pushes.setdefault(joint, _Push(reading.position[joint], direction))
+        push.one_way = push.one_way * (direction == push.direction) + self._period
+        push.direction, push.in_all = direction, push.in_all + self._period
+        if self._grippers[joint]:
+            if push.one_way >= GRIP_TIME:
+                self.grips[joint] = self._pushes.pop(joint)
+            return False
+        if push.one_way < STALL_TIME[self._robot.kind] and push.in_all < SHAKING_STALL_TIME:
+            return False
+        if abs(reading.duty[joint]) >= self._hard_at(reading)[joint]:
+            return True
+        del self._pushes[joint]  # It only carries the arm. Starting again keeps that costly test rare.
+        return False
+
+    def _hard_at(self, reading: Reading) -> Array:
+        return np.minimum(np.maximum(self._hard, self._holding_duty(reading) + self._hard / 2), self._saturated)
+
+    def _holding_duty(self, reading: Reading) -> Array:
+        """The most that each joint could need for the arm's weight, in the direction in which it now pushes."""
+        if self._robot.kind != "arm":
+            return self._hard / 2
+        torque = kinematics_of(self._robot).gravity_torque(reading.position, self._payload)
+        return np.maximum(torque * np.sign(reading.duty), 0) * HOLDING_VOLTS_PER_NM / self._voltage
+
+    def _error_for(self, duty: Array) -> Array:
+        return np.maximum(duty - self._startup, 0.01) / self._duty_per_radian

@@ -1,0 +1,40 @@
+"""Records a session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from robot_bridge.logs.recorder import Recorder
+from robot_bridge.logs.recording import Header
+from robot_bridge.runtime.session import Session
+from robot_bridge.runtime.stops import Reason
+from robot_bridge.types import StrPath
+
+
+@contextmanager
+def recorded(session: Session, path: StrPath | None, **header: Any) -> Iterator[Session]:
+    """Enter `session` with a recorder that outlasts it, so that the stop is on file too. `header` adds to its own."""
+    if path is None:
+        with session:
+            yield session
+        return
+    robot, connection = session.robot, session.connection
+    known = {
+        "purpose": "run",
+        "robot": robot.source,
+        "settings": dict(zip(robot.joint_names, session.settings, strict=True)),
+        "rate": session.rate,
+        "port": connection.name,
+        "simulated": connection.simulation is not None,
+        "supply_voltage": session.voltage or None,
+        "payload": session.payload or None,
+    }
+    recorder = session.recorder = Recorder(path, robot, Header(**known | header))
+    try:
+        with session:
+            yield session
+    finally:
+        recorder.close(session.reason or "")
+        if recorder.error and session.reason is not Reason.RECORDING:
+            session.messages.warn(f"The recording is incomplete: {recorder.error}.")
+            session.messages.flush()

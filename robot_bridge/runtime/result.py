@@ -1,0 +1,89 @@
+"""What a run comes to."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
+
+from robot_bridge.errors import SafetyError
+from robot_bridge.runtime.loop import PolicyLoop
+from robot_bridge.runtime.parking import Outcome
+from robot_bridge.runtime.status import status_of
+from robot_bridge.runtime.stops import Reason
+
+
+class JointReading(BaseModel):
+    position: float
+    target: float
+
+
+class RunResult(BaseModel):
+    """Counts and travel cover the policy's own ticks, without the easing before and the stop after."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    policy: str
+    robot: str
+    port: str
+    stop_reason: Reason
+    message: str = Field(description="What stopped it and what to do; empty if it finished")
+    robot_state: Outcome
+    ticks: int
+    late_ticks: int = Field(description="Those that started over a quarter of a period after their deadline")
+    guarded_ticks: int = Field(description="Those whose target was kept from the table or the arm itself")
+    lateness_p99_ms: float
+    rate_hz: float
+    duration_s: float
+    wall_s: float
+    bus_errors: dict[str, int] = Field(description="Replies lost or corrupt, by joint")
+    voltage: float
+    temperature: float = Field(description="The hottest servo's, in degrees Celsius")
+    joints: dict[str, JointReading] = Field(description="In radians, at the policy's last tick")
+    warnings: list[str]
+    recording: Path | None
+    distance_m: float | None = Field(None, description="In simulation: forward, along the starting heading")
+    lateral_m: float | None = Field(None, description="In simulation: to the left")
+    turned_rad: float | None = Field(None, description="In simulation: to the left")
+    fell: bool | None = Field(None, description="In simulation")
+    comparison: SerializeAsAny[Any] = Field(None, description="What `compare` found, if it was asked for")
+
+    @property
+    def exit_status(self) -> int:
+        if self.stop_reason is Reason.FINISHED:
+            return int(self.comparison is not None and self.comparison.verdict == "outside")
+        return 130 if self.stop_reason is Reason.INTERRUPTED else SafetyError.exit_status
+
+
+def result_of(loop: PolicyLoop) -> RunResult:
+    """Call this once the session and its recorder are closed."""
+    session, status, summary = loop.session, status_of(loop), loop.summary
+    recorder = session.recorder
+    result = RunResult(
+        policy=loop.controller.policy.name,
+        robot=session.robot.name,
+        port=session.connection.name,
+        stop_reason=session.reason or Reason.FINISHED,
+        message=session.message,
+        robot_state=session.outcome,
+        ticks=loop.ticks,
+        late_ticks=summary.late_ticks,
+        guarded_ticks=session.limiter.guarded_ticks,
+        lateness_p99_ms=round(1000 * summary.lateness_p99, 2),
+        rate_hz=summary.rate,
+        duration_s=loop.elapsed,
+        wall_s=summary.wall_seconds,
+        bus_errors=status.bus_errors,
+        voltage=session.voltage,
+        temperature=status.temperature,
+        joints={
+            name: JointReading(position=position, target=target)
+            for name, position, target in zip(session.robot.joint_names, summary.position, summary.target, strict=True)
+        },
+        warnings=session.messages.warnings,
+        recording=recorder.path if recorder and recorder.rows else None,
+    )
+    if truth := summary.truth:
+        result.distance_m, result.lateral_m, result.turned_rad = truth.distance_m, truth.lateral_m, truth.heading
+    if final := loop.truth():
+        result.fell = final.fell
+    return result

@@ -1,0 +1,101 @@
+"""A robot's servos in SI units: one read and one write a tick."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.errors import NoReplyError
+from robot_bridge.bus.limp import make_limp
+from robot_bridge.bus.poller import Poller
+from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Calibration
+from robot_bridge.runtime.tuning import speed_unit
+from robot_bridge.types import Array
+
+AMPERES_PER_STEP = 0.0065
+FIRST_READ_ATTEMPTS = 10
+
+
+@dataclass(slots=True)
+class Reading:
+    """Arrays have shape (joints,). A joint that is not `fresh` keeps the values that it sent at `heard_at`."""
+
+    t: float
+    complete: bool
+    fresh: Array
+    heard_at: Array
+    status: Array
+    position: Array
+    speed: Array
+    duty: Array  # -1 to 1, positive towards larger angles.
+    voltage: Array
+    temperature: Array  # Degrees Celsius.
+    setpoint: Array | None = None
+    current: Array | None = None  # Supply amperes.
+
+
+class Servos:
+    """`found` holds each servo's registers as they were before we changed any. Goals reach only `live` joints."""
+
+    def __init__(self, bus: Bus, calibration: Calibration, wide: bool = False) -> None:
+        self.bus, self.calibration, self.robot = bus, calibration, calibration.robot
+        self.ids = self.robot.ids
+        self.live: set[int] = set()
+        self.survey()
+        self._poller = Poller(bus, self.ids, detailed=wide)
+        self.latency = self._poller.latency
+        self._speed_unit = calibration.to_speed(np.array([speed_unit(memory) for memory in self.found]))
+        self._window = np.zeros(len(self.ids), int)
+
+    def survey(self) -> None:
+        self.found = self.bus.read_memory(self.ids, reg.FIRMWARE_MAJOR, reg.ACCELERATION_MULTIPLIER)
+        self.was_powered = self.register(reg.TORQUE_ENABLE) == 1
+
+    def register(self, register: reg.Register) -> Array:
+        """Each joint's value, as found."""
+        return np.array([register.get(memory) for memory in self.found])
+
+    def read(self) -> Reading:
+        raw = self._poller.poll()
+        reading = Reading(
+            raw.t,
+            raw.complete,
+            raw.fresh,
+            raw.heard_at,
+            raw.status,
+            self._angles(raw.position),
+            raw.speed * self._speed_unit,
+            raw.load * -0.001,
+            raw.voltage,
+            raw.temperature,
+        )
+        if raw.setpoint is not None and raw.current is not None:
+            reading.setpoint, reading.current = self._angles(raw.setpoint), np.abs(raw.current) * AMPERES_PER_STEP
+        return reading
+
+    def read_every_joint(self) -> Reading:
+        """A reading in which no value is older than this call."""
+        asked_at = self.bus.transport.now()
+        for _ in range(FIRST_READ_ATTEMPTS):
+            reading = self.read()
+            if (reading.heard_at >= asked_at).all():
+                return reading
+        raise NoReplyError(np.compress(reading.heard_at < asked_at, self.ids).tolist())
+
+    def send(self, target: Array) -> None:
+        counts = self.calibration.to_counts(target)
+        self._window = counts - MIDDLE
+        if len(self.live) == len(self.ids):
+            self.bus.sync_write(self.ids, reg.GOAL_POSITION, counts)
+        elif joints := sorted(self.live):
+            self.bus.sync_write([self.ids[joint] for joint in joints], reg.GOAL_POSITION, counts[joints])
+
+    def go_limp(self) -> list[int]:
+        """End the goals for good, since one would turn torque back on. Returns the IDs that did not confirm."""
+        self.live.clear()
+        return list(make_limp(self.bus, self.ids))
+
+    def _angles(self, counts: Array) -> Array:
+        """Within half a turn of the goal, so that neither a turn counter nor an overshoot of the seam shows."""
+        return self.calibration.to_radians(((counts - self._window) & LAST_COUNT) + self._window)

@@ -1,0 +1,50 @@
+"""Where a policy's commands come from while it runs."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.commands import Commands
+from robot_bridge.robot.state import State
+
+WALKING = "vx", "vy", "wz"
+
+CommandValues: TypeAlias = Mapping[str, ArrayLike]
+CommandCallback: TypeAlias = Callable[[float, State], CommandValues | None]
+"""Called each tick with the seconds since the policy started and the state. Returns the commands to change."""
+
+
+class Steering:
+    """Leaves the commands as they are. Others override `update`, and may pause or finish the run."""
+
+    help = ""
+
+    def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
+        self.commands, self.say = commands, say
+        self.paused = self.finished = False
+
+    def open(self) -> None:
+        """Called after the user's go-ahead, and before any torque."""
+
+    def update(self, elapsed: float, state: State) -> None:
+        """Called each tick, so it must not wait."""
+
+    def close(self) -> None:
+        """Undo `open`."""
+
+
+class CallbackSteering(Steering):
+    def __init__(self, commands: Commands, say: Callable[[str], None], callback: CommandCallback) -> None:
+        super().__init__(commands, say)
+        self._callback = callback
+
+    def update(self, elapsed: float, state: State) -> None:
+        values = self._callback(elapsed, state)
+        if values is None:
+            return
+        if not isinstance(values, Mapping):
+            raise InputError(f"the callback returned {values!r:.60}.\nReturn a dict such as {{'vx': 0.1}}, or None.")
+        for note in self.commands.set(values):
+            self.say(note)

@@ -1,0 +1,81 @@
+"""The registers that a session sets: applied without saving them, checked while it runs, and put back once limp."""
+
+from collections.abc import Sequence
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
+from robot_bridge.bus.registers import Register
+from robot_bridge.robot.settings import ServoSettings
+
+FINE_SPEED_BIT = 0x04  # Of PHASE: speeds are in counts/s, not in steps of 50.
+ZERO_IS_FULL_SPEED_BIT = 0x08  # Of PHASE: without it, a Goal_Velocity of 0 means standing still.
+TOP_SPEED = 3400  # counts/s
+
+Tuning = dict[Register, int]
+"""One servo's values, in the order in which they must be written."""
+
+
+def speed_unit(memory: bytes) -> int:
+    return 1 if reg.PHASE.get(memory) & FINE_SPEED_BIT else 50
+
+
+def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
+    """A change of mode clears later registers, and the acceleration cap acts only at the next write of Acceleration."""
+    return {
+        reg.OPERATING_MODE: 0,
+        reg.ANGULAR_RESOLUTION: 1,
+        reg.P_GAIN: settings.p,
+        reg.I_GAIN: settings.i,
+        reg.D_GAIN: settings.d,
+        reg.MINIMUM_STARTUP_FORCE: settings.startup_duty,
+        reg.CW_DEAD_ZONE: settings.dead_zone,
+        reg.CCW_DEAD_ZONE: settings.dead_zone,
+        reg.MAXIMUM_ACCELERATION: settings.acceleration,
+        reg.ACCELERATION: settings.acceleration,
+        reg.GOAL_TIME: 0,
+        reg.GOAL_VELOCITY: 0 if reg.PHASE.get(found) & ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(found),
+        reg.TORQUE_LIMIT: min(settings.duty_cap, reg.MAX_TORQUE_LIMIT.get(found)),
+    }
+
+
+def differences(tuning: Tuning, memory: bytes) -> Tuning:
+    return {register: value for register, value in tuning.items() if register.get(memory) != value}
+
+
+def apply(bus: Bus, tunings: dict[int, Tuning]) -> None:
+    """Write each servo's values, by ID, under Lock. LeRobot leaves Lock at 0, which would save them to EEPROM."""
+    bus.set(list(tunings), reg.LOCK, 1)
+    for register in _ORDER:
+        values = {servo: tuning[register] for servo, tuning in tunings.items() if register in tuning}
+        try:
+            bus.set(list(values), register, values.values())
+        except (NoReplyError, UnpluggedError):
+            raise
+        except BusError as error:
+            raise BusError(
+                f"{str(error).splitlines()[0]} It ignores settings while its EEPROM is locked, and we never save any.\n"
+                "Save that value with the servo maker's tool, or use a contract with the servo's own settings."
+            ) from None
+
+
+def changes(tuning: Tuning, memory: bytes) -> Tuning:
+    """The writes that take a servo from `memory` to `tuning`."""
+    writes = differences(tuning, memory)
+    if reg.OPERATING_MODE in writes:
+        return dict(tuning)
+    return writes | {reg.ACCELERATION: tuning[reg.ACCELERATION]} if reg.MAXIMUM_ACCELERATION in writes else writes
+
+
+def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
+    """Only for limp servos. The mode goes last, because in other modes a speed is a goal, and turns torque on."""
+    present = bus.read_memory(ids, reg.P_GAIN, reg.MAXIMUM_ACCELERATION)
+    tunings = {
+        servo: changes({register: register.get(was) for register in _ORDER[1:]}, now)
+        for servo, was, now in zip(ids, found, present, strict=True)
+    }
+    apply(bus, tunings)
+    bus.set(ids, reg.OPERATING_MODE, [reg.OPERATING_MODE.get(was) for was in found])
+
+
+_ORDER = tuple(tuning_for(ServoSettings(), bytes(reg.MEMORY_SIZE)))
