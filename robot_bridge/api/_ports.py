@@ -1,10 +1,12 @@
 """Opens whatever `--port` names."""
 
 import os
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 from robot_bridge.bus.adapters import only_adapter
 from robot_bridge.bus.serial_port import SerialPort
+from robot_bridge.emulator.side_channel import SideChannel
 from robot_bridge.errors import InputError
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot, load_robot
@@ -27,7 +29,28 @@ def connect(port: PortLike = None, robot: StrPath | Robot | None = None) -> Conn
         from robot_bridge.emulator.emulator import Emulator
 
         return _emulated(Emulator.from_url(name), named)
-    return Connection(SerialPort(name), named)
+    with ExitStack() as on_failure:
+        transport = on_failure.enter_context(closing(SerialPort(name)))
+        channel = SideChannel.find(name)
+        if channel:
+            on_failure.callback(channel.close)
+        connection = _served(transport, channel, named) if channel else Connection(transport, named)
+        on_failure.pop_all()
+    return connection
+
+
+def _served(transport: SerialPort, channel: SideChannel, named: Robot | None) -> Connection:
+    connection = Connection(
+        transport,
+        _agreed(named, channel.robot),
+        simulation=channel,
+        joint_offsets=channel.joint_offsets,
+        imu_upside_down=channel.imu_upside_down,
+        open_i2c=lambda: channel,
+        open_pins=lambda: channel,
+    )
+    connection.resources.callback(channel.close)
+    return connection
 
 
 def _emulated(emulator: "Emulator", named: Robot | None) -> Connection:

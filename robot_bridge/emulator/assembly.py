@@ -15,7 +15,7 @@ from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.profile.unit import Unit, random_unit, typical_unit
 from robot_bridge.profile.variants import find_variant
-from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Sweep, turns_freely
+from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, DuckConfig, Sweep, turns_freely
 from robot_bridge.robot.calibration_files import read_calibration
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -69,7 +69,7 @@ def _supply_resistance(volts: float) -> float:
 
 
 def hard_stops(unit: Unit) -> Array:
-    """Shape (joints, 2), in the model's radians. Calibration puts an arm's zero midway between them, hence its error."""
+    """Shape (joints, 2), in the model's radians. An arm's calibrated zero lies midway between them."""
     robot = unit.robot
     if robot.kind != "arm":
         return robot.limits
@@ -77,19 +77,22 @@ def hard_stops(unit: Unit) -> Array:
     return robot.limits + margins - unit.servos["zero_offset"][:, None]
 
 
-def horn_offsets(robot: Robot, build: Build) -> dict[str, float] | None:
-    """What a legged robot's duck_config.json holds."""
+def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
+    """How a legged robot's horns and IMU sit, as its duck_config.json would say."""
     if robot.kind != "legged":
         if build.offsets:
             raise InputError(f"the {robot.title} keeps no offsets in a file.\nLeave out offsets.")
         return None
-    offsets = np.zeros(len(robot.joints))
+    offsets, upside_down = np.zeros(len(robot.joints)), build.imu_upside_down
     if build.offsets == "1":
         room = np.clip(np.pi - 0.1 - np.abs(robot.limits).max(axis=1), 0, LARGEST_OFFSET)
         offsets = np.random.default_rng(build.seed or 0).uniform(-room, room)
     elif build.offsets and build.offsets != "0":
-        offsets = (read_calibration(build.offsets, robot).zero - MIDDLE) * RADIANS_PER_COUNT
-    return dict(zip(robot.joint_names, offsets.tolist(), strict=True))
+        calibration = read_calibration(build.offsets, robot)
+        offsets = (calibration.zero - MIDDLE) * RADIANS_PER_COUNT
+        upside_down |= bool(calibration.duck and calibration.duck.imu_upside_down)
+    by_name = dict(zip(robot.joint_names, offsets.tolist(), strict=True))
+    return DuckConfig(joints_offsets=by_name, imu_upside_down=upside_down)
 
 
 def fit_servos(unit: Unit, build: Build, offsets: dict[str, float] | None) -> list[Fitting]:

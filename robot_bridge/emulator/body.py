@@ -1,6 +1,7 @@
 """The emulated robot's body in MuJoCo, and what an onlooker sees of it."""
 
 import math
+from typing import Any, cast
 
 import mujoco
 import numpy as np
@@ -18,9 +19,9 @@ from robot_bridge.types import Array
 TABLE_SENSOR = "table_contacts"
 FALLEN_COSINE = 0.5  # Of the trunk's tilt.
 LYING = (0, 0, 0.17, math.sqrt(0.5), math.sqrt(0.5), 0, 0)  # On its right side.
-SETTLING_TIME = 1.0  # For a limp arm to slump from its rest pose onto itself and the table.
+SETTLING_TIME = 2.0  # For a limp robot to slump as far as it will.
 CLEAR_TIME = 0.2  # Seconds off the table before a touch counts as a new hit.
-MOTOR = np.ctypeslib.as_ctypes_type(SERVO)
+MOTOR: Any = np.ctypeslib.as_ctypes_type(cast(Any, SERVO))
 
 
 class Body:
@@ -53,9 +54,11 @@ class Body:
         start = robot.home if robot.kind == "legged" else robot.rest
         base = np.array(LYING) if build.lying and self.floats else None
         plants.reset(start + self._records["zero_offset"], powered=False, base=base)
-        if robot.kind == "arm":
+        self.starts_powered = self.floats and not build.lying if build.torque is None else build.torque
+        if robot.kind == "arm" or build.lying or (build.stand and not self.starts_powered):
             plants.step(round(SETTLING_TIME / plants.timestep))
-            plants.reset(plants.angles[0] + self._records["zero_offset"], powered=False)
+            base = self._qpos[:7].copy() if self.floats else None
+            plants.reset(plants.angles[0] + self._records["zero_offset"], powered=False, base=base)
         self.mark()
 
     @property

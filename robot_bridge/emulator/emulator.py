@@ -7,7 +7,7 @@ from random import Random
 from typing import Self
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.emulator.assembly import build_unit, fit_servos, horn_offsets
+from robot_bridge.emulator.assembly import build_unit, duck_config, fit_servos
 from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.body import Body
 from robot_bridge.emulator.faults import BROWNOUT_TIME, Faults
@@ -37,7 +37,9 @@ class Emulator:
         build = Build.model_construct(**{s.name: s.value for s in settings if s.name in Build.model_fields})
         self.robot, self.name = robot, name or f"sim://{robot.source}"
         self.unit = unit = build_unit(robot, build, settings)
-        self.joint_offsets, self.imu_upside_down = horn_offsets(robot, build), build.imu_upside_down
+        config = duck_config(robot, build)
+        self.joint_offsets = config.joints_offsets if config else None
+        self.imu_upside_down = bool(config and config.imu_upside_down)
         self.time = 0.0  # The host's. The robot's own runs ahead of it while a request is on the wire.
         self.watchers: list[Callable[[Emulator], None]] = []  # Called every SLOW_TICK.
         self._bench = bench = Bench(dict(unit.world), Random(build.seed or 0))
@@ -51,7 +53,7 @@ class Emulator:
         ]
         self.wire = Wire(self.servos, bench, self._run_to, body.shaft_angles)
         self.faults = Faults(self.servos, body, bench)
-        self.i2c, self.pins = EmulatedBno055(body, bench, build.imu_upside_down), EmulatedPins(body, bench)
+        self.i2c, self.pins = EmulatedBno055(body, bench, self.imu_upside_down), EmulatedPins(body, bench)
         self._slow_ticks, self._next_push = 1, FIRST_PUSH
         self._leave_as_found(build, settings)
 
@@ -132,7 +134,7 @@ class Emulator:
         for setting in settings:
             if setting.name not in FIXED:
                 self.faults.schedule(setting)
-        if self.body.floats and not build.lying if build.torque is None else build.torque:
+        if self.body.starts_powered:
             for servo in self.servos:
                 servo.preset(reg.GOAL_POSITION, servo.encoder.counts(servo.motor.position))
         self.audit.clear()

@@ -27,7 +27,7 @@ class Faults:
     def __init__(self, servos: Sequence[Servo], body: Body, bench: Bench) -> None:
         self.unplugs = 0
         self._servos, self._body, self._bench = servos, body, bench
-        self._due: list[tuple[float, int, Callable[[], None]]] = []
+        self._due: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
         self._awaiting_grip: set[int] = set()
 
@@ -40,7 +40,7 @@ class Faults:
         if setting.start is None or setting.start <= self._bench.time:
             self._begin(setting)
         else:
-            heapq.heappush(self._due, (setting.start, next(self._order), partial(self._begin, setting)))
+            self._at(setting.start, partial(self._begin, setting))
 
     def run_due(self) -> None:
         while self.next_due <= self._bench.time:
@@ -52,6 +52,9 @@ class Faults:
         self._bench.world[name] = value
         if name in _SUPPLY_FIELDS:
             self._body.plants.servos[_SUPPLY_FIELDS[name]] = value
+
+    def _at(self, time: float, action: Callable[[], object]) -> None:
+        heapq.heappush(self._due, (time, next(self._order), action))
 
     def _begin(self, setting: Setting) -> None:
         robot, name = self._body.plants.robot, setting.name
@@ -65,9 +68,7 @@ class Faults:
             else:
                 before = self._swap(joint, name, setting.value)
                 if setting.end < math.inf:
-                    heapq.heappush(
-                        self._due, (setting.end, next(self._order), partial(self._swap, joint, name, before))
-                    )
+                    self._at(setting.end, partial(self._swap, joint, name, before))
 
     def _swap(self, joint: int, name: str, value: Any) -> Any:
         """Change something that lasts, and return what it was."""
@@ -76,13 +77,8 @@ class Faults:
             before = bench.world[name]
             self.set_world(name, value)
             return before
-        holder = (
-            servo.motor
-            if name in SERVO_PARAMETERS
-            else servo.conditions
-            if name in ServoConditions.model_fields
-            else bench.conditions
-        )
+        conditions = servo.conditions if name in ServoConditions.model_fields else bench.conditions
+        holder = servo.motor if name in SERVO_PARAMETERS else conditions
         before = getattr(holder, name)
         setattr(holder, name, value)
         if name == "unplug":

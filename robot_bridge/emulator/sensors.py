@@ -74,9 +74,9 @@ class EmulatedBno055:
         """The last digit flickers, as a real one does, but stays within one step of the truth."""
         random = self._bench.random
         values = [sign * vector[index] + (noise and random.gauss(0, noise)) for index, sign in self._axes]
-        _pack(
-            self.registers, register, *[math.floor(min(max(v / step, -limit), limit) + random.random()) for v in values]
-        )
+        steps = [min(max(value / step, -limit), limit) for value in values]
+        flickering = [math.floor(v + 1) if random.getrandbits(1) else math.ceil(v - 1) for v in steps]
+        _pack(self.registers, register, *flickering)
 
 
 class EmulatedPins:

@@ -82,9 +82,6 @@ class Bno055:
         gyro = tuple(value * GYRO_STEP for value in motion[6:])
         return ImuSample(gyro, accelerometer, tuple(-value / length for value in up))
 
-    def close(self) -> None:
-        self._bus.close()
-
     def _configure(self, upside_down: bool, calibration: ImuCalibration | None) -> None:
         self._write(PAGE, 0)
         if (found := self._read(CHIP_ID, 1)[0]) != BNO055_ID:

@@ -30,9 +30,6 @@ class FootSwitches:
         """1 for each foot that is down, else 0. There is no debounce, as in the gaits' training."""
         return np.array([0.0 if high else 1.0 for high in self._pins.levels()])
 
-    def close(self) -> None:
-        self._pins.close()
-
 
 class HeaderPins:
     """The GPIO header, through gpiozero."""

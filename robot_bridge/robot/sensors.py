@@ -22,8 +22,6 @@ class Imu(Protocol):
     def read(self) -> ImuSample | None:
         """The newest sample, or None if the sensor gave none. Never raises."""
 
-    def close(self) -> None: ...
-
 
 class SensorReading(NamedTuple):
     """The fields of `State` that do not come from servos. A sensor that the robot lacks is None."""
@@ -53,8 +51,3 @@ class Sensors:
         gyro, accelerometer, gravity = np.array(self._sample)
         age = np.inf if self._live_at is None else now - self._live_at
         return SensorReading(gyro, accelerometer, gravity, contacts, age)
-
-    def close(self) -> None:
-        for sensor in (self.imu, self.feet):
-            if sensor:
-                sensor.close()
