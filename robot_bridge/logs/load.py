@@ -22,6 +22,7 @@ from robot_bridge.types import Progress, StrPath, no_progress
 
 MAX_SAMPLES = 60_000_000  # Rows times joints, over all logs.
 _SUFFIXES = (".mcap", ".json", ".csv", ".tsv")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _KINDS = "a recording (.mcap), a BAM log (.json), a CSV file, a SAGE folder, a LeRobot dataset, or a folder of those"
 
 
@@ -63,6 +64,11 @@ def load_logs(
     return _named_apart([replace(logs[0], notes=logs[0].notes + notes), *logs[1:]])
 
 
+def is_recording(path: Path) -> bool:
+    """Whether `path` can only be one of our own recordings, which users may give any name."""
+    return not path.is_dir() and kind_suffix(path) not in (".json", *_TABLE_SUFFIXES)
+
+
 class _Importer:
     def __init__(
         self, robot: StrPath | Robot | None, loads: StrPath | None, calibration: StrPath | None, units: str | None
@@ -82,7 +88,7 @@ class _Importer:
         if suffix == ".json":
             beside = None if self._loads else loads_beside(path)
             return [read_bam(path, self._robot, self._read_loads(beside) if beside else self._loads)]
-        if suffix in (".csv", ".tsv", ".txt"):
+        if suffix in _TABLE_SUFFIXES:
             return [read_csv(path, self._robot, self._units, self._loads, self._calibration)]
         try:
             log = read_recording(path, self._robot).log()

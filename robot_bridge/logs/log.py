@@ -42,4 +42,7 @@ class Log:
     payload: float | None = None  # kg at the robot's payload site.
     load: PendulumLoad | None = None
     held_out: Array | None = None  # Shape (rows,): motion that the plan set aside for scoring.
+    in_transit: Array | None = None  # Shape (rows,): leaving or returning to rest, and so perhaps touching something.
+    on_its_feet: bool = False  # A foot switch closed, so the floor took part.
+    loses_readings: bool = False  # Whether NaN is how this source marks a lost reply.
     notes: tuple[str, ...] = ()  # Assumptions that a reader of the results must know.

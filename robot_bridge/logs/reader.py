@@ -1,12 +1,13 @@
 """Reads our own recordings, whole or cut off."""
 
-import io
 import json
+import os
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import zstandard
@@ -22,7 +23,7 @@ from robot_bridge.logs.checks import MAX_ROWS, NotALog, checked
 from robot_bridge.logs.joints import joint_order
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.recording import Header, Phase
-from robot_bridge.logs.unpack import log_name, unpack
+from robot_bridge.logs.unpack import log_name
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.types import Array, StrPath
 
@@ -72,6 +73,9 @@ class Recording:
             payload=self.header.payload,
             load=self.header.load,
             held_out=held_out if held_out.any() else None,
+            in_transit=np.isin(signals["phase"], (Phase.WAITING, Phase.EASING, Phase.PARKING)),
+            on_its_feet=bool(np.mean(signals.get("contacts", 0) == 1) > 0.1),
+            loses_readings=True,
             notes=(cut_off,) if self.stop_reason is None else (),
         )
         return checked(log, lambda row: f"tick {row + 1}")
@@ -121,12 +125,24 @@ def _header(content: _Content, path: Path) -> Header:
 
 
 def _read_content(path: Path) -> _Content:
-    data = unpack(path, MAX_RECORDING_BYTES)
-    if not data.startswith(MCAP0_MAGIC):
-        raise NotALog(f"{path} is not an MCAP recording.\nCheck that it is the right file.")
+    try:
+        with path.open("rb") as file:
+            if not (magic := file.read(len(MCAP0_MAGIC))):
+                raise InputError(f"{path} is empty.\nRecord or copy it again.")
+            if magic != MCAP0_MAGIC:
+                raise NotALog(f"{path} is not an MCAP recording.\nCheck that it is the right file.")
+            file.seek(max(file.seek(0, os.SEEK_END) - len(magic), 1))
+            finished = file.read() == magic
+            file.seek(0)
+            return _scan(file, path, finished)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.\nCheck the path.") from None
+
+
+def _scan(file: BinaryIO, path: Path, finished: bool) -> _Content:
     content, topics, messages = _Content(), {}, 0
     try:
-        for record in _records(data):
+        for record in _records(file):
             if isinstance(record, records.Message):
                 messages += 1
                 _add_message(content, topics.get(record.channel_id), record.data)
@@ -138,7 +154,7 @@ def _read_content(path: Path) -> _Content:
                 content.metadata[record.name] = record.metadata
     except (*_DAMAGE, KeyError, TypeError):
         # A crash leaves no closing magic, and all before the cut is good. With the magic, the damage came later.
-        if data[len(MCAP0_MAGIC) :].endswith(MCAP0_MAGIC):
+        if finished:
             raise InputError(f"{path} is damaged after {messages} ticks.\nCopy it again.") from None
     return content
 
@@ -153,10 +169,10 @@ def _add_message(content: _Content, topic: str | None, message: bytes) -> None:
         content.events.append((float(event["t"]), str(event["text"])))
 
 
-def _records(data: bytes) -> Iterator[records.McapRecord]:
+def _records(file: BinaryIO) -> Iterator[records.McapRecord]:
     """Every record in file order. Chunks are unpacked here, since the library would unpack one of any size."""
     unpacked = 0
-    for record in StreamReader(io.BytesIO(data), emit_chunks=True, record_size_limit=MAX_CHUNK_BYTES).records:
+    for record in StreamReader(file, emit_chunks=True, record_size_limit=MAX_CHUNK_BYTES).records:
         if not isinstance(record, records.Chunk):
             yield record
             continue

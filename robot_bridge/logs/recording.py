@@ -51,6 +51,9 @@ class Header(Document):
     variant: str | None = None
     payload: float | None = Field(None, ge=0, le=5)
     load: PendulumLoad | None = None
+    table_height: float = 0.0
+    allow_table: bool = False
+    max_speed: float | None = Field(None, gt=0, description="The limit on the targets, in rad/s")
     calibration: dict[str, Any] | None = None
     policy: str | None = None
     contract: dict[str, Any] | None = None

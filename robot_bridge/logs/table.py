@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from robot_bridge.logs.unpack import unpack
 from robot_bridge.types import Array
 
 MAX_TABLE_BYTES = 256 * 2**20
-MAX_LINE_LENGTH = 2**16
+MAX_LINE_LENGTH = 2**14
 MAX_TITLE_LINES = 100
 SEPARATORS = ",;\t| "
 _BLOCK_CELLS = 50_000
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_NUMBER = re.compile(r"(?<![\w^])\d")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -53,6 +55,7 @@ class Table:
                     while not titles[-1]:
                         titles.pop()
                     self.columns, self._separator, self._header_line = titles, separator, number
+                    self._take_units_row(is_header)
                     return
         raise NotALog(f"{path} has no header with {expected}.\nCheck that it is the right file, saved as UTF-8 CSV.")
 
@@ -77,8 +80,23 @@ class Table:
         try:
             values = list(map(float, cells))
         except ValueError:
-            values = self._typed_numbers(block, columns, [cell.strip().replace("−", "-") for cell in cells])
+            values = self._typed_numbers(
+                block, columns, [normalize("NFKC", c).strip().replace("−", "-") for c in cells]
+            )
         return np.array(values).reshape(-1, len(columns))
+
+    def _take_units_row(self, is_header: Callable[[list[str]], bool]) -> None:
+        """Loggers often put units on a line of their own, under the titles."""
+        start, line = self._text.tell(), next(self._lines(), "")
+        units = [*next(_reader([line], self._separator), []), *[""] * len(self.columns)]
+        titles = [
+            title if "".join(words(title)).endswith("".join(words(unit))) else f"{title} {unit.strip()}"
+            for title, unit in zip(self.columns, units, strict=False)
+        ]
+        if is_header(titles) and not _NUMBER.search(line):
+            self.columns, self._header_line = titles, self._header_line + 1
+        else:
+            self._text.seek(start)
 
     def _typed_numbers(self, block: Block, columns: Sequence[int], cells: list[str]) -> list[float]:
         """A comma is a decimal mark if some cell proves it to be one and no cell has a point."""

@@ -1,11 +1,11 @@
 """Log files that may be gzipped."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import read_bytes
 
 _SUFFIXES = (".gz", ".csv", ".tsv", ".txt", ".json", ".mcap")
 
@@ -30,20 +30,18 @@ def log_name(path: Path) -> str:
 
 def unpack(path: Path, limit: int) -> bytes:
     """The file's content, which may be at most `limit` bytes once unpacked."""
-    content = _gunzip(path, limit) if is_gzipped(path) else read_bytes(path, limit)
-    if not content or content.isspace():
-        raise InputError(f"{path} is empty.\nRecord or copy it again.")
-    return content
-
-
-def _gunzip(path: Path, limit: int) -> bytes:
+    content = io.BytesIO()
     try:
-        with gzip.open(path) as file:
-            content = file.read(limit + 1)
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            while content.tell() <= limit and content.write(file.read(2**20)):
+                pass
     except EOFError:
         raise InputError(f"{path} is cut off.\nCopy it again.") from None
     except (OSError, zlib.error) as error:
-        raise InputError(f"cannot unpack {path}: {error}.\nCheck the path, or copy the file again.") from None
-    if len(content) > limit:
-        raise InputError(f"{path} unpacks to over the limit of {limit // 2**20} MiB.\nSplit it into shorter logs.")
-    return content
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {path}: {reason}.\nCheck the path, or copy the file again.") from None
+    if content.tell() > limit:
+        raise InputError(f"{path} holds over the limit of {limit // 2**20} MiB.\nSplit it into shorter logs.")
+    if not content.tell():
+        raise InputError(f"{path} is empty.\nRecord or copy it again.")
+    return content.getvalue()

@@ -111,6 +111,7 @@ def test_a_damaged_bam_log_names_the_fault(tmp_path, text, message):
         lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "\t"),
         lambda text: text.replace(",", "  "),
+        lambda text: text.replace("t_s,goal_deg,position_deg", "time,goal,position\ns,deg,[deg]"),
         lambda text: "\ufeffBench test, Tuesday\r\n\r\n" + text.replace("\n", ",\r\n,,,\r\n"),
         lambda text: text.replace("t_s,goal_deg,position_deg", '# Time (s), "Goal Position [°]", MeasuredDeg'),
         lambda text: text.replace("\n0.1,", "\nt_s,goal_deg,position_deg\n0.1,").replace("-", "−"),

@@ -1,0 +1,76 @@
+"""Sends the recorded goals to every plant, and holds each joint's measured trace against theirs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from robot_bridge.evaluate.comparison.causes import Change, causes_for
+from robot_bridge.evaluate.comparison.result import Metric, held_against
+from robot_bridge.evaluate.comparison.spread import Spread
+from robot_bridge.evaluate.comparison.windows import Window
+from robot_bridge.physics.guided import replay_on_feet
+from robot_bridge.physics.replay import replay_logs
+from robot_bridge.profile.unit import Unit
+from robot_bridge.types import Array
+
+ALLOWANCE = 3.0  # Standard deviations that the model's own error may add.
+VISIBLE = 1.0  # A probe whose effect is under this many standard deviations cannot be seen in this motion.
+
+
+def replay_windows(units: Sequence[Unit], windows: Sequence[Window]) -> list[Array]:
+    """Unit i's prediction of window i."""
+    units = [replace(unit, bench_load=w.log.load or unit.bench_load) for unit, w in zip(units, windows, strict=True)]
+    logs = [window.log for window in windows]
+    if windows[0].gravity is None:
+        return replay_logs(units, logs)
+    return replay_on_feet(units, logs, [w.gravity for w in windows], [w.gyro for w in windows])
+
+
+class ReplayCheck:
+    """Traces have shape (joints, rows), over the judged rows of all windows. `errors` is the model's, in radians."""
+
+    def __init__(self, windows: Sequence[Window], centre: Unit, plants: Sequence[Unit], errors: Array) -> None:
+        self.windows, self.centre = windows, centre
+        self.goal = np.concatenate([window.log.goal[window.judged] for window in windows]).T
+        self.measured = np.concatenate([window.log.position[window.judged] for window in windows]).T
+        self._seen = np.isfinite(self.measured)
+        probes = [Change(cause, cause.probe) for cause in causes_for(centre) if cause.probe]
+        traces = self.simulate([centre, *(probe.applied(centre) for probe in probes), *plants])
+        self.central, self.plants = traces[0], traces[1 + len(probes) :]
+        self._effects = {p.cause.parameter: traces[1 + i] - self.central for i, p in enumerate(probes)}
+        self._spreads = [Spread((self.plants * self._seen)[:, j], error) for j, error in enumerate(errors)]
+        self._errors = errors
+        self.metrics = [metric for joint in range(len(errors)) for metric in self._joint_metrics(joint)]
+
+    def simulate(self, units: Sequence[Unit]) -> Array:
+        """Shape (units, joints, rows)."""
+        count = len(self.windows)
+        predicted = replay_windows([unit for unit in units for _ in range(count)], list(self.windows) * len(units))
+        judged = [
+            trace[window.judged] for trace, window in zip(predicted, list(self.windows) * len(units), strict=True)
+        ]
+        return np.array([np.concatenate(judged[first : first + count]).T for first in range(0, len(judged), count)])
+
+    def misfit(self, units: Sequence[Unit]) -> Array:
+        residuals = np.nan_to_num(self.measured - self.simulate(units))
+        return np.stack([spread.whiten(residuals[:, j]) for j, spread in enumerate(self._spreads)], axis=1)
+
+    def _joint_metrics(self, joint: int) -> list[Metric]:
+        name, spread, seen = self.centre.robot.joint_names[joint], self._spreads[joint], self._seen[joint]
+        measured = np.where(seen, self.measured[joint], 0)
+
+        def tracking(traces: Array) -> Array:
+            return np.degrees(np.sqrt(np.mean(((traces - self.goal[joint]) * seen) ** 2, axis=-1)))
+
+        allowance = ALLOWANCE * np.degrees(self._errors[joint])
+        plants, value = tracking(self.plants[:, joint]), float(tracking(measured))
+        metrics = [held_against(plants, value, allowance, "tracking_error", "replay", name, "°", lowest=0)]
+        value, plants = spread.distance(measured)
+        distance = held_against(plants, value, ALLOWANCE, "distance", "replay", name, "σ", lowest=0)
+        metrics.append(distance.model_copy(update={"low": 0.0, "inside": value <= distance.high}))
+        for parameter, effect in self._effects.items():
+            if np.linalg.norm(spread.whiten(effect[joint] * seen)) > VISIBLE:
+                value, plants = spread.along(measured, effect[joint] * seen)
+                metrics.append(held_against(plants, value, ALLOWANCE, f"{parameter}_sign", "replay", name, "σ"))
+        return metrics

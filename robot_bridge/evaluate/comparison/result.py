@@ -1,0 +1,88 @@
+"""What `compare` finds."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from robot_bridge.types import Array
+
+MARGIN = 1.5  # A few dozen plants do not reach the edges of what the ranges can produce.
+
+
+class Metric(BaseModel):
+    """One figure of the real run, against the same figure on every plant."""
+
+    name: str
+    source: Literal["recording", "replay", "policy"]
+    joint: str | None
+    unit: str
+    value: float
+    median: float
+    low: float
+    high: float
+    percentile: float
+    inside: bool
+
+    @property
+    def excess(self) -> float:
+        """The distance from the median, where 1 is the limit on that side."""
+        reach = self.high - self.median if self.value > self.median else self.median - self.low
+        return abs(self.value - self.median) / max(reach, 1e-12)
+
+
+class Suspect(BaseModel):
+    """`joint` is None for every joint or the whole robot. `value` is the one that best explains the run."""
+
+    joint: str | None
+    parameter: str
+    value: float
+    expected: float
+    unit: str
+    explains: float
+    hint: str
+
+
+class Comparison(BaseModel):
+    """`suspects` together explain the run. `alternatives` explain it less well, or as well but are less usual."""
+
+    verdict: Literal["inside", "outside"]
+    summary: str
+    suspects: list[Suspect]
+    alternatives: list[Suspect]
+    mechanism_missing: bool
+    metrics: list[Metric]
+    plants: int
+    notes: list[str]
+    report: Path | None = None
+    ranges: Path | None = None
+
+
+def held_against(
+    plants: Array,
+    value: float,
+    allowance: float,
+    name: str,
+    source: Literal["recording", "replay", "policy"],
+    joint: str | None = None,
+    unit: str = "",
+    *,
+    lowest: float = -np.inf,
+) -> Metric:
+    """The limits are the plants' extremes, stretched by MARGIN and by `allowance` for what no plant models."""
+    median = float(np.median(plants))
+    low = max(median - float(np.hypot(MARGIN * (median - plants.min()), allowance)), lowest)
+    high = median + float(np.hypot(MARGIN * (plants.max() - median), allowance))
+    return Metric(
+        name=name,
+        source=source,
+        joint=joint,
+        unit=unit,
+        value=value,
+        median=median,
+        low=low,
+        high=high,
+        percentile=50 * float(np.mean(plants < value) + np.mean(plants <= value)),
+        inside=low <= value <= high,
+    )

@@ -1,0 +1,137 @@
+"""Holds a run against unseen plants, then changes the plants until they explain it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from robot_bridge.evaluate.comparison.by_policy import PolicyCheck
+from robot_bridge.evaluate.comparison.by_replay import ReplayCheck, replay_windows
+from robot_bridge.evaluate.comparison.causes import LOOP_LATENCY, VOLTAGE, Change
+from robot_bridge.evaluate.comparison.result import MARGIN, Metric, held_against
+from robot_bridge.evaluate.comparison.run import Run
+from robot_bridge.evaluate.comparison.search import Explanation, explanations
+from robot_bridge.evaluate.comparison.windows import Window, choose_windows
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.ranges import BATTERY_SUPPLY, MAINS_SUPPLY
+from robot_bridge.profile.sampling import Range, apply_draw, draw_units
+from robot_bridge.profile.unit import Unit
+from robot_bridge.robot.settings import ACCELERATION_UNIT
+from robot_bridge.types import Array, Progress
+
+# The least error, in degrees, that is expected of the model: encoder steps; or also footfalls, when walking.
+ERROR_FLOOR, WALKING_ERROR_FLOOR = 0.05, 0.25
+UNSCORED_ERROR = 0.25  # For a profile with no held-out score.
+LATENCY_ALLOWANCE = 0.006
+MAX_CAUSES = 2
+WORTH_TRYING = 0.3  # The least share of the misfit that a cause must remove.
+MOSTLY = 0.85
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One set of plants, held against the run."""
+
+    run: Run
+    windows: Sequence[Window]
+    centre: Unit
+    plants: Sequence[Unit]
+    errors: Array  # The model's own on each joint, in radians.
+
+    @cached_property
+    def replay(self) -> ReplayCheck:
+        return ReplayCheck(self.windows, self.centre, self.plants, self.errors)
+
+    @cached_property
+    def policy(self) -> PolicyCheck | None:
+        return PolicyCheck(self.run.policy, self.centre, self.plants, self.errors) if self.run.policy else None
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [*self.conditions, *self.replay.metrics, *(self.policy.metrics if self.policy else ())]
+
+    @property
+    def conditions(self) -> list[Metric]:
+        """What the log states outright."""
+        log, metrics = self.run.logs[0], []
+        supply = (
+            MARGIN * (BATTERY_SUPPLY if log.robot.kind == "legged" else MAINS_SUPPLY) * self.centre.value("voltage")
+        )
+        for name, value, allowance, unit in (
+            ("voltage", log.supply_voltage, supply, "V"),
+            ("loop_latency", log.loop_latency, LATENCY_ALLOWANCE, "s"),
+        ):
+            if value is not None:
+                plants = np.array([plant.value(name) for plant in self.plants])
+                metrics.append(held_against(plants, value, allowance, name, "recording", unit=unit, lowest=0))
+        return metrics
+
+    def failed_check(self) -> ReplayCheck | PolicyCheck | None:
+        """Replay comes first, since it tells joints apart."""
+        if not all(metric.inside for metric in self.replay.metrics):
+            return self.replay
+        return self.policy if self.policy and not all(metric.inside for metric in self.policy.metrics) else None
+
+    def changed(self, change: Change) -> "Trial":
+        return replace(self, centre=change.applied(self.centre), plants=[change.applied(p) for p in self.plants])
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """`after` holds the plants with every cause applied. If it still fails, a mechanism is missing."""
+
+    causes: list[Explanation]
+    alternatives: list[Explanation]
+    after: Trial
+
+
+def first_trial(run: Run, profile: Profile, ranges: Sequence[Range], plants: int, seed: int) -> Trial:
+    unit, log = profile.unit(), run.logs[0]
+    central = apply_draw(unit, ranges, np.array([entry.centre for entry in ranges]))
+    centre, *drawn = (_as_set(plant, log) for plant in (central, *draw_units(unit, ranges, plants, seed)))
+    score = profile.scores.get("law")
+    errors = [
+        score.joints_rms_deg.get(name, score.rms_deg) if score else UNSCORED_ERROR for name in log.robot.joint_names
+    ]
+    floor = WALKING_ERROR_FLOOR if run.on_feet else ERROR_FLOOR
+    windows = choose_windows(run.wholes, centre, replay_windows)
+    return Trial(run, windows, centre, drawn, np.radians(np.maximum(errors, floor)))
+
+
+def diagnose(trial: Trial, progress: Progress) -> Diagnosis:
+    stated = [_stated_change(metric, trial.centre) for metric in trial.conditions if not metric.inside]
+    for change in stated:
+        trial = trial.changed(change)
+    known, found, alternatives = trial, list[Explanation](), list[Explanation]()
+    while (check := trial.failed_check()) and len(found) < MAX_CAUSES:
+        progress("Looking for the cause", len(found) / MAX_CAUSES)
+        best, *others = explanations(check.misfit, trial.centre)
+        if best.share < WORTH_TRYING:
+            break
+        alternatives = alternatives if found else [other for other in others if other.share > 0.8 * best.share]
+        found.append(best)
+        trial = trial.changed(best.change)
+    progress("Looking for the cause", 1.0)
+    if check and 1 - np.prod([1 - cause.share for cause in found]) < MOSTLY:
+        found, alternatives, trial = [], [], known
+    return Diagnosis([*found, *(Explanation(change, 1.0) for change in stated)], alternatives[:3], trial)
+
+
+def _stated_change(metric: Metric, centre: Unit) -> Change:
+    if metric.name == VOLTAGE.parameter:
+        return Change(VOLTAGE, metric.value / centre.value(metric.name))
+    return Change(LOOP_LATENCY, metric.value - centre.value(metric.name))
+
+
+def _as_set(unit: Unit, log: Log) -> Unit:
+    """`unit` at the acceleration setting that the log recorded, so that a change to its limit takes effect."""
+    if not log.acceleration_recorded:
+        return unit
+    settings = list(unit.settings)
+    for index, (name, logged) in enumerate(zip(unit.robot.joint_names, log.settings, strict=True)):
+        if logged.acceleration != settings[index].acceleration:
+            settings[index] = settings[index].model_copy(update={"acceleration": logged.acceleration})
+            unit = unit.changed("acceleration_limit", logged.acceleration * ACCELERATION_UNIT, target=name)
+    return replace(unit, settings=tuple(settings))

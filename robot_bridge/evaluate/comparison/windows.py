@@ -1,0 +1,65 @@
+"""The stretches of a log that are replayed on every plant."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.unit import Unit
+from robot_bridge.types import Array
+
+WINDOW_SECONDS = 5.0
+WINDOWS = 3
+WARM_UP = 0.4  # A plant starts at rest, and needs this long to catch up with a robot that was moving.
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Part of a log, with the IMU's readings if the robot stood on its feet."""
+
+    log: Log
+    began: float = 0.0
+    gravity: Array | None = None
+    gyro: Array | None = None
+
+    @property
+    def judged(self) -> Array:
+        return self.log.t >= min(WARM_UP, self.log.t[-1] / 2)
+
+    @property
+    def title(self) -> str:
+        return f"{self.log.name}, {self.began:.0f}–{self.began + self.log.t[-1]:.0f} s"
+
+    def part(self, rows: slice) -> "Window":
+        log, start = self.log, self.log.t[rows][0]
+        signals = {name: value[rows] for name, value in vars(log).items() if isinstance(value, np.ndarray)}
+        signals["t"], signals["goal_t"] = signals["t"] - start, signals["goal_t"] - start
+        gravity, gyro = (None if signal is None else signal[rows] for signal in (self.gravity, self.gyro))
+        return Window(replace(log, **signals), self.began + start, gravity, gyro)
+
+
+Replay = Callable[[Sequence[Unit], Sequence[Window]], list[Array]]
+
+
+def choose_windows(wholes: Sequence[Window], centre: Unit, replay: Replay) -> list[Window]:
+    """All of a short run. Of a long one, the stretch in each third that the central plant predicts worst."""
+    if sum(whole.log.t[-1] for whole in wholes) <= WINDOWS * WINDOW_SECONDS:
+        return list(wholes)
+    parts = [part for whole in wholes for part in _parts(whole) if np.isfinite(part.log.position).any(axis=0).all()]
+    if not parts:
+        raise InputError(f"{wholes[0].log.source} has no unbroken stretch of motion.\nCompare a complete log.")
+    errors = [
+        np.nan_to_num((predicted - part.log.position)[part.judged] ** 2).mean()
+        for part, predicted in zip(parts, replay([centre] * len(parts), parts), strict=True)
+    ]
+    thirds = np.array_split(np.arange(len(parts)), min(WINDOWS, len(parts)))
+    return [parts[max(third, key=errors.__getitem__)] for third in thirds]
+
+
+def _parts(whole: Window) -> list[Window]:
+    t = whole.log.t
+    edges = np.searchsorted(t, np.linspace(0, t[-1], max(int(t[-1] / WINDOW_SECONDS), 1) + 1)[1:-1])
+    return [whole.part(slice(first, end)) for first, end in pairwise([0, *edges, len(t)]) if end > first + 1]
