@@ -96,11 +96,11 @@ def record(
                     progress("Planning the motion", 0.0)
                     guard = session.guard or Guard(robot, voltage=session.voltage, settings=session.settings)
                     duty = DutyEstimate(robot, session.settings, variant, session.voltage, payload, load)
-                    plan = make_plan(guard, duty, session.limits, seed)
+                    plan = make_plan(guard, duty, session.limits, session.state.position, seed)
                     progress("Planning the motion", 1.0)
                     if confirm and not connection.virtual and not confirm(_announcement(session, plan, payload)):
                         raise InputError("cancelled, so nothing has moved.\nRun it again when the robot is ready.")
-                    play(plan, session, guard, stand, recorder, progress)
+                    play(plan, session, stand, recorder, progress)
             except (Stop, Interrupted):
                 if not recorder.rows:
                     raise

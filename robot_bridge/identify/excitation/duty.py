@@ -32,6 +32,7 @@ class DutyEstimate:
         load: PendulumLoad | None = None,
     ) -> None:
         self._kinematics, self._payload, self._load = kinematics_of(robot), payload, load
+        self.voltage = voltage
         servos = [typical_values(variant, joint, voltage) for joint in settings]
         self._stiffness, self._damping, self._armature, self.speed_limit, acceleration = (
             np.array([servo[name] for servo in servos])
@@ -48,7 +49,9 @@ class DutyEstimate:
 
     def holding(self, poses: Array) -> Array:
         """Signed: positive pushes towards larger angles."""
-        return self.gravity_torque(poses) / self._stiffness * self._per_radian
+        sag = self.gravity_torque(poses) / self._stiffness
+        further = self.gravity_torque(poses - sag) / self._stiffness  # A raised link gets heavier as it sinks.
+        return np.where(np.abs(further) > np.abs(sag), further, sag) * self._per_radian
 
     def waving(self, pose: Array, frequency: Array) -> Array:
         """The peak for each radian of a sine wave's amplitude, at `frequency` Hz."""

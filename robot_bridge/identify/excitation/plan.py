@@ -32,11 +32,8 @@ class Stretch:
 @dataclass(frozen=True, eq=False)
 class Plan:
     rate: float
+    approach: tuple[Array, ...]  # Waypoints from where the robot was found to the first goal.
     stretches: tuple[Stretch, ...]
-
-    @property
-    def start(self) -> Array:
-        return self.stretches[0].goals[0]
 
     @property
     def seconds(self) -> float:
@@ -48,8 +45,8 @@ def tick_rate(robot: Robot) -> float:
     return 100.0 if len(robot.joints) <= 8 else 50.0 if len(robot.joints) <= 24 else 25.0
 
 
-def make_plan(guard: Guard, duty: DutyEstimate, limits: Array, seed: int = 0) -> Plan:
-    """`limits` has shape (joints, 2). `seed` changes the signals, but not the stances.
+def make_plan(guard: Guard, duty: DutyEstimate, limits: Array, found_at: Array, seed: int = 0) -> Plan:
+    """For a robot `found_at` a pose, within `limits` (joints, 2). `seed` changes the signals, but not the stances.
 
     The gentlest stance comes first. Held-out stretches are spread throughout, so a run that ends early has some, and
     one is in a stance that the fit never sees.
@@ -58,13 +55,14 @@ def make_plan(guard: Guard, duty: DutyEstimate, limits: Array, seed: int = 0) ->
     middle, light, heavy, reverse = workspace.stances()
     fitted = Signals.ramps, Signals.reversals, Signals.steps, Signals.chirp
     writer = _Writer(workspace, light, np.random.default_rng(seed))
+    approach = writer.route(found_at, light.centre)
     writer.visit(light, fitted, Signals.multisine)
     writer.add("swings", swings(light, workspace, writer.rate))
     writer.visit(heavy, fitted, Signals.reaches)
     writer.visit(reverse, fitted, Signals.random_steps)
     writer.visit(heavy, (), None)
     writer.visit(middle, (), Signals.jitter)
-    return Plan(writer.rate, tuple(writer.stretches))
+    return Plan(writer.rate, tuple(approach), tuple(writer.stretches))
 
 
 class _Writer:
@@ -93,11 +91,16 @@ class _Writer:
             raise self._no_way(f"has no room for {name}")
         self.stretches.append(Stretch(f"{name}, {self._stance.name}", centre + size * signal, held_out))
 
+    def route(self, start: Array, goal: Array) -> list[Array]:
+        route = self._guard.route(start, goal)
+        if route is None:
+            raise self._no_way("has no clear way to its next pose")
+        self._workspace.require_bearable(poses_along(np.array([start, *route])))
+        return route
+
     def _sweep_to(self, stance: Stance) -> None:
         """The slow move between stances shows how friction grows with load."""
-        route = self._guard.route(self._stance.centre, stance.centre)
-        if route is None:
-            raise self._no_way("has no clear way between its poses")
+        route = self.route(self._stance.centre, stance.centre)
         legs = [
             glide(start, end, max(np.abs(end - start).max() / SWEEP_SPEED, PAUSE), self.rate)
             for start, end in pairwise([self._stance.centre, *route])
@@ -106,6 +109,5 @@ class _Writer:
         self._stance = stance
 
     def _no_way(self, problem: str) -> InputError:
-        return InputError(
-            f"the {self._guard.robot.title} {problem}.\nCheck the table's height, and the shapes in its model."
-        )
+        advice = "Start it from its rest pose. Check the table's height, and the shapes in its model."
+        return InputError(f"the {self._guard.robot.title} {problem}.\n{advice}")

@@ -7,7 +7,6 @@ from robot_bridge.identify.excitation.signals import glide
 from robot_bridge.identify.excitation.stand import Stand
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Phase
-from robot_bridge.robot.guard import Guard
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Progress
 
@@ -16,9 +15,7 @@ LEAVING_SPEED = 0.7  # rad/s at most, out of the rest pose
 TICKS_PER_REPORT = 25
 
 
-def play(
-    plan: Plan, session: Session, guard: Guard, stand: Stand | None, recorder: Recorder, progress: Progress
-) -> None:
+def play(plan: Plan, session: Session, stand: Stand | None, recorder: Recorder, progress: Progress) -> None:
     """Arm, and send every goal. The session's own stop brings the robot back."""
     progress(STAGE, 0.0)
     session.arm()
@@ -27,9 +24,9 @@ def play(
     session.recorder = recorder  # Only now, so that a robot which is refused leaves no file.
     recorder.phase = Phase.EASING
     if stand:
-        _ease_on_stand(plan, session, guard, stand)
+        _ease_on_stand(plan, session, stand)
     else:
-        session.ease_to(plan.start, LEAVING_SPEED)
+        session.ease_to(plan.approach[-1], LEAVING_SPEED)
     ticks = 0
     for stretch in plan.stretches:
         recorder.phase = Phase.HELD_OUT if stretch.held_out else Phase.EXCITATION
@@ -43,9 +40,9 @@ def play(
                 progress(STAGE, ticks / plan.rate / plan.seconds)
 
 
-def _ease_on_stand(plan: Plan, session: Session, guard: Guard, stand: Stand) -> None:
+def _ease_on_stand(plan: Plan, session: Session, stand: Stand) -> None:
     """The session has no guard for legs, and would not notice a robot that pushes itself up off the floor."""
-    for waypoint in guard.route(session.target, plan.start) or [plan.start]:
+    for waypoint in plan.approach:
         seconds = math.pi / 2 * abs(waypoint - session.target).max() / LEAVING_SPEED
         for goal in glide(session.target, waypoint, seconds, plan.rate):
             stand.watch(session.step(goal))

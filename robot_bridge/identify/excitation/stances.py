@@ -13,7 +13,9 @@ from robot_bridge.types import Array
 FROM_HOME = {"arm": 1.15, "legged": 0.9, "bench": 1.9}  # rad. Cables and cameras are not in the model.
 END_MARGIN = 0.15  # rad kept from each end of a range, for overshoot and a careless calibration.
 TABLE_MARGIN = 0.02  # m above the guard's own allowance.
-MOST_HOLDING = 0.55  # Of the duty cap. The firmware's overload trip is at 0.8.
+# Of the duty cap, in a stance and on the way. Lifting against friction takes half as much again; overload trips at 0.8.
+MOST_HOLDING, MOST_LIFTING = 0.42, 0.5
+HOLDING_VOLTS = 3.0  # Duty times supply, which is what heats a motor.
 UNLOADED = 0.2  # N m: a joint that gravity never asks more of may be driven into saturation.
 LEAST_ROOM, MOST_ROOM = 0.12, 0.31
 STRIDE = 0.06
@@ -35,6 +37,7 @@ class Workspace:
     def __init__(self, guard: Guard, duty: DutyEstimate, limits: Array) -> None:
         self.guard, self.duty = guard, duty
         robot = guard.robot
+        self._bearable = min(MOST_HOLDING, HOLDING_VOLTS / duty.voltage)
         margin = np.minimum(END_MARGIN, 0.2 * np.ptp(limits, axis=1))
         low, high = limits[:, 0] + margin, limits[:, 1] - margin
         self._least_room = np.minimum(LEAST_ROOM, (high - low) / 4)
@@ -50,7 +53,7 @@ class Workspace:
     def shortfall(self, poses: Array) -> float:
         """0 if every one of `poses` (poses, joints) is usable, and otherwise more the further they are from that."""
         overlap = np.maximum([TABLE_MARGIN, 0] - self.guard.clearance(poses), 0).sum(axis=1)
-        strain = np.maximum(np.abs(self.duty.holding(poses)) - MOST_HOLDING, 0).sum(axis=1)
+        strain = np.maximum(np.abs(self.duty.holding(poses)) - self._bearable, 0).sum(axis=1)
         outside = np.maximum(np.maximum(self.low - poses, poses - self.high) - 1e-9, 0).sum(axis=1)
         return float((10 * overlap + strain + outside).sum())
 
@@ -92,16 +95,19 @@ class Workspace:
             pose, shortfall = options[np.argmin(shortfalls)], min(shortfalls)
         return pose
 
-    def _refusal(self, poses: Array) -> InputError:
-        robot, holding = self.guard.robot, np.abs(self.duty.holding(poses)).max(axis=0)
-        if holding.max() > MOST_HOLDING:
-            return InputError(
-                f"{robot.joint_names[holding.argmax()]} would need {holding.max():.0%} of its duty just to hold still.\n"
-                "Lighten the load, and check that it is given in kilograms."
+    def require_bearable(self, poses: Array, most: float = MOST_LIFTING) -> None:
+        holding = np.abs(self.duty.holding(poses)).max(axis=0)
+        if holding.max() > most:
+            raise InputError(
+                f"{self.guard.robot.joint_names[holding.argmax()]} would need {holding.max():.0%} of its duty just to "
+                "hold still, which leaves too little to move.\nLighten the load, and check that it is in kilograms."
             )
+
+    def _refusal(self, poses: Array) -> InputError:
+        self.require_bearable(poses, self._bearable)
         obstacle = next(filter(None, map(self.guard.obstacle, poses)), "it would come too near the table")
         return InputError(
-            f"the {robot.title} has no room to move near its home pose: {obstacle}.\n"
+            f"the {self.guard.robot.title} has no room to move near its home pose: {obstacle}.\n"
             "Check the table's height, which is in metres, and the joints' calibrated ranges."
         )
 
