@@ -97,14 +97,17 @@ def torque_use(trace: Trace, rated_torque: float) -> TorqueUse:
             [np.count_nonzero(rows[:count], axis=0) / count for rows, count in zip(happens, steps, strict=True)]
         )
 
-    above = [np.abs(torque) > rated_torque + 1e-6 for torque in (trace.torque, trace.shaft_torque)]
-    return TorqueUse(*map(share, above), share(trace.saturated))
+    motor, shaft = (share(np.abs(torque) > rated_torque + 1e-6) for torque in (trace.torque, trace.shaft_torque))
+    return TorqueUse(motor, shaft, share(trace.saturated))
 
 
 def tracking_error(trace: Trace, wanted: Array) -> Array:
-    """RMS radians between the true angles and `wanted`, shape (robots, joints). `wanted` has a row for each tick."""
-    counted = trace.running[..., None]
-    return np.sqrt(((trace.angles - wanted) ** 2 * counted).sum(axis=1) / counted.sum(axis=1))
+    """RMS radians from `wanted`, which has a row for each tick. Shape (robots, joints).
+
+    Angles count from each encoder's own zero, since no policy can see an error of calibration.
+    """
+    counted, errors = trace.running[..., None], trace.angles + trace.zero_offset[:, None] - wanted
+    return np.sqrt((errors**2 * counted).sum(axis=1) / counted.sum(axis=1))
 
 
 def reaching_error(trace: Trace, goal: Array) -> Array:

@@ -41,6 +41,7 @@ class Episode:
     scene: Scene = "ground"
     mjcf: StrPath | None = None  # In place of the robot's own.
     law: bool = True  # If not, the MJCF's own actuators drive the joints, and units come from `stock_unit`.
+    max_speed: float = MAX_SPEED  # Of the goals, in rad/s.
     guard: Guard | None = None  # Keeps an arm's targets off the table and itself, as in `run`, at a cost in time.
 
 
@@ -89,6 +90,7 @@ class _Loop:
             raise InputError(f"the policy runs faster than the model's {fleet.timestep:g} s step.\nLower its rate.")
         self.controller, self.fleet, self.disturbances = controller, fleet, disturbances
         self.robot = units[0].robot
+        self.zero_offset = np.array([unit.servos["zero_offset"] for unit in units])
         self.low, self.high = self.robot.limits.T
         self.sensors = BodySensors(fleet.model)
         self.floating = fleet.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
@@ -111,6 +113,7 @@ class _Loop:
         settle = SETTLE if episode.settle is None else episode.settle
         self.goal = np.broadcast_to(pose, self.fleet.angles.shape)
         self.guards = [copy(episode.guard) for _ in self.goal] if episode.guard else []
+        self.max_step = episode.max_speed * self.controller.period
         self.fleet.reset(self.goal)
         if steps := round(settle / self.fleet.timestep):
             self.fleet.drive(self.goal, steps)
@@ -129,7 +132,7 @@ class _Loop:
 
     def act(self, state: State) -> None:
         wanted = self.controller.step(state)
-        faulty = ~np.isfinite(wanted).all(axis=1)
+        faulty = np.asarray(~np.isfinite(wanted).all(axis=1))
         self._mark(self.faulted_at, faulty | self.fleet.batch.warning.reshape(len(faulty), -1).any(axis=1))
         self.goal = self._made_safe(np.where(faulty[:, None], self.goal, wanted))
         self.controller.sent(self.goal)
@@ -141,7 +144,7 @@ class _Loop:
         self.efforts.append(self.fleet.drive(goal, round(self.t / self.fleet.timestep) - begun))
 
     def _made_safe(self, wanted: Array) -> Array:
-        goals = limited(wanted, self.goal, self.low, self.high, MAX_SPEED * self.controller.period)
+        goals = limited(wanted, self.goal, self.low, self.high, self.max_step)
         for index, guard in enumerate(self.guards):
             allowed = guard.limit(self.goal[index], goals[index])
             self.guarded[index] += not np.array_equal(allowed, goals[index])
@@ -164,6 +167,7 @@ class _Loop:
             robot=self.robot,
             t=np.arange(self.tick + 1) * self.controller.period,
             command_names=tuple(self.controller.commands.names),
+            zero_offset=self.zero_offset,
             timestep=self.fleet.timestep,
             fell_at=self.fell_at,
             faulted_at=self.faulted_at,

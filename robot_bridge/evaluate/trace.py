@@ -20,6 +20,7 @@ class Trace:
     speed: Array
     goal: Array  # Sent in answer to the row.
     angles: Array  # The true ones.
+    zero_offset: Array  # Shape (robots, joints): what each encoder reads at the true zero.
     qpos: Array
     commands: Array
     command_names: tuple[str, ...]

@@ -61,13 +61,13 @@ class LawFleet(Plants):
     def drive(self, goal: Array, steps: int) -> Efforts:
         servos, sensors = self.servos, self.batch.bind("sensordata")
         servos["goal"] = goal
-        torque, demand = servos["torque"], servos["demand"]
-        torques, demands, sensed = (np.empty((steps, *array.shape)) for array in (torque, demand, sensors))
+        torque, voltage = servos["torque"], servos["voltage"]
+        torques, voltages, sensed = (np.empty((steps, *array.shape)) for array in (torque, voltage, sensors))
         for step in range(steps):
             self.step()
-            torques[step], demands[step], sensed[step] = torque, demand, sensors
+            torques[step], voltages[step], sensed[step] = torque, voltage, sensors
         limit = servos["torque_limit"] * np.minimum(servos["duty_cap"] / FULL_DUTY, 1.0)
-        saturated = np.abs(demands) * servos["torque_per_duty"] >= AT_LIMIT * limit
+        saturated = np.abs(torques) >= voltages * (AT_LIMIT * limit / servos["reference_voltage"])
         return Efforts(*(signal.swapaxes(0, 1) for signal in (torques, sensed[..., self._shafts], saturated)))
 
 

@@ -22,7 +22,7 @@ def find_feet(spec: mujoco.MjSpec, robot: Robot) -> list[mujoco.MjsGeom]:
 
 
 def add_body_sensors(spec: mujoco.MjSpec, robot: Robot) -> None:
-    def add(name: str, kind: Sensor, on: mujoco.mjtObj, target: str, **more: object) -> None:
+    def add(name: str, kind: mujoco.mjtSensor, on: mujoco.mjtObj, target: str, **more: object) -> None:
         spec.add_sensor(name=PREFIX + name, type=kind, objtype=on, objname=target, **more)
 
     for site in (robot.imu_site, robot.tip_site):
@@ -56,7 +56,7 @@ class BodySensors:
     def read(self, sensordata: Array) -> dict[str, Array]:
         """A State's `gyro`, `accelerometer`, `gravity` and `contacts`."""
         signals = self.signals(sensordata)
-        readings = {name: signals[name] for name in ("gyro", "accelerometer") if name in signals}
+        readings: dict[str, Array] = {name: signals[name] for name in ("gyro", "accelerometer") if name in signals}
         if "orientation" in signals:
             readings["gravity"] = gravity_in_frame(signals["orientation"])
         if "contacts" in signals:

@@ -34,7 +34,7 @@ class Unit:
     def value(self, parameter: str, target: str | None = None) -> float:
         """One parameter; for a servo parameter with no target, the mean over joints."""
         if parameter in SERVO_PARAMETERS:
-            return float(np.mean(self.servos[parameter][self._joints(target)]))
+            return float(np.mean(self.servos[parameter][self.joints(target)]))
         return self.link_mass.get(target or EVERY_LINK, 1.0) if parameter == MASS else self.world[parameter]
 
     def changed(
@@ -44,7 +44,7 @@ class Unit:
         if parameter not in PARAMETERS:
             raise InputError(f"unknown parameter {parameter!r}.\nUse one of {', '.join(PARAMETERS)}.")
         if parameter in SERVO_PARAMETERS:
-            values, joints = self.servos[parameter].copy(), self._joints(target)
+            values, joints = self.servos[parameter].copy(), self.joints(target)
             values[joints] = _applied(parameter, values[joints], value, operation)
             return replace(self, servos={**self.servos, parameter: values})
         result = float(_applied(parameter, self.value(parameter, target), value, operation))
@@ -52,7 +52,7 @@ class Unit:
             return replace(self, link_mass={**self.link_mass, target or EVERY_LINK: result})
         return replace(self, world={**self.world, parameter: result})
 
-    def _joints(self, target: str | None) -> slice:
+    def joints(self, target: str | None) -> slice:
         if target is None:
             return slice(None)
         index = self.robot.find_joint(target)

@@ -1,0 +1,97 @@
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from robot_bridge.cli.options import Json, RobotName, Seed
+from robot_bridge.cli.terminal import INTERRUPTED, emit, notify, progress_bar, table
+from robot_bridge.errors import BridgeError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.evaluate.evaluation import Evaluation
+
+Texts = list[str] | None
+
+
+def evaluate(
+    policies: Annotated[list[Path], Argument(help="ONNX files, or folders of checkpoints.")],
+    profile: Annotated[Path | None, Option(help="profile.json from identify: test on that robot.")] = None,
+    model: Annotated[Path | None, Option(help="An MJCF scene. Without --profile, its own actuators are used.")] = None,
+    robot: RobotName = None,
+    ranges: Annotated[Path | None, Option(help="Draw plants from this ranges.json. Default: the profile's.")] = None,
+    sweep: Annotated[Texts, Option(help="One world for each value: torque_limit=3.23,1.86. Repeatable.")] = None,
+    world: Annotated[Texts, Option(help="A world: weak-motors, or torque_limit=1.4..1.9,mass=1.1. Repeatable.")] = None,
+    plants: Annotated[int | None, Option(help="Unseen plants in each world. Default: 32, for the verdict.")] = None,
+    command: Annotated[Texts, Option(help="Such as vx=0.15, which is a walking policy's default. Repeatable.")] = None,
+    duration: Annotated[float, Option(help="Seconds a run.")] = 5.0,
+    settle: Annotated[float, Option(help="Seconds of holding the start pose before each run.")] = 0.5,
+    contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
+    rate: Annotated[float | None, Option(help="The control rate in Hz, where the contract leaves it out.")] = None,
+    sensitivity: Annotated[bool, Option(help="Find what each policy is sensitive to, and where it breaks.")] = True,
+    tolerance: Annotated[float | None, Option(help="For an arm to pass. Default: 2 degrees, or 0.02 m.")] = None,
+    rated_torque: Annotated[float | None, Option(help="N m. Default: the servo's catalogue torque.")] = None,
+    allow_table: Annotated[bool, Option("--allow-table", help="Let an arm touch the table, as run can.")] = False,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, Option("--jobs", "--threads", min=1, help="Cores to use. Default: all.")] = None,
+    dask: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
+    watch: Annotated[bool, Option("--watch", help="Keep testing checkpoints as training writes them.")] = False,
+    patience: Annotated[float | None, Option(min=0, help="End --watch after this many idle seconds.")] = None,
+    traces: Annotated[bool, Option("--traces", help="Write each world's torques at every physics step.")] = False,
+    video: Annotated[bool, Option("--video", help="Film the best policy in each world.")] = False,
+    out: Annotated[Path | None, Option(help="The folder for the report, CSV and JSON.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Test policies across worlds and unseen plants, rank them, and say go or no-go."""
+    if video and sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo reads it once, on import.
+    from robot_bridge import api
+    from robot_bridge.policy.commands import parse_commands
+
+    with progress_bar() as progress:
+        result = api.evaluate(
+            policies,
+            profile=profile,
+            model=model,
+            robot=robot,
+            ranges=ranges,
+            sweeps=sweep or (),
+            worlds=world or (),
+            plants=plants,
+            commands=parse_commands(command or ()),
+            duration=duration,
+            settle=settle,
+            contract=contract,
+            rate=rate,
+            sensitivity=sensitivity,
+            tolerance=tolerance,
+            rated_torque=rated_torque,
+            allow_table=allow_table,
+            seed=seed,
+            jobs=jobs,
+            dask=dask,
+            watch=watch,
+            patience=patience,
+            traces=traces,
+            video=video,
+            out=out,
+            progress=progress,
+            notify=notify,
+        )
+    emit(result, as_json, show)
+    if result.interrupted or result.verdict != "go":
+        raise Exit(INTERRUPTED if result.interrupted else BridgeError.exit_status)
+
+
+def show(out: "Console", result: "Evaluation") -> None:
+    from robot_bridge.report.evaluation import tables
+
+    commands = "".join(f", {name}={value:g}" for name, value in result.commands.items())
+    out.print(f"{result.robot}, {result.duration:g} s a run{commands}\n")
+    for title, columns, rows in tables(result):
+        out.print(table(columns, rows, title))
+    out.print(f"Report: {result.report}")
+    out.print(f"{result.verdict.upper()}: {result.reason}")

@@ -1,0 +1,55 @@
+"""The ONNX files that were named or lie in named folders, and those that training writes there later."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from robot_bridge.errors import InputError
+
+MAX_CHECKPOINTS = 2000
+POLL_SECONDS = 0.5
+
+
+def find_checkpoints(paths: Sequence[Path]) -> list[Path]:
+    """Within a folder, in the order of the numbers in their names."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        inside = sorted(path.rglob("*.[oO][nN][nN][xX]"), key=_natural) if path.is_dir() else [path]
+        for file in inside:
+            if file == path or not file.name.startswith("."):
+                found.setdefault(file.resolve(), file)
+    if len(found) > MAX_CHECKPOINTS:
+        raise InputError(f"there are {len(found)} policies, over the limit of {MAX_CHECKPOINTS}.\nName fewer.")
+    return list(found.values())
+
+
+def arrivals(paths: Sequence[Path], patience: float | None = None) -> Iterator[list[Path]]:
+    """Files that are new or rewritten, once they have stopped changing. Ends after `patience` idle seconds."""
+    seen: dict[Path, tuple[int, int]] = {}
+    before, idle_since = _stamps(paths), time.monotonic()
+    while True:
+        time.sleep(POLL_SECONDS)
+        now = _stamps(paths)
+        if ready := [path for path, stamp in now.items() if stamp == before.get(path) and stamp != seen.get(path)]:
+            seen |= {path: now[path] for path in ready}
+            yield ready
+        if ready or now != before:
+            idle_since = time.monotonic()
+        elif patience is not None and time.monotonic() - idle_since >= patience:
+            return
+        before = now
+
+
+def _stamps(paths: Sequence[Path]) -> dict[Path, tuple[int, int]]:
+    stamps = {}
+    for path in find_checkpoints(paths):
+        with suppress(OSError):  # Trainers delete old checkpoints.
+            status = path.stat()
+            stamps[path] = status.st_size, status.st_mtime_ns
+    return stamps
+
+
+def _natural(path: Path) -> list[str]:
+    return [part.zfill(24) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]

@@ -1,0 +1,118 @@
+"""The robot that policies are tested on: its nominal unit, its ranges and its model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.worlds import REGISTERS, World
+from robot_bridge.physics.fleet import fleet_spec
+from robot_bridge.physics.scene import PAYLOAD, read_spec
+from robot_bridge.physics.stock import STOCK_PARAMETERS, stock_unit
+from robot_bridge.profile.parameters import MASS, PARAMETERS
+from robot_bridge.profile.profile import Profile, assumed_profile, load_profile
+from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for
+from robot_bridge.profile.sampling import Range
+from robot_bridge.profile.unit import Unit, typical_unit
+from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
+from robot_bridge.types import StrPath
+
+ASSUMED_SPREAD = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    unit: Unit
+    ranges: tuple[Range, ...]
+    parameters: Collection[str]  # Those that have an effect here.
+    mjcf: Path | None
+    law: bool
+    measured: bool
+
+    @property
+    def robot(self) -> Robot:
+        return self.unit.robot
+
+    def expresses(self, world: World) -> bool:
+        return all(change.parameter in self.parameters for change in world.changes)
+
+    def require(self, world: World) -> None:
+        """A change that does nothing would pass for robustness, so it is refused."""
+        if idle := [change.parameter for change in world.changes if change.parameter not in self.parameters]:
+            if not self.law and idle[0] not in STOCK_PARAMETERS:
+                raise InputError(f"an MJCF's own actuators have no {idle[0]}.\nGive --profile to use the servo law.")
+            raise InputError(f"{idle[0]} has no effect on this {self.robot.title}.\nLeave it out.")
+
+
+def load_subject(
+    profile: StrPath | Profile | None = None,
+    model: StrPath | None = None,
+    robot: StrPath | Robot | None = None,
+    ranges: StrPath | Ranges | None = None,
+) -> Subject:
+    """A profile gives the servo law, in `model`'s scene if given. A model alone keeps its own actuators.
+
+    A robot alone has servos that are typical of their type.
+    """
+    mjcf = Path(model).resolve() if model else None
+    if profile is not None:
+        found = load_profile(profile)
+        unit, description = found.unit(), found.description()
+        if robot is not None and load_robot(robot).name != description.name:
+            raise InputError(f"the profile is of the {description.title}, not of {robot}.\nLeave out --robot.")
+    elif robot is not None or mjcf is not None:
+        description = _robot_in(mjcf) if robot is None else load_robot(robot)
+        unit = typical_unit(description)
+    else:
+        raise InputError("there is no robot to test on.\nGive --profile from identify, or --model, or --robot.")
+    spec = fleet_spec(description, mjcf=mjcf)
+    law = profile is not None or mjcf is None
+    if profile is None:
+        found = assumed_profile(unit, ASSUMED_SPREAD)
+    if not law:
+        unit = stock_unit(spec, description)
+    parameters = _effective(spec, description, law)
+    entries = _stated(ranges, description) if ranges else ranges_for(found) if law else _stock_ranges(unit)
+    fitting = [entry for entry in entries if entry.parameter in parameters and _has_target(spec, entry)]
+    return Subject(unit, tuple(fitting), parameters, mjcf, law, profile is not None)
+
+
+def _robot_in(mjcf: Path | None) -> Robot:
+    names = [joint.name for joint in read_spec(str(mjcf)).joints]
+    for robot in map(load_robot, BUILT_IN):
+        if len({robot.find_joint(name) for name in names} - {None}) == len(robot.joints):
+            return robot
+    raise InputError(
+        f"the joints of {mjcf} ({', '.join(names) or 'none'}) are not those of {', '.join(BUILT_IN)}.\n"
+        "Give the robot's TOML file with --robot."
+    )
+
+
+def _stated(ranges: StrPath | Ranges, robot: Robot) -> tuple[Range, ...]:
+    stated = load_ranges(ranges)
+    if load_robot(stated.robot).name != robot.name or "law" not in stated.forms:
+        raise InputError(f"the ranges are not those of the {robot.title}'s servo law.\nUse identify's ranges.json.")
+    return stated.forms["law"]
+
+
+def _stock_ranges(unit: Unit) -> tuple[Range, ...]:
+    """A model may state values that a profile would not, such as no armature."""
+    for name, values in unit.servos.items():
+        unit = unit.changed(name, np.clip(values, PARAMETERS[name].lowest, PARAMETERS[name].highest))
+    return ranges_for(assumed_profile(unit, ASSUMED_SPREAD), "mjcf")
+
+
+def _effective(spec: mujoco.MjSpec, robot: Robot, law: bool) -> set[str]:
+    lacking = {"sample_lag"}
+    if spec.body(PAYLOAD) is None:
+        lacking |= {"payload"}
+    if robot.kind != "legged":
+        lacking |= {"push", "floor_friction"}
+    return set((*PARAMETERS, *REGISTERS) if law else STOCK_PARAMETERS) - lacking
+
+
+def _has_target(spec: mujoco.MjSpec, entry: Range) -> bool:
+    return entry.parameter != MASS or entry.target is None or spec.body(entry.target) is not None

@@ -1,0 +1,109 @@
+"""Many runs, shared out over cores or a Dask cluster. How they are batched never depends on the number of workers."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.rollout import Episode, rollout
+from robot_bridge.evaluate.scoring import Aim, Row, figures
+from robot_bridge.evaluate.trace import Trace
+from robot_bridge.evaluate.worlds import Settings
+from robot_bridge.policy.policy import Policy
+from robot_bridge.policy.terms import BUILT_IN_KINDS
+from robot_bridge.profile.unit import Unit
+from robot_bridge.types import Progress, no_progress
+
+BATCH = 32
+BATCH_SECONDS = 1000  # Of robot time, which bounds a batch's memory.
+MOST_THREADS = 4  # Beyond this the interpreter's lock shows, and processes are worth their start-up.
+GUARD_CHECKS_PER_SECOND = 5
+DASK_TIMEOUT = 10
+
+
+class Trial(NamedTuple):
+    world: str
+    plant: int | None
+    unit: Unit
+    settings: Settings
+    seed: int
+    commands: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One policy's runs."""
+
+    policy: Policy
+    aim: Aim
+    episode: Episode
+    trials: Sequence[Trial]
+
+    def batches(self) -> list["Job"]:
+        size = np.clip(int(BATCH_SECONDS / self.episode.duration), 1, BATCH)
+        parts = np.array_split(np.arange(len(self.trials)), math.ceil(len(self.trials) / size))
+        return [replace(self, trials=[self.trials[index] for index in part]) for part in parts]
+
+    def trace(self, threads: int = 1) -> Trace:
+        """The collision guard costs more than the physics, so it joins only runs that come up against it."""
+        trials, guard = self.trials, self.episode.guard
+        commands = {name: [trial.commands[name] for trial in trials] for name in trials[0].commands}
+
+        def run(episode: Episode) -> Trace:
+            units, seeds, settings = ([getattr(t, name) for t in trials] for name in ("unit", "seed", "settings"))
+            return rollout(self.policy, units, replace(episode, commands=commands), seeds, threads, settings)
+
+        trace = run(replace(self.episode, guard=None))
+        stride = max(round(self.policy.contract.rate / GUARD_CHECKS_PER_SECOND), 1)
+        return trace if guard is None or guard.is_clear(trace.goal[:, ::stride]).all() else run(self.episode)
+
+    def rows(self, threads: int = 1) -> list[Row]:
+        runs = zip(self.trials, figures(self.trace(threads), self.aim), strict=True)
+        return [Row(policy=self.policy.name, world=trial.world, plant=trial.plant, **found) for trial, found in runs]
+
+
+def run_jobs(
+    jobs: Sequence[Job], workers: int | None = None, dask: Any = None, progress: Progress = no_progress
+) -> list[list[Row]]:
+    """Each job's rows, in the order of its trials. `dask` is a scheduler's address or a `distributed.Client`."""
+    batches = [(index, batch) for index, job in enumerate(jobs) for batch in job.batches()]
+    workers = min(workers or joblib.cpu_count(), sum(len(job.trials) for job in jobs))
+    threads = 1 if dask else max(workers // len(batches), 1)
+    rows: list[list[Row]] = [[] for _ in jobs]
+    progress("Simulating", 0.0)
+    with _backend(jobs, min(workers, len(batches)), dask):
+        calls = (joblib.delayed(Job.rows)(batch, threads) for _, batch in batches)
+        for done, found in enumerate(joblib.Parallel(return_as="generator", batch_size=1)(calls)):
+            rows[batches[done][0]] += found
+            progress("Simulating", (done + 1) / len(batches))
+    return rows
+
+
+@contextmanager
+def _backend(jobs: Sequence[Job], workers: int, dask: Any) -> Iterator[None]:
+    if dask:
+        with _client(dask), joblib.parallel_config("dask", n_jobs=-1, wait_for_workers_timeout=DASK_TIMEOUT):
+            yield
+        return
+    # A term that was registered from Python exists only in this process.
+    portable = all(term.kind in BUILT_IN_KINDS for job in jobs for term in job.policy.contract.observations)
+    with joblib.parallel_config("loky" if workers > MOST_THREADS and portable else "threading", n_jobs=workers):
+        yield
+
+
+def _client(dask: Any) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("Dask is not installed.\nRun: pip install 'robot-bridge[dask]'") from None
+    if isinstance(dask, Client):
+        return dask.as_current()
+    try:
+        return Client(dask, timeout=DASK_TIMEOUT)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {dask}: {error}\nCheck the address.") from None

@@ -1,0 +1,69 @@
+"""A run, drawn by MuJoCo as an animated GIF."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import mujoco
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.trace import Trace
+
+WIDTH, HEIGHT = 480, 360
+FRAME_SECONDS = 0.04
+LONGEST = 30.0
+TILE = 0.1
+
+
+class Camera:
+    def __init__(self, model: mujoco.MjModel, renderer: mujoco.Renderer) -> None:
+        self._model, self._renderer = model, renderer
+
+    def film(self, trace: Trace, robot: int) -> bytes:
+        """One robot of the batch, until it stops or LONGEST has passed. The view follows a walking robot."""
+        from PIL import Image
+
+        data, view = mujoco.MjData(self._model), mujoco.MjvCamera()
+        view.distance, view.azimuth, view.elevation = 0.95, 125, -18
+        frames = []
+        for t in np.arange(0, min(trace.stopped_at[robot], LONGEST) + 1e-9, FRAME_SECONDS):
+            data.qpos = trace.qpos[robot, round(t / trace.t[1])]
+            mujoco.mj_fwdPosition(self._model, data)
+            view.lookat = (0.15, 0, 0.15) if trace.trunk is None else (*data.qpos[:2], 0.2)
+            self._renderer.update_scene(data, view)
+            frames.append(Image.fromarray(self._renderer.render()))
+        gif = io.BytesIO()
+        frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 * FRAME_SECONDS, loop=0)
+        return gif.getvalue()
+
+
+@contextmanager
+def open_camera(spec: mujoco.MjSpec) -> Iterator[Camera]:
+    if find_spec("PIL") is None:
+        raise InputError("a video needs Pillow.\nRun: pip install 'robot-bridge[video]'")
+    _tile_plain_floors(spec)
+    spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT
+    spec.visual.quality.shadowsize = 1024
+    model = spec.compile()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            renderer = mujoco.Renderer(model, HEIGHT, WIDTH)
+    except Exception as error:  # GLFW, EGL and OSMesa each fail in their own way.
+        raise InputError(f"MuJoCo cannot draw here: {error}\nSet MUJOCO_GL to egl or osmesa, and install it.") from None
+    with renderer:
+        yield Camera(model, renderer)
+
+
+def _tile_plain_floors(spec: mujoco.MjSpec) -> None:
+    """Without a pattern, a robot that the view follows seems to walk on the spot."""
+    name, greys = "video_tiles", {"rgb1": (0.8, 0.82, 0.85), "rgb2": (0.65, 0.68, 0.72)}
+    checker = {"type": mujoco.mjtTexture.mjTEXTURE_2D, "builtin": mujoco.mjtBuiltin.mjBUILTIN_CHECKER}
+    spec.add_texture(name=name, width=128, height=128, **checker, **greys)
+    material = spec.add_material(name=name, texuniform=True, texrepeat=(1 / TILE, 1 / TILE))
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    for geom in spec.geoms:
+        if geom.type == mujoco.mjtGeom.mjGEOM_PLANE and not geom.material:
+            geom.material, geom.rgba = name, (1, 1, 1, 1)
