@@ -8,9 +8,9 @@ from robot_bridge.errors import BridgeError, InputError
 class PortError(InputError):
     """The port cannot be opened. `code` names the cause, as `doctor` reports it."""
 
-    def __init__(self, message: str, code: str = "no_adapter") -> None:
+    def __init__(self, message: str, code: str = "no_adapter", port: str = "") -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.port = code, port
 
 
 class BusError(BridgeError):

@@ -6,7 +6,13 @@ COUNTS_PER_TURN = 4096
 MEMORY_SIZE = 87
 BAUD_RATES = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)  # Indexed by BAUD_RATE.
 MODELS = {777: "STS3215", 2825: "STS3250", 11272: "SM8512BL", 1284: "SCS0009"}
-MULTI_TURN_BIT = 0x10  # Of PHASE.
+STS_MODELS = (777, 2825)  # Those that this table describes.
+
+# Bits of PHASE.
+FINE_SPEED_BIT = 0x04  # Speeds are in counts/s, not in steps of 50.
+ZERO_IS_FULL_SPEED_BIT = 0x08  # Without it, a Goal_Velocity of 0 means standing still.
+MULTI_TURN_BIT = 0x10
+POLARITY_BITS = 0x81  # Of the drive and the encoder. Flipping one alone makes the loop run away.
 
 
 class Register(NamedTuple):

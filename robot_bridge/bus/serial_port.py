@@ -130,6 +130,7 @@ def _explained(name: str, error: Exception) -> PortError:
             f"you have no permission to open {name}.\nRun: robot-bridge udev --install, then replug the adapter. "
             "Or join the port's group (usually: sudo usermod -aG dialout $USER) and log in again.",
             "permission",
+            name,
         )
     attached = ", ".join(map(str, find_adapters())) or "none"
     cause = "is not a serial port" if Path(name).exists() else "does not exist"
@@ -142,4 +143,5 @@ def _busy(name: str) -> PortError:
         f"{name} is busy: it is in use by {who}.\nClose that program. Just after plugging in, it may be ModemManager, "
         "which lets go within 20 s; robot-bridge udev --install keeps it away.",
         "busy",
+        name,
     )

@@ -1,0 +1,39 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from robot_bridge.cli.options import Json, Port, RobotName, Yes
+from robot_bridge.cli.terminal import confirmation, emit, notify, table
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._hardware_check import HardwareCheck
+
+
+def hardware_check(
+    port: Port = None,
+    robot: RobotName = None,
+    joint: Annotated[
+        str | None, Option(help="One that gravity does not load. Default: wrist_roll or head_yaw.")
+    ] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Try one servo, gently, on the firmware behaviours that public sources leave open."""
+    from robot_bridge import api
+    from robot_bridge.cli.keyboard import guide_for
+
+    result = api.hardware_check(
+        port, robot, joint=joint, guide=guide_for(port), confirm=confirmation(yes), notify=notify
+    )
+    emit(result, as_json, _show)
+
+
+def _show(out: "Console", result: "HardwareCheck") -> None:
+    rows = [(a.key, a.question, a.answer or "could not tell", a.assumed) for a in result.answers]
+    title = f"{result.joint}: firmware {result.firmware} at {result.voltage:.1f} V"
+    out.print(table(("key", "question", "answer", "assumed"), rows, title))
+    differing = [a.key for a in result.answers if a.answer not in (None, a.assumed)]
+    out.print(f"Not as assumed: {', '.join(differing)}." if differing else "Nothing differs from what is assumed.")
+    out.print(f"Wrote {result.file}. Please send it to the project, whatever it says.")

@@ -1,0 +1,33 @@
+import sys
+from typing import TYPE_CHECKING
+
+from typer import Exit
+
+from robot_bridge.cli.options import Json, Port, RobotName, Yes
+from robot_bridge.cli.terminal import confirmation, emit, progress_bar
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._release import Released
+
+
+def release(port: Port = None, robot: RobotName = None, yes: Yes = False, as_json: Json = False) -> None:
+    """Turn every servo's torque off, even when some are faulty. Support the robot first."""
+    from robot_bridge import api
+
+    # A script that wants the power off must not be stopped by a question.
+    confirm = confirmation(yes or not sys.stdin.isatty())
+    with progress_bar() as progress:
+        result = api.release(port, robot, confirm=confirm, progress=progress)
+    emit(result, as_json, _show)
+    if result.unconfirmed or not result.limp:
+        raise Exit(1)
+
+
+def _show(out: "Console", result: "Released") -> None:
+    out.print(f"Limp: IDs {', '.join(map(str, result.limp))}." if result.limp else "No servo answers.")
+    if result.unconfirmed:
+        out.print(f"Told, but not confirmed: IDs {', '.join(map(str, result.unconfirmed))}.")
+    if result.unconfirmed or not result.limp:
+        out.print("If a joint is still stiff, switch the supply off. Then run: robot-bridge doctor")

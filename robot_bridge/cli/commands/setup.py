@@ -1,0 +1,41 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from robot_bridge.cli.options import Json, Port, RobotName
+from robot_bridge.cli.terminal import emit, notify
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._setup import Setup
+
+
+def setup(
+    port: Port = None,
+    robot: RobotName = None,
+    joint: Annotated[str | None, Option(help="Number only this joint's servo, whatever its ID is now.")] = None,
+    restart: Annotated[bool, Option("--restart", help="Forget an unfinished setup.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Number the servo that is attached now, and stop.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Give each servo its ID and baud rate, one at a time. It resumes if interrupted."""
+    from robot_bridge import api
+    from robot_bridge.cli.keyboard import guide_for
+
+    guide = None if yes else guide_for(port)
+    result = api.setup(port, robot, joint=joint, restart=restart, guide=guide, progress=_say_once, notify=notify)
+    emit(result, as_json, _show)
+
+
+def _say_once(stage: str, done: float) -> None:
+    """A live bar would draw over the prompts."""
+    if not done:
+        notify(f"{stage}...")
+
+
+def _show(out: "Console", result: "Setup") -> None:
+    if result.remaining:
+        out.print(f"Still to number: {', '.join(result.remaining)}. Attach the next and run setup again.")
+    else:
+        out.print("Done. With every servo attached, run robot-bridge doctor, then robot-bridge calibrate.")

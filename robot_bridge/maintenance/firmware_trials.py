@@ -1,0 +1,189 @@
+"""`hardware-check`: experiments that settle what public sources leave open about the firmware."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import ATTEMPTS
+from robot_bridge.maintenance.guide import PERIOD, Guide, Step
+from robot_bridge.maintenance.measuring import applied_offset, wrapped
+from robot_bridge.maintenance.probe import MOVE_TIME, STEP, Probe
+from robot_bridge.maintenance.scan import at_baud
+
+BOOT_TIME = 1.5
+ABSENT_ID = 253
+FEEBLE = 10  # Duty in 0.1 %: too little to turn the gears, yet visible in Present_Load.
+BEFORE_SEAM = 30  # Counts.
+FAST, FACTORY = 254, 50  # Accelerations.
+
+
+class Trial(NamedTuple):
+    """`run` gives one of `answers`, or None if it could not tell. The emulator assumes the first."""
+
+    key: str
+    question: str
+    answers: tuple[str, ...]
+    run: Callable[[Probe, Guide], str | None]
+
+
+def _locked_writes(probe: Probe, guide: Guide) -> str:
+    return "apply" if _takes(probe, reg.LED_ALARM_CONDITION, _other_alarm(probe)) else "drop"
+
+
+def _locked_writes_last(probe: Probe, guide: Guide) -> str | None:
+    if not _takes(probe, reg.LED_ALARM_CONDITION, _other_alarm(probe)):
+        return "lost"
+    probe.bus.transport.write(frames.request(probe.id, frames.Instruction.REBOOT))
+    probe.wait(BOOT_TIME)  # In silence: bytes sent now would reach the bootloader.
+    if probe.get(reg.TORQUE_LIMIT) != reg.MAX_TORQUE_LIMIT.get(probe.found):
+        return None  # It did not reboot.
+    return "saved" if probe.get(reg.LED_ALARM_CONDITION) == _other_alarm(probe) else "lost"
+
+
+def _sync_read(probe: Probe, guide: Guide) -> str | None:
+    def answers(*ids: int) -> bool:
+        return any(probe.id in probe.bus.sync_read(ids, reg.ID.address, 1) for _ in range(ATTEMPTS))
+
+    if not answers(probe.id):
+        return None
+    return "gap" if answers(ABSENT_ID - (probe.id == ABSENT_ID), probe.id) else "stall"
+
+
+def _baud_ack(probe: Probe, guide: Guide) -> str | None:
+    bus = probe.bus
+    with at_baud(bus, reg.BAUD_RATES[1]):  # Fails now, before any change, if the adapter cannot follow.
+        pass
+    try:
+        acknowledged = bus.write(probe.id, reg.BAUD_RATE, 1)
+        with at_baud(bus, reg.BAUD_RATES[1]):
+            switched = bus.present((probe.id,))
+    finally:
+        with at_baud(bus, reg.BAUD_RATES[1]):
+            for _ in range(ATTEMPTS):
+                bus.write(probe.id, reg.BAUD_RATE, 0)
+    return str(int(acknowledged)) if switched else None
+
+
+def _goal_powers(probe: Probe, guide: Guide) -> str:
+    probe.set(reg.GOAL_POSITION, probe.start)
+    return "yes" if probe.get(reg.TORQUE_ENABLE) == 1 else "no"
+
+
+def _state_reset(probe: Probe, guide: Guide) -> str:
+    _hold(probe)
+    probe.bus.reset_state(probe.id)
+    return "powered" if probe.get(reg.TORQUE_ENABLE) == 1 else "limp"
+
+
+def _torque_on(probe: Probe, guide: Guide) -> str | None:
+    """Leave a goal one step away, set while the servo had no strength to follow it. Then only turn torque on."""
+    cap = probe.get(reg.TORQUE_LIMIT)
+    probe.set(reg.TORQUE_LIMIT, 0)
+    probe.set(reg.GOAL_POSITION, probe.start + probe.step)
+    probe.set(reg.TORQUE_ENABLE, 0)
+    probe.watch(MOVE_TIME / 2)
+    probe.set(reg.TORQUE_LIMIT, cap)
+    probe.set(reg.TORQUE_ENABLE, 1)
+    moved = abs(reg.PRESENT_POSITION.get(probe.watch(MOVE_TIME)[-1][1]) - probe.start)
+    can_move = probe.half_time() is not None
+    return "snap" if moved > STEP / 2 else "hold" if can_move else None
+
+
+def _zero_acceleration(probe: Probe, guide: Guide) -> str | None:
+    if not _takes(probe, reg.MAXIMUM_ACCELERATION, FAST):
+        return None
+    _hold(probe)
+    times = []
+    for acceleration in (FAST, FACTORY, 0):
+        probe.set(reg.ACCELERATION, acceleration)
+        times.append(probe.half_time())
+    fast, slow, zero = times
+    if fast is None or slow is None or zero is None or slow < 1.15 * fast:
+        return None
+    return "maximum" if abs(zero - fast) < abs(zero - slow) else "50"
+
+
+def _goal_time(probe: Probe, guide: Guide) -> str | None:
+    _hold(probe)
+    plain = probe.half_time()
+    probe.set(reg.GOAL_TIME, 1000)
+    timed = probe.half_time()
+    if plain is None:
+        return None
+    return "ignored" if timed is not None and timed < plain + 0.15 else "used"
+
+
+def _load_sign(probe: Probe, guide: Guide) -> str | None:
+    _hold(probe)
+    push = sum(reg.PRESENT_LOAD.get(memory) for _, memory in probe.there_and_back()) * probe.step
+    return "negative" if push < 0 else "positive" if push > 0 else None
+
+
+def _setpoint_register(probe: Probe, guide: Guide) -> str:
+    _hold(probe)
+    shares = [(reg.SETPOINT.get(memory) - probe.start) / probe.step for _, memory in probe.there_and_back()]
+    return "yes" if math.isclose(shares[-1], 1, abs_tol=0.1) and any(0.1 < share < 0.9 for share in shares) else "no"
+
+
+def _turn_counter(probe: Probe, guide: Guide) -> str | None:
+    """Bring the seam next to the joint, have it turned across, and see whether its own position seems far away.
+
+    The narrow limits mean that, if we are killed here, other commands refuse the servo until its power is cycled.
+    """
+    offset = max(wrapped(probe.start + applied_offset(probe.found) + BEFORE_SEAM), -2047)
+    values = {reg.MIN_POSITION_LIMIT: 0, reg.MAX_POSITION_LIMIT: 1000, reg.HOMING_OFFSET: offset}
+    if reg.PHASE.get(probe.found) & reg.MULTI_TURN_BIT or not all(_takes(probe, *item) for item in values.items()):
+        return None
+    probe.bus.reset_state(probe.id)
+    step = Step("rock", (probe.name,), f"Turn {probe.name} slowly by hand, about 10° each way.")
+    while not BEFORE_SEAM <= probe.get(reg.PRESENT_POSITION) <= 1000:
+        if guide(step, "waiting for it to cross the encoder's seam"):
+            return None
+        probe.wait(PERIOD)
+    probe.set(reg.TORQUE_LIMIT, FEEBLE)
+    return _seems_a_turn_away(probe)
+
+
+def _seems_a_turn_away(probe: Probe) -> str | None:
+    """A servo that has counted the turn pushes one way only, whichever side of it the goal lies."""
+    pushes = set()
+    for side in (-BEFORE_SEAM, 8 * BEFORE_SEAM):
+        probe.set(reg.GOAL_POSITION, min(max(probe.get(reg.PRESENT_POSITION) + side, 0), 1000))
+        probe.wait(MOVE_TIME)
+        pushes.add(probe.get(reg.PRESENT_LOAD))
+    return None if 0 in pushes else "wraps" if min(pushes) < 0 < max(pushes) else "hidden"
+
+
+def _takes(probe: Probe, register: reg.Register, value: int) -> bool:
+    for _ in range(ATTEMPTS):
+        if probe.bus.write(probe.id, register, value):
+            break
+    return probe.get(register) == value
+
+
+def _other_alarm(probe: Probe) -> int:
+    """Which faults blink the LED is the most harmless stored setting."""
+    return reg.LED_ALARM_CONDITION.get(probe.found) ^ 1
+
+
+def _hold(probe: Probe) -> None:
+    probe.set(reg.GOAL_POSITION, probe.start)
+    probe.set(reg.TORQUE_ENABLE, 1)
+
+
+TRIALS = (
+    Trial("locked_writes", "Does a setting take effect while Lock is 1?", ("apply", "drop"), _locked_writes),
+    Trial("locked_writes_last", "Is such a setting lost on reboot?", ("lost", "saved"), _locked_writes_last),
+    Trial("sync_read", "Does a sync read go on after a silent servo?", ("gap", "stall"), _sync_read),
+    Trial("baud_ack", "Is a baud change acknowledged at the old rate?", ("1", "0"), _baud_ack),
+    Trial("goal_powers", "Does writing a goal turn torque on?", ("yes", "no"), _goal_powers),
+    Trial("state_reset", "Does a state reset turn torque off?", ("limp", "powered"), _state_reset),
+    Trial("torque_on", "Does torque on hold the pose, or go to the old goal?", ("hold", "snap"), _torque_on),
+    Trial("zero_acceleration", "What does an Acceleration of 0 act as?", ("maximum", "50"), _zero_acceleration),
+    Trial("goal_time", "Does Goal_Time slow a move in position mode?", ("ignored", "used"), _goal_time),
+    Trial("load_sign", "Which sign has the load when driving up?", ("negative", "positive"), _load_sign),
+    Trial("setpoint_register", "Is register 67 the moving setpoint?", ("yes", "no"), _setpoint_register),
+    Trial("turn_counter", "Are turns counted in secret across the seam?", ("hidden", "wraps"), _turn_counter),
+)

@@ -1,0 +1,25 @@
+"""How a procedure asks a person to do something with their hands."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+from robot_bridge.bus.transport import Transport
+
+PERIOD = 0.02
+
+
+class Step(NamedTuple):
+    action: Literal["attach", "sweep", "align", "rock"]
+    joints: tuple[str, ...]
+    instruction: str
+
+
+Guide: TypeAlias = Callable[[Step, str], bool]
+"""Called many times a second with the step and a line of live status. Returns, without waiting, whether it is done."""
+
+
+def wait_for(guide: Guide, step: Step, transport: Transport, watch: Callable[[], str] = str) -> None:
+    """Call `watch` at 50 Hz until the person has finished, and once more after."""
+    while not guide(step, watch()):
+        transport.sleep_until(transport.now() + PERIOD)
+    watch()

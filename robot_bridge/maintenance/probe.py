@@ -1,0 +1,94 @@
+"""One servo on trial, with every change unsaved, small, weak, and undone afterwards."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.limp import make_limp
+from robot_bridge.bus.registers import Register
+from robot_bridge.errors import SafetyError
+from robot_bridge.maintenance.measuring import wrapped
+
+STEP = 80  # Counts: 7 degrees.
+STRAY = 3 * STEP
+DUTY_CAP = 250
+MOVE_TIME = 0.7
+SAMPLE_TIME = 0.004
+# Maximum_Acceleration acts only at the next write of Acceleration, so it comes first.
+RESTORED = (
+    reg.LED_ALARM_CONDITION,
+    reg.HOMING_OFFSET,
+    reg.MIN_POSITION_LIMIT,
+    reg.MAX_POSITION_LIMIT,
+    reg.MAXIMUM_ACCELERATION,
+    reg.ACCELERATION,
+    reg.GOAL_TIME,
+    reg.GOAL_VELOCITY,
+    reg.TORQUE_LIMIT,
+)
+
+Sample = tuple[float, bytes]
+"""Seconds since the watch began, and the live registers."""
+
+
+class Probe:
+    def __init__(self, bus: Bus, servo: int, name: str, found: bytes) -> None:
+        self.bus, self.id, self.name, self.found = bus, servo, name, found
+        self.start = self.get(reg.PRESENT_POSITION) % reg.COUNTS_PER_TURN
+        middle = (reg.MIN_POSITION_LIMIT.get(self.found) + reg.MAX_POSITION_LIMIT.get(self.found)) // 2
+        self.step = STEP if self.start <= middle else -STEP  # Away from the nearer stop.
+
+    def get(self, register: Register) -> int:
+        return self.bus.read(self.id, register)
+
+    def set(self, register: Register, value: int) -> None:
+        self.bus.set((self.id,), register, value)
+
+    def wait(self, seconds: float) -> None:
+        self.bus.transport.sleep_until(self.bus.transport.now() + seconds)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """From limp and locked, under a low duty cap, to limp with the settings as found."""
+        self.set(reg.LOCK, 1)
+        try:
+            self.bus.reset_state(self.id)  # A hidden turn would put the present position a full turn away.
+            self.set(reg.TORQUE_LIMIT, min(DUTY_CAP, reg.MAX_TORQUE_LIMIT.get(self.found)))
+            yield
+        finally:
+            make_limp(self.bus, (self.id,))
+            for register in RESTORED:
+                if self.get(register) != register.get(self.found) or register == reg.ACCELERATION:
+                    self.bus.write(self.id, register, register.get(self.found))
+            self.bus.reset_state(self.id)
+
+    def watch(self, seconds: float) -> list[Sample]:
+        """Raises SafetyError if the joint strays."""
+        transport, samples = self.bus.transport, []
+        began = transport.now()
+        while (elapsed := transport.now() - began) < seconds:
+            (memory,) = self.bus.read_memory((self.id,), reg.PRESENT_POSITION, reg.SETPOINT)
+            if abs(wrapped(reg.PRESENT_POSITION.get(memory) - self.start)) > STRAY:
+                raise SafetyError(
+                    f"{self.name} moved further than it was told, so its torque was turned off.\n"
+                    "Choose a joint that gravity does not load, and keep your hands off it."
+                )
+            samples.append((elapsed, memory))
+            self.wait(SAMPLE_TIME)
+        return samples
+
+    def there_and_back(self) -> list[Sample]:
+        """One step away, whose samples are returned, and the step back."""
+        self.set(reg.GOAL_POSITION, self.start)
+        self.watch(MOVE_TIME / 2)
+        self.set(reg.GOAL_POSITION, self.start + self.step)
+        samples = self.watch(MOVE_TIME)
+        self.set(reg.GOAL_POSITION, self.start)
+        self.watch(MOVE_TIME)
+        return samples
+
+    def half_time(self) -> float | None:
+        """Seconds that the shaft takes to cover half a step, or None if it does not."""
+        moved = ((t, abs(reg.PRESENT_POSITION.get(memory) - self.start)) for t, memory in self.there_and_back())
+        return next((t for t, distance in moved if distance >= STEP / 2), None)

@@ -1,0 +1,147 @@
+"""Reading everything that `doctor` wants to know from the servos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median, median_low
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.errors import NoReplyError
+from robot_bridge.bus.frames import OVERHEAD, Status
+from robot_bridge.bus.poller import Poller
+from robot_bridge.bus.registers import Register
+from robot_bridge.maintenance.scan import Address, Hearing, at_baud, listen
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.settings import ACCELERATION_UNIT
+
+TIMED_TICKS = 30
+
+
+class ServoReport(BaseModel):
+    id: int
+    joint: str | None
+    baud: int
+    model: int
+    firmware: str
+    voltage: float
+    temperature: float
+    position: int = Field(description="Counts")
+    powered: bool
+    locked: bool
+    flags: list[str]
+    error_rate: float
+    round_trip_ms: float
+    p: int
+    i: int
+    d: int
+    acceleration_limit: float = Field(description="In effect, in rad/s^2; 0 for none")
+    duty_cap: int
+    dead_zone: int
+
+
+@dataclass(frozen=True)
+class Servo:
+    """One servo as found. Live values are medians, since voltage and temperature spike."""
+
+    address: Address
+    joint: str | None
+    memory: bytes
+    hearing: Hearing
+
+    def __getitem__(self, register: Register) -> int:
+        if reg.PRESENT_POSITION.address <= register.address <= reg.PRESENT_CURRENT.address and self.hearing.memories:
+            return median_low(register.get(memory) for memory in self.hearing.memories)
+        return register.get(self.memory)
+
+    def __str__(self) -> str:
+        return f"{self.joint} (ID {self.id})" if self.joint else f"ID {self.id}"
+
+    def named_for(self, robot: Robot | None) -> Self:
+        return (
+            replace(self, joint=robot.joint_names[robot.ids.index(self.id)]) if robot and self.id in robot.ids else self
+        )
+
+    @property
+    def id(self) -> int:
+        return self.address.id
+
+    @property
+    def firmware(self) -> str:
+        return f"{self[reg.FIRMWARE_MAJOR]}.{self[reg.FIRMWARE_MINOR]}"
+
+    @property
+    def voltage(self) -> float:
+        return self[reg.PRESENT_VOLTAGE] / 10
+
+    @property
+    def voltage_limit(self) -> float:
+        return self[reg.MAX_VOLTAGE_LIMIT] / 10
+
+    @property
+    def status(self) -> Status:
+        return Status(self[reg.STATUS])
+
+    @property
+    def acceleration_limit(self) -> float:
+        """Maximum_Acceleration stands in for an Acceleration of 0, and caps any other."""
+        wanted, ceiling = self[reg.ACCELERATION], self[reg.MAXIMUM_ACCELERATION]
+        steps = min(wanted, ceiling or wanted) or ceiling * self[reg.ACCELERATION_MULTIPLIER]
+        return steps * ACCELERATION_UNIT
+
+    def report(self) -> ServoReport:
+        return ServoReport(
+            id=self.id,
+            joint=self.joint,
+            baud=self.address.baud,
+            model=self[reg.MODEL_NUMBER],
+            firmware=self.firmware,
+            voltage=self.voltage,
+            temperature=self[reg.PRESENT_TEMPERATURE],
+            position=self[reg.PRESENT_POSITION],
+            powered=self[reg.TORQUE_ENABLE] == 1,
+            locked=self[reg.LOCK] == 1,
+            flags=[str(flag.name).lower() for flag in self.status],
+            error_rate=self.hearing.errors / self.hearing.reads,
+            round_trip_ms=1e3 * median(self.hearing.round_trips or [0.0]),
+            p=self[reg.P_GAIN],
+            i=self[reg.I_GAIN],
+            d=self[reg.D_GAIN],
+            acceleration_limit=self.acceleration_limit,
+            duty_cap=self[reg.TORQUE_LIMIT],
+            dead_zone=self[reg.CW_DEAD_ZONE],
+        )
+
+
+def read_whole_memory(bus: Bus, servo: int) -> bytes:
+    """In two reads, since older firmware and other models may end before the factory registers."""
+    (memory,) = bus.read_memory((servo,), reg.FIRMWARE_MAJOR, reg.PRESENT_CURRENT)
+    start = reg.MOVING_THRESHOLD.address
+    factory = bus.gather((servo,), start, reg.MEMORY_SIZE - start).get(servo)
+    return (memory.ljust(start, b"\0") + (factory.payload if factory else b"")).ljust(reg.MEMORY_SIZE, b"\0")
+
+
+def survey(bus: Bus, addresses: Sequence[Address], robot: Robot | None) -> list[Servo]:
+    """A servo that falls silent meanwhile is left out, and so counts as missing."""
+    servos = []
+    for address in addresses:
+        with at_baud(bus, address.baud):
+            try:
+                memory = read_whole_memory(bus, address.id)
+            except NoReplyError:
+                continue
+            servos.append(Servo(address, None, memory, listen(bus, address.id)).named_for(robot))
+    return servos
+
+
+def sustainable_rate(poller: Poller) -> float:
+    """Ticks a second that the bus allows nine times in ten: the block read as timed, plus the goals' wire time."""
+    transport, durations = poller.bus.transport, []
+    for _ in range(TIMED_TICKS):
+        start = transport.now()
+        poller.poll()
+        durations.append(transport.now() - start)
+    goals = poller.bus.wire_time(OVERHEAD + 2 + 3 * len(poller.ids))
+    return 1 / (sorted(durations)[TIMED_TICKS * 9 // 10] + goals)

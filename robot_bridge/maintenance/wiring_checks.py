@@ -1,0 +1,158 @@
+"""Faults of the bus as a whole: cables, IDs, baud rates and mixed servos."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.maintenance.findings import Finding, listed, runs_of
+from robot_bridge.maintenance.scan import COLLIDING, USUAL_BAUD
+from robot_bridge.maintenance.survey import Servo
+from robot_bridge.robot.description import Robot
+from robot_bridge.robot.supply import rated_voltage
+
+NOISY = 0.02
+CABLE_DROP = 0.8  # Volts.
+
+
+def silent_bus(echo: bool) -> Finding:
+    adapter = "The adapter hears its own bytes, so it works. " if echo else ""
+    return Finding(
+        servo=None,
+        code="no_response",
+        message=f"no servo answers at any ID or baud rate.\n{adapter}Check, in this order: that the servos' supply is "
+        "plugged in and on, since USB does not power them; the cable from the board to the first servo; the board's "
+        "jumpers (both on B for USB on a Waveshare board); and that this port is the servo adapter.",
+    )
+
+
+def shared_ids(servos: Sequence[Servo], robot: Robot | None) -> list[int]:
+    """Doubled replies prove it. Garbled ones may be noise: if others suffer too, or if no servo is unaccounted for."""
+    complete = robot is not None and {servo.id for servo in servos} >= set(robot.ids)
+
+    def is_shared(servo: Servo) -> bool:
+        others = median([other.hearing.collision_rate for other in servos if other is not servo] or [0.0])
+        stands_out = servo.hearing.collision_rate >= max(COLLIDING, 3 * others)
+        return servo.hearing.is_doubled or (stands_out and not complete)
+
+    return [servo.id for servo in servos if is_shared(servo)]
+
+
+def check_wiring(servos: Sequence[Servo], robot: Robot | None) -> Iterator[Finding]:
+    shared = shared_ids(servos, robot)
+    yield from _duplicates(servos, shared)
+    if robot:
+        yield from _missing(servos, robot, shared)
+    for servo in servos:
+        if servo.address.baud != USUAL_BAUD:
+            yield Finding(
+                servo=servo.id,
+                code="baud",
+                message=f"{servo} answers at {servo.address.baud} baud, not {USUAL_BAUD}.\n"
+                "Attach it alone and run: robot-bridge setup --joint NAME",
+            )
+        if robot and servo.joint is None:
+            yield Finding(
+                servo=servo.id,
+                code="unexpected_id",
+                message=f"{servo} answers, but the {robot.title} has no such ID.\n"
+                "If it is one of the robot's, attach it alone and run: robot-bridge setup --joint NAME",
+            )
+    yield from _noise([servo for servo in servos if servo.id not in shared])
+    yield from _mixed_firmware(servos)
+    yield from _mixed_types(servos)
+    yield from _voltage_drop(servos)
+
+
+def _duplicates(servos: Sequence[Servo], shared: list[int]) -> Iterator[Finding]:
+    for servo in servos:
+        if servo.id in shared:
+            new = " Every new servo has ID 1." if servo.id == reg.ID.default else ""
+            yield Finding(
+                servo=servo.id,
+                code="duplicate_id",
+                message=f"two or more servos share ID {servo.id}: {servo.hearing.collision_rate:.0%} of its replies "
+                f"are garbled or doubled.{new}\nAttach them one at a time and run: robot-bridge setup",
+            )
+
+
+def _missing(servos: Sequence[Servo], robot: Robot, shared: list[int]) -> Iterator[Finding]:
+    names = dict(zip(robot.ids, robot.joint_names, strict=True))
+    heard = {servo.id for servo in servos}
+    answering = f"{listed(heard)} answer{'s' * (len(heard) == 1)} at {median(s.voltage for s in servos):.1f} V"
+    misnumbered = sorted({*shared, *(heard - names.keys())})
+    for chain in runs_of(robot.ids):
+        last_heard = max((index for index, servo in enumerate(chain) if servo in heard), default=-1)
+        for index, servo in enumerate(chain):
+            if servo in heard:
+                continue
+            cause = f"{names[servo]} (ID {servo}) is silent"
+            if misnumbered:
+                cure = f"It may be the servo on {listed(misnumbered)}. Number it with: robot-bridge setup"
+            elif index < last_heard:
+                cause += f", while servos after it answer; {answering}"
+                cure = "The chain is whole, so the servo is dead or was never numbered. Attach it alone and run doctor."
+            else:
+                first = chain[last_heard + 1]
+                before = names[chain[last_heard]] if last_heard >= 0 else "the board"
+                cure = f"Check the cable between {before} and {names[first]}, at both of its plugs."
+                if servo == first:
+                    cause += (
+                        f", and so is every servo after it; {answering}" if chain[index + 1 :] else f"; {answering}"
+                    )
+            yield Finding(servo=servo, code="missing", message=f"{cause}.\n{cure}")
+
+
+def _noise(servos: Sequence[Servo]) -> Iterator[Finding]:
+    noisy = [servo for servo in servos if servo.hearing.errors > NOISY * servo.hearing.reads]
+    errors, reads = sum(s.hearing.errors for s in servos), sum(s.hearing.reads for s in servos)
+    if len(noisy) > max(1, len(servos) / 3) or (not noisy and errors > 3):
+        yield Finding(
+            servo=None,
+            code="noise",
+            message=f"{errors} of {reads} replies were lost or corrupt, across the bus.\nReseat the first cable and "
+            "the USB cable, keep them away from the power leads, and check that no other program uses the port.",
+        )
+        return
+    for servo in noisy:
+        yield Finding(
+            servo=servo.id,
+            code="noise",
+            message=f"{servo.hearing.errors} of {servo.hearing.reads} replies from {servo} were lost or corrupt.\n"
+            "Reseat or replace the cable that leads to it. A new servo rarely helps.",
+        )
+
+
+def _mixed_firmware(servos: Sequence[Servo]) -> Iterator[Finding]:
+    usual = Counter(servo.firmware for servo in servos).most_common(1)[0][0]
+    for servo in servos:
+        if servo.firmware != usual:
+            yield Finding(
+                servo=servo.id,
+                code="firmware",
+                message=f"{servo} has firmware {servo.firmware}, and most others have {usual}.\nrobot-bridge runs "
+                "with the mix, but LeRobot refuses it. Feetech's FD program for Windows updates the firmware.",
+            )
+
+
+def _mixed_types(servos: Sequence[Servo]) -> Iterator[Finding]:
+    usual = Counter(rated_voltage(servo.voltage_limit) for servo in servos).most_common(1)[0][0]
+    for servo in servos:
+        if (rated := rated_voltage(servo.voltage_limit)) != usual:
+            yield Finding(
+                servo=servo.id,
+                code="servo_type",
+                message=f"{servo} is a {rated:g} V servo among {usual:g} V ones, going by its voltage limit.\n"
+                "Check its label. The leader's and the follower's servos are easily mixed up.",
+            )
+
+
+def _voltage_drop(servos: Sequence[Servo]) -> Iterator[Finding]:
+    highest = max(servo.voltage for servo in servos)
+    if starved := next((servo for servo in servos if servo.voltage < highest - CABLE_DROP), None):
+        yield Finding(
+            servo=starved.id,
+            code="voltage",
+            message=f"{starved} gets {starved.voltage:.1f} V where another servo gets {highest:.1f} V.\n"
+            "Reseat or replace the cable that leads to it.",
+        )
