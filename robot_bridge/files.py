@@ -30,6 +30,12 @@ def shipped(*parts: str) -> Path:
     return (root if root.is_dir() else package.parent).joinpath(*parts)
 
 
+def fresh_path(stem: str, suffix: str = "") -> Path:
+    """`out/<stem>-<n><suffix>`, numbered past every earlier one."""
+    names = (path.name.removeprefix(f"{stem}-").removesuffix(suffix) for path in Path("out").glob(f"{stem}-*{suffix}"))
+    return Path("out", f"{stem}-{max((int(name) for name in names if name.isdecimal()), default=0) + 1}{suffix}")
+
+
 def read_bytes(path: StrPath, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
     try:
         with Path(path).open("rb") as file:

@@ -1,5 +1,6 @@
 """The `robot-bridge` program."""
 
+import os
 import pkgutil
 from importlib import import_module
 
@@ -26,4 +27,6 @@ for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
 
 
 def main() -> None:
+    # Our matrices are small, so BLAS threads would only spin and take time from the control loop.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app(prog_name="robot-bridge")

@@ -16,3 +16,4 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Move a real robot without aski
 Logs = Annotated[list[Path] | None, Option("--log", help="A log file, a log folder or a folder of those. Repeatable.")]
 Loads = Annotated[Path | None, Option(help="CSV of pendulum loads: mass, length, inertia, gravity_torque.")]
 Seed = Annotated[int, Option(min=0, help="Seed of the random draws.")]
+Units = Annotated[str | None, Option(help="Units of a log that does not state them, such as deg, rad,ms or counts.")]

@@ -9,7 +9,7 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.physics.bodies import weight_for
-from robot_bridge.physics.scene import NO_MASS, PAYLOAD, find_joints, make_friction_stick, scene_spec
+from robot_bridge.physics.scene import NO_MASS, PAYLOAD, Scene, find_joints, make_friction_stick, scene_spec
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.unit import EVERY_LINK
 
@@ -26,7 +26,7 @@ def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf",
         joint.armature = values["armature"]
         make_friction_stick(joint, spec.option.timestep)
         actuator = actuator_of(spec, joint.name)
-        _write_actuator(actuator, values, form)
+        _write_actuator(actuator, values)
         actuator.delay = values["delay"] + latency if form == "mjcf" else 0.0
         actuator.nsample = math.ceil(actuator.delay / spec.option.timestep) + 1 if actuator.delay else 0
         actuator.interp = 1 if actuator.delay else 0
@@ -39,23 +39,22 @@ def actuator_of(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsActuator:
     return found[0]
 
 
-def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float], form: MjcfForm) -> None:
+def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float]) -> None:
     inherited = actuator.inheritrange
-    if form == "mjcf":
-        actuator.set_to_pid(kp=values["stiffness"], kv=0, slewmax=values["speed_limit"], ctrlspec=1)
-    else:
-        actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
-        actuator.set_to_position(kp=values["stiffness"], kv=0)
+    actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
+    actuator.set_to_position(kp=values["stiffness"], kv=0)
     actuator.inheritrange = inherited
     actuator.forcerange = -values["torque_limit"], values["torque_limit"]
     actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
 
 
-def model_spec(profile: Profile, form: MjcfForm = "mjcf", scene: Literal["ground", "free"] = "ground") -> mujoco.MjSpec:
+def model_spec(
+    profile: Profile, form: MjcfForm = "mjcf", scene: Scene = "ground", latency: float = 0.0
+) -> mujoco.MjSpec:
     """Our own MJCF of the profile's robot, with its servos, masses and payload."""
     unit = profile.unit()
     spec = scene_spec(unit.robot, scene)
-    write_servos(spec, profile, form)
+    write_servos(spec, profile, form, latency)
     if unit.bench_load:
         weight = spec.bodies[-1]
         weight.mass, distance, inertia = weight_for(unit.bench_load)

@@ -140,7 +140,8 @@ def _read_content(path: Path) -> _Content:
 
 
 def _scan(file: BinaryIO, path: Path, finished: bool) -> _Content:
-    content, topics, messages = _Content(), {}, 0
+    content, messages = _Content(), 0
+    topics: dict[int, str] = {}
     try:
         for record in _records(file):
             if isinstance(record, records.Message):

@@ -36,9 +36,9 @@ def first_setpoint(pose: Array, goal: Array) -> Array:
     return np.where(np.abs(goal - pose) < HELD_WITHIN, goal, pose)
 
 
-def as_logged(unit: Unit, log: Log) -> Unit:
+def as_logged(unit: Unit, log: Log, *, payload: bool = True) -> Unit:
     """`unit` with the supply, payload and bench load that the log recorded."""
-    recorded = {"voltage": log.supply_voltage, "payload": log.payload}
+    recorded = {"voltage": log.supply_voltage, "payload": log.payload if payload else None}
     world = {**unit.world, **{name: value for name, value in recorded.items() if value is not None}}
     return replace(unit, world=world, bench_load=log.load or unit.bench_load)
 

@@ -46,7 +46,8 @@ def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
         spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_LIMIT
     site = spec.site(robot.payload_site) if robot.payload_site else None
     if site is not None and spec.body(PAYLOAD) is None:
-        site.parent.add_body(name=PAYLOAD, pos=site.pos, mass=NO_MASS, inertia=[1e-13] * 3, explicitinertial=True)
+        point_mass = {"mass": NO_MASS, "ipos": (0, 0, 0), "inertia": (1e-13,) * 3, "explicitinertial": True}
+        site.parent.add_body(name=PAYLOAD, pos=site.pos, **point_mass)
     return spec
 
 

@@ -27,6 +27,9 @@ class Estimate(Document):
     high: float
     source: Literal["fitted", "prior"]
 
+    def times(self, factor: float) -> Self:
+        return self.model_copy(update={name: getattr(self, name) * factor for name in ("value", "low", "high")})
+
 
 Joints = dict[str, dict[str, Estimate]]
 Loadings = dict[str, dict[str, dict[str, float]]]
@@ -36,8 +39,7 @@ Loadings = dict[str, dict[str, dict[str, float]]]
 class FormFit(Document):
     """A simpler form's own fit, which absorbs what the form cannot express.
 
-    `mjcf` has the core parameters, `speed_limit` (a `pid` actuator's `slewmax`) and the actuator's `delay`.
-    `portable` has the core parameters with `delay` 0, since MJX has no actuator delay.
+    Both have the core parameters. `mjcf` uses the actuator's `delay`; in `portable` it is 0, since MJX lacks it.
     """
 
     joints: Joints
@@ -50,6 +52,15 @@ class Score(Document):
     rms_deg: float
     mae_deg: float
     joints_rms_deg: dict[str, float] = {}
+
+
+class Envelope(Document):
+    """Held-out motion against the lowest and highest of plants drawn from the ranges, give or take one count."""
+
+    inside: float = Field(description="The share of readings that lie inside")
+    width_deg: float
+    plants: int
+    seconds: float
 
 
 class Provenance(Document):
@@ -66,6 +77,7 @@ class Profile(Document):
     robot: str = Field(description="A built-in robot's name, or the path of a robot's TOML file")
     variant: str
     supply_voltage: float = Field(gt=0, le=30)
+    supply_resistance: float = Field(0.0, ge=0, le=20)
     payload: float = Field(0.0, ge=0, le=5)
     bench_load: PendulumLoad | None = None
     loop_latency: Estimate
@@ -73,8 +85,13 @@ class Profile(Document):
     joints: Joints
     link_mass: dict[str, Estimate] = Field({}, description="Factors on the model's link masses")
     loadings: Loadings = {}
+    repeat_spread: dict[str, dict[str, float]] = Field(
+        {}, description="Standard deviation between logs: of the logarithm, or for delay and offsets of the value"
+    )
     forms: dict[Literal["mjcf", "portable"], FormFit] = {}
     scores: dict[str, Score] = Field({}, description="On held-out motion: law, mjcf, portable and stock")
+    envelope: Envelope | None = None
+    remarks: tuple[str, ...] = Field((), description="What an owner should look into")
     provenance: Provenance = Provenance()
 
     @model_validator(mode="after")
@@ -120,7 +137,11 @@ class Profile(Document):
             settings=tuple(self.settings[name] for name in names),
             reference_voltage=self.supply_voltage,
             world=default_world(self.supply_voltage)
-            | {"payload": self.payload, "loop_latency": self.loop_latency.value},
+            | {
+                "payload": self.payload,
+                "supply_resistance": self.supply_resistance,
+                "loop_latency": self.loop_latency.value,
+            },
             link_mass={body: estimate.value for body, estimate in self.link_mass.items()},
             bench_load=self.bench_load,
         )
@@ -149,7 +170,7 @@ def assumed_profile(unit: Unit, spread: float = 0.15) -> Profile:
         settings=dict(zip(names, unit.settings, strict=True)),
         joints=joints,
         forms={
-            "mjcf": FormFit(joints={n: core[n] | {"speed_limit": joints[n]["speed_limit"]} for n in names}),
+            "mjcf": FormFit(joints=core),
             "portable": FormFit(joints={n: core[n] | {"delay": prior(0.0)} for n in names}),
         },
     )

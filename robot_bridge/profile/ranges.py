@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from robot_bridge.files import Document, read_json, validated
-from robot_bridge.profile.parameters import MASS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.sampling import Range
 from robot_bridge.robot.description import Robot
@@ -14,7 +14,14 @@ from robot_bridge.types import StrPath
 MAINS_SUPPLY, BATTERY_SUPPLY = 0.05, 0.12
 HEAT = {"stiffness": -0.06, "torque_limit": -0.06, "damping": -0.08, "friction": -0.15}
 WEAR = {"friction": 0.15, "load_friction": 0.2, "drive_friction": 0.2, "breakaway": 0.2, "backlash": 0.3}
-CAUSES = {"supply": "the supply's voltage", "heat": "a winding 15 °C warmer or cooler", "own": "wear"}
+CAUSES = {
+    "supply": "the supply's voltage",
+    "heat": "a winding 15 °C warmer or cooler",
+    "own": "wear",
+    "repeats": "the spread between logs",
+}
+UNSHARED = ("own", "repeats")
+REPEAT_WIDTH = 1.645  # Standard deviations, to match the 90 % intervals.
 LATENCY_ALLOWANCE = 0.002
 ZERO_ALLOWANCE = 0.02
 LINK_MASS_ALLOWANCE = 1.1
@@ -45,26 +52,31 @@ def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
     for joint in robot.joint_names:
         estimates = profile.estimates(form)[joint] | {"zero_offset": profile.joints[joint]["zero_offset"]}
         for parameter, estimate in estimates.items():
+            repeats = REPEAT_WIDTH * profile.repeat_spread.get(joint, {}).get(parameter, 0.0)
             if parameter == "zero_offset":
                 ranges.append(_shifted(parameter, joint, estimate, ZERO_ALLOWANCE, "calibration by hand"))
             elif parameter == "delay" and form != "portable":
-                ranges.append(_shifted(parameter, joint, estimate, 0.001, "the firmware's 1 ms tick"))
-            elif parameter in SERVO_PARAMETERS and estimate.value > 0:
+                ranges.append(_shifted(parameter, joint, estimate, math.hypot(0.001, repeats), "ticks and repeats"))
+            elif parameter == "torque_bias":
+                ranges.append(_shifted(parameter, joint, estimate, math.hypot(0.01, repeats), "cables that shift"))
+            elif parameter in SERVO_PARAMETERS and parameter != "sample_lag" and estimate.value > 0:
                 shared = loadings.get(joint, {}).get(parameter, {})
-                ranges.append(_scaled(robot, parameter, joint, estimate, shared))
+                ranges.append(_scaled(robot, parameter, joint, estimate, shared, repeats))
     return (*ranges, *_world_ranges(profile, robot))
 
 
-def _scaled(robot: Robot, parameter: str, joint: str, estimate: Estimate, loadings: dict[str, float]) -> Range:
+def _scaled(
+    robot: Robot, parameter: str, joint: str, estimate: Estimate, loadings: dict[str, float], repeats: float
+) -> Range:
     """Independent causes add in quadrature, on a logarithmic scale."""
     value = estimate.value
     interval = math.log(max(estimate.high, value) / min(max(estimate.low, value / 4), value)) / 2
-    allowances = {"heat": HEAT.get(parameter, 0.0), "own": WEAR.get(parameter, 0.0)}
+    allowances = {"heat": HEAT.get(parameter, 0.0), "own": WEAR.get(parameter, 0.0), "repeats": repeats}
     if parameter in ("stiffness", "torque_limit"):
         allowances["supply"] = BATTERY_SUPPLY if robot.kind == "legged" else MAINS_SUPPLY
     width = math.hypot(interval, *allowances.values())
     shares = {cause: interval * loading for cause, loading in loadings.items()} | allowances
-    reasons = [f"{CAUSES[cause]} (±{abs(share):.0%})" for cause, share in allowances.items() if share]
+    reasons = [f"{CAUSES[cause]} (±{abs(share):.0%})" for cause, share in allowances.items() if abs(share) >= 0.005]
     *_, lowest, highest = SERVO_PARAMETERS[parameter]
     return Range(
         parameter=parameter,
@@ -73,7 +85,9 @@ def _scaled(robot: Robot, parameter: str, joint: str, estimate: Estimate, loadin
         low=max(value * math.exp(-width), lowest),
         high=min(value * math.exp(width), highest),
         distribution="log_uniform",
-        loadings={c: math.trunc(1000 * share / width) / 1000 for c, share in shares.items() if share and c != "own"},
+        loadings={
+            c: math.trunc(1000 * share / width) / 1000 for c, share in shares.items() if share and c not in UNSHARED
+        },
         reason="; ".join([f"the {estimate.source} value's 90 % interval (±{interval:.0%})", *reasons]),
     )
 
@@ -81,14 +95,14 @@ def _scaled(robot: Robot, parameter: str, joint: str, estimate: Estimate, loadin
 def _shifted(parameter: str, target: str | None, estimate: Estimate, allowance: float, cause: str) -> Range:
     below = math.hypot(max(estimate.value - estimate.low, 0), allowance)
     above = math.hypot(max(estimate.high - estimate.value, 0), allowance)
-    *_, lowest, highest = SERVO_PARAMETERS["zero_offset" if parameter == "zero_offset" else "delay"]
+    *_, lowest, highest = PARAMETERS[parameter]
     return Range(
         parameter=parameter,
         target=target,
         centre=estimate.value,
         low=max(estimate.value - below, lowest),
         high=min(estimate.value + above, highest),
-        reason=f"the {estimate.source} value's 90 % interval; {cause} (±{allowance:g})",
+        reason=f"the {estimate.source} value's 90 % interval; {cause} (±{allowance:.2g})",
     )
 
 

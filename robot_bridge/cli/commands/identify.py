@@ -1,0 +1,93 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from robot_bridge.cli.options import Calibration, Json, Loads, Logs, Port, RobotName, Seed, Units, Yes
+from robot_bridge.cli.terminal import confirmation, emit, notify, progress_bar, table
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._identify import Identified, Recordings
+
+COLUMNS = {
+    "stiffness": ("stiffness\nN m/rad", 1, 1),
+    "damping": ("damping\nN m s/rad", 1, 2),
+    "friction": ("friction\nN m", 1, 3),
+    "armature": ("armature\nkg m²", 1, 4),
+    "delay": ("delay\nms", 1000, 1),
+    "torque_limit": ("limit\nN m", 1, 2),
+}
+
+
+def identify(
+    port: Port = None,
+    logs: Logs = None,
+    robot: RobotName = None,
+    out: Annotated[Path | None, Option(help="The folder to write. Default: a new one under ./out.")] = None,
+    calibration: Calibration = None,
+    payload: Annotated[float | None, Option(help="Kilograms on the wrist or trunk, such as a camera.")] = None,
+    variant: Annotated[str | None, Option(help="The servo type, such as sts3215-7.4v or sts3215-12v.")] = None,
+    loads: Loads = None,
+    units: Units = None,
+    exact_masses: Annotated[bool, Option("--exact-masses", help="Trust the model's link masses.")] = False,
+    previous: Annotated[Path | None, Option(help="An earlier profile, to point out joints that changed.")] = None,
+    record_only: Annotated[bool, Option("--record-only", help="Record, and leave the fit for later.")] = False,
+    repeat: Annotated[int, Option(help="Record this many times; their spread widens the ranges.")] = 1,
+    policy: Annotated[Path | None, Option(help="Record with the servo settings that this policy needs.")] = None,
+    contract: Annotated[Path | None, Option(help="Record with the servo settings in this contract.")] = None,
+    table_height: Annotated[float, Option(help="Metres from the arm's base up to the table.")] = 0.0,
+    seed: Seed = 0,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Measure a robot, or fit its logs, and write its profile, MuJoCo model, ranges and report."""
+    from robot_bridge import api
+
+    with progress_bar() as progress:
+        result = api.identify(
+            port,
+            logs=logs or None,
+            out=out,
+            robot=robot,
+            calibration=calibration,
+            payload=payload,
+            variant=variant,
+            loads=loads,
+            units=units,
+            exact_masses=exact_masses,
+            previous=previous,
+            record_only=record_only,
+            repeat=repeat,
+            policy=policy,
+            contract=contract,
+            table_height=table_height,
+            seed=seed,
+            confirm=confirmation(yes),
+            notify=notify,
+            progress=progress,
+        )
+    emit(result, as_json, _show_recordings if record_only else _show)
+
+
+def _show_recordings(out: "Console", result: "Recordings") -> None:
+    out.print(f"Recorded. To fit it, here or elsewhere: robot-bridge identify --log {result.recordings[0].parent}")
+
+
+def _show(out: "Console", result: "Identified") -> None:
+    def cell(joint: str, parameter: str) -> str:
+        _, factor, decimals = COLUMNS[parameter]
+        estimate = result.joints[joint][parameter].times(factor)
+        mark = "*" if estimate.source == "prior" else ""
+        return f"{estimate.value:.{decimals}f}{mark}\n±{(estimate.high - estimate.low) / 2:.{decimals}f}"
+
+    rows = [(joint, *(cell(joint, parameter) for parameter in COLUMNS)) for joint in result.joints]
+    out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values())], rows))
+    priors = any("*" in text for row in rows for text in row[1:])
+    out.print(f"Intervals are 90 %.{' A value with * is a prior: this motion did not set it.' if priors else ''}")
+    for line in (*result.provenance.notes, *result.remarks):
+        out.print(line)
+    stock, law, mjcf = (result.scores[name].rms_deg for name in ("stock", "law", "mjcf"))
+    out.print(f"RMS error on held-out motion: stock model {stock:.2f}°, full law {law:.2f}°, model.xml {mjcf:.2f}°.")
+    out.print(f"Wrote profile.json, model.xml and ranges.json. The report: {result.folder / 'report.html'}")

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from robot_bridge.cli.options import Calibration, Json, Loads, Logs, Units
+from robot_bridge.cli.terminal import emit, notify, progress_bar, table
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._replay import Replayed
+
+MOST_ROWS = 20
+
+
+def replay(
+    profile: Annotated[Path, Argument(help="A profile.json.")],
+    logs: Logs = None,
+    model: Annotated[Path | None, Option(help="Replay this MJCF's own actuators instead of the full law.")] = None,
+    loads: Loads = None,
+    calibration: Calibration = None,
+    units: Units = None,
+    csv: Annotated[Path | None, Option(help="A folder for each log's predicted angles.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Predict logs from their goals and first pose, and score that."""
+    from robot_bridge import api
+
+    with progress_bar() as progress:
+        result = api.replay(
+            profile,
+            logs or [],
+            model=model,
+            loads=loads,
+            calibration=calibration,
+            units=units,
+            csv=csv,
+            notify=notify,
+            progress=progress,
+        )
+    emit(result, as_json, _show)
+
+
+def _show(out: "Console", result: "Replayed") -> None:
+    worst = sorted(result.logs.items(), key=lambda item: -item[1].rms_deg)[:MOST_ROWS]
+    title = f"The worst {MOST_ROWS} of {len(result.logs)} logs" if len(result.logs) > MOST_ROWS else None
+    rows = [(name, f"{score.rms_deg:.3f}", f"{score.mae_deg:.3f}") for name, score in worst]
+    out.print(table(["log", "RMS, °", "mean absolute, °"], rows, title))
+    spikes = f", leaving out {result.spikes} spikes" if result.spikes else ""
+    out.print(f"Error: {result.rms_deg:.3f}° RMS, {result.mae_deg:.3f}° mean absolute{spikes}.")

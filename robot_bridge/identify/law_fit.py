@@ -1,0 +1,142 @@
+"""Fits the full servo law to pieces of logs."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robot_bridge.identify.acceleration import Inference, infer_acceleration
+from robot_bridge.identify.kernel import OWN_ACCELERATION
+from robot_bridge.identify.pieces import Piece
+from robot_bridge.identify.priors import SPREADS, UNSTATED_PAYLOAD_SPREAD, Key, Prior, make_prior
+from robot_bridge.identify.problem import JointProblem, run_candidates
+from robot_bridge.identify.registers import measure_supply, register_evidence
+from robot_bridge.identify.screening import Flaw, find_blocks
+from robot_bridge.identify.solver import Solution, solve, starting_at, typical_error
+from robot_bridge.identify.tracks import Track, make_tracks
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.unit import Unit, typical_unit
+from robot_bridge.robot.settings import ACCELERATION_UNIT, ServoSettings
+from robot_bridge.types import Array
+
+FIRST_ROUNDS, LAST_ROUNDS = 5, 12
+QUICK_SECONDS = 150  # How much motion the first rounds see.
+TOLERANCE = 4.5
+BEARING_FRICTION = 0.02  # N m/kg: where its fit starts.
+
+
+@dataclass(frozen=True)
+class LawFit:
+    start: Unit  # Typical values, at the settings and supply that the profile will state.
+    solution: Solution
+    tracks: list[Track]
+    parents: Array  # The log of each stretch.
+    inference: Inference | None
+    flaws: list[Flaw]
+
+
+def fit_law(
+    logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None, mass_spread: float, advance: Callable[[], None]
+) -> LawFit:
+    """Fit roughly; use that to find collisions and unrecorded settings; then fit what is left with care."""
+    unit, supplies = _starting_point(logs, pieces, variant)
+    tracks = make_tracks(pieces, supplies)
+    parents = np.array([piece.parent for piece in pieces])
+    every = min(max(round(sum(piece.log.t[-1] for piece in pieces) / QUICK_SECONDS), 1), max(len(pieces) // 8, 1))
+    every += every > 1 and every % 2 == 0  # Logs often come in cycles of two or four.
+    values: dict[Key, float] = {}
+    inference = None
+    flaws: list[Flaw] = []
+    for rounds, thinning in ((FIRST_ROUNDS, every), (LAST_ROUNDS, 1)):
+        if not all(log.acceleration_recorded for log in logs):
+            inference = infer_acceleration(tracks, parents, logs, unit, values)
+            for track in tracks:
+                delay = values.get(("delay", track.joint), unit.value("delay", track.joint))
+                values["delay", track.joint] = delay + inference.delay_shift
+            unit, values = _with_inferred_setting(unit, values, logs, inference)
+        tracks = [_with_limits(track, j, pieces, unit, inference) for j, track in enumerate(tracks)]
+        if rounds == LAST_ROUNDS:
+            flaws = _mask_blocks(tracks, pieces, unit, values)
+        prior = _prior(unit, logs, mass_spread)
+        solution = starting_at(prior, values, register_evidence([piece.log for piece in pieces], unit, prior))
+        problems = [JointProblem(track.thinned(thinning), unit, prior) for track in tracks]
+        solve(problems, solution, rounds, TOLERANCE, advance)
+        values = solution.values
+    return LawFit(unit, solution, tracks, parents, inference, flaws)
+
+
+def _starting_point(
+    logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None
+) -> tuple[Unit, list[Array | float]]:
+    """Typical servos at the logs' usual settings and supply, and each piece's supply as a share of that."""
+    robot = logs[0].robot
+    seconds: Counter[tuple[ServoSettings, ...]] = Counter()
+    for log in logs:
+        seconds[log.settings] += int(log.t[-1]) + 1
+    settings = robot.settings if robot.settings in seconds else seconds.most_common(1)[0][0]
+    robot = robot.model_copy(
+        update={
+            "joints": tuple(j.model_copy(update={"settings": s}) for j, s in zip(robot.joints, settings, strict=True))
+        }
+    )
+    measured = [measure_supply(log) for log in logs]
+    stated = [supply.voltage if supply else log.supply_voltage for supply, log in zip(measured, logs, strict=True)]
+    voltage = round(float(np.median([v for v in stated if v] or [robot.supply_voltage])), 2)
+    unit = typical_unit(robot, variant or logs[0].variant, voltage)
+    unit = unit.changed("supply_resistance", np.median([s.resistance for s in measured if s] or [0]))
+    unit = unit.changed("payload", logs[0].payload or 0.0)
+    loads = sorted({log.load for log in logs if log.load}, key=lambda load: load.gravity_torque)
+    if len({load.mass for load in loads}) > 1:
+        unit = unit.changed("bearing_friction", BEARING_FRICTION)
+    supplies = [
+        (supply.under(piece.log) if (supply := measured[piece.parent]) else stated[piece.parent] or voltage) / voltage
+        for piece in pieces
+    ]
+    return replace(unit, robot=logs[0].robot, bench_load=loads[len(loads) // 2] if loads else None), supplies
+
+
+def _with_inferred_setting(
+    unit: Unit, values: dict[Key, float], logs: Sequence[Log], inference: Inference
+) -> tuple[Unit, dict[Key, float]]:
+    if any(log.acceleration_recorded for log in logs) or unit.settings[0].acceleration == inference.stated:
+        return unit, values
+    settings = tuple(joint.model_copy(update={"acceleration": inference.stated}) for joint in unit.settings)
+    unit = replace(unit, settings=settings).changed("acceleration_limit", inference.stated * ACCELERATION_UNIT)
+    return unit, {key: value for key, value in values.items() if key[0] != "acceleration_limit"}
+
+
+def _with_limits(track: Track, joint: int, pieces: Sequence[Piece], unit: Unit, inference: Inference | None) -> Track:
+    """Only the profile's own acceleration setting is fitted; others take their register's value."""
+    inferred = inference.by_log if inference else {}
+    registers = np.array([inferred.get(piece.parent, piece.log.settings[joint].acceleration) for piece in pieces])
+    own = registers == unit.settings[joint].acceleration
+    return track.with_acceleration(np.where(own, OWN_ACCELERATION, registers * ACCELERATION_UNIT))
+
+
+def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
+    robot = unit.robot
+    payload_spread = 0.0
+    if robot.payload_site and robot.kind == "arm":
+        payload_spread = 0.002 + 0.05 * logs[0].payload if logs[0].payload else UNSTATED_PAYLOAD_SPREAD
+    return make_prior(
+        unit, SPREADS, links=robot.links, payload_spread=mass_spread * payload_spread, mass_spread=mass_spread
+    )
+
+
+def _mask_blocks(tracks: Sequence[Track], pieces: Sequence[Piece], unit: Unit, values: dict[Key, float]) -> list[Flaw]:
+    """A collision pushes on every joint of an arm, while a clamped goal or a grip concerns one."""
+    predictions = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
+    typical = np.median(
+        [typical_error(p - track.rows["angle"]) for p, track in zip(predictions.T, tracks, strict=True)]
+    )
+    flaws = []
+    for piece, (first, end) in zip(pieces, tracks[0].stretches[["first", "end"]].tolist(), strict=True):
+        for rows, flaw in find_blocks(piece.log, predictions[first:end], float(typical)):
+            flaws.append(replace(flaw, start=flaw.start + piece.start, end=flaw.end + piece.start))
+            gripper = any(joint.gripper and joint.name == flaw.joint for joint in unit.robot.joints)
+            everywhere = flaw.kind == "collision" and unit.robot.kind == "arm" and not gripper
+            for track in tracks:
+                if everywhere or track.joint == flaw.joint:
+                    track.usable[first:end][rows] = False
+    return flaws

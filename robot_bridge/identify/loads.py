@@ -1,0 +1,102 @@
+"""What the links ask of each joint along the measured motion, so that each joint can be fitted alone.
+
+This leans on the measurements, so it serves the fit and never a score.
+"""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from robot_bridge.physics.bodies import GRAVITY
+from robot_bridge.physics.scene import PAYLOAD, compile_spec, find_joints, scene_spec
+from robot_bridge.robot.description import Robot
+from robot_bridge.types import Array
+
+CHUNK = 2048
+GRAVITY_TORQUE, GRAVITY_SLOPE, COUPLING, INERTIA = range(4)
+"""A joint's four load terms: gravity's torque, its change with the joint's own angle, the other joints' inertial
+torque, and the links' inertia."""
+
+
+@dataclass(frozen=True)
+class JointLoads:
+    """The terms are `sum(value[cause] * basis[:, :, cause])`, with shape (rows, 4)."""
+
+    causes: list[tuple[str, str]]  # (parameter, target): a link's mass factor, the payload, or a zero offset.
+    basis: Array  # (rows, 4, causes)
+
+
+class Linkage:
+    def __init__(self, robot: Robot) -> None:
+        spec = scene_spec(robot, "free")
+        names = [joint.name for joint in find_joints(spec, robot)]
+        self.robot = robot
+        self.model = model = compile_spec(spec)
+        self._joints = [model.joint(name).id for name in names]
+        self._batch = Batch(model, CHUNK, 1)
+        self._fields = {name: self._batch.bind(name) for name in ("xipos", "ximat", "xaxis", "xanchor")}
+        self._carried = [self._subtree(model.jnt_bodyid[joint]) for joint in self._joints]
+
+    def _subtree(self, root: int) -> list[int]:
+        bodies = [root]
+        for body in range(root + 1, self.model.nbody):
+            if self.model.body_parentid[body] in bodies:
+                bodies.append(body)
+        return bodies
+
+    def _frames(self, angles: Array) -> dict[str, Array]:
+        frames = {name: np.empty((len(angles), *field.shape[1:]), np.float32) for name, field in self._fields.items()}
+        for first in range(0, len(angles), CHUNK):
+            chunk = angles[first : first + CHUNK]
+            self._batch.bind("qpos")[: len(chunk), self.model.jnt_qposadr[self._joints]] = chunk
+            self._batch.forward(np.arange(len(chunk)), mujoco.mjtStage.mjSTAGE_POS)
+            for name, field in self._fields.items():
+                frames[name][first : first + CHUNK] = field[: len(chunk)]
+        return frames
+
+    def loads(self, angles: Array, accelerations: Array) -> list[JointLoads]:
+        """Load terms for each row of `angles`. Coriolis torques are left out: at servo speeds they are below 1 %."""
+        frames = self._frames(angles)
+        axes, anchors = frames["xaxis"][:, self._joints], frames["xanchor"][:, self._joints]
+        levers = [
+            np.cross(axes[:, j, None], frames["xipos"][:, bodies] - anchors[:, j, None])
+            for j, bodies in enumerate(self._carried)
+        ]
+        driven = [lever * accelerations[:, j, None, None].astype(np.float32) for j, lever in enumerate(levers)]
+        shaken = np.zeros_like(frames["xipos"])
+        for bodies, own in zip(self._carried, driven, strict=True):
+            shaken[:, bodies] += own
+        moments = [self.model.body_mass[self._carried[j]] @ lever for j, lever in enumerate(levers)]
+
+        result = []
+        for j, (bodies, lever) in enumerate(zip(self._carried, levers, strict=True)):
+            names = [self.model.body(body).name for body in bodies]
+            per_kilogram = np.stack(
+                [
+                    GRAVITY * lever[..., 2],
+                    GRAVITY * _vertical_cross(axes[:, j, None], lever),
+                    np.einsum("rbx,rbx->rb", lever, shaken[:, bodies] - driven[j]),
+                    np.einsum("rbx,rbx->rb", lever, lever),
+                ],
+                axis=1,
+            )
+            mass = np.where(np.array(names) == PAYLOAD, 1.0, self.model.body_mass[bodies])
+            by_mass = per_kilogram * mass.astype(np.float32)
+            own_axis = np.einsum("rbxy,rx->rby", frames["ximat"][:, bodies].reshape(len(angles), -1, 3, 3), axes[:, j])
+            by_mass[:, INERTIA] += np.einsum("rby,by->rb", own_axis**2, self.model.body_inertia[bodies])
+
+            chain = [k for k, others in enumerate(self._carried) if others[0] in bodies or bodies[0] in others]
+            by_zero = np.zeros((len(angles), 4, len(chain)), np.float32)
+            for column, k in enumerate(chain):
+                inner, outer = (j, k) if self._carried[k][0] in bodies else (k, j)
+                by_zero[:, GRAVITY_TORQUE, column] = -GRAVITY * _vertical_cross(axes[:, inner], moments[outer])
+            causes = [("payload", "") if name == PAYLOAD else ("mass", name) for name in names]
+            causes += [("zero_offset", self.robot.joint_names[k]) for k in chain]
+            result.append(JointLoads(causes, np.concatenate([by_mass, by_zero], axis=2)))
+        return result
+
+
+def _vertical_cross(a: Array, b: Array) -> Array:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]

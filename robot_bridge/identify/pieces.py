@@ -1,0 +1,67 @@
+"""Cuts logs into pieces to fit, and pieces that are held out for scoring."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.identify.screening import Flaw, gap_rows, runs
+from robot_bridge.logs.log import Log
+from robot_bridge.types import Array
+
+HELD_OUT_EVERY = 5
+BLOCK_SECONDS = 6.0
+SHORT_LOG = 15.0  # s. Given enough of these, whole ones are held out.
+LEAD_IN = 0.4  # s. A piece that starts in motion needs this long to forget that it was started at rest.
+
+
+@dataclass(frozen=True)
+class Piece:
+    log: Log  # With its times counted from `start`.
+    parent: int
+    start: float
+    counted: Array  # (rows, joints): readings that the fit or the score uses.
+
+
+def split(logs: Sequence[Log]) -> tuple[list[Piece], list[Piece], list[Flaw]]:
+    """Pieces to fit, pieces to score on, and the gaps between samples that forced a cut."""
+    short = [index for index, log in enumerate(logs) if log.t[-1] < SHORT_LOG and log.held_out is None]
+    whole = set(short) if len(short) >= HELD_OUT_EVERY else set()
+    set_aside = set(short[HELD_OUT_EVERY // 2 :: HELD_OUT_EVERY])
+    fitted: list[Piece] = []
+    scored: list[Piece] = []
+    flaws = []
+    for index, log in enumerate(logs):
+        wanted = np.ones(len(log.t), bool) if log.in_transit is None or log.in_transit.all() else ~log.in_transit
+        held = np.full(len(log.t), index in set_aside) if index in whole else _held_out_rows(log, wanted)
+        gaps = gap_rows(log)
+        flaws += [Flaw(log.name, "gap", None, log.t[row - 1], log.t[row]) for row in gaps]
+        for low, high in zip(np.r_[0, gaps], np.r_[gaps, len(log.t)], strict=True):
+            for pieces, rows in ((fitted, wanted & ~held), (scored, wanted & held)):
+                cut = (_piece(log, index, low, low + first, low + end) for first, end in runs(rows[low:high]))
+                pieces += [piece for piece in cut if piece.counted.sum(axis=0).min() >= 5]
+    if not fitted or not scored:
+        raise InputError(
+            "the logs have too little unbroken motion to fit on one part and score on another.\nRecord for longer."
+        )
+    return fitted, scored, flaws
+
+
+def _held_out_rows(log: Log, wanted: Array) -> Array:
+    if log.held_out is not None and log.t[log.held_out][-1] - log.t[log.held_out][0] > 2:
+        return log.held_out
+    first, last = log.t[wanted][[0, -1]]
+    blocks = HELD_OUT_EVERY * max(math.ceil((last - first) / (HELD_OUT_EVERY * BLOCK_SECONDS) - 0.2), 1)
+    return np.floor((log.t - first) / max(last - first, 1e-9) * blocks) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
+
+
+def _piece(log: Log, parent: int, earliest: int, first: int, end: int) -> Piece:
+    """Rows `first` to `end`, with a lead-in that goes back no further than row `earliest`."""
+    rows = slice(max(int(np.searchsorted(log.t, log.t[first] - LEAD_IN)), earliest), end)
+    start = float(log.t[rows][0])
+    signals = {f.name: value[rows] for f in fields(log) if isinstance(value := getattr(log, f.name), np.ndarray)}
+    part = replace(log, **signals | {"t": log.t[rows] - start, "goal_t": log.goal_t[rows] - start})
+    from_time = max(log.t[first] - start, LEAD_IN if earliest else 0)
+    return Piece(part, parent, start, np.isfinite(part.position) & (part.t >= from_time)[:, None])

@@ -1,0 +1,161 @@
+"""Finds what must not bend a fit, and refuses logs that cannot support one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.logs.log import Log
+from robot_bridge.types import Array
+
+SPIKE = 0.2  # rad away from its neighbours' median, beyond what FASTEST_JOINT allows
+FASTEST_JOINT = 6.0  # rad/s
+LEAST_TRAVEL = 0.05  # rad
+LEAST_SECONDS = 3.0
+SLOWEST_RATE = 8.0  # Hz
+LONGEST_LAG = 0.6  # s
+BLOCKED_ERROR, BLOCKED_SECONDS, BLOCKED_MARGIN = 0.04, 0.2, 0.2
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """A stretch of a log that was kept out of the fit. Times are the log's."""
+
+    log: str
+    kind: Literal["spike", "gap", "collision", "clamped goal"]
+    joint: str | None
+    start: float
+    end: float
+
+
+def runs(mask: Array) -> Iterator[tuple[int, int]]:
+    """The first row and the end of each run of True."""
+    edges = np.flatnonzero(np.diff(np.r_[False, mask, False])).tolist()
+    return zip(edges[::2], edges[1::2], strict=True)
+
+
+def row_interval(log: Log) -> float:
+    return float(np.median(np.diff(log.t))) if len(log.t) > 1 else 0.0
+
+
+def without_spikes(log: Log) -> tuple[Log, list[Flaw]]:
+    """`log` with NaN for each reading of one or two samples that no joint could have reached."""
+    if len(log.t) < 5:
+        return log, []
+    position = log.position.copy()
+    reach = SPIKE + FASTEST_JOINT * row_interval(log)
+    flaws = []
+    for joint, column in zip(log.robot.joint_names, position.T, strict=True):
+        seen = np.flatnonzero(np.isfinite(column))
+        if len(seen) < 5 or np.abs(np.diff(column[seen])).max() < reach:
+            continue
+        neighbours = np.lib.stride_tricks.sliding_window_view(np.pad(column[seen], 2, "reflect"), 5)
+        rows = seen[np.abs(column[seen] - np.median(neighbours, axis=1)) > reach]
+        column[rows] = np.nan
+        flaws += [Flaw(log.name, "spike", joint, t, t) for t in log.t[rows].tolist()]
+    return replace(log, position=position), flaws
+
+
+def gap_rows(log: Log) -> Array:
+    """Rows that follow a pause in the log."""
+    return np.flatnonzero(np.diff(log.t) > max(8 * row_interval(log), 0.25)) + 1
+
+
+def with_motion(logs: Sequence[Log]) -> list[Log]:
+    """The logs in which something moves. Raises if there is too little, or a position ignores its goal."""
+    moving = []
+    for log in logs:
+        _check_kind(log)
+        if any([_follows(log, joint) for joint in range(len(log.robot.joints))]):  # noqa: C419 - checks every joint
+            moving.append(log)
+    source = logs[0].source if len(logs) == 1 else "the logs"
+    if not moving:
+        raise InputError(
+            f"too little motion in {source}: no joint's goal travels {np.degrees(LEAST_TRAVEL):.0f}° under torque.\n"
+            "Check the units, or record steps and sweeps with: robot-bridge identify --port PORT"
+        )
+    if (seconds := sum(log.t[-1] for log in moving)) < LEAST_SECONDS:
+        raise InputError(
+            f"too little motion in {source}: {seconds:.1f} s, and a fit needs {LEAST_SECONDS:.0f} s.\n"
+            "Check the unit of time, or record for longer."
+        )
+    return moving
+
+
+def _check_kind(log: Log) -> None:
+    if log.on_its_feet:
+        raise InputError(
+            f"{log.source} was recorded with the robot on its feet, where the floor's forces are unknown.\n"
+            "Hang it on a stand and run: robot-bridge identify --port PORT"
+        )
+    if row_interval(log) > 1 / SLOWEST_RATE:
+        raise InputError(
+            f"{log.source} has a sample every {row_interval(log):.3g} s, too slow to show a servo's response.\n"
+            f"Check the unit of time, or log at {SLOWEST_RATE:.0f} Hz or more."
+        )
+    lost = np.isnan(log.position).any(axis=1)
+    if lost.any() and not log.loses_readings:
+        raise InputError(
+            f"{log.source} has no number for a position at {log.t[lost.argmax()]:.3f} s (NaN or blank).\n"
+            "Delete the rows that lack one."
+        )
+
+
+def _follows(log: Log, joint: int) -> bool:
+    """Whether this joint was asked to move. Raises if it was, and its position does not resemble its goal."""
+    rows = np.isfinite(log.position[:, joint]) & (True if log.powered is None else log.powered[:, joint])
+    t, goal, position = log.t[rows], log.goal[rows, joint], log.position[rows, joint]
+    if len(t) < 10 or np.ptp(goal) < LEAST_TRAVEL:
+        return False
+    every = slice(None, None, 1 + len(t) // 2000)
+    position = np.clip(position, *np.quantile(position, [0.005, 0.995]))[every]
+    delayed = np.array([np.interp(t[every] - lag, t, goal) for lag in np.linspace(0, LONGEST_LAG, 13)])
+    centred = delayed - delayed.mean(axis=1, keepdims=True)
+    # Friction can hide a small motion altogether.
+    if centred[0].std() < 0.06:
+        return bool(np.ptp(position) > LEAST_TRAVEL / 2)
+    covariance = centred @ (position - position.mean()) / len(position)
+    spread = centred.std(axis=1) + 1e-9
+    best = int(np.argmax(covariance / spread))
+    gain, correlation = covariance[best] / spread[best] ** 2, covariance[best] / spread[best] / (position.std() + 1e-9)
+    offset = np.median(position - delayed[best])
+    if position.std() < 1e-3:
+        fault = "it stands still while the goal moves"
+    elif np.allclose(position, goal[every], atol=1e-6):
+        fault = "it is a copy of the goal, with none of a servo's lag"
+    elif correlation < 0.5 or covariance[0] < -0.8 * spread[0] * position.std():
+        fault = "the two move differently"
+    elif not 0.15 < gain < 1.6:
+        fault = f"it moves {gain:.2g} times as far"
+    elif abs(offset) > max(0.5, goal.std()):
+        fault = f"it stays {np.degrees(offset):.0f}° away"
+    else:
+        return True
+    raise InputError(
+        f"in {log.source}, the position of {log.robot.joint_names[joint]} does not follow its goal: {fault}.\n"
+        "Check that torque was on, and that both columns are this joint's, in one unit and one calibration."
+    )
+
+
+def find_blocks(log: Log, prediction: Array, typical_error: float) -> Iterator[tuple[slice, Flaw]]:
+    """Stretches where a joint stays well short of where a free one would be."""
+    threshold = max(BLOCKED_ERROR, 6 * typical_error)
+    for j, joint in enumerate(log.robot.joint_names):
+        position, goal = log.position[:, j], log.goal[:, j]
+        shortfall = np.nan_to_num((prediction[:, j] - position) * np.sign(goal - position))
+        if log.powered is not None:
+            shortfall *= log.powered[:, j]
+        if not (shortfall > threshold).any():
+            continue
+        extremes = np.array([np.nanmin(position), np.nanmax(position)])
+        for first, end in runs(shortfall > threshold / 3):
+            deep = first + np.flatnonzero(shortfall[first:end] > threshold)
+            if not len(deep) or log.t[deep[-1]] - log.t[deep[0]] < BLOCKED_SECONDS:
+                continue
+            held = position[deep]
+            at_its_end = np.ptp(held) < 0.008 and np.abs(extremes - held.mean()).min() < 0.02
+            start, stop = log.t[first] - BLOCKED_MARGIN, log.t[end - 1] + BLOCKED_MARGIN
+            kind: Literal["collision", "clamped goal"] = "clamped goal" if at_its_end else "collision"
+            yield slice(*np.searchsorted(log.t, [start, stop])), Flaw(log.name, kind, joint, max(start, 0), stop)

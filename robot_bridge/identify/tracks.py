@@ -1,0 +1,97 @@
+"""Pieces of logs rearranged for the kernel: one track a joint, holding every piece end to end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from robot_bridge.identify.kernel import ROW, STRETCH
+from robot_bridge.identify.loads import COUPLING, GRAVITY_TORQUE, INERTIA, JointLoads, Linkage
+from robot_bridge.identify.pieces import Piece
+from robot_bridge.identify.screening import row_interval
+from robot_bridge.logs.log import Log
+from robot_bridge.physics.bodies import GRAVITY
+from robot_bridge.physics.replay import first_setpoint
+from robot_bridge.profile.parameters import MASS
+from robot_bridge.profile.unit import EVERY_LINK
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.types import Array
+
+KNOWN_LOAD = MASS, EVERY_LINK  # A factor that the fit leaves at 1.
+ACCELERATION_SPAN = 0.02  # s either side; shorter spans drown in encoder steps.
+
+
+@dataclass(frozen=True)
+class Track:
+    joint: str
+    rows: Array  # ROW records
+    stretches: Array  # STRETCH records, one a piece
+    loads: JointLoads
+    usable: Array  # Rows that may bend the fit.
+    row_interval: float
+
+    def with_acceleration(self, limits: Array) -> Self:
+        stretches = self.stretches.copy()
+        stretches["acceleration"] = limits
+        return replace(self, stretches=stretches)
+
+    def thinned(self, every: int) -> Self:
+        """Only every so many stretches, for quick first rounds."""
+        stretches = self.stretches[::every].copy()
+        rows = np.concatenate([np.arange(first, end) for first, end in stretches[["first", "end"]].tolist()])
+        lengths = stretches["end"] - stretches["first"]
+        stretches["end"] = np.cumsum(lengths)
+        stretches["first"] = stretches["end"] - lengths
+        loads = replace(self.loads, basis=self.loads.basis[rows])
+        return replace(self, rows=self.rows[rows], stretches=stretches, loads=loads, usable=self.usable[rows])
+
+
+def make_tracks(pieces: Sequence[Piece], supplies: Sequence[Array | float]) -> list[Track]:
+    """`supplies[i]` is piece i's voltage, for each row or for all, as a share of the profile's."""
+    logs = [piece.log for piece in pieces]
+    angles = [_filled(log) for log in logs]
+    accelerations = np.concatenate([_accelerations(log.t, angle) for log, angle in zip(logs, angles, strict=True)])
+    ends = np.cumsum([len(log.t) for log in logs])
+    linkage = Linkage(logs[0].robot)
+    model_weight = GRAVITY * linkage.model.body_mass[-1] * np.linalg.norm(linkage.model.body_ipos[-1])
+    tracks = []
+    for j, loads in enumerate(linkage.loads(np.concatenate(angles), accelerations)):
+        rows, stretches = np.zeros(ends[-1], ROW), np.zeros(len(logs), STRETCH)
+        for log, angle, supply, end, stretch in zip(logs, angles, supplies, ends, stretches, strict=True):
+            part = slice(end - len(log.t), end)
+            rows["t"][part], rows["goal_t"][part], rows["supply"][part] = log.t, log.goal_t, supply
+            rows["goal"][part], rows["angle"][part] = log.goal[:, j], angle[:, j]
+            rows["powered"][part] = 1 if log.powered is None else log.powered[:, j]
+            settings = log.settings[j]
+            stretch["first"], stretch["end"] = part.start, end
+            stretch["p"], stretch["d"] = settings.p, settings.d
+            stretch["dead_zone"] = settings.dead_zone * RADIANS_PER_COUNT
+            stretch["startup_duty"], stretch["duty_cap"] = settings.startup_duty / 1000, settings.duty_cap / 1000
+            stretch["setpoint"] = first_setpoint(angle[0, j], log.goal[0, j])
+            if log.load:
+                stretch["hung_mass"] = log.load.mass
+                loads.basis[part, GRAVITY_TORQUE:COUPLING] *= log.load.gravity_torque / model_weight
+                loads.basis[part, INERTIA, 0] = log.load.inertia
+        loads = _with_extra_payloads(loads, logs)
+        usable = np.concatenate([piece.counted[:, j] for piece in pieces])
+        tracks.append(Track(logs[0].robot.joint_names[j], rows, stretches, loads, usable, row_interval(logs[0])))
+    return tracks
+
+
+def _with_extra_payloads(loads: JointLoads, logs: Sequence[Log]) -> JointLoads:
+    """What a log carries beyond the first one is a known load, which pins down the torque scale."""
+    extra = np.repeat([(log.payload or 0) - (logs[0].payload or 0) for log in logs], [len(log.t) for log in logs])
+    if not extra.any() or ("payload", "") not in loads.causes:
+        return loads
+    column = loads.basis[:, :, loads.causes.index(("payload", ""))] * extra[:, None].astype(np.float32)
+    return JointLoads([*loads.causes, KNOWN_LOAD], np.dstack([loads.basis, column]))
+
+
+def _filled(log: Log) -> Array:
+    return np.column_stack([np.interp(log.t, log.t[np.isfinite(q)], q[np.isfinite(q)]) for q in log.position.T])
+
+
+def _accelerations(t: Array, angles: Array) -> Array:
+    span = ACCELERATION_SPAN
+    return np.column_stack([np.interp(t + span, t, q) - 2 * q + np.interp(t - span, t, q) for q in angles.T]) / span**2

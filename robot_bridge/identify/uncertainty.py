@@ -1,0 +1,140 @@
+"""Intervals, correlations, and the spread between logs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_bridge.identify.priors import Key
+from robot_bridge.identify.solver import Solution
+from robot_bridge.identify.tracks import KNOWN_LOAD, Track
+from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.profile import Estimate, Loadings
+from robot_bridge.types import Array
+
+NINETY_PERCENT = 1.645
+CLUSTER_SECONDS = 4.0
+MOST_REPEATS = 6
+WEAKEST_LOADING = 0.2
+CAUSES_PER_JOINT = 3
+TORQUE_SCALED = (MASS, "stiffness", "damping", "friction", "armature", "torque_limit", "coast_damping")
+
+# What resampling cannot see: errors that the law makes in the same way all through a log.
+# Standard deviations of the logarithm, or in seconds for delay; tools/benchmark_intervals.py checks them.
+MODEL_ERROR = {
+    "stiffness": 0.01,
+    "damping": 0.01,
+    "friction": 0.03,
+    "armature": 0.02,
+    "delay": 0.0005,
+    "torque_limit": 0.01,
+    "speed_limit": 0.01,
+    "acceleration_limit": 0.01,
+}
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    solution: Solution
+    covariance: Array
+    determined: Array  # Whether the data, rather than the prior, set each unknown.
+
+    def spread(self, key: Key) -> float:
+        k = self.solution.prior.keys.index(key)
+        return float(np.sqrt(self.covariance[k, k]))
+
+    def draws(self, keys: Sequence[Key]) -> Array:
+        """Plausible values of some logarithmic unknowns, shape (keys, 1000)."""
+        rows = [self.solution.prior.keys.index(key) for key in keys]
+        mean, covariance = self.solution.unknowns[rows], self.covariance[np.ix_(rows, rows)]
+        return np.exp(np.random.default_rng(0).multivariate_normal(mean, covariance, 1000, check_valid="ignore")).T
+
+    def estimate(self, key: Key, *, trusted: bool = True) -> Estimate:
+        """An estimate that is not `trusted` is marked as a prior, and is no narrower than half the prior."""
+        prior = self.solution.prior
+        k = prior.keys.index(key)
+        spread = np.sqrt(self.covariance[k, k] if trusted else max(self.covariance[k, k], prior.spreads[k] ** 2 / 4))
+        points = self.solution.unknowns[k] + NINETY_PERCENT * spread * np.array([0, -1, 1])
+        *_, lowest, highest = PARAMETERS[key[0]]
+        value, low, high = np.clip(np.exp(points) if prior.logarithmic[k] else points, lowest, highest).tolist()
+        return Estimate(value=value, low=low, high=high, source="fitted" if self.determined[k] and trusted else "prior")
+
+    def loadings(self, joints: Sequence[str]) -> Loadings:
+        """The strong correlations as a few shared causes: the robot's torque scale, then each joint's trade-offs."""
+        prior = self.solution.prior
+        spread = np.sqrt(np.diag(self.covariance))
+        left = self.covariance / np.outer(spread, spread)
+        servo = prior.logarithmic & [parameter in SERVO_PARAMETERS for parameter, _ in prior.keys]
+        stiffness = np.array([parameter == "stiffness" for parameter, _ in prior.keys])
+        causes = {"torque scale": servo * (left @ stiffness) / np.sqrt(stiffness @ left @ stiffness)}
+        left = left - np.outer(causes["torque scale"], causes["torque scale"])
+        for joint in joints:
+            own = np.flatnonzero(servo & [target == joint for _, target in prior.keys])
+            sizes, directions = np.linalg.eigh(left[np.ix_(own, own)])
+            for rank in range(1, min(CAUSES_PER_JOINT, len(own)) + 1):
+                causes[name := f"{joint} trade-off {rank}"] = np.zeros(len(spread))
+                causes[name][own] = directions[:, -rank] * np.sqrt(max(sizes[-rank], 0))
+        result: Loadings = {joint: {} for joint in joints}
+        for cause, loadings in causes.items():
+            strong = np.flatnonzero(np.abs(loadings) >= WEAKEST_LOADING)
+            for k in strong if len(strong) > 1 else ():
+                parameter, joint = prior.keys[k]
+                result[joint].setdefault(parameter, {})[cause] = float(np.trunc(1000 * loadings[k]) / 1000)
+        return result
+
+
+def assess(solution: Solution, tracks: Sequence[Track]) -> Uncertainty:
+    """A sandwich covariance over blocks of several seconds, since neighbouring residuals are far from independent."""
+    precision = np.linalg.inv(solution.prior_covariance) + solution.evidence.information
+    bread = np.linalg.inv(solution.information + precision)
+    rows = tracks[0].rows
+    elapsed = np.cumsum(np.clip(np.diff(rows["t"], prepend=0), 0, 0.2))
+    scores = _gradients(solution, np.flatnonzero(np.diff(elapsed // CLUSTER_SECONDS, prepend=-1)))
+    scores -= scores.mean(axis=0)
+    # Blocks that are few, or that the fit leans on, understate their own scatter; the curvature makes up for it.
+    scatter = scores.T @ scores + solution.information * min(20 / len(scores), 1)
+    floors = np.array([MODEL_ERROR.get(parameter, 0.0) for parameter, _ in solution.prior.keys])
+    covariance = bread @ (scatter + precision) @ bread + np.diag(floors**2)
+    if not any(KNOWN_LOAD in track.loads.causes for track in tracks):
+        covariance += _unseen_torque_scale(solution, covariance)
+
+    before = solution.prior.spreads**2
+    felt = np.diag(solution.information + solution.evidence.information) * before > 9
+    return Uncertainty(solution, covariance, felt & (np.diag(covariance) < 0.5 * before))
+
+
+def _unseen_torque_scale(solution: Solution, covariance: Array) -> Array:
+    """Scaling every mass and torque alike changes no motion, whatever rough finite differences suggest."""
+    keys = solution.prior.keys
+    masses = np.array([parameter == MASS for parameter, _ in keys], float)
+    if not masses.any():
+        return np.zeros_like(covariance)
+    mean = masses / masses.sum()
+    missing = max(0.9 * mean @ solution.prior_covariance @ mean - mean @ covariance @ mean, 0)
+    direction = np.array([parameter in TORQUE_SCALED for parameter, _ in keys], float)
+    return missing * np.outer(direction, direction)
+
+
+def repeat_spread(solution: Solution, tracks: Sequence[Track], parents: Array) -> dict[Key, float]:
+    """How far each unknown moves when fitted to one log, or one run of logs, alone: a standard deviation."""
+    logs = np.unique(parents)
+    if len(logs) < 2:
+        return {}
+    leaders = [group[0] for group in np.array_split(logs, min(len(logs), MOST_REPEATS))]
+    starts = tracks[0].stretches["first"][np.searchsorted(parents, leaders)]
+    gradients = _gradients(solution, starts)
+    precision = np.linalg.inv(solution.prior_covariance) + solution.evidence.information
+    moves = []
+    for first, end, gradient in zip(starts, [*starts[1:], None], gradients - gradients.mean(axis=0), strict=True):
+        information = solution.normal_equations(slice(first, end))[0]
+        # A fifth of the whole keeps a log from wandering along directions that only the others pin down.
+        moves.append(np.linalg.solve(information + 0.2 * solution.information + precision, gradient))
+    return dict(zip(solution.prior.keys, np.std(moves, axis=0, ddof=1).tolist(), strict=True))
+
+
+def _gradients(solution: Solution, starts: Array) -> Array:
+    """The loss's gradient from each run of rows, shape (runs, unknowns)."""
+    gradients = np.zeros((len(starts), len(solution.unknowns)))
+    for fit, weights in zip(solution.fits, solution.weights, strict=True):
+        gradients[:, fit.columns] += np.add.reduceat(fit.jacobian * (weights * fit.residual)[:, None], starts)
+    return gradients
