@@ -23,7 +23,7 @@ from robot_bridge.profile.unit import Unit
 from robot_bridge.report.comparison import write_comparison
 from robot_bridge.types import Progress, StrPath, no_progress
 
-PLANTS = 24, 1000
+PLANTS = 24, 256
 PROPOSED_RANGES = "proposed-ranges.json"
 
 
@@ -71,8 +71,8 @@ def compare(
 def _compare(
     run: Run, profile: Profile, ranges: Ranges, plants: int, seed: int, out: Path, progress: Progress
 ) -> Comparison:
+    trial = first_trial(run, profile, ranges.forms["law"], plants, seed, progress)
     progress("Simulating plants", 0.0)
-    trial = first_trial(run, profile, ranges.forms["law"], plants, seed)
     inside = all(metric.inside for metric in trial.metrics)
     progress("Simulating plants", 1.0)
     diagnosis = None if inside else diagnose(trial, progress)

@@ -30,7 +30,8 @@ class Loads:
             return None
         if (nearest != nearest[0]).any():
             raise InputError(f"{self.path} has rows that disagree for {mass:g} kg at {length:g} m.\nKeep one of them.")
-        return PendulumLoad(*nearest[0].tolist(), mass)
+        inertia, gravity_torque = nearest[0].tolist()
+        return PendulumLoad(inertia, gravity_torque, mass)
 
     def only(self) -> PendulumLoad:
         if len(self.rows) > 1:

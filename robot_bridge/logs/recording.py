@@ -13,6 +13,7 @@ from pydantic import Field
 
 from robot_bridge.files import Document
 from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.robot.safety import MAX_SPEED
 from robot_bridge.robot.settings import ServoSettings
 
 HEADER_RECORD = "robot_bridge/header"
@@ -53,7 +54,7 @@ class Header(Document):
     load: PendulumLoad | None = None
     table_height: float = 0.0
     allow_table: bool = False
-    max_speed: float | None = Field(None, gt=0, description="The limit on the targets, in rad/s")
+    max_speed: float | None = Field(MAX_SPEED, gt=0, description="The limit on the targets in rad/s, or null for none")
     calibration: dict[str, Any] | None = None
     policy: str | None = None
     contract: dict[str, Any] | None = None

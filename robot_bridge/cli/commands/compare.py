@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_bridge.cli.options import Calibration, Json, Loads, Seed
+from robot_bridge.cli.options import Calibration, Json, Loads, Seed, Units
 from robot_bridge.cli.terminal import emit, notify, progress_bar, table
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def compare(
     plants: Annotated[int, typer.Option(help="How many unseen plants to draw.")] = 32,
     loads: Loads = None,
     calibration: Calibration = None,
-    units: Annotated[str | None, typer.Option(help="Units of a log that names none, such as deg or counts,ms.")] = None,
+    units: Units = None,
     seed: Seed = 0,
     out: Annotated[Path | None, typer.Option(help="Folder for the report. Default: a new one under ./out.")] = None,
     as_json: Json = False,

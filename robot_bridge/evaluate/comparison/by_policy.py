@@ -3,6 +3,7 @@
 Only what the robot can sense is compared: joint angles, the IMU and the foot switches.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -60,6 +61,7 @@ class PolicyRun:
             start=np.nan_to_num(np.where(np.isfinite(held) & (rows[0] > 0), held, found)),
             scene="ground" if on_feet or recording.robot.kind != "legged" else "stand",
             guard=_guard(recording),
+            max_speed=recording.header.max_speed or math.inf,
         )
 
 

@@ -14,7 +14,8 @@ from robot_bridge.physics.replay import replay_logs
 from robot_bridge.profile.unit import Unit
 from robot_bridge.types import Array
 
-ALLOWANCE = 3.0  # Standard deviations that the model's own error may add.
+ALLOWANCE = 3.0  # How many times its held-out error the model may be out, in the worst stretch of a run.
+SIGN_ALLOWANCE = 1.5  # How much of that may take the shape of any one fault.
 VISIBLE = 1.0  # A probe whose effect is under this many standard deviations cannot be seen in this motion.
 
 
@@ -72,5 +73,5 @@ class ReplayCheck:
         for parameter, effect in self._effects.items():
             if np.linalg.norm(spread.whiten(effect[joint] * seen)) > VISIBLE:
                 value, plants = spread.along(measured, effect[joint] * seen)
-                metrics.append(held_against(plants, value, ALLOWANCE, f"{parameter}_sign", "replay", name, "σ"))
+                metrics.append(held_against(plants, value, SIGN_ALLOWANCE, f"{parameter}_sign", "replay", name, "σ"))
         return metrics

@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from robot_bridge.profile.parameters import PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import SERVO_PARAMETERS
 from robot_bridge.profile.unit import Unit
 
+NO_LIMIT = 500.0  # rad/s². No motor keeps up with this, so it is as good as none.
 UNUSUAL = 4.0  # Misfit, in squared standard deviations, by which a rare cause must beat a common one.
 
 
@@ -41,7 +42,7 @@ class Change:
     def applied(self, unit: Unit) -> Unit:
         cause = self.cause
         if cause.operation == "invert":
-            value = 1 / self.amount if self.amount * PARAMETERS[cause.parameter].highest > 1 else 0.0
+            value = 1 / self.amount if self.amount * NO_LIMIT > 1 else 0.0
             return unit.changed(cause.parameter, value, "replace", self.joint)
         for parameter in (cause.parameter, *cause.also):
             unit = unit.changed(parameter, self.amount, cause.operation, self.joint)

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from robot_bridge.evaluate.comparison.causes import Change
+from robot_bridge.evaluate.comparison.causes import NO_LIMIT, Change
 from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.unit import Unit
 
-NO_LIMIT = 1000.0  # rad/s². A range cannot run up to "none", and no motor keeps up with this.
 SLACK = 1.2
 REASON = "widened to cover a compared run"
 

@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from robot_bridge.types import Array
 
-MARGIN = 1.5  # A few dozen plants do not reach the edges of what the ranges can produce.
+# A few dozen plants do not reach the edges of what the ranges can produce. So a limit lies beyond the furthest plant,
+# by this factor, and at least this many standard deviations out.
+MARGIN, DEVIATIONS = 1.5, 3.0
 
 
 class Metric(BaseModel):
@@ -28,6 +30,8 @@ class Metric(BaseModel):
     @property
     def excess(self) -> float:
         """The distance from the median, where 1 is the limit on that side."""
+        if self.low == 0 <= self.value < self.median:
+            return 0.0
         reach = self.high - self.median if self.value > self.median else self.median - self.low
         return abs(self.value - self.median) / max(reach, 1e-12)
 
@@ -70,10 +74,11 @@ def held_against(
     *,
     lowest: float = -np.inf,
 ) -> Metric:
-    """The limits are the plants' extremes, stretched by MARGIN and by `allowance` for what no plant models."""
+    """`allowance` widens the plants' limits, for what no plant models."""
     median = float(np.median(plants))
-    low = max(median - float(np.hypot(MARGIN * (median - plants.min()), allowance)), lowest)
-    high = median + float(np.hypot(MARGIN * (plants.max() - median), allowance))
+    reach = np.maximum(MARGIN * np.array([median - plants.min(), plants.max() - median]), DEVIATIONS * plants.std())
+    below, above = np.hypot(reach, allowance).tolist()
+    low, high = max(median - below, lowest), median + above
     return Metric(
         name=name,
         source=source,

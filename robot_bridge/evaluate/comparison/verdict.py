@@ -87,7 +87,9 @@ class Diagnosis:
     after: Trial
 
 
-def first_trial(run: Run, profile: Profile, ranges: Sequence[Range], plants: int, seed: int) -> Trial:
+def first_trial(
+    run: Run, profile: Profile, ranges: Sequence[Range], plants: int, seed: int, progress: Progress
+) -> Trial:
     unit, log = profile.unit(), run.logs[0]
     central = apply_draw(unit, ranges, np.array([entry.centre for entry in ranges]))
     centre, *drawn = (_as_set(plant, log) for plant in (central, *draw_units(unit, ranges, plants, seed)))
@@ -96,7 +98,7 @@ def first_trial(run: Run, profile: Profile, ranges: Sequence[Range], plants: int
         score.joints_rms_deg.get(name, score.rms_deg) if score else UNSCORED_ERROR for name in log.robot.joint_names
     ]
     floor = WALKING_ERROR_FLOOR if run.on_feet else ERROR_FLOOR
-    windows = choose_windows(run.wholes, centre, replay_windows)
+    windows = choose_windows(run.wholes, centre, replay_windows, progress)
     return Trial(run, windows, centre, drawn, np.radians(np.maximum(errors, floor)))
 
 

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.unit import Unit
-from robot_bridge.types import Array
+from robot_bridge.types import Array, Progress
 
 WINDOW_SECONDS = 5.0
 WINDOWS = 3
+BATCH = 64
 WARM_UP = 0.4  # A plant starts at rest, and needs this long to catch up with a robot that was moving.
 
 
@@ -35,7 +37,7 @@ class Window:
 
     def part(self, rows: slice) -> "Window":
         log, start = self.log, self.log.t[rows][0]
-        signals = {name: value[rows] for name, value in vars(log).items() if isinstance(value, np.ndarray)}
+        signals: dict[str, Any] = {name: v[rows] for name, v in vars(log).items() if isinstance(v, np.ndarray)}
         signals["t"], signals["goal_t"] = signals["t"] - start, signals["goal_t"] - start
         gravity, gyro = (None if signal is None else signal[rows] for signal in (self.gravity, self.gyro))
         return Window(replace(log, **signals), self.began + start, gravity, gyro)
@@ -44,17 +46,19 @@ class Window:
 Replay = Callable[[Sequence[Unit], Sequence[Window]], list[Array]]
 
 
-def choose_windows(wholes: Sequence[Window], centre: Unit, replay: Replay) -> list[Window]:
+def choose_windows(wholes: Sequence[Window], centre: Unit, replay: Replay, progress: Progress) -> list[Window]:
     """All of a short run. Of a long one, the stretch in each third that the central plant predicts worst."""
     if sum(whole.log.t[-1] for whole in wholes) <= WINDOWS * WINDOW_SECONDS:
         return list(wholes)
     parts = [part for whole in wholes for part in _parts(whole) if np.isfinite(part.log.position).any(axis=0).all()]
     if not parts:
         raise InputError(f"{wholes[0].log.source} has no unbroken stretch of motion.\nCompare a complete log.")
-    errors = [
-        np.nan_to_num((predicted - part.log.position)[part.judged] ** 2).mean()
-        for part, predicted in zip(parts, replay([centre] * len(parts), parts), strict=True)
-    ]
+    errors: list[float] = []
+    for first in range(0, len(parts), BATCH):
+        batch = parts[first : first + BATCH]
+        for part, predicted in zip(batch, replay([centre] * len(batch), batch), strict=True):
+            errors.append(np.nan_to_num((predicted - part.log.position)[part.judged] ** 2).mean())
+        progress("Finding the worst stretches", len(errors) / len(parts))
     thirds = np.array_split(np.arange(len(parts)), min(WINDOWS, len(parts)))
     return [parts[max(third, key=errors.__getitem__)] for third in thirds]
 
