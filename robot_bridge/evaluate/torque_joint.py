@@ -30,11 +30,17 @@ class TorqueJoint:
     A candidate is (log Kp, log Kd, kg). A plant is factors on mass, damping and friction, then the delay in seconds.
     """
 
-    name = "torque-joint"
+    name = "The published experiment's torque-controlled joint"
     parameters = tuple(UNSEEN)
     success = math.radians(2)
     start = np.array([math.log(20), math.log(0.5), 0.5])
     spread = np.array([1.0, 1.0, 0.5])
+    usual_widths = (0, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2)
+    usual_plants, extra_spread = 10, 0.02
+    published = {
+        0.0: np.array([math.log(117.4), math.log(0.914), 0.679]),
+        0.5: np.array([math.log(55.4), math.log(3.244), 0.563]),
+    }
 
     def ranges(self, width: float, only: str | None = None) -> list[Range]:
         def width_of(parameter: str) -> float:

@@ -79,7 +79,14 @@ class Tracker:
     motion: Motion
     law: bool = True
     threads: int = 1
-    success: float = math.radians(2)
+
+    success = math.radians(2)
+    usual_widths = (1,)
+    usual_plants, extra_spread = 4, 0.05
+
+    @property
+    def name(self) -> str:
+        return f"A tracking policy for the {self.unit.robot.title}"
 
     @property
     def parameters(self) -> list[str]:

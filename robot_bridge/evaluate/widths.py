@@ -1,17 +1,16 @@
 """Tune a controller under randomisation, and study how wide that randomisation should be."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from pydantic import BaseModel
 
-from robot_bridge.errors import InputError
 from robot_bridge.evaluate.search import Budget, cross_entropy
 from robot_bridge.profile.sampling import Range, covered, sample
 from robot_bridge.types import Array, Progress, no_progress
 
-UNSEEN_PLANTS = 32
+UNSEEN_PLANTS, LUCKY_PLANTS = 32, 2
 
 
 class Task(Protocol):
@@ -48,13 +47,25 @@ class WidthRow(BaseModel):
 
     width: float
     only: str | None
-    seed: int
+    seed: int | None
     nominal_error_deg: float
     unseen_error_deg: float
     successes: int
-    covered: int
+    covered: int  # Unseen plants that lie inside the ranges in everything that was varied.
     plants: int
     gains: dict[str, float]
+
+
+class Tuning(BaseModel):
+    format_version: Literal[1] = 1
+    task: str
+    recommended: WidthRow
+    rows: list[WidthRow]  # Medians over the seeds.
+    runs: list[WidthRow]
+    untuned: WidthRow | None = None  # An arm that is sent its reference as it is.
+    published: list[WidthRow] = []  # The published experiment's own gains, on our plants.
+    policy: str | None = None
+    report: str = ""
 
 
 def tune_task(
@@ -89,24 +100,27 @@ def try_width(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> tuple[Array, WidthRow]:
-    """Tune at one width, and test the result. Every width and seed is tested on the same unseen plants."""
-    if only is not None and only not in task.parameters:
-        raise InputError(f"this task does not vary {only!r}.\nUse one of {', '.join(task.parameters)}.")
-    ranges = task.ranges(width, only)
-    best = tune_task(task, ranges, budget, plants=plants, seed=seed, progress=progress)
-    unseen = task.unseen(UNSEEN_PLANTS, 0)
+    """The candidate that tuning at this width gives, and its test."""
+    best = tune_task(task, task.ranges(width, only), budget, plants=plants, seed=seed, progress=progress)
+    return best, assess(task, best, width, only, seed)
+
+
+def assess(task: Task, candidate: Array, width: float, only: str | None = None, seed: int | None = None) -> WidthRow:
+    """Every candidate is tested on the same unseen plants."""
+    ranges, unseen = task.ranges(width, only), task.unseen(UNSEEN_PLANTS, 0)
     tested = np.vstack([[entry.centre for entry in ranges], unseen])
-    errors = np.sqrt(np.mean(task.errors(best[None], tested).reshape(len(tested), -1) ** 2, axis=1))
-    return best, WidthRow(
+    errors = np.sqrt(np.mean(task.errors(candidate[None], tested).reshape(len(tested), -1) ** 2, axis=1))
+    varied = [column for column, entry in enumerate(ranges) if only in (None, entry.parameter)]
+    return WidthRow(
         width=width,
         only=only,
         seed=seed,
         nominal_error_deg=np.degrees(errors[0]),
         unseen_error_deg=np.degrees(errors[1:].mean()),
         successes=np.sum(errors[1:] < task.success),
-        covered=covered(ranges, unseen).sum(),
+        covered=covered([ranges[column] for column in varied], unseen[:, varied]).sum(),
         plants=len(unseen),
-        gains=task.gains(best),
+        gains=task.gains(candidate),
     )
 
 
@@ -120,6 +134,7 @@ def medians(rows: Sequence[WidthRow]) -> list[WidthRow]:
 
 def _median_row(rows: Sequence[WidthRow]) -> WidthRow:
     middle = {
+        "seed": rows[0].seed if len(rows) == 1 else None,
         "nominal_error_deg": float(np.median([row.nominal_error_deg for row in rows])),
         "unseen_error_deg": float(np.median([row.unseen_error_deg for row in rows])),
         "successes": int(np.median([row.successes for row in rows])),
@@ -129,5 +144,6 @@ def _median_row(rows: Sequence[WidthRow]) -> WidthRow:
 
 
 def recommended(rows: Sequence[WidthRow]) -> WidthRow:
-    """The row with the most successes on unseen plants, and among equals the least error there."""
-    return min(rows, key=lambda row: (-row.successes, row.unseen_error_deg))
+    """The least error on unseen plants, among the rows whose successes are within luck of the most."""
+    enough = max(row.successes for row in rows) - LUCKY_PLANTS
+    return min((row for row in rows if row.successes >= enough), key=lambda row: row.unseen_error_deg)

@@ -107,4 +107,6 @@ def _add_payload(spec: mujoco.MjSpec, robot: Robot) -> None:
     own_spec = scene_spec(robot)
     own = own_spec.body(PAYLOAD)
     if own is not None and (link := spec.body(own.parent.name)) is not None:
-        link.add_body(name=PAYLOAD, pos=own.pos, mass=own.mass, inertia=own.inertia, explicitinertial=True)
+        link.add_body(
+            name=PAYLOAD, pos=own.pos, ipos=own.ipos, mass=own.mass, inertia=own.inertia, explicitinertial=True
+        )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.report import plots
 from robot_bridge.report.page import significant, write_page
 from robot_bridge.report.spreadsheet import write_csv
+from robot_bridge.report.table import Table
 from robot_bridge.types import Array
 
 SCORE_TITLES = {
@@ -25,12 +25,6 @@ SCORE_TITLES = {
     "reaching_error_m": "reaching error, m",
 }
 SHOWN_POLICIES, SHOWN_PARAMETERS, SHOWN_JOINTS = 8, 6, 4
-
-
-class Table(NamedTuple):
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[object]]
 
 
 def tables(result: Evaluation, parameters: int = SHOWN_PARAMETERS) -> list[Table]:

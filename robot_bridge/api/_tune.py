@@ -1,0 +1,110 @@
+"""`tune`: optimise a small controller under randomisation, and study how wide that should be."""
+
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+import joblib
+
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.search import Budget
+from robot_bridge.evaluate.subject import load_subject
+from robot_bridge.evaluate.torque_joint import TorqueJoint
+from robot_bridge.evaluate.tracker import Tracker, sweeping_motion
+from robot_bridge.evaluate.widths import Task, Tuning, WidthRow, assess, medians, recommended, try_width
+from robot_bridge.files import fresh_path, write_document
+from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.ranges import Ranges
+from robot_bridge.report.widths import write_report
+from robot_bridge.robot.description import Robot
+from robot_bridge.types import Array, Progress, StrPath, no_progress
+
+EACH = "each"
+MAX_WIDTH, MAX_TUNINGS, MAX_RUNS_A_ROUND = 10, 1000, 10_000
+
+
+def tune(
+    profile: StrPath | Profile | None = None,
+    *,
+    robot: StrPath | Robot | None = None,
+    ranges: StrPath | Ranges | None = None,
+    widths: Sequence[float] | None = None,
+    only: Sequence[str] = (),
+    seeds: int = 1,
+    seed: int = 0,
+    rounds: int = Budget.rounds,
+    candidates: int = Budget.candidates,
+    plants: int | None = None,
+    out: StrPath | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Tuning:
+    """Tune a tracking policy for an arm or a bench, and write it to the folder `out` as `policy.onnx`.
+
+    With no profile and no robot, repeat the published study on its torque-controlled joint. Each of the `widths` is
+    tuned `seeds` times, with everything randomised, or else with one parameter of `only` at a time.
+    """
+    task = _task(profile, robot, ranges)
+    widths = sorted(set(widths or task.usual_widths))
+    plants = task.usual_plants if plants is None else plants
+    varied: Sequence[str | None] = task.parameters if EACH in only else list(dict.fromkeys(only)) or [None]
+    _check(task, widths, varied, seeds, candidates, plants)
+    folder, policy = _destination(out, overwrite or not isinstance(task, Tracker))
+    budget = Budget(rounds, candidates, max(candidates // 4, 2), task.extra_spread)
+
+    runs: list[tuple[Array, WidthRow]] = []
+    cases = list(product(varied, widths, range(seed, seed + seeds)))
+
+    def advance(stage: str, done: float) -> None:
+        progress(stage, (len(runs) + done) / len(cases))
+
+    for parameter, width, own_seed in cases:
+        runs.append(try_width(task, width, parameter, budget, plants=plants, seed=own_seed, progress=advance))
+    rows = medians([row for _, row in runs])
+    best = recommended(rows)
+    result = Tuning(task=task.name, recommended=best, rows=rows, runs=[row for _, row in runs])
+    if isinstance(task, Tracker):
+        chosen = next(candidate for candidate, row in runs if (row.only, row.width) == (best.only, best.width))
+        result.policy = str(task.write(chosen, policy))
+        result.untuned = assess(task, task.start, 0.0)
+    else:
+        result.published = [assess(task, candidate, width) for width, candidate in task.published.items()]
+    result.report = str(write_report(folder / "tuning.html", result))
+    write_document(folder / "tuning.json", result)
+    return result
+
+
+def _task(
+    profile: StrPath | Profile | None, robot: StrPath | Robot | None, ranges: StrPath | Ranges | None
+) -> Tracker | TorqueJoint:
+    if profile is None and robot is None and ranges is None:
+        return TorqueJoint()
+    subject = load_subject(profile, robot=robot, ranges=ranges)
+    if subject.robot.kind == "legged":
+        raise InputError(
+            f"tune makes a tracking policy for an arm, and the {subject.robot.title} walks.\n"
+            "To tune a gait with the same optimiser, see docs/duck-gait.md."
+        )
+    return Tracker(subject.unit, subject.ranges, sweeping_motion(subject.unit), threads=joblib.cpu_count())
+
+
+def _check(
+    task: Task, widths: Sequence[float], varied: Sequence[str | None], seeds: int, candidates: int, plants: int
+) -> None:
+    if not all(0 <= width <= MAX_WIDTH for width in widths):
+        raise InputError(f"the widths cannot be {', '.join(map(str, widths))}.\nGive numbers from 0 to {MAX_WIDTH}.")
+    if unknown := [name for name in varied if name is not None and name not in task.parameters]:
+        raise InputError(f"{unknown[0]!r} is not randomised here.\nUse {EACH}, or one of {', '.join(task.parameters)}.")
+    if not 1 <= len(varied) * len(widths) * seeds <= MAX_TUNINGS:
+        raise InputError(f"parameters × widths × seeds must be from 1 to {MAX_TUNINGS}.\nChange one of them.")
+    if plants < 1 or candidates * plants > MAX_RUNS_A_ROUND:
+        raise InputError(f"candidates × plants must be from 1 to {MAX_RUNS_A_ROUND}.\nChange one of them.")
+
+
+def _destination(out: StrPath | None, overwrite: bool) -> tuple[Path, Path]:
+    """The folder and the policy's path. `out` may name either."""
+    path = Path(out) if out else fresh_path("tune")
+    policy = path if path.suffix.casefold() == ".onnx" else path / "policy.onnx"
+    if policy.exists() and not overwrite:
+        raise InputError(f"{policy} exists already.\nGive --out another place, or add --overwrite.")
+    return policy.parent, policy

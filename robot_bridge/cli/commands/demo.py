@@ -1,0 +1,65 @@
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from robot_bridge.cli.commands.identify import COLUMNS
+from robot_bridge.cli.options import Json
+from robot_bridge.cli.terminal import emit, notify, progress_bar, table
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._demo import Demo, Finding
+
+
+def demo(
+    robot: Annotated[str, Option(help="so101, open-duck or pendulum.")] = "so101",
+    out: Annotated[Path | None, Option(help="The folder to write. Default: a new one under ./out.")] = None,
+    seed: Annotated[int, Option(min=0, help="Which emulated robot to draw.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Try the whole flow on an emulated robot: identify, tune, run, evaluate and compare."""
+    with progress_bar() as progress:
+        progress("Loading", 0.0)
+        from robot_bridge import api
+
+        progress("Loading", 1.0)
+        result = api.demo(robot, out=out, seed=seed, progress=progress, notify=notify)
+    emit(result, as_json, _show)
+
+
+def _show(out: "Console", result: "Demo") -> None:
+    from robot_bridge.report.widths import conclusion
+
+    out.print(f"\n1. identify: the emulated robot at {result.port}, through its bus alone")
+    rows = [
+        (joint, "found\ntrue", *(_cell(name, found[name]) for name in COLUMNS))
+        for joint, found in result.joints.items()
+    ]
+    out.print(table(["joint", "", *(heading for heading, _, _ in COLUMNS.values())], rows))
+    if any("*" in cell for row in rows for cell in row[2:]):
+        out.print("   A value with * is a prior: this motion did not set it.")
+    out.print(
+        f"   Error on held-out motion: {result.rms_deg:.2f}°, against the stock model's {result.stock_rms_deg:.2f}°."
+    )
+    shipped = "the shipped gait is used, which has been tried in simulation only."
+    out.print(f"2. tune: {conclusion(result.tuning).removeprefix('Tuned: ') if result.tuning else shipped}")
+    walked = "" if result.tuning else f", walking {result.run.distance_m:.2f} m"
+    out.print(f"3. run: {result.run.ticks} ticks through the emulated bus, {result.run.late_ticks} late{walked}.")
+    out.print(f"4. evaluate: {result.evaluation.verdict}. {result.evaluation.reason}")
+    out.print(f"5. compare: {result.comparison.summary}\n")
+    out.print(f"The report: {result.report}")
+    out.print(
+        f"Beside it are {', '.join(sorted(path.name for path in result.out.iterdir() if path != result.report))}."
+    )
+    commands = [f"--command={name}={value:g}" for name, value in result.evaluation.commands.items()]
+    again = ["robot-bridge", "run", str(result.policy), "--port", result.port.partition("?")[0], *commands]
+    out.print(f"Next: {shlex.join(again)}    (add --view to watch)")
+
+
+def _cell(parameter: str, finding: "Finding") -> str:
+    _, factor, decimals = COLUMNS[parameter]
+    mark = "*" if finding.source == "prior" else ""
+    return f"{factor * finding.value:.{decimals}f}{mark}\n{factor * finding.true:.{decimals}f}"

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from robot_bridge.cli.options import Json, RobotName, Seed
+from robot_bridge.cli.terminal import emit, progress_bar, table
+from robot_bridge.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.evaluate.widths import Tuning
+
+
+def tune(
+    profile: Annotated[Path | None, Option(help="profile.json from identify: tune for that arm.")] = None,
+    robot: RobotName = None,
+    ranges: Annotated[Path | None, Option(help="Randomise over this ranges.json. Default: the profile's.")] = None,
+    widths: Annotated[str | None, Option(help="Widths to study, such as 0,0.5,1,2. An arm's own ranges are 1.")] = None,
+    only: Annotated[list[str] | None, Option(help="Randomise this parameter alone, or `each` in turn.")] = None,
+    seeds: Annotated[int, Option(min=1, help="Tunings at each width, of which medians are shown.")] = 1,
+    seed: Seed = 0,
+    rounds: Annotated[int, Option(min=1, help="Rounds of the cross-entropy method.")] = 12,
+    candidates: Annotated[int, Option(min=2, help="Candidates a round. The best quarter is kept.")] = 24,
+    plants: Annotated[int | None, Option(min=1, help="Plants that all candidates of a round meet.")] = None,
+    out: Annotated[Path | None, Option(help="The folder to write, or the ONNX file.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a policy that is there already.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Tune a small tracking policy under randomisation, and study the width.
+
+    Without --profile or --robot, repeat the published width study on its torque-controlled joint.
+    """
+    from robot_bridge import api
+
+    with progress_bar() as progress:
+        result = api.tune(
+            profile,
+            robot=robot,
+            ranges=ranges,
+            widths=_numbers(widths) if widths else None,
+            only=[name.strip().casefold() for names in only or () for name in names.split(",")],
+            seeds=seeds,
+            seed=seed,
+            rounds=rounds,
+            candidates=candidates,
+            plants=plants,
+            out=out,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    emit(result, as_json, _show)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"cannot read the widths {text!r}.\nWrite them like 0,0.5,1,2.") from None
+
+
+def _show(out: "Console", result: "Tuning") -> None:
+    from robot_bridge.report.widths import conclusion, tables
+
+    out.print(f"{result.task}\n")
+    for title, columns, rows in tables(result):
+        out.print(table(columns, rows, title))
+    out.print(conclusion(result))
+    if result.policy:
+        out.print(f"Policy: {result.policy}")
+    out.print(f"Report: {result.report}")

@@ -1,0 +1,58 @@
+"""A width study as a table and a page."""
+
+from pathlib import Path
+
+from robot_bridge.evaluate.widths import Tuning, WidthRow
+from robot_bridge.report import plots
+from robot_bridge.report.page import significant, write_page
+from robot_bridge.report.table import Table
+
+MOST_GAIN_COLUMNS = 4
+
+
+def tables(result: Tuning) -> list[Table]:
+    seeds = len(result.runs) // len(result.rows)
+    found = [_table("Tuned" if seeds == 1 else f"Tuned, medians of {seeds} seeds", result.rows)]
+    return [*found, _table("The published gains", result.published)] if result.published else found
+
+
+def conclusion(result: Tuning) -> str:
+    best = result.recommended
+    figures = f"{best.unseen_error_deg:.2f}° of error on unseen plants, and {best.successes} of {best.plants} succeed"
+    if result.untuned:
+        figures += f" (untuned: {result.untuned.unseen_error_deg:.2f}° and {result.untuned.successes})"
+    if len(result.rows) == 1:
+        return f"Tuned: {figures}."
+    return f"Recommended width: {best.width:g}{f' on {best.only}' if best.only else ''}, with {figures}."
+
+
+def write_report(path: Path, result: Tuning) -> Path:
+    varied = dict.fromkeys(row.only for row in result.rows) if len(result.rows) > 1 else {}
+    studies = {only or "All parameters": _plot([row for row in result.rows if row.only == only]) for only in varied}
+    context = {"conclusion": conclusion(result), "tables": tables(result), "studies": studies}
+    return write_page(path, "widths.html.j2", result=result, **context)
+
+
+def _table(title: str, rows: list[WidthRow]) -> Table:
+    gains = list(rows[0].gains) if len(rows[0].gains) <= MOST_GAIN_COLUMNS else []
+    columns = ["varied", "width", *gains, "nominal error, °", "unseen error, °", "successes", "inside the ranges"]
+    cells = [
+        [
+            row.only or "all",
+            f"{row.width:g}",
+            *map(significant, [*(row.gains[name] for name in gains), row.nominal_error_deg, row.unseen_error_deg]),
+            f"{row.successes} of {row.plants}",
+            f"{row.covered} of {row.plants}",
+        ]
+        for row in rows
+    ]
+    return Table(title, columns, cells)
+
+
+def _plot(rows: list[WidthRow]) -> plots.Figure:
+    def curve(figure: str, name: str) -> plots.Trace:
+        return plots.markers([row.width for row in rows], [getattr(row, figure) for row in rows], name, joined=True)
+
+    errors = [curve("nominal_error_deg", "nominal"), curve("unseen_error_deg", "unseen")]
+    counts = [curve("successes", "successes"), curve("covered", "inside the ranges")]
+    return plots.stacked({"error, °": errors, "unseen plants": counts}, x="width", panel_height=200)
