@@ -24,7 +24,7 @@ from robot_bridge.robot.guard import Guard
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.runtime.parking import Outcome
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.stops import Interrupted, Reason, Stop
+from robot_bridge.runtime.stops import Reason, Stop
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 STS3250_MODEL = 2825
@@ -101,7 +101,7 @@ def record(
                     if confirm and not connection.virtual and not confirm(_announcement(session, plan, payload)):
                         raise InputError("cancelled, so nothing has moved.\nRun it again when the robot is ready.")
                     play(plan, session, stand, recorder, progress)
-            except (Stop, Interrupted):
+            except (Stop, KeyboardInterrupt):
                 if not recorder.rows:
                     raise
             recorder.close(session.reason or "")
@@ -109,7 +109,8 @@ def record(
 
 
 def _check_options(payload: float, variant: str | None, load: PendulumLoad | None, seed: int) -> None:
-    if not 0 <= payload <= (heaviest := WORLD_PARAMETERS["payload"].highest):
+    heaviest = WORLD_PARAMETERS["payload"].highest
+    if not 0 <= payload <= heaviest:
         raise InputError(f"the payload cannot be {payload:g} kg.\nGive 0 to {heaviest:g} kg: a 40 g camera is 0.04.")
     if load and not (0 < load.inertia < math.inf and 0 <= load.gravity_torque < math.inf):
         raise InputError(f"the bench cannot carry {load}.\nGive a positive inertia (kg m²) and gravity torque (N m).")

@@ -46,16 +46,25 @@ class Workspace:
         self.high = np.minimum(high, self._home + FROM_HOME[robot.kind])
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (CORNERS // 2, len(low)))
         self._corners = np.vstack([signs, -signs])
+        # One joint strides, or two in a row stride against each other, which keeps the links beyond them level.
+        one, following = np.eye(len(low)), np.eye(len(low), k=1)
+        strides = STRIDE * np.vstack([one, (one - following)[:-1], (one - 2 * following)[:-1]])
+        self._strides = np.vstack([strides, -strides])
         samples = np.random.default_rng(0).uniform(self.low, self.high, (256, len(low)))
         self._most_holding = np.abs(duty.holding(samples)).max(axis=0)
         self.unloaded = np.abs(duty.gravity_torque(samples)).max(axis=0) <= UNLOADED
 
-    def shortfall(self, poses: Array) -> float:
+    def is_usable(self, poses: Array) -> bool:
+        return not self._outside(poses).any() and not self._shortfall(poses)
+
+    def _outside(self, poses: Array) -> Array:
+        return np.maximum(np.maximum(self.low - poses, poses - self.high) - 1e-9, 0).sum(axis=1)
+
+    def _shortfall(self, poses: Array) -> float:
         """0 if every one of `poses` (poses, joints) is usable, and otherwise more the further they are from that."""
         overlap = np.maximum([TABLE_MARGIN, 0] - self.guard.clearance(poses), 0).sum(axis=1)
         strain = np.maximum(np.abs(self.duty.holding(poses)) - self._bearable, 0).sum(axis=1)
-        outside = np.maximum(np.maximum(self.low - poses, poses - self.high) - 1e-9, 0).sum(axis=1)
-        return float((10 * overlap + strain + outside).sum())
+        return float((10 * overlap + strain + self._outside(poses)).sum())
 
     def stances(self) -> tuple[Stance, Stance, Stance, Stance]:
         """Near home; with the least load; with the most; and with the load most unlike that."""
@@ -76,22 +85,16 @@ class Workspace:
             self._with_room("reversed load", reverse),
         )
 
-    def _cramped(self, centre: Array) -> float:
-        return self.shortfall(centre + self._corners * self._least_room)
-
-    def _neighbours(self, pose: Array) -> Array:
-        """One joint strides, or two in a row stride against each other, which keeps the links beyond them level."""
-        one, following = np.eye(len(pose)), np.eye(len(pose), k=1)
-        strides = STRIDE * np.vstack([one, (one - following)[:-1], (one - 2 * following)[:-1]])
-        return np.vstack([pose + strides, pose - strides])
+    def _around(self, centre: Array) -> Array:
+        return centre + self._corners * self._least_room
 
     def _usable_near_home(self) -> Array:
-        pose, shortfall = self._home, self._cramped(self._home)
+        pose, shortfall = self._home, self._shortfall(self._around(self._home))
         while shortfall:
-            options = self._neighbours(pose)
-            shortfalls = [self._cramped(option) for option in options]
+            options = pose + self._strides
+            shortfalls = [self._shortfall(self._around(option)) for option in options]
             if min(shortfalls) >= shortfall:
-                raise self._refusal(pose + self._corners * self._least_room)
+                raise self._refusal(self._around(pose))
             pose, shortfall = options[np.argmin(shortfalls)], min(shortfalls)
         return pose
 
@@ -113,14 +116,14 @@ class Workspace:
 
     def _climb(self, pose: Array, merit: Callable[[Array], Array]) -> Array:
         """Stride while that adds clearly to the joints' summed merit, and leaves room."""
+        strides = self._strides
         while True:
-            options = self._neighbours(pose)
-            gains = (merit(options) - merit(pose)).sum(axis=1) / np.abs(options - pose).sum(axis=1)
-            worthwhile = (options[index] for index in np.argsort(-gains) if gains[index] > LEAST_GAIN)
-            better = next((option for option in worthwhile if not self._cramped(option)), None)
-            if better is None:
+            gains = (merit(pose + strides) - merit(pose)).sum(axis=1) / np.abs(strides).sum(axis=1)
+            worthwhile = (index for index in np.argsort(-gains) if gains[index] > LEAST_GAIN)
+            best = next((index for index in worthwhile if self.is_usable(self._around(pose + strides[index]))), None)
+            if best is None:
                 return pose
-            pose = better
+            pose, strides = pose + strides[best], strides[gains <= gains[best]]  # Checks are dear: drop what failed.
 
     def _with_room(self, name: str, pose: Array) -> Stance:
         """Push each face of the box around `pose` outwards in turn, as far as it is usable."""
@@ -130,7 +133,7 @@ class Workspace:
             joint, side = faces.pop(0)
             moved, wider = centre + side * joint * STRIDE / 2, room + joint * STRIDE / 2
             face = np.where(joint, side, self._corners)
-            if wider @ joint <= MOST_ROOM and not self.shortfall(moved + face * wider):
+            if wider @ joint <= MOST_ROOM and self.is_usable(moved + face * wider):
                 centre, room = moved, wider
                 faces.append((joint, side))
         return Stance(name, centre, room, np.abs(self.duty.holding(centre + self._corners * room)).max(axis=0))

@@ -41,7 +41,10 @@ def _span(stance: Stance, workspace: Workspace, joint: int, peaks: Array) -> tup
         for share in (0.5, 0.3, 0.7, 0.1, 0.9):
             low, high = -share * size, (1 - share) * size
             poses = poses_along(stance.centre + np.outer([low - OVERSHOOT, high + OVERSHOOT], alone))
-            holding = np.abs(workspace.duty.holding(poses)[:, joint]).max()
-            if (workspace.unloaded[joint] or holding + peak <= MOST_DUTY) and not workspace.shortfall(poses):
+            if (workspace.unloaded[joint] or peak <= _spare(workspace, poses, joint)) and workspace.is_usable(poses):
                 return low, high
     return 0.0, 0.0
+
+
+def _spare(workspace: Workspace, poses: Array, joint: int) -> float:
+    return MOST_DUTY - np.abs(workspace.duty.holding(poses)[:, joint]).max()
