@@ -25,7 +25,7 @@ class Audit:
     def __init__(self) -> None:
         self.counts: Counter[Kind] = Counter()
         self.largest_arming_jump = 0  # Counts.
-        self.released: set[int] = set()  # IDs whose torque the present host has turned off.
+        self.released: set[int] = set()  # IDs that the present host has made limp through Torque_Enable.
         self._events: deque[tuple[float, int, Kind, int]] = deque(maxlen=KEPT_EVENTS)
 
     @property
@@ -40,10 +40,6 @@ class Audit:
         self.note(time, servo_id, "torque_on", jump)
         self.largest_arming_jump = max(self.largest_arming_jump, abs(jump))
         self.released.discard(servo_id)
-
-    def torque_off(self, time: float, servo_id: int) -> None:
-        self.note(time, servo_id, "torque_off")
-        self.released.add(servo_id)
 
     def clear(self) -> None:
         for record in (self.counts, self.released, self._events):

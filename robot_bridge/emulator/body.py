@@ -31,6 +31,8 @@ class Body:
         robot = unit.robot
         if robot.kind != "legged" and (build.stand or build.lying):
             raise InputError(f"the {robot.title} is fixed to its table.\nLeave out stand and lying.")
+        if build.stand and build.lying:
+            raise InputError("the robot can hang on a stand or lie down, but not both.\nLeave one out.")
         spec = scene_spec(robot, "stand" if build.stand else "ground")
         self.stops = hard_stops(unit)
         for joint, stops in zip(find_joints(spec, robot), self.stops, strict=True):

@@ -10,7 +10,6 @@ from robot_bridge.emulator.encoder import Encoder
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 POSITION_MODE, VELOCITY_MODE, PWM_MODE, STEP_MODE = range(4)
-FINE_VELOCITY_BIT, ZERO_IS_FULL_SPEED_BIT, NO_CURRENT_BIT, POLARITY_BITS = 0x04, 0x08, 0x20, 0x81
 STANDSTILL = 1e-9  # The law takes a speed cap of 0 as none.
 FAR = 1e9
 
@@ -31,15 +30,15 @@ class Drive:
         """Those that act as soon as they are written."""
         motor, memory = self._motor, self._memory
         phase = reg.PHASE.get(memory)
-        polarity = -1 if (phase & POLARITY_BITS).bit_count() == 1 else 1
+        polarity = -1 if (phase & reg.POLARITY_BITS).bit_count() == 1 else 1
         motor.p, motor.i, motor.d = (polarity * gain.get(memory) for gain in (reg.P_GAIN, reg.I_GAIN, reg.D_GAIN))
         motor.dead_zone = RADIANS_PER_COUNT * (reg.CW_DEAD_ZONE.get(memory) + reg.CCW_DEAD_ZONE.get(memory)) / 2
         motor.startup_duty = reg.MINIMUM_STARTUP_FORCE.get(memory) / 1000
         motor.duty_cap = min(reg.TORQUE_LIMIT.get(memory), 1000) / 1000
         self._limits = reg.MIN_POSITION_LIMIT.get(memory), reg.MAX_POSITION_LIMIT.get(memory)
         self.mode = reg.OPERATING_MODE.get(memory)
-        speed = reg.GOAL_VELOCITY.get(memory) * RADIANS_PER_COUNT * (1 if phase & FINE_VELOCITY_BIT else 50)
-        unlimited = phase & ZERO_IS_FULL_SPEED_BIT and self.mode != VELOCITY_MODE
+        speed = reg.GOAL_VELOCITY.get(memory) * RADIANS_PER_COUNT * (1 if phase & reg.FINE_SPEED_BIT else 50)
+        unlimited = phase & reg.ZERO_IS_FULL_SPEED_BIT and self.mode != VELOCITY_MODE
         motor.speed_cap = abs(speed) or (0.0 if unlimited else STANDSTILL)
         if self.mode == VELOCITY_MODE:
             motor.goal = math.copysign(FAR, speed)

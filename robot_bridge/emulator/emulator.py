@@ -136,7 +136,7 @@ class Emulator:
                 self.faults.schedule(setting)
         if self.body.starts_powered:
             for servo in self.servos:
-                servo.preset(reg.GOAL_POSITION, servo.encoder.counts(servo.motor.position))
+                servo.hold_still()
         self.audit.clear()
 
     def _attach(self, names: Sequence[str]) -> None:

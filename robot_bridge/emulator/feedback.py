@@ -5,13 +5,13 @@ from typing import Any
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.emulator.bench import Bench
-from robot_bridge.emulator.drive import FINE_VELOCITY_BIT, NO_CURRENT_BIT
 from robot_bridge.emulator.encoder import Encoder
 from robot_bridge.emulator.protections import CURRENT_STEP
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 FIRST, DETAIL, END = reg.PRESENT_POSITION.address, reg.MOVING.address, reg.SETPOINT_VELOCITY.span.stop
 SPIKE_VOLTS, SPIKE_TEMPERATURE = -1.5, 99
+NO_CURRENT_BIT = 0x20  # Of Phase.
 _PHASE = reg.PHASE.address
 _pack_state, _pack_detail = Struct("<3H2B").pack_into, Struct("<B3H").pack_into
 
@@ -39,7 +39,7 @@ def report_state(memory: bytearray, motor: Any, counts: int, temperature: float,
         memory,
         FIRST,
         _reported(counts, phase),
-        _word(50 * steps if phase & FINE_VELOCITY_BIT else steps),
+        _word(50 * steps if phase & reg.FINE_SPEED_BIT else steps),
         0x400 | duty if duty > 0 else -duty,
         round(10 * volts) if volts < 25.5 else 255,
         int(temperature) if temperature < 255 else 255,

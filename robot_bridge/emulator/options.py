@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=4095)]
 Angle = Annotated[float, Field(ge=-7, le=7)]
 
 
@@ -14,6 +15,12 @@ def _split(separator: str) -> BeforeValidator:
         return [part for part in text.split(separator) if part] if isinstance(text, str) else text
 
     return BeforeValidator(split)
+
+
+def _rising(ends: tuple[int, int]) -> tuple[int, int]:
+    if ends[0] >= ends[1]:
+        raise ValueError("write them as LOW:HIGH")
+    return ends
 
 
 class Options(BaseModel):
@@ -68,7 +75,7 @@ class ServoConditions(Options):
     bad_sync_read: bool = False
     blocked: bool = False
     obstacle: Angle | None = None
-    stops: Annotated[tuple[int, int] | None, _split(":")] = None
+    stops: Annotated[tuple[Count, Count], _split(":"), AfterValidator(_rising)] | None = None
     heating: float = Field(1.0, ge=0, le=1000)
     spikes: Share = 0.0
     encoder_fault: bool = False
@@ -81,7 +88,7 @@ class Events(Options):
     baud: int = 1_000_000
     firmware: str = Field("3.10", pattern=r"^\d{1,2}\.\d{1,2}$")
     angle: Angle = 0.0
-    position: int = Field(0, ge=0, le=4095)
+    position: Count = 0
     turns: int = Field(0, ge=-7, le=7)
     temperature: float = Field(25.0, ge=0, le=150)
     power_cycle: bool = False

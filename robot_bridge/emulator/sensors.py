@@ -11,6 +11,7 @@ from robot_bridge.physics.bodies import GRAVITY
 from robot_bridge.robot import bno055
 
 REGISTER_COUNT = 0x80
+SAMPLES = slice(bno055.ACCELERATION, bno055.GRAVITY + 6)
 UNREMAPPED = 0x24
 ALWAYS_WRITABLE = (bno055.PAGE, bno055.MODE)
 # For each of the chip's axes, the body's axis that it lies along, and which way.
@@ -48,6 +49,8 @@ class EmulatedBno055:
             self.registers[register] = value
         if register == bno055.MODE:
             self._axes = () if value == bno055.CONFIG_MODE else self._remapped_axes()
+            self.registers[SAMPLES] = bytes(SAMPLES.stop - SAMPLES.start)
+            self._sampled_step = -1
 
     def close(self) -> None:
         """The chip stays as it was left."""

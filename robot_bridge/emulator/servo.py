@@ -126,7 +126,7 @@ class Servo:
         if touched(reg.ACCELERATION) or self._drive.mode != mode:
             self._drive.load_acceleration()
         if touched(reg.HOMING_OFFSET):
-            self._shift_frame(lambda: self.encoder.set_offset(reg.HOMING_OFFSET.get(memory), self.motor.position))
+            self._load_offset()
         if touched(reg.TORQUE_ENABLE):
             self._set_torque(changes[_TORQUE], goal_follows=touched(reg.GOAL_POSITION))
         if touched(reg.GOAL_POSITION):
@@ -151,11 +151,16 @@ class Servo:
     def reset_state(self) -> None:
         if self._bench.conditions.state_reset == "limp":
             self.switch_off()
-        self._shift_frame(lambda: self.encoder.set_turns(0, self.motor.position))
+        self.encoder.set_turns(0, self.motor.position)
+
+    def hold_still(self) -> None:
+        """Be powered where it stands, as an earlier program left it."""
+        self.preset(reg.GOAL_POSITION, self.encoder.counts(self.motor.position) % reg.COUNTS_PER_TURN)
+        self.motor.goal = self.motor.position
 
     def switch_off(self) -> None:
         if self.motor.powered:
-            self._bench.audit.torque_off(self._bench.time, self.id)
+            self._note("torque_off", 0)
         self.memory[_TORQUE] = self.motor.powered = 0
 
     def supervise(self, dt: float) -> None:
@@ -184,6 +189,8 @@ class Servo:
         if value == RECENTRE:
             self.recalibrate(reg.COUNTS_PER_TURN // 2)
         elif value != 1:
+            if self.motor.powered:
+                self._bench.audit.released.add(self.id)
             self.switch_off()
             self.memory[_TORQUE] = value
         elif goal_follows:
@@ -198,10 +205,10 @@ class Servo:
         jump = 0.0 if self._drive.mode in _POWERED_BY else motor.goal - motor.position
         self._bench.audit.torque_on(self._bench.time, self.id, round(jump / RADIANS_PER_COUNT))
 
-    def _shift_frame(self, shift: Callable[[], None]) -> None:
-        """The goal is held in counts, so a powered joint moves when the counts' origin does."""
+    def _load_offset(self) -> None:
+        """The goal is held in counts, so a powered joint moves when its offset changes."""
         goal = self.encoder.counts(self.motor.goal)
-        shift()
+        self.encoder.set_offset(reg.HOMING_OFFSET.get(self.memory), self.motor.position)
         if self._drive.mode != VELOCITY_MODE:
             self.motor.goal = self.encoder.angle(goal)
 

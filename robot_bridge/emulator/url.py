@@ -59,6 +59,8 @@ def parse_settings(robot: Robot, texts: Iterable[str]) -> list[Setting]:
 def _parse(robot: Robot, key: str, text: str) -> Setting:
     target, _, name = key.rpartition(".")
     name = name.casefold().replace("-", "_")
+    if name in ("imu", "imu_upside_down", "feet", "shove") and robot.kind != "legged":
+        raise InputError(f"the {robot.title} has no IMU or feet, and cannot be shoved.\nLeave out {name}.")
     timed = _TIMED.fullmatch(text)
     setting = Setting(name, _value(name, timed[1] if timed else text), _target(robot, name, target) if target else None)
     if not timed:

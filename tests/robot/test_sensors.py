@@ -1,0 +1,106 @@
+import math
+import pickle
+import struct
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+from pytest import approx
+
+from robot_bridge.api._ports import connect
+from robot_bridge.errors import BridgeError, InputError
+from robot_bridge.robot import bno055
+from robot_bridge.robot.feet import FootSwitches, HeaderPins
+
+OFFSETS = {"offsets_accelerometer": (-12, 3, 40), "offsets_magnetometer": (1, 2, 3), "offsets_gyroscope": (-1, 0, 2)}
+
+
+@pytest.mark.parametrize("upside_down", [False, True])
+def test_readings_equal_mujocos_to_the_sensors_resolution(upside_down):
+    connection = connect(f"sim://open-duck?imu_upside_down={upside_down}&shove=0.3@0.2")
+    sensors, emulator = connection.open_sensors(upside_down), connection.emulator
+    model, seen = emulator.plants.model, set()
+    for _ in range(40):
+        emulator.wait(0.02)
+        reading, data = sensors.read(emulator.time), emulator.plants.batch.get_data(0)
+        twist = np.zeros(6)
+        mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_SITE, model.site("imu").id, twist, 1)
+        assert reading.gyro == approx(twist[:3], abs=1.01 * math.radians(1 / 16))
+        assert reading.accelerometer == approx(data.sensor("accelerometer").data.clip(-39.24, 39.24), abs=0.0101)
+        assert reading.gravity == approx(-data.site("imu").xmat[6:], abs=0.002)
+        touching = {name for pair in emulator.truth().contacts for name in pair}
+        assert list(reading.contacts) == [foot in touching for foot in ("left_foot", "right_foot")]
+        seen.add(tuple(reading.contacts))
+    assert len(seen) > 1
+
+
+def test_the_wrong_mounting_reads_upside_down():
+    assert connect("sim://open-duck?imu_upside_down=1").open_sensors().read(0).gravity[2] > 0.99
+
+
+@pytest.mark.parametrize(("fault", "age"), [("live", 0), ("frozen", 0.3), ("silent", 0.3)])
+def test_a_dead_imu_ages_and_a_still_one_does_not(fault, age):
+    connection = connect(f"sim://open-duck?stand=1&imu={fault}@0.25")
+    sensors = connection.open_sensors()
+    for _ in range(25):
+        connection.emulator.wait(0.02)
+        reading = sensors.read(connection.emulator.time)
+    assert reading.imu_age == approx(age, abs=0.03) and reading.gravity[2] < -0.99
+
+
+def test_a_chip_that_has_reset_gives_no_sample():
+    connection = connect("sim://open-duck")
+    imu = connection.open_sensors().imu
+    connection.emulator.i2c.write_byte_data(bno055.ADDRESS, bno055.MODE, bno055.CONFIG_MODE)
+    assert imu.read() is None
+
+
+def test_a_missing_imu_is_explained():
+    with pytest.raises(BridgeError, match="IMU does not answer"):
+        connect("sim://open-duck?imu=silent").open_sensors()
+
+
+@pytest.mark.parametrize(("settings", "down"), [("feet=open", 0), ("stand=1&feet=closed", 1), ("stand=1", 0)])
+def test_foot_switches_can_stick(settings, down):
+    assert list(connect(f"sim://open-duck?{settings}").open_sensors().read(0).contacts) == [down, down]
+
+
+def test_the_owners_calibration_reaches_the_chip(tmp_path):
+    (tmp_path / "imu.pkl").write_bytes(pickle.dumps(OFFSETS))
+    connection = connect("sim://open-duck")
+    connection.open_sensors(imu_calibration=tmp_path / "imu.pkl")
+    assert struct.unpack_from("<9h", connection.emulator.i2c.registers, 0x55) == (-12, 3, 40, 1, 2, 3, -1, 0, 2)
+
+
+def test_a_calibration_file_cannot_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    (tmp_path / "imu.pkl").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(InputError, match="only numbers"):
+        bno055.load_imu_calibration(tmp_path / "imu.pkl")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"{}", pickle.dumps(OFFSETS)[:30], pickle.dumps([1]), pickle.dumps(OFFSETS | {"offsets_gyroscope": (1, 2)})],
+)
+def test_a_damaged_calibration_is_refused(tmp_path, content):
+    (tmp_path / "imu.pkl").write_bytes(content)
+    with pytest.raises(InputError, match="IMU calibration"):
+        bno055.load_imu_calibration(tmp_path / "imu.pkl")
+
+
+def test_a_low_header_pin_is_a_foot_down(monkeypatch):
+    gpiozero = pytest.importorskip("gpiozero")
+    from gpiozero.pins.mock import MockFactory
+
+    monkeypatch.setattr(gpiozero.Device, "pin_factory", MockFactory())
+    pins = HeaderPins()
+    assert list(FootSwitches(pins).read()) == [0, 0]
+    gpiozero.Device.pin_factory.pin(27).drive_low()
+    assert list(FootSwitches(pins).read()) == [0, 1]
+    pins.close()
