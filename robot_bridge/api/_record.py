@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.bus import registers as reg
 from robot_bridge.errors import InputError
+from robot_bridge.files import validated
 from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.plan import Plan, make_plan, tick_rate
 from robot_bridge.identify.excitation.playing import play
@@ -16,6 +18,9 @@ from robot_bridge.identify.excitation.stand import Stand
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Header
+from robot_bridge.policy.builtin import BUILT_IN, built_in
+from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.formats.files import read_draft
 from robot_bridge.profile.parameters import WORLD_PARAMETERS
 from robot_bridge.profile.variants import find_variant, usual_variant
 from robot_bridge.robot.connection import Connection
@@ -69,7 +74,7 @@ def record(
     """Take the robot through the identification motion, and write it to the new MCAP file `out`.
 
     `payload` is kg at the robot's payload site, and `load` a bench's weight. The servos take `settings`, or else those
-    of `policy` with its `contract`, or the description's. A refusal raises, and leaves no file. Once the motion has
+    of `policy` or `contract`, or else the description's. A refusal raises, and leaves no file. Once the motion has
     begun, a stop or Ctrl-C does not raise: see `stop_reason`.
     """
     _check_options(payload, variant, load, seed)
@@ -125,20 +130,23 @@ def _check_load(connection: Connection, load: PendulumLoad | None) -> None:
     if load and (robot.kind != "bench" or len(robot.joints) > 1):
         raise InputError(f"the {robot.title} is not a pendulum bench.\nState what it carries as a payload instead.")
     if not load and robot.source == "pendulum" and not connection.simulation:
-        raise InputError("the bench's weight sets the scale of every torque.\nState its inertia and gravity torque.")
+        raise InputError("the bench's weight sets the scale of every torque.\nGive it in a CSV file with --loads.")
 
 
 def _policy_settings(
     robot: Robot, policy: StrPath | None, contract: StrPath | None
 ) -> tuple[ServoSettings, ...] | None:
-    if policy is None:
-        if contract is not None:
-            raise InputError("a contract describes a policy.\nGive the policy's ONNX file as well.")
+    if policy is None and contract is None:
         return None
-    from robot_bridge.policy.controller import Controller
+    from robot_bridge.policy.controller import Controller  # Only now, since these load onnxruntime.
     from robot_bridge.policy.loading import load_policy
+    from robot_bridge.policy.policy import Policy
 
-    return Controller(load_policy(policy, contract, robot=robot), robot).settings
+    if policy is not None:
+        return Controller(load_policy(policy, contract, robot=robot), robot).settings
+    name = str(contract)
+    alone = built_in(name) if name in BUILT_IN else validated(Contract, read_draft(Path(name)).parts, name, "contract")
+    return Controller(Policy(alone, network=np.zeros_like, source=name), robot).settings  # Which checks that it fits.
 
 
 def _likely_variant(session: Session) -> str:

@@ -8,6 +8,7 @@ import pytest
 from robot_bridge import api
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError, SafetyError
+from robot_bridge.files import write_atomically
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
@@ -92,10 +93,14 @@ def interrupt_at_once(stage, done):
         raise KeyboardInterrupt
 
 
-def test_ctrl_c_parks_the_arm_and_keeps_a_recording_with_the_policys_settings(tmp_path):
+@pytest.mark.parametrize("source", ["policy", "contract"])
+def test_ctrl_c_parks_the_arm_and_keeps_a_recording_with_the_policys_settings(tmp_path, source):
     contract = built_in("so101-reach").model_copy(update={"settings": {"*": {"p": 24, "acceleration": 0}}})
-    policy = write_policy(tmp_path / "policy.onnx", contract, [(np.zeros((25, 6)), np.zeros(6))])
-    result = api.record("sim://so101", out=tmp_path / "arm.mcap", policy=policy, progress=interrupt_at_once)
+    files = {
+        "policy": write_policy(tmp_path / "policy.onnx", contract, [(np.zeros((25, 6)), np.zeros(6))]),
+        "contract": write_atomically(tmp_path / "contract.json", contract.to_json()),
+    }
+    result = api.record("sim://so101", out=tmp_path / "arm.mcap", progress=interrupt_at_once, **{source: files[source]})
     assert (result.stop_reason, result.outcome) == ("interrupted", "limp")
     assert {(joint.p, joint.acceleration) for joint in read_recording(result.path).log().settings} == {(24, 0)}
 
@@ -109,7 +114,7 @@ def test_ctrl_c_parks_the_arm_and_keeps_a_recording_with_the_policys_settings(tm
         ("so101", {"table_height": 0.5}, "no room to move"),
         ("so101", {"load": PendulumLoad(0.01, 0.5)}, "not a pendulum"),
         ("so101", {"variant": "mg996"}, "unknown servo type"),
-        ("so101", {"contract": "so101-reach"}, "ONNX file as well"),
+        ("so101", {"contract": "open-duck-walk"}, "left_hip_yaw"),
         ("pendulum", {"load": PendulumLoad(-1, 0.5)}, "positive inertia"),
         ("pendulum", {"payload": 0.1}, "no site for a payload"),
     ],
