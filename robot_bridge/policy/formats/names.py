@@ -24,7 +24,11 @@ STOCK_TERMS: dict[str, dict[str, Any]] = {
     "base_lin_vel": {"kind": "base_lin_vel", "width": 3},  # Known, but no sensor gives it.
 }
 
-ACTION_MODES = {"JointPositionAction": "absolute", "RelativeJointPositionAction": "relative"}
+ACTION_MODES = {
+    "ServoPositionAction": "absolute",  # From our own export to Isaac Lab.
+    "JointPositionAction": "absolute",
+    "RelativeJointPositionAction": "relative",
+}
 
 
 class Foreign(BaseModel):

@@ -1,0 +1,136 @@
+"""A profile's servos, written into the user's own MJCF."""
+
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import mujoco
+import numpy as np
+from pydantic import BaseModel
+
+from robot_bridge.errors import InputError
+from robot_bridge.export.actuators import MjcfForm, write_servos
+from robot_bridge.export.parts import Servo, find_servos, servo_values
+from robot_bridge.export.xml_tree import XmlTree
+from robot_bridge.files import write_atomically
+from robot_bridge.physics.scene import compile_spec, read_spec
+from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.ranges import ranges_for
+
+KEPT_ON_ACTUATORS = {"name", "class", "joint", "group", "ctrllimited", "ctrlrange", "inheritrange", "gear", "user"}
+HEADINGS = {
+    "mjcf": "Servos written by robot-bridge export, for MuJoCo 4.",
+    "portable": "Servos written by robot-bridge export, for any MuJoCo and MJX. They include the lag: add none.",
+}
+
+
+class Change(BaseModel):
+    joint: str
+    parameter: str
+    before: float | None  # None for no limit.
+    after: float
+
+
+def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tuple[str, list[Change], list[Path]]:
+    """The text for a file at `out`, what differs in it, and the files that it was made from."""
+    robot, spec = profile.description(), read_spec(model)
+    before = compile_spec(spec)
+    servos = find_servos(before, robot)
+    for servo in servos:
+        _require_position_control(before, servo)
+    write_servos(spec, profile, form, profile.loop_latency.value)
+    wanted = compile_spec(spec)
+
+    tree = XmlTree(model)
+    actuators = [entry for section in tree.root.findall("actuator") for entry in section if isinstance(entry.tag, str)]
+    joints = {joint.get("name"): joint for body in tree.root.iter("body") for joint in body.iter("joint")}
+    longest = _longest_delays(profile) if form == "mjcf" else {}
+    for servo in servos:
+        name = before.joint(servo.joint).name
+        actuator = next((entry for entry in actuators if entry.get("joint") == name), None)
+        if name not in joints or actuator is None:
+            raise InputError(
+                f"{name} is attached or replicated, not written in {model}.\nExport to the file that has it."
+            )
+        _write_joint(joints[name], wanted, servo)
+        _write_actuator(actuator, before, wanted, servo, longest.get(servo.name, 0.0))
+    tree.move_to(out.parent)
+    text = tree.text(HEADINGS[form])
+
+    after = _compiled(text, out)
+    changes = []
+    for servo in servos:
+        old, new, meant = (servo_values(one, servo) for one in (before, after, wanted))
+        if wrong := [name for name in new if name != "torque_limit" and not np.isclose(new[name], meant[name], 1e-4)]:
+            raise InputError(
+                f"a default class overrides {wrong[0]} on {servo.name}.\nMake its class a plain position one."
+            )
+        changes += [
+            Change(joint=servo.name, parameter=name, before=old[name] if np.isfinite(old[name]) else None, after=value)
+            for name, value in new.items()
+            if value != old[name]
+        ]
+    return text, changes, tree.files
+
+
+def _require_position_control(model: mujoco.MjModel, servo: Servo) -> None:
+    """Rewriting any other actuator would change what the user's controls mean."""
+    actuator = model.actuator(servo.actuator)
+    affine = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE and actuator.biasprm[1] < 0
+    if not affine or actuator.gear[0] != 1 or actuator.dyntype[0] == mujoco.mjtDyn.mjDYN_INTEGRATOR:
+        raise InputError(f"the actuator on {servo.name} does not take an angle.\nMake it a <position> with gear 1.")
+
+
+def _longest_delays(profile: Profile) -> dict[str, float]:
+    """So that the delay line has room for any draw from the ranges."""
+    ranges = ranges_for(profile, "mjcf")
+    latency = max(entry.high for entry in ranges if entry.parameter == "loop_latency")
+    return {str(entry.target): entry.high + latency for entry in ranges if entry.parameter == "delay"}
+
+
+def _numbers(values: float | Iterable[float]) -> str:
+    return " ".join(f"{value + 0:.9g}" for value in np.atleast_1d(np.asarray(values)))
+
+
+def _write_joint(element: Element, wanted: mujoco.MjModel, servo: Servo) -> None:
+    values = {
+        "damping": wanted.dof_damping[servo.dof],
+        "frictionloss": wanted.dof_frictionloss[servo.dof],
+        "armature": wanted.dof_armature[servo.dof],
+        "solreffriction": wanted.dof_solref[servo.dof],
+        "solimpfriction": wanted.dof_solimp[servo.dof],
+    }
+    if wanted.jnt_actfrclimited[servo.joint]:
+        values["actuatorfrcrange"] = wanted.actuator_forcerange[servo.actuator]
+    element.attrib |= {name: _numbers(value) for name, value in values.items()}
+
+
+def _write_actuator(
+    element: Element, before: mujoco.MjModel, wanted: mujoco.MjModel, servo: Servo, longest_delay: float
+) -> None:
+    """Every value goes on the element itself, where it beats any class. Other users of that class stay as they are."""
+    index = servo.actuator
+    element.tag = "position"
+    element.attrib = {name: value for name, value in element.items() if name in KEPT_ON_ACTUATORS}
+    values = {
+        "kp": -wanted.actuator_biasprm[index, 1],
+        "kv": -wanted.actuator_biasprm[index, 2],
+        "forcerange": wanted.actuator_forcerange[index],
+    }
+    if before.actuator_dyntype[index] != mujoco.mjtDyn.mjDYN_NONE:
+        values["timeconst"] = 0
+    element.attrib |= {name: _numbers(value) for name, value in values.items()} | {"forcelimited": "true"}
+    if delay := wanted.actuator_delay[index]:
+        samples = math.ceil(max(delay, longest_delay) / wanted.opt.timestep) + 1
+        element.attrib |= {"delay": _numbers(delay), "nsample": str(samples), "interp": "linear"}
+
+
+def _compiled(text: str, out: Path) -> mujoco.MjModel:
+    """As it will load from beside `out`."""
+    trial = write_atomically(out.with_name(f".{out.stem}.{os.getpid()}.xml"), text)
+    try:
+        return compile_spec(read_spec(trial))
+    finally:
+        trial.unlink()
