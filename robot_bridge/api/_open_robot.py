@@ -83,6 +83,6 @@ def open_robot(
             patience=patience,
             notify=notify,
         )
-        with recorded(session, path):
+        with recorded(session, path, max_speed=max_speed):
             briefing.ask(session, "move as this program tells it to", confirm)
             yield OpenRobot(session, max_speed)

@@ -1,6 +1,5 @@
 """`run`: a policy on a robot."""
 
-import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -26,7 +25,7 @@ from robot_bridge.runtime.result import RunResult, result_of
 from robot_bridge.runtime.session import Session
 from robot_bridge.runtime.status import Status, repeating, status_of
 from robot_bridge.runtime.steering import CallbackSteering, CommandCallback, CommandValues, Steering
-from robot_bridge.runtime.stops import Interrupted, Reason, require_positive
+from robot_bridge.runtime.stops import Interrupted, Reason, Stop, require_positive
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 SIMULATED_DURATION = 10.0
@@ -152,12 +151,13 @@ def _drive(
     watch: Callable[[Status], None] | None,
     progress: Progress,
 ) -> None:
-    """Whatever ends an armed session is left in it, as its reason and message."""
+    """A refusal, or whatever ends an armed session, is left in it, as its reason and message."""
     session, controller = loop.session, loop.controller
     header = {
         "policy": controller.policy.name,
         "contract": controller.contract.model_dump(mode="json"),
         "commands": controller.commands.names,
+        "max_speed": loop.max_speed,
     }
 
     def report() -> None:
@@ -171,11 +171,11 @@ def _drive(
         with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, path, **header):
             for warning in briefing.mismatches(session, controller):
                 session.messages.warn(warning)
-            length = f"for {duration:g} s" if duration and math.isfinite(duration) else "until you stop it"
+            length = f"for {duration:g} s" if duration else "until you stop it"
             briefing.ask(session, f"move to the start pose of {controller.policy.name} and run it {length}", confirm)
             loop.prepare()
             start_reports()
             loop.run(duration)
-    except (Exception, KeyboardInterrupt):
-        if not session.has_stopped:
+    except (Exception, KeyboardInterrupt) as error:
+        if not (session.has_stopped or isinstance(error, Stop)):
             raise

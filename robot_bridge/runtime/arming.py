@@ -32,14 +32,13 @@ def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Arr
     for servo in ids:
         if servo not in powered:
             bus.reset_state(servo)  # After a turn by hand across the seam, a goal could mean a full turn.
-    tuning.apply(bus, {servo: tuning.changes(first[servo], found[servo]) for servo in ids})
-
-    goals = np.clip(_holding_goals(bus, ids), servos.calibration.low[joints], servos.calibration.high[joints])
-    servos.live.update(joints)
     try:
+        tuning.apply(bus, {servo: tuning.changes(first[servo], found[servo]) for servo in ids})
+        goals = np.clip(_holding_goals(bus, ids), servos.calibration.low[joints], servos.calibration.high[joints])
         _creep_to(bus, ids, goals)
     finally:
         bus.set(ids, reg.GOAL_VELOCITY, [wanted[servo][reg.GOAL_VELOCITY] for servo in ids])
+    servos.live.update(joints)
     for register in RAMPED:
         _ramp(bus, register, {servo: (first[servo][register], wanted[servo][register]) for servo in powered})
     return goals
@@ -70,23 +69,25 @@ def _creep_to(bus: Bus, ids: Sequence[int], goals: Array) -> None:
         bus.transport.sleep_until(bus.transport.now() + PROBE_TIME)
         earlier, gaps = gaps, _gaps(bus, ids, goals)
         if (turning := gaps > earlier + PROBE_DRIFT).any():
-            _clear_turns(bus, np.compress(turning, ids).tolist(), goals[turning], again=probe > 0)
+            goals[turning] = [_clear_turns(bus, servo, again=probe > 0) for servo in np.compress(turning, ids).tolist()]
+            gaps = _gaps(bus, ids, goals)
         elif (gaps <= PROBE_DRIFT).all() or (gaps == earlier).all():
             return
 
 
-def _clear_turns(bus: Bus, ids: Sequence[int], goals: Array, again: bool) -> None:
+def _clear_turns(bus: Bus, servo: int, again: bool) -> int:
     """A setpoint that leaves its goal has set out on a full turn: the servo was powered with its counter wound."""
-    for servo, goal in zip(ids, goals, strict=True):
-        bus.reset_state(servo)
-        if again:
-            bus.set([servo], reg.TORQUE_ENABLE, 0)
-            raise Stop(
-                Reason.RUNAWAY,
-                f"servo ID {servo} moves away from a goal at its own position, so it was made limp.\n"
-                "Support the robot, turn its power off and on, then run: robot-bridge doctor",
-            )
-        bus.set([servo], reg.GOAL_POSITION, [goal])
+    bus.reset_state(servo)
+    if again:
+        bus.set([servo], reg.TORQUE_ENABLE, 0)
+        raise Stop(
+            Reason.RUNAWAY,
+            f"servo ID {servo} moves away from a goal at its own position, so it was made limp.\n"
+            "Support the robot, turn its power off and on, then run: robot-bridge doctor",
+        )
+    goal = bus.read(servo, reg.PRESENT_POSITION) & LAST_COUNT
+    bus.set([servo], reg.GOAL_POSITION, goal)
+    return goal
 
 
 def _gaps(bus: Bus, ids: Sequence[int], goals: Array) -> Array:

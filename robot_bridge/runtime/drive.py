@@ -93,13 +93,13 @@ class Drive:
     def _wait_and_watch(self) -> None:
         monitors, ticker, now = self.monitors, self.ticker, self._transport.now()
         if self.armed:
-            self._raise_gravest([*monitors.resets.check(now, ticker.next_deadline - now)])
+            self._raise_gravest([*monitors.resets.audit(now, ticker.next_deadline - now)])
         ticker.wait()
         reading = self.servos.read()
         self._take(reading)
         stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
         if self.armed:
-            monitors.resets.note(reading)
+            stops += monitors.resets.check(reading, self.target)
             stops += monitors.effort.check(reading, self.target)
         self._raise_gravest(stops)
 

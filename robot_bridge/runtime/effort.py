@@ -17,12 +17,13 @@ from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.runtime.stops import Reason, Stop, named
 from robot_bridge.types import Array
 
-HARD_VOLTS = {"arm": 2.6, "legged": 4.2, "bench": 6.0}  # Beyond what an arm's own weight asks for.
+HARD_VOLTS = {"arm": 2.6, "legged": 4.2, "bench": 6.0}
+HARD_DUTY = 0.35  # At the least: a 12 V servo's windings take more volts for the same heat.
 HOLDING_VOLTS_PER_NM = 3.5  # A weak servo's, with room for friction and an undeclared camera.
 OF_DUTY_CAP = 0.78  # Below the firmware's overload trip.
 STALL_TRAVEL = 0.035  # rad: more than the gears' play.
 STALL_TIME = {"arm": 0.3, "legged": 0.5, "bench": 0.5}
-SHAKING_STALL_TIME = 2.0  # For a joint that pushes one way and then the other.
+SHAKING_STALL_TIME = {"arm": 2.0, "legged": 0.8, "bench": 2.0}  # Pushing one way and then the other.
 RELIEF_VOLTS = 0.8
 GRIP_VOLTS = 2.0
 GRIP_TIME = 0.25
@@ -44,6 +45,7 @@ class Effort:
     ) -> None:
         robot = self._robot = servos.robot
         self._period, self._voltage, self._payload = period, voltage, payload
+        self._stall_time, self._shaking_time = STALL_TIME[robot.kind], SHAKING_STALL_TIME[robot.kind]
         self._grippers = np.array([joint.gripper for joint in robot.joints])
         self._duty_per_radian = DUTY_PER_RADIAN * np.array([joint.p for joint in settings])
         self._startup = np.array([joint.startup_duty / 1000 for joint in settings])
@@ -51,7 +53,8 @@ class Effort:
         self._saturated = OF_DUTY_CAP * caps
         grip = np.minimum(GRIP_VOLTS / voltage, servos.register(reg.OVERLOAD_TORQUE) / 100 - BELOW_OVERLOAD)
         self._grip_error = self._error_for(grip)
-        self._hard = np.minimum(np.where(self._grippers, grip, HARD_VOLTS[robot.kind] / voltage), self._saturated)
+        hard = max(HARD_VOLTS[robot.kind] / voltage, HARD_DUTY)
+        self._hard = np.minimum(np.where(self._grippers, grip, hard), self._saturated)
         self._hard_list = self._hard.tolist()
         self._pushes: dict[int, _Push] = {}
         self.grips: dict[int, _Push] = {}
@@ -86,10 +89,11 @@ class Effort:
         return wanted
 
     def relieved(self, target: Array, reading: Reading) -> Array:
-        """`target`, with each joint that strains brought back to a light touch on whatever stops it."""
-        light = self._error_for(np.full(len(target), RELIEF_VOLTS / self._voltage))
-        straining = np.abs(reading.duty) >= np.minimum(self._holding_duty(reading) + self._hard / 2, self._saturated)
-        straining[[joint for joint, push in self._pushes.items() if push.in_all >= SHAKING_STALL_TIME]] = True
+        """`target`, with each joint that strains left just enough error to carry its load or touch what stops it."""
+        holding = self._holding_duty(reading)
+        straining = np.abs(reading.duty) >= np.minimum(holding + self._hard / 2, self._saturated)
+        straining[[joint for joint, push in self._pushes.items() if push.in_all >= self._shaking_time]] = True
+        light = self._error_for(np.maximum(holding / 2, RELIEF_VOLTS / self._voltage))
         eased = target.clip(reading.position - light, reading.position + light)
         return np.where(straining & reading.fresh & ~self._grippers, eased, target)
 
@@ -101,7 +105,7 @@ class Effort:
             if push.one_way >= GRIP_TIME:
                 self.grips[joint] = self._pushes.pop(joint)
             return False
-        if push.one_way < STALL_TIME[self._robot.kind] and push.in_all < SHAKING_STALL_TIME:
+        if push.one_way < self._stall_time and push.in_all < self._shaking_time:
             return False
         if abs(reading.duty[joint]) >= self._hard_at(reading)[joint]:
             return True

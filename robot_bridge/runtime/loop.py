@@ -39,7 +39,7 @@ class PolicyLoop:
         self.session, self.controller, self.steering = session, controller, steering
         self.ticks, self.elapsed = 0, 0.0
         self.summary = Summary(session.state.position, session.target)
-        self._max_speed = max_speed
+        self.max_speed = max_speed
         names = controller.commands.names
         self._walking = [names.index(name) for name in WALKING if name in names]
         self._wall_offset: float | None = None
@@ -86,7 +86,7 @@ class PolicyLoop:
         session.drive.monitors.body.expects_steps = not self._walking or any(values[c] for c in self._walking)
         wanted = controller.step(session.state)
         self.ticks += 1
-        session.step(wanted, self._max_speed)
+        session.step(wanted, self.max_speed)
         controller.sent(session.target)
 
     def _wait(self) -> None:

@@ -1,5 +1,6 @@
 """Brings an armed robot to the safe state that the cause of its stop calls for. See docs/safety.md."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import StrEnum
@@ -124,13 +125,18 @@ class Parking:
         return (np.abs(self._drive.reading.position - rest) > AT_REST) & [not j.gripper for j in self._robot.joints]
 
     def _hold(self) -> Outcome:
+        """A silent servo may be restarting, so it is waited for. Otherwise it would come back limp."""
         drive = self._drive
+        self._revive()
         self._ease_home()
         deadline = drive.reading.t + RESTART_TIME
         while len(self._servos.live) < len(self._robot.joints) and drive.reading.t < deadline:
+            drive.tick(drive.target)
             self._revive()
         self._ease_home(PARKING_SPEED)
-        drive.hold(WATCHING_TIME)
+        for _ in range(math.ceil(WATCHING_TIME / drive.period)):
+            drive.hold(drive.period)
+            self._revive()
         return self._holding()
 
     def _ease_home(self, speed: float = HOMING_SPEED) -> None:
@@ -139,16 +145,13 @@ class Parking:
 
     def _revive(self) -> None:
         """Servos that have restarted get their settings back, and hold wherever they have sunk to."""
-        drive, calibration = self._drive, self._servos.calibration
-        drive.hold(SETTLING_TIME)  # Time to read them all back, should the whole supply have dipped.
-        restarted = drive.monitors.resets.restarted
-        if joints := sorted(restarted):
-            message = f"{named(self._robot, joints)} restarted, as servos do when their supply dips."
-            self.later_stops.append(Stop(Reason.BROWNOUT, f"{message}\nUse a stronger supply, and check its leads."))
+        drive, calibration, resets = self._drive, self._servos.calibration, self._drive.monitors.resets
+        if joints := sorted(resets.restarted):
+            self.later_stops.append(resets.stop())
             counts = calibration.to_counts(drive.target)
             counts[joints] = arming.arm(self._servos, joints, self._tunings)
             drive.target = calibration.to_radians(counts)
-            restarted.clear()
+            resets.restarted.clear()
 
     def _relieve(self) -> Outcome:
         drive = self._drive
@@ -156,6 +159,7 @@ class Parking:
             relieved = drive.monitors.effort.relieved(drive.target, drive.reading)
             drive.ease(relieved, HOMING_SPEED, RELIEF_TIME)
             drive.hold(SETTLING_TIME)
+            self._revive()
         return self._holding()
 
     def _holding(self) -> Outcome:

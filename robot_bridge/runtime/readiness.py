@@ -18,7 +18,6 @@ from robot_bridge.types import Array
 
 SAMPLES, MOST_SAMPLES, SAMPLE_PERIOD = 9, 120, 0.018  # Outlasts a glitch, and shows a frozen IMU.
 STILL = 0.1  # rad/s
-STS_MODELS = (777, 2825)
 PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends.
 PAST_MODEL = 0.45  # rad: a robot's own stops lie a little beyond its model's.
 
@@ -73,9 +72,10 @@ def _require_upright(sensed: SensorReading) -> None:
 def _require_sound_servos(servos: Servos) -> None:
     mode = servos.register(reg.OPERATING_MODE)
     for faulty, fault in (
-        (~np.isin(servos.register(reg.MODEL_NUMBER), STS_MODELS), "is not an STS3215 or STS3250"),
+        (~np.isin(servos.register(reg.MODEL_NUMBER), reg.STS_MODELS), "is not an STS3215 or STS3250"),
         (servos.register(reg.STATUS) & Status.ENCODER > 0, "cannot read its encoder"),
         (servos.was_powered & (mode != 0), "is running in a mode other than position control"),
+        (np.bitwise_count(servos.register(reg.PHASE) & reg.POLARITY_BITS) == 1, "would run away: its Phase is wrong"),
         (servos.register(reg.MAX_TORQUE_LIMIT) == 0, "has a Max_Torque_Limit of 0"),
     ):
         if faulty.any():

@@ -28,6 +28,8 @@ def recorded(session: Session, path: StrPath | None, **header: Any) -> Iterator[
         "simulated": connection.simulation is not None,
         "supply_voltage": session.voltage or None,
         "payload": session.payload or None,
+        "table_height": session.table_height,
+        "allow_table": session.allow_table,
     }
     recorder = session.recorder = Recorder(path, robot, Header(**known | header))
     try:

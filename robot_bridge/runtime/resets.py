@@ -10,64 +10,79 @@ from robot_bridge.bus.poller import SLACK
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.runtime.stops import Reason, Stop, named
 from robot_bridge.runtime.tuning import Tuning, differences
+from robot_bridge.types import Array
 
 FIRST, SIZE = reg.P_GAIN.address, reg.MAXIMUM_ACCELERATION.span.stop - reg.P_GAIN.address
-ROUND_PERIOD = 0.2
+AUDIT_PERIOD = 0.2
+IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
+MOST_SINGLE_READS = 2
 
 
 class ResetMonitor:
-    """The tick's block does not show a restart, but a restart takes time, and so misses replies.
+    """The tick's block does not show a restart, and the next goal would hide it by turning torque back on.
 
-    A servo that missed one has its registers read back. After two it gets no goals until then, since a goal would turn
-    it on and make it jump. The others are read back in turn. `restarted` are those found changed.
+    So a servo that misses a reply, or has no duty though away from its goal, gets no goal until it confirms its torque.
+    In case one slips through, each servo's settings are also read back in turn.
     """
 
     def __init__(self, servos: Servos, tunings: Sequence[Tuning]) -> None:
         self.restarted: set[int] = set()
-        self._servos = servos
-        self._expected = [tuning | {reg.TORQUE_ENABLE: 1} for tuning in tunings]
+        self._servos, self._tunings = servos, tunings
         self._wait = Wait(servos.latency + SLACK, servos.latency + SLACK)
-        self._doubted: dict[int, None] = {}  # A queue without repeats.
-        self._missing: set[int] = set()
-        self._turn, self._next_round = 0, 0.0
+        self._turn, self._next_audit = 0, 0.0
 
-    def note(self, reading: Reading) -> None:
-        if reading.complete and not self._missing:
-            return
-        missing = set(np.flatnonzero(~reading.fresh).tolist())
-        self._servos.live -= missing & self._missing
-        self._doubted |= dict.fromkeys(missing - self.restarted)
-        self._missing = missing
+    def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
+        """Call this between a tick's read and its write."""
+        live, duties = self._servos.live, reading.duty.tolist()
+        idle = [joint for joint, duty in enumerate(duties) if not duty]
+        doubted = {joint for joint in idle if abs(target[joint] - reading.position[joint]) > IDLE_ERROR}
+        if not reading.complete or len(live) < len(duties):
+            heard = set(np.flatnonzero(reading.fresh).tolist())
+            doubted = (doubted & heard) | (heard ^ live)  # Those just lost, and those just back.
+        if doubted and (doubted := doubted - self.restarted) and self._any_limp(sorted(doubted)):
+            yield self._stop_after_asking_all()
 
-    def check(self, now: float, spare_time: float) -> Iterator[Stop]:
-        """Reads at most one servo, and unless that one waits for goals, only if the tick has `spare_time`."""
-        if not self._doubted and now < self._next_round:
+    def audit(self, now: float, spare_time: float) -> Iterator[Stop]:
+        """Call this in a tick's idle time."""
+        servos = self._servos
+        if now < self._next_audit or spare_time < servos.bus.wire_time(2 * SIZE) + servos.latency:
             return
-        live = self._servos.live
-        answering = sorted((joint for joint in self._doubted if joint not in self._missing), key=live.__contains__)
-        joint = answering[0] if answering else self._turn
-        if joint in live and spare_time < self._servos.bus.wire_time(2 * SIZE) + self._servos.latency:
-            return
-        if not answering:
-            if now < self._next_round:
-                return
-            self._turn, self._next_round = (joint + 1) % len(self._expected), now + ROUND_PERIOD
-        if joint not in self._missing and joint not in self.restarted:
-            yield from self._read_back(joint)
+        self._turn, self._next_audit = (self._turn + 1) % len(servos.ids), now + AUDIT_PERIOD
+        if self._turn in servos.live and self._has_changed(self._turn):
+            yield self._stop_after_asking_all()
 
-    def _read_back(self, joint: int) -> Iterator[Stop]:
+    def stop(self) -> Stop:
+        return Stop(
+            Reason.BROWNOUT,
+            f"{named(self._servos.robot, sorted(self.restarted))} lost its torque or its settings, as a servo does "
+            "when its supply dips.\nUse a supply that gives more current, and check the power leads.",
+        )
+
+    def _stop_after_asking_all(self) -> Stop:
+        for joint in sorted(self._servos.live):  # They share a supply.
+            self._has_changed(joint)
+        return self.stop()
+
+    def _any_limp(self, joints: list[int]) -> bool:
+        servos, address = self._servos, reg.TORQUE_ENABLE.address
+        ids = [servos.ids[joint] for joint in joints]
+        if len(ids) > MOST_SINGLE_READS:
+            replies = servos.bus.sync_read(ids, address, 1, self._wait)
+        else:
+            replies = {servo: reply for servo in ids if (reply := servos.bus.read_once(servo, address, 1, self._wait))}
+        torques = {
+            joint: replies[servo].payload[0] for joint, servo in zip(joints, ids, strict=True) if servo in replies
+        }
+        limp = {joint for joint, torque in torques.items() if torque != 1}
+        servos.live -= set(joints)
+        servos.live |= torques.keys() - limp
+        self.restarted |= limp
+        return bool(limp)
+
+    def _has_changed(self, joint: int) -> bool:
         servos = self._servos
         reply = servos.bus.read_once(servos.ids[joint], FIRST, SIZE, self._wait)
-        if reply is None:
-            return
-        self._doubted.pop(joint, None)
-        if not differences(self._expected[joint], bytes(FIRST) + reply.payload):
-            servos.live.add(joint)
-            return
-        servos.live.discard(joint)
-        self.restarted.add(joint)
-        yield Stop(
-            Reason.BROWNOUT,
-            f"{named(servos.robot, [joint])} lost its torque or its settings, as it does when its supply dips.\n"
-            "Use a supply that gives more current, and check the power leads.",
-        )
+        if reply and differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
+            servos.live.discard(joint)
+            self.restarted.add(joint)
+        return joint in self.restarted

@@ -63,6 +63,7 @@ class Session:
     ) -> None:
         self.connection, self.robot = connection, connection.robot
         self.rate, self.payload, self.on_stand, self.dry_run = rate, payload, on_stand, dry_run
+        self.table_height, self.allow_table = table_height, allow_table
         self.settings = tuple(settings or self.robot.settings)
         self.messages = Messages(notify)
         self.reason: Reason | None = None
@@ -139,8 +140,12 @@ class Session:
         for warning in self.calibration.warnings:
             self.messages.warn(warning)
         self.messages.flush()
-        if not self.dry_run:
-            readiness.require_ready(self._servos, self._survey, self._thresholds)
+        try:
+            if not self.dry_run:
+                readiness.require_ready(self._servos, self._survey, self._thresholds)
+        except Stop as refusal:
+            self._end(refusal)
+            raise
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -202,7 +207,8 @@ class Session:
             wanted = self.limiter.checked(target)
             if effort.grips:
                 wanted = effort.with_limited_grip(wanted, drive.reading.position)
-            drive.tick(self.limiter.next_target(wanted, drive.target, (max_speed or MAX_SPEED) * drive.period))
+            max_step = (max_speed or MAX_SPEED) * drive.period
+            drive.tick(self.limiter.next_target(wanted, drive.target, drive.reading.position, max_step))
             return drive.state
 
     def enter_phase(self, phase: Phase) -> None:

@@ -1,5 +1,6 @@
 """Why a robot stops, and how each cause ends."""
 
+import math
 import traceback
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum, auto
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
 from robot_bridge.errors import BridgeError, InputError, SafetyError
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
@@ -81,6 +83,8 @@ def cause_of(error: BaseException | None) -> tuple[Reason, str]:
         return error.reason, error.message
     if isinstance(error, KeyboardInterrupt):
         return Reason.INTERRUPTED, str(error) or "interrupted."
+    if isinstance(error, BusError):
+        return Reason.STALE if isinstance(error, NoReplyError | UnpluggedError) else Reason.REFUSED, str(error)
     if isinstance(error, BridgeError):
         return Reason.POLICY_FAULT, str(error)
     place = "".join(f", at {frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-1:])
@@ -89,7 +93,7 @@ def cause_of(error: BaseException | None) -> tuple[Reason, str]:
 
 def require_positive(**options: float | None) -> None:
     for name, value in options.items():
-        if value is not None and not value > 0:
+        if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name.replace('_', ' ')} cannot be {value}.\nGive a number above 0.")
 
 

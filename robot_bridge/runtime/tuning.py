@@ -8,8 +8,6 @@ from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
 from robot_bridge.bus.registers import Register
 from robot_bridge.robot.settings import ServoSettings
 
-FINE_SPEED_BIT = 0x04  # Of PHASE: speeds are in counts/s, not in steps of 50.
-ZERO_IS_FULL_SPEED_BIT = 0x08  # Of PHASE: without it, a Goal_Velocity of 0 means standing still.
 TOP_SPEED = 3400  # counts/s
 
 Tuning = dict[Register, int]
@@ -17,7 +15,7 @@ Tuning = dict[Register, int]
 
 
 def speed_unit(memory: bytes) -> int:
-    return 1 if reg.PHASE.get(memory) & FINE_SPEED_BIT else 50
+    return 1 if reg.PHASE.get(memory) & reg.FINE_SPEED_BIT else 50
 
 
 def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
@@ -34,7 +32,7 @@ def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
         reg.MAXIMUM_ACCELERATION: settings.acceleration,
         reg.ACCELERATION: settings.acceleration,
         reg.GOAL_TIME: 0,
-        reg.GOAL_VELOCITY: 0 if reg.PHASE.get(found) & ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(found),
+        reg.GOAL_VELOCITY: 0 if reg.PHASE.get(found) & reg.ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(found),
         reg.TORQUE_LIMIT: min(settings.duty_cap, reg.MAX_TORQUE_LIMIT.get(found)),
     }
 
