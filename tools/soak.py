@@ -5,6 +5,7 @@ python tools/soak.py --first 17 --count 1 --verbose
 """
 
 import argparse
+import re
 import tempfile
 import time
 import traceback
@@ -51,6 +52,9 @@ FAULTS = """
 ARM_FAULTS = "torque=1 torque=1 gripper.obstacle=0.4 wrist_roll.stops=113:3981 payload=0.1 scenario=deep-fold 2.id=1"
 DUCK_FAULTS = "imu=frozen@{t} imu=silent@{t} imu=silent@{span} feet=open feet=closed shove=1.5@{t} offsets=1 torque=0"
 
+# After these, no host can keep an arm off its table.
+DISABLING = re.compile("brownout|power_cycle|voltage|drain|resistance|temperature|heating|blocked|encoder|silent|cut")
+
 
 class Schedule(NamedTuple):
     url: str
@@ -82,10 +86,10 @@ def draw_schedule(seed: int) -> Schedule:
 
 
 def unruly_policy(robot: Robot, seed: int, mishap: str | None = None, mishap_tick: int = 0) -> Policy:
-    """An arm swings far past its limits and through the table. A Duck sways, and throws its head about."""
+    """An arm swings far past its limits and through the table. A Duck sways, and swings its head."""
     rng = np.random.default_rng(seed)
-    loose = np.array([robot.kind == "arm" or "head" in name for name in robot.joint_names])
-    reach, rate = np.where(loose, rng.uniform(0.2, 4), 0.04), rng.uniform(0.5, 5, len(loose))
+    loose = np.array([robot.kind == "arm" or name == "head_yaw" for name in robot.joint_names])
+    reach, rate = np.where(loose, rng.uniform(0.2, 4), 0.02), rng.uniform(0.5, 5, len(loose))
     ticks = iter(range(10**9))
 
     def act(observation: Array) -> Array:
@@ -181,6 +185,8 @@ def soak(seed: int) -> Verdict:
             violations += broken
             emulator.inject("unplug=0")
             emulator.wait(1.0)
+    if emulator.truth().table_hits and not DISABLING.search(schedule.url):
+        violations.append("hit the table: with every servo in working order")
     return Verdict(seed, endings, [*violations, *audited(emulator), *watch.violations.values()])
 
 

@@ -21,6 +21,7 @@ FALLEN_COSINE = 0.5  # Of the trunk's tilt.
 LYING = (0, 0, 0.17, math.sqrt(0.5), math.sqrt(0.5), 0, 0)  # On its right side.
 SETTLING_TIME = 2.0  # For a limp robot to slump as far as it will.
 CLEAR_TIME = 0.2  # Seconds off the table before a touch counts as a new hit.
+NEAR_REST = 0.2  # rad. A folded arm is meant to lie on the table.
 MOTOR: Any = np.ctypeslib.as_ctypes_type(cast(Any, SERVO))
 
 
@@ -59,8 +60,10 @@ class Body:
         self.starts_powered = self.floats and not build.lying if build.torque is None else build.torque
         if robot.kind == "arm" or build.lying or (build.stand and not self.starts_powered):
             plants.step(round(SETTLING_TIME / plants.timestep))
-            base = self._qpos[:7].copy() if self.floats else None
+            base, play = self._qpos[:7].copy() if self.floats else None, self._records["play"].copy()
             plants.reset(plants.angles[0] + self._records["zero_offset"], powered=False, base=base)
+            self._records["play"] = play
+            self._records["position"] = self._records["window_position"] = self.shaft_angles()
         self.mark()
 
     @property
@@ -109,8 +112,13 @@ class Body:
             yaw = math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
             self.heading += math.remainder(yaw - self.heading, math.tau)
         if self._table is not None and self.sensordata[self._table]:
-            self.table_hits += now - self._touched_at > CLEAR_TIME
+            if now - self._touched_at > CLEAR_TIME:
+                self.table_hits += self._away_from_rest()
             self._touched_at = now
+
+    def _away_from_rest(self) -> bool:
+        joints = zip(self.plants.robot.joints, self.angles.tolist(), strict=True)
+        return any(abs(angle - joint.rest) > NEAR_REST for joint, angle in joints if not joint.gripper)
 
     @property
     def position(self) -> Array:

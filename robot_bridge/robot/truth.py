@@ -21,7 +21,7 @@ class Truth(BaseModel):
     lateral_m: float = Field(description="To the left of that line")
     fell: bool = Field(description="At any time so far")
     contacts: tuple[tuple[str, str], ...] = Field(description="The geoms that touch now")
-    table_hits: int = Field(description="How often an arm came down on its table")
+    table_hits: int = Field(description="How often an arm came down on its table, other than to rest")
     eeprom_saves: int
     goals_written: int
     goals_outside_limits: int
