@@ -131,9 +131,8 @@ def main() -> None:
     for name, (wall, cpu, _) in healthy.items():
         share = cpu / healthy["feetech-servo-sdk"][1]
         silent_wall, _, kept = faulty[name]
-        print(
-            f"| {name} | {wall * 1e3:.2f} | {cpu * 1e3:.2f} | {share:.2f} | {silent_wall * 1e3:.1f} | {kept:.0f} of 13 |"
-        )
+        times = f"{wall * 1e3:.2f} | {cpu * 1e3:.2f} | {share:.2f} | {silent_wall * 1e3:.1f}"
+        print(f"| {name} | {times} | {kept:.0f} of {len(IDS) - 1} |")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ ATTEMPTS = 6
 BITS_PER_BYTE = 10
 REPLY_GAP = 3  # Byte times that the firmware leaves between the replies to a sync read.
 SPARE_SIZES = 8
+FLOOD = 8192  # Bytes: more than any exchange, so something else is talking.
 LATEST_REPLY = 1.0  # Seconds after which a missing reply counts as lost for good.
 
 
@@ -43,7 +44,7 @@ class Bus:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.misses: Counter[int] = Counter()  # Replies lost, late or corrupt, by ID.
-        self._owed_since: dict[int, float] = {}  # By payload size.
+        self._owed: dict[tuple[int, int], float] = {}  # When each ID last missed a reply of each size.
 
     def close(self) -> None:
         self.transport.close()
@@ -86,16 +87,14 @@ class Bus:
         return replies
 
     def read_once(self, servo: int, address: int, size: int, wait: Wait = PATIENT) -> Frame | None:
-        start, asked = self._untangled(address, size)
+        start, asked = self._untangled((servo,), address, size)
         replies = self._exchange(frames.read_request(servo, start, asked), (servo,), asked, wait)
         return _trimmed(replies, address - start, size, asked).get(servo)
 
-    def sync_read(
-        self, ids: Sequence[int], address: int, size: int, wait: Wait = PATIENT, doubtful: int = 0
-    ) -> dict[int, Frame]:
-        """One attempt. The first `doubtful` of `ids` are asked, but not waited for."""
-        start, asked = self._untangled(address, size)
-        replies = self._exchange(frames.sync_read_request(ids, start, asked), ids, asked, wait, doubtful)
+    def sync_read(self, ids: Sequence[int], address: int, size: int, wait: Wait = PATIENT) -> dict[int, Frame]:
+        """One attempt."""
+        start, asked = self._untangled(ids, address, size)
+        replies = self._exchange(frames.sync_read_request(ids, start, asked), ids, asked, wait)
         return _trimmed(replies, address - start, size, asked)
 
     def write(self, servo: int, register: Register, value: int) -> bool:
@@ -133,43 +132,49 @@ class Bus:
                 f"servo ID {servo} keeps {register.name} at {held[servo]} when told {value}.\nRun: robot-bridge doctor"
             )
 
-    def _untangled(self, address: int, size: int) -> tuple[int, int]:
+    def _untangled(self, ids: Sequence[int], address: int, size: int) -> tuple[int, int]:
         """The address and size to ask for, so that no reply still owed can pass for this one's."""
-        if size not in self._owed_since:
+        if not self._owed:
             return address, size
         forgotten = self.transport.now() - LATEST_REPLY
-        self._owed_since = {owed: since for owed, since in self._owed_since.items() if since > forgotten}
-        choices = range(size, min(size + SPARE_SIZES, reg.MEMORY_SIZE + 1))
-        asked = min(choices, key=lambda choice: self._owed_since.get(choice, -math.inf))
+        self._owed = {debt: since for debt, since in self._owed.items() if since > forgotten}
+        latest = dict.fromkeys(range(size, min(size + SPARE_SIZES, reg.MEMORY_SIZE + 1)), -math.inf)
+        for (servo, owed), since in self._owed.items():
+            if owed in latest and servo in ids:
+                latest[owed] = max(latest[owed], since)
+        asked = min(latest, key=latest.__getitem__)
         return min(address, reg.MEMORY_SIZE - asked), asked
 
-    def _exchange(
-        self, request: bytes, ids: Sequence[int], size: int, wait: Wait, doubtful: int = 0
-    ) -> dict[int, Frame]:
+    def _exchange(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Frame]:
         """Send `request`, and return by ID the replies whose payload has `size` bytes."""
+        replies: dict[int, Frame] = {}
+        self.transport.discard_input()
+        try:
+            self.transport.write(request)
+            replies = self._collect(request, ids, size, wait)
+        finally:  # After Ctrl-C, too, the replies are still to come.
+            if len(replies) < len(ids):
+                missed = [servo for servo in ids if servo not in replies]
+                self.misses.update(missed)
+                self._owed |= {(servo, size): self.transport.now() for servo in missed}
+        return replies
+
+    def _collect(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Frame]:
         transport, length = self.transport, size + OVERHEAD
-        transport.discard_input()
-        transport.write(request)
-        self._owed_since[size] = sent_at = transport.now()
         wire_time = self.wire_time(len(request) + len(ids) * (length + REPLY_GAP))
-        due = sent_at + wire_time
-        received = transport.read((len(ids) - doubtful) * length, wire_time + wait.rest)
+        due = transport.now() + wire_time
+        received = transport.read(len(ids) * length, wire_time + wait.rest)
         replies, unfinished = _replies_in(received, request, ids, size)
         while ids[-1] not in replies:  # Servos answer in order, so nothing follows the last one's reply.
-            now = transport.now()
             silent = not received.removeprefix(request)
-            remaining = due + (wait.first if silent else wait.rest) - now
+            remaining = due + (wait.first if silent else wait.rest) - transport.now()
             more = transport.read(1 if silent else max(1, length - len(unfinished)), max(remaining, 0.0))
-            if not more or remaining < -PATIENT.first:  # The second is a line that never falls quiet.
+            if not more or len(received) > FLOOD:
                 break
             if silent:
                 due = max(due, transport.now() + wire_time)
             received += more + transport.read(len(ids) * length, 0.0)
             replies, unfinished = _replies_in(received, request, ids, size)
-        if len(replies) == len(ids):
-            del self._owed_since[size]
-        else:
-            self.misses.update(servo for servo in ids if servo not in replies)
         return replies
 
 

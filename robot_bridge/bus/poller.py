@@ -16,6 +16,7 @@ SLACK = 0.002  # Seconds that a reply may take beyond the adapter's usual latenc
 SILENCE = 0.008  # The same for a wholly silent line, where the likelier cause is a busy host.
 TRIALS = 8
 FAILURES_PER_TICK = 3
+LONGEST_APART = 256
 
 
 @dataclass(slots=True)
@@ -50,7 +51,7 @@ _DETAILED = [*_BASIC, ("unused", "V3"), ("setpoint", "<u2"), ("current", "<u2")]
 class Poller:
     """Reads every servo's state in bounded time. `detailed` adds the setpoint and the current.
 
-    Servos that the sync read keeps missing are read one by one, and all are if it fails its trial at the start.
+    A servo that the sync read misses is read by itself for a while, and all are if it fails its trial at the start.
     """
 
     def __init__(self, bus: Bus, ids: Sequence[int], detailed: bool = False) -> None:
@@ -61,14 +62,15 @@ class Poller:
         self._heard_at = np.full(len(self.ids), -math.inf)
         self._all_fresh = np.ones(len(self.ids), bool)
         self._all_fresh.flags.writeable = False
-        self._missed: tuple[int, ...] = ()  # By the last sync read.
+        self._apart: dict[int, int] = {}  # By ID, the single reads to go before it rejoins the sync read.
+        self._penalties: dict[int, int] = {}
         self._failures = dict.fromkeys(self.ids, 0)  # Of single reads, in a row.
         self.latency, self.uses_sync_read = self._try_bus()
         self._wait = Wait(self.latency + SLACK, self.latency + SILENCE)
 
     def poll(self) -> Feedback:
         t = self.bus.transport.now()
-        replies = self._read_together() if self.uses_sync_read else self._read_singly(self.ids)
+        replies = self._read()
         self._latest.update(replies)
         complete = len(replies) == len(self.ids)
         fresh = self._all_fresh if complete else np.array([servo in replies for servo in self.ids])
@@ -90,27 +92,40 @@ class Poller:
             feedback.setpoint, feedback.current = _SIGNED_15.take(rows["setpoint"]), _SIGNED_15.take(rows["current"])
         return feedback
 
-    def _read_together(self) -> dict[int, Frame]:
-        missed = self._missed
-        order = (*missed, *(servo for servo in self.ids if servo not in missed)) if missed else self.ids
-        replies = self.bus.sync_read(order, ADDRESS, self._size, self._wait, min(len(missed), len(order) - 1))
-        if len(replies) == len(order):
-            self._missed = ()
-            return replies
-        self._missed = tuple(servo for servo in self.ids if servo not in replies)
-        return replies | self._read_singly([servo for servo in self._missed if servo in missed])
+    def _read(self) -> dict[int, Frame]:
+        if not self.uses_sync_read:
+            return self._read_singly(self.ids, self._wait)
+        apart = list(self._apart)
+        together = [servo for servo in self.ids if servo not in apart] if apart else self.ids
+        replies = self.bus.sync_read(together, ADDRESS, self._size, self._wait) if together else {}
+        if self._penalties or len(replies) < len(together):
+            self._set_apart(together, replies)
+        if apart:
+            replies |= self._read_singly(apart, Wait(self._wait.rest, self._wait.rest) if together else self._wait)
+        return replies
 
-    def _read_singly(self, ids: Sequence[int]) -> dict[int, Frame]:
+    def _set_apart(self, asked: Sequence[int], replies: dict[int, Frame]) -> None:
+        """A miss doubles the single reads that a servo must answer before its next sync read; a hit halves them."""
+        for servo in asked:
+            penalty = self._penalties.pop(servo, 0)
+            if servo not in replies:
+                self._apart[servo] = self._penalties[servo] = min(2 * penalty or 1, LONGEST_APART)
+            elif penalty > 1:
+                self._penalties[servo] = penalty // 2
+
+    def _read_singly(self, ids: Sequence[int], wait: Wait) -> dict[int, Frame]:
         """Likeliest first, and giving up early, so that silent servos cannot use up the tick."""
         replies, failed = {}, 0
         for servo in sorted(ids, key=self._failures.__getitem__):
-            reply = self.bus.read_once(servo, ADDRESS, self._size, Wait(self._wait.rest, self._wait.rest))
-            if reply:
+            if reply := self.bus.read_once(servo, ADDRESS, self._size, wait):
                 replies[servo], self._failures[servo] = reply, 0
+                if (left := self._apart.pop(servo, 0) - 1) > 0:
+                    self._apart[servo] = left
+                wait = Wait(wait.rest, wait.rest)
                 continue
             self._failures[servo] += 1
             failed += 1
-            if self._failures[servo] > 1 or failed == FAILURES_PER_TICK:
+            if self._failures[servo] > 1 or failed == FAILURES_PER_TICK or wait.first > wait.rest:
                 break
         return replies
 

@@ -72,10 +72,15 @@ def sweep_arm(
             offset = _offset_for(_held_at_zero(bus, tracker, guide, joint, index) + applied)
             sweeps.append(Sweep(offset, 0, LAST_COUNT))
         else:
-            offset = _offset_for((low + high) // 2 + applied)
-            start = (low + applied - offset) % COUNTS_PER_TURN
-            sweeps.append(Sweep(offset, start, start + high - low))
+            sweeps.append(centred_sweep(low + applied, high + applied))
     return sweeps
+
+
+def centred_sweep(low: int, high: int) -> Sweep:
+    """Puts the raw counts `low` to `high`, which may run across the seam, in the middle of the encoder's range."""
+    offset = _offset_for((low + high) // 2)
+    start = (low - offset) % COUNTS_PER_TURN
+    return Sweep(offset, start, start + high - low)
 
 
 def align_joints(bus: Bus, robot: Robot, memories: Mapping[int, bytes], guide: Guide) -> dict[str, float]:

@@ -18,7 +18,7 @@ class _SdkPort:
         self._transport, self._deadline = transport, 0.0
 
     def clearPort(self) -> None:
-        self._transport.discard_input()
+        """The SDK's own leaves stale input in place."""
 
     def writePort(self, packet: Sequence[int]) -> int:
         self._transport.write(bytes(packet))
@@ -40,6 +40,8 @@ def sdk_scan(transport: Transport, ids: Sequence[int]) -> dict[int, int]:
     protocol, port, models = sdk.PacketHandler(0), _SdkPort(transport), {}
     for servo in ids:
         for _ in range(ATTEMPTS):
+            transport.sleep_until(transport.now() + PATIENT.rest)
+            transport.discard_input()
             try:
                 model, result, _ = protocol.ping(port, servo)
             except IndexError:  # It does not check a reply's length.

@@ -12,6 +12,7 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.robot.supply import rated_voltage
 
 NOISY = 0.02
+LATE = 0.02  # Seconds.
 CABLE_DROP = 0.8  # Volts.
 
 
@@ -27,13 +28,13 @@ def silent_bus(echo: bool) -> Finding:
 
 
 def shared_ids(servos: Sequence[Servo], robot: Robot | None) -> list[int]:
-    """Doubled replies prove it. Garbled ones may be noise: if others suffer too, or if no servo is unaccounted for."""
+    """Doubled replies prove it. Garbled ones may be noise, the more so if others suffer too or none is missing."""
     complete = robot is not None and {servo.id for servo in servos} >= set(robot.ids)
 
     def is_shared(servo: Servo) -> bool:
         others = median([other.hearing.collision_rate for other in servos if other is not servo] or [0.0])
-        stands_out = servo.hearing.collision_rate >= max(COLLIDING, 3 * others)
-        return servo.hearing.is_doubled or (stands_out and not complete)
+        least = 2 * COLLIDING if complete else COLLIDING
+        return servo.hearing.is_doubled or servo.hearing.collision_rate >= max(least, 3 * others)
 
     return [servo.id for servo in servos if is_shared(servo)]
 
@@ -59,6 +60,7 @@ def check_wiring(servos: Sequence[Servo], robot: Robot | None) -> Iterator[Findi
                 "If it is one of the robot's, attach it alone and run: robot-bridge setup --joint NAME",
             )
     yield from _noise([servo for servo in servos if servo.id not in shared])
+    yield from _lateness(servos)
     yield from _mixed_firmware(servos)
     yield from _mixed_types(servos)
     yield from _voltage_drop(servos)
@@ -120,6 +122,18 @@ def _noise(servos: Sequence[Servo]) -> Iterator[Finding]:
             code="noise",
             message=f"{servo.hearing.errors} of {servo.hearing.reads} replies from {servo} were lost or corrupt.\n"
             "Reseat or replace the cable that leads to it. A new servo rarely helps.",
+        )
+
+
+def _lateness(servos: Sequence[Servo]) -> Iterator[Finding]:
+    trips = [trip for servo in servos if servo.address.baud == USUAL_BAUD for trip in servo.hearing.round_trips]
+    late = sum(trip > LATE for trip in trips)
+    if late > max(4, 2 * NOISY * len(trips)):
+        yield Finding(
+            servo=None,
+            code="latency",
+            message=f"{late} of {len(trips)} replies took over {LATE * 1e3:.0f} ms, a whole control tick.\n"
+            "Plug the adapter straight into the computer, with no hub or virtual machine, and close busy programs.",
         )
 
 

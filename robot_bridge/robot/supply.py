@@ -21,7 +21,7 @@ def supply_fault(voltage: float, limit: float) -> str | None:
         fitting = "5 to 8.4 V" if rated_voltage(limit) < 12 else "12 V"
         return (
             f"the supply gives {voltage:.1f} V, over the {limit:.1f} V limit of this {rated_voltage(limit):g} V type.\n"
-            f"Switch off now. Measure the supply, whatever its label says, and use one of {fitting}."
+            f"Switch off now. Measure the supply, whatever its label says, and use {fitting}."
         )
     if voltage < LOWEST:
         return (
