@@ -132,7 +132,7 @@ def _record(
         recorded = take(out=path, seed=seed + index, confirm=None if index else confirm_all)
         if recorded.stop_reason != "finished":
             kept = f"What was recorded is kept. To fit it, run: robot-bridge identify --log {folder}"
-            if recorded.outcome == "interrupted":
+            if recorded.stop_reason == "interrupted":
                 notify(f"{recorded.message}\n{kept}")
                 raise KeyboardInterrupt
             raise SafetyError(f"{recorded.message}\n{kept}")

@@ -23,6 +23,7 @@ from robot_bridge.types import Array
 FIRST_ROUNDS, LAST_ROUNDS = 5, 12
 QUICK_SECONDS = 150  # How much motion the first rounds see.
 TOLERANCE = 4.5
+WEIGHED_LOAD_SPREAD = 0.25  # Of the allowance for link masses that come from a drawing.
 BEARING_FRICTION = 0.02  # N m/kg: where its fit starts.
 
 
@@ -117,6 +118,8 @@ def _with_limits(track: Track, joint: int, pieces: Sequence[Piece], unit: Unit, 
 def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
     robot = unit.robot
     payload_spread = 0.0
+    if logs[0].load:
+        mass_spread = min(mass_spread, WEIGHED_LOAD_SPREAD)
     if robot.payload_site and robot.kind == "arm":
         payload_spread = 0.002 + 0.05 * logs[0].payload if logs[0].payload else UNSTATED_PAYLOAD_SPREAD
     return make_prior(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ def split(logs: Sequence[Log]) -> tuple[list[Piece], list[Piece], list[Flaw]]:
         for low, high in zip(np.r_[0, gaps], np.r_[gaps, len(log.t)], strict=True):
             for pieces, rows in ((fitted, wanted & ~held), (scored, wanted & held)):
                 cut = (_piece(log, index, low, low + first, low + end) for first, end in runs(rows[low:high]))
+                cut = (_while_powered(piece) if pieces is scored else piece for piece in cut)
                 pieces += [piece for piece in cut if piece.counted.sum(axis=0).min() >= 5]
     if not fitted or not scored:
         raise InputError(
@@ -57,11 +59,19 @@ def _held_out_rows(log: Log, wanted: Array) -> Array:
     return np.floor((log.t - first) / max(last - first, 1e-9) * blocks) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
 
 
+def _while_powered(piece: Piece) -> Piece:
+    """An MJCF actuator cannot go limp, and every model must be scored on the same readings."""
+    if piece.log.powered is None:
+        return piece
+    return replace(piece, counted=piece.counted & np.logical_and.accumulate(piece.log.powered))
+
+
 def _piece(log: Log, parent: int, earliest: int, first: int, end: int) -> Piece:
     """Rows `first` to `end`, with a lead-in that goes back no further than row `earliest`."""
     rows = slice(max(int(np.searchsorted(log.t, log.t[first] - LEAD_IN)), earliest), end)
     start = float(log.t[rows][0])
-    signals = {f.name: value[rows] for f in fields(log) if isinstance(value := getattr(log, f.name), np.ndarray)}
+    values = {field.name: getattr(log, field.name) for field in fields(log)}
+    signals: dict[str, Any] = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
     part = replace(log, **signals | {"t": log.t[rows] - start, "goal_t": log.goal_t[rows] - start})
     from_time = max(log.t[first] - start, LEAD_IN if earliest else 0)
     return Piece(part, parent, start, np.isfinite(part.position) & (part.t >= from_time)[:, None])

@@ -43,11 +43,15 @@ FOLLOWS_STIFFNESS = {"torque_limit": 1.0, "damping": 0.5}
 ALL_LINKS_SPREAD, ONE_LINK_SPREAD = 0.05, 0.08
 UNSTATED_PAYLOAD_SPREAD = 0.015  # kg
 
-STEPS = {"delay": 0.001, "zero_offset": 0.02, "payload": 0.004, "friction": 0.05, "speed_limit": 0.02}
-STEPS |= {"torque_bias": 0.005, "acceleration_limit": 0.01, "load_friction": 0.05, "derivative_gain": 0.05}
-STEPS |= dict.fromkeys(("drive_friction", "bearing_friction", "coast_damping", "stribeck_speed"), 0.1)
-STEPS |= dict.fromkeys(("breakaway", "load_breakaway", "duty_droop", "backlash"), 0.15)
-DEFAULT_STEP = 0.02  # Finite differences must be wide enough to cross stick-slip.
+# Finite differences must be wide enough to cross stick-slip.
+DEFAULT_STEP = 0.04
+STEPS = {"delay": 0.001, "zero_offset": 0.04, "payload": 0.008, "torque_bias": 0.01, "acceleration_limit": 0.01}
+STEPS |= dict.fromkeys(("friction", "load_friction", "derivative_gain"), 0.1)
+STEPS |= dict.fromkeys(("drive_friction", "bearing_friction", "coast_damping", "stribeck_speed"), 0.2)
+STEPS |= dict.fromkeys(("breakaway", "load_breakaway", "duty_droop", "backlash"), 0.3)
+
+# Below this the law judders. So do real joints, but nothing can predict a judder's phase.
+SLOWEST_STRIBECK = 0.15
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Prior:
 
 def _bounds(parameter: str, earliest_delay: float) -> tuple[float, float]:
     *_, lowest, highest = PARAMETERS[parameter]
+    lowest = SLOWEST_STRIBECK if parameter == "stribeck_speed" else lowest
     if parameter in LINEAR:
         return earliest_delay if parameter == "delay" else lowest, highest
     return math.log(1.01 * lowest + 1e-5), math.log(0.95 * highest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -15,13 +16,14 @@ GOOD_FIT = 0.001  # rad
 INDEPENDENT_SECONDS = 0.5  # Residuals closer in time than this say much the same thing.
 MOST_INDEPENDENT = 400  # Past this many, the law's own error outweighs noise.
 POOLING_FAITH = 3  # Degrees of freedom of a servo's departure from its siblings: few, so that one can stand out.
-LONGEST_STEP = 30  # In finite-difference steps.
+LONGEST_STEP = 15  # In finite-difference steps.
 SETTLED = 0.3  # Gain in log-probability for each joint, below which a round was the last.
 
 # Stick-slip makes the loss rough, so each round tries a lane's worth of steps and keeps the best.
-DAMPINGS = (0, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100)
-LENGTHS = (0.4, 1, 1.6, 2.6)
-assert len(DAMPINGS) * len(LENGTHS) == LANES
+# Under a fast goal the setpoint is chaotic in its acceleration limit, so most of the steps leave that alone.
+TRIALS = [(damping, length, False) for damping in (1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100) for length in (0.4, 1, 1.6, 2.6)]
+TRIALS += [(damping, 1, True) for damping in (1e-3, 1e-2, 0.1, 1)]
+assert len(TRIALS) == LANES
 
 
 @dataclass(frozen=True)
@@ -134,15 +136,19 @@ def solve(
 def _trial_points(solution: Solution, hessian: Array, gradient: Array) -> Array:
     prior = solution.prior
     at_low, at_high = solution.unknowns <= prior.low, solution.unknowns >= prior.high
-    free = np.flatnonzero(~(at_low & (gradient > 0) | at_high & (gradient < 0)))
-    stiffening = np.diag(np.diag(solution.information)[free])
-    points = []
-    for damping in DAMPINGS:
-        step = np.zeros(len(gradient))
-        step[free] = -np.linalg.solve(hessian[np.ix_(free, free)] + damping * stiffening, gradient[free])
-        step /= max(np.abs(step / prior.steps).max() / LONGEST_STEP, 1)
-        points += [np.clip(solution.unknowns + length * step, prior.low, prior.high) for length in LENGTHS]
-    return np.column_stack(points)
+    movable = ~(at_low & (gradient > 0) | at_high & (gradient < 0))
+    smooth = np.array([parameter != "acceleration_limit" for parameter, _ in prior.keys])
+
+    @cache
+    def step(damping: float, everything: bool) -> Array:
+        free = np.flatnonzero(movable & (smooth | everything))
+        damped = hessian[np.ix_(free, free)] + damping * np.diag(np.diag(solution.information)[free])
+        move = np.zeros(len(gradient))
+        move[free] = -np.linalg.solve(damped, gradient[free])
+        return move / max(np.abs(move / prior.steps).max() / LONGEST_STEP, 1)
+
+    points = [solution.unknowns + length * step(damping, everything) for damping, length, everything in TRIALS]
+    return np.clip(points, prior.low, prior.high).T
 
 
 def _pooled_variance(solution: Solution, information: Array, gradient: Array) -> Array:

@@ -65,12 +65,14 @@ def covered(ranges: Sequence[Range], values: Array) -> Array:
     return np.all((values >= low) & (values <= high), axis=-1)
 
 
+def apply_draws(unit: Unit, ranges: Sequence[Range], draws: Array) -> list[Unit]:
+    """`unit` with each row of `sample` applied."""
+    return unit.varied([(entry.parameter, entry.operation, entry.target) for entry in ranges], draws)
+
+
 def apply_draw(unit: Unit, ranges: Sequence[Range], draw: Array) -> Unit:
-    """`unit` with one row of `sample` applied."""
-    for entry, value in zip(ranges, draw, strict=True):
-        unit = unit.changed(entry.parameter, value, entry.operation, entry.target)
-    return unit
+    return apply_draws(unit, ranges, np.asarray(draw)[None])[0]
 
 
 def draw_units(unit: Unit, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0) -> list[Unit]:
-    return [apply_draw(unit, ranges, draw) for draw in sample(ranges, count, seed)]
+    return apply_draws(unit, ranges, sample(ranges, count, seed))

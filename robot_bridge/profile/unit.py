@@ -1,6 +1,6 @@
 """One concrete robot in one concrete world: what a simulation is built from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -41,8 +41,7 @@ class Unit:
         self, parameter: str, value: float | Array, operation: Operation = "replace", target: str | None = None
     ) -> Self:
         """A copy with one parameter changed, on the joint or body `target` or else on all of them."""
-        if parameter not in PARAMETERS:
-            raise InputError(f"unknown parameter {parameter!r}.\nUse one of {', '.join(PARAMETERS)}.")
+        _require_known(parameter)
         if parameter in SERVO_PARAMETERS:
             values, joints = self.servos[parameter].copy(), self.joints(target)
             values[joints] = _applied(parameter, values[joints], value, operation)
@@ -51,6 +50,29 @@ class Unit:
         if parameter == MASS:
             return replace(self, link_mass={**self.link_mass, target or EVERY_LINK: result})
         return replace(self, world={**self.world, parameter: result})
+
+    def varied(self, changes: Sequence[tuple[str, Operation, str | None]], values: Array) -> list[Self]:
+        """A copy for each row of `values`, shape (copies, changes), as if by `changed` but many times faster."""
+        servos = {name: np.tile(own, (len(values), 1)) for name, own in self.servos.items()}
+        world: dict[str, Array] = {}
+        masses: dict[str, Array] = {}
+        for (parameter, operation, target), column in zip(changes, values.T, strict=True):
+            _require_known(parameter)
+            if parameter in SERVO_PARAMETERS:
+                chosen = servos[parameter][:, self.joints(target)]
+                chosen[:] = _applied(parameter, chosen, column[:, None], operation)
+            else:
+                group, name = (masses, target or EVERY_LINK) if parameter == MASS else (world, parameter)
+                group[name] = _applied(parameter, group.get(name, self.value(parameter, target)), column, operation)
+        return [
+            replace(
+                self,
+                servos={name: rows[copy] for name, rows in servos.items()},
+                world={**self.world, **{name: float(rows[copy]) for name, rows in world.items()}},
+                link_mass={**self.link_mass, **{name: float(rows[copy]) for name, rows in masses.items()}},
+            )
+            for copy in range(len(values))
+        ]
 
     def joints(self, target: str | None) -> slice:
         if target is None:
@@ -62,12 +84,19 @@ class Unit:
         return slice(index, index + 1)
 
 
+def _require_known(parameter: str) -> None:
+    if parameter not in PARAMETERS:
+        raise InputError(f"unknown parameter {parameter!r}.\nUse one of {', '.join(PARAMETERS)}.")
+
+
 def _applied(parameter: str, old: float | Array, value: float | Array, operation: Operation) -> Array:
     """A value that users state must be in bounds; one that a draw scales or shifts stops at them."""
     unit, _, lowest, highest = PARAMETERS[parameter]
     given = np.asarray(value, float)
-    if not np.isfinite(given).all() or (operation == "replace" and ((given < lowest) | (given > highest)).any()):
-        raise InputError(f"{parameter} cannot be {value}.\nGive a value from {lowest:g} to {highest:g} {unit}".strip())
+    wrong = given[~np.isfinite(given) | ((operation == "replace") & ((given < lowest) | (given > highest)))]
+    if wrong.size:
+        advice = f"Give a value from {lowest:g} to {highest:g} {unit}".strip()
+        raise InputError(f"{parameter} cannot be {wrong[0]:g}.\n{advice}.")
     return np.clip({"replace": given, "scale": old * given, "add": old + given}[operation], lowest, highest)
 
 

@@ -1,6 +1,6 @@
 """What is known of each servo type before measuring it.
 
-Stall and no-load figures are Feetech's datasheets'. The 7.4 V motor constants are Rhoban BAM's fit.
+Stall and no-load figures are Feetech's datasheets'. The 7.4 V motor constants, and friction, follow Rhoban BAM's fits.
 """
 
 from typing import NamedTuple
@@ -16,17 +16,18 @@ class Variant(NamedTuple):
     rated_voltage: float
     torque_constant: float  # N m/A at the output shaft
     resistance: float  # ohm
+    friction: float
     armature: float
     speed_limit: float
     catalogue_torque: float  # N m at stall
 
 
 VARIANTS = {
-    "sts3215-7.4v": Variant(7.4, 1.21, 2.68, 0.028, 5.24, 1.86),
-    "sts3215-7.4v-1:191": Variant(7.4, 0.78, 1.95, 0.012, 9.0, 2.69),
-    "sts3215-7.4v-1:147": Variant(7.4, 0.62, 2.24, 0.007, 11.1, 1.41),
-    "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.028, 5.0, 2.94),
-    "sts3250": Variant(12.0, 1.45, 2.86, 0.03, 7.85, 4.9),
+    "sts3215-7.4v": Variant(7.4, 1.21, 2.68, 0.06, 0.028, 5.24, 1.86),
+    "sts3215-7.4v-1:191": Variant(7.4, 0.78, 1.95, 0.04, 0.012, 9.0, 2.69),
+    "sts3215-7.4v-1:147": Variant(7.4, 0.62, 2.24, 0.03, 0.007, 11.1, 1.41),
+    "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.12, 0.028, 5.0, 2.94),
+    "sts3250": Variant(12.0, 1.45, 2.86, 0.12, 0.03, 7.85, 4.9),
 }
 
 
@@ -51,23 +52,23 @@ def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dic
     return {
         "stiffness": torque_at_unit_duty * DUTY_PER_RADIAN * settings.p,
         "damping": motor.torque_constant**2 / motor.resistance + coast_damping,
-        "friction": 0.08,
+        "friction": motor.friction,
         "armature": motor.armature,
-        "delay": 0.001,
+        "delay": 0.0,
         "torque_limit": torque_at_unit_duty * FULL_DUTY * (1 - duty_droop),
         "speed_limit": motor.speed_limit,
         "acceleration_limit": settings.acceleration_limit,
-        "load_friction": 0.07,
+        "load_friction": 0.1,
         "drive_friction": 0.05,
         "bearing_friction": 0.0,
-        "breakaway": 0.15,
-        "load_breakaway": 0.15,
-        "stribeck_speed": 0.2,
+        "breakaway": 0.3,
+        "load_breakaway": 0.3,
+        "stribeck_speed": 0.25,
         "duty_droop": duty_droop,
         "torque_bias": 0.0,
         "coast_damping": coast_damping,
         "derivative_gain": 1.0,
-        "backlash": 0.005,
+        "backlash": 0.003,
         "sample_lag": 0.0,
         "zero_offset": 0.0,
     }

@@ -87,8 +87,8 @@ def _whole_counts(angle: float) -> float:
 
 @law.stage
 def _counts_reached(setpoint: float, goal: float) -> float:
-    """The firmware's setpoint shows a count only once it has covered the whole of it."""
-    return goal - _whole_counts(goal - setpoint + math.copysign(0.499 * RADIANS_PER_COUNT, goal - setpoint))
+    """The firmware's setpoint shows a count only once it has nearly covered it."""
+    return goal - _whole_counts(goal - setpoint + math.copysign(0.35 * RADIANS_PER_COUNT, goal - setpoint))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

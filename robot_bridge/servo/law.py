@@ -99,4 +99,6 @@ def friction_bound(
 @stage
 def shift_play(play: float, speed: float, load: float, backlash: float, dt: float) -> float:
     """Where the shaft sits in the gears' play: left behind when the motor turns, and pressed over by its load."""
-    return clip(play - (speed + PLAY_MOBILITY * load) * dt, HALF * backlash)
+    # While the motor works against the load, the load is a reaction and cannot push the shaft backwards.
+    drift = PLAY_MOBILITY * load if load * speed < single(1e-5) else ZERO
+    return clip(play - (speed + drift) * dt, HALF * backlash)
