@@ -50,7 +50,8 @@ def emulate(
     with PtyServer(emulator, link) as server, ExitStack() as handlers:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGHUP):
-                handlers.callback(signal.signal, number, signal.signal(number, lambda *_: server.stop()))
+                if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                    handlers.callback(signal.signal, number, signal.signal(number, lambda *_: server.stop()))
         try:
             if on_ready:
                 on_ready(_described(emulator, link))

@@ -37,14 +37,14 @@ class Body:
         spec = scene_spec(robot, "stand" if build.stand else "ground")
         self.stops = hard_stops(unit)
         for joint, stops in zip(find_joints(spec, robot), self.stops, strict=True):
-            joint.range, joint.limited = stops if spec.compiler.degree is False else np.degrees(stops), True
+            joint.range, joint.limited = np.degrees(stops) if spec.compiler.degree else stops, True
         add_body_sensors(spec, robot)
         has_table = robot.kind == "arm" and spec.geom(FLOOR) is not None
         if has_table:
             contact, geom = mujoco.mjtSensor.mjSENS_CONTACT, mujoco.mjtObj.mjOBJ_GEOM
             spec.add_sensor(name=TABLE_SENSOR, type=contact, objtype=geom, objname=FLOOR, intprm=[1, 0, 1])
         self.plants = plants = Plants(spec, [unit])
-        self.motors = (MOTOR * len(robot.joints)).from_buffer(plants.servos.data)
+        self.motors = list((MOTOR * len(robot.joints)).from_buffer(plants.servos.data))
         self.sensors = BodySensors(plants.model)
         self.sensordata = plants.batch.bind("sensordata")[0]
         self._qpos, self._qvel = plants.batch.bind("qpos")[0], plants.batch.bind("qvel")[0]
@@ -78,8 +78,12 @@ class Body:
         return self.sensors.signals(self.sensordata)
 
     def shaft_angles(self) -> list[float]:
-        """What the encoders face, before their steps."""
-        return (self.angles + self._records["zero_offset"] + self._records["play"]).tolist()
+        """What the encoders face now, before their steps. The law's `play` is a step old, so it is brought along."""
+        age, angles = self.plants.timestep + self._lead, []
+        for motor, angle, speed in zip(self.motors, self.angles.tolist(), self.speeds.tolist(), strict=True):
+            play, slack = motor.play - speed * age, motor.backlash / 2
+            angles.append(angle + motor.zero_offset + (slack if play > slack else -slack if play < -slack else play))
+        return angles
 
     def step_to(self, time: float) -> None:
         plants = self.plants

@@ -29,6 +29,7 @@ class Faults:
         self._servos, self._body, self._bench = servos, body, bench
         self._due: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
+        self._spans: dict[tuple[int, str], list[Setting]] = {}  # What held before, then each span in force.
         self._awaiting_grip: set[int] = set()
 
     @property
@@ -66,9 +67,24 @@ class Faults:
             elif REGISTER.fullmatch(name):
                 self._servos[joint].preset(_REGISTERS[int(name[1:])], setting.value)
             else:
-                before = self._swap(joint, name, setting.value)
-                if setting.end < math.inf:
-                    self._at(setting.end, partial(self._swap, joint, name, before))
+                self._impose(joint, setting)
+
+    def _impose(self, joint: int, setting: Setting) -> None:
+        """Where spans overlap, the latest to start holds."""
+        before = self._swap(joint, setting.name, setting.value)
+        if setting.end == math.inf:
+            self._spans.pop((joint, setting.name), None)
+        else:
+            self._spans.setdefault((joint, setting.name), [Setting(setting.name, before)]).append(setting)
+            self._at(setting.end, partial(self._lift, joint, setting))
+
+    def _lift(self, joint: int, setting: Setting) -> None:
+        spans = self._spans.get((joint, setting.name), [])
+        if setting in spans:
+            spans.remove(setting)
+            self._swap(joint, setting.name, spans[-1].value)
+        if len(spans) == 1:
+            del self._spans[joint, setting.name]
 
     def _swap(self, joint: int, name: str, value: Any) -> Any:
         """Change something that lasts, and return what it was."""

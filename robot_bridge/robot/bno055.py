@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import pickletools
 import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -136,6 +137,8 @@ def load_imu_calibration(path: StrPath) -> ImuCalibration:
     """Read the runtime's `imu_calib_data.pkl` without running anything in it."""
     content = read_bytes(path, limit=2**20)
     try:
+        if any(code.name.endswith("PUT") and slot > len(content) for code, slot, _ in pickletools.genops(content)):
+            raise pickle.UnpicklingError("it asks for far more memory than its size needs")
         offsets = _PlainDataUnpickler(io.BytesIO(content)).load()
     except Exception as error:  # pickle documents no closed set of errors.
         raise InputError(f"{path} is not an IMU calibration: {error}.\nCalibrate the IMU again.") from None

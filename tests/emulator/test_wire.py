@@ -93,6 +93,11 @@ def test_a_timed_fault_starts_and_ends(rig):
     assert [len(answering(arm)) for _ in range(6)] == [6, 6, 1, 1, 6, 6]
 
 
+def test_overlapping_spans_end_with_the_last(rig):
+    arm = rig("so101?cut=1@0.05-0.15&cut=2@0.1-0.2")
+    assert [len(answering(arm)) for _ in range(6)] == [6, 1, 2, 2, 6, 6]
+
+
 def test_two_servos_on_one_id_both_obey_and_spoil_four_reads_in_ten(rig):
     arm = rig("so101?scenario=duplicate-id")
     arm.write(1, reg.P_GAIN, 7)

@@ -86,7 +86,14 @@ def test_a_calibration_file_cannot_run_code(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    [b"", b"{}", pickle.dumps(OFFSETS)[:30], pickle.dumps([1]), pickle.dumps(OFFSETS | {"offsets_gyroscope": (1, 2)})],
+    [
+        b"",
+        b"Nr\xff\xff\xff\x01.",
+        b"{}",
+        pickle.dumps(OFFSETS)[:30],
+        pickle.dumps([1]),
+        pickle.dumps(OFFSETS | {"offsets_gyroscope": (1, 2)}),
+    ],
 )
 def test_a_damaged_calibration_is_refused(tmp_path, content):
     (tmp_path / "imu.pkl").write_bytes(content)
