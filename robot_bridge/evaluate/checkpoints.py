@@ -1,10 +1,10 @@
 """The ONNX files that were named or lie in named folders, and those that training writes there later."""
 
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic, sleep
 
 from robot_bridge.errors import InputError
 
@@ -28,16 +28,16 @@ def find_checkpoints(paths: Sequence[Path]) -> list[Path]:
 def arrivals(paths: Sequence[Path], patience: float | None = None) -> Iterator[list[Path]]:
     """Files that are new or rewritten, once they have stopped changing. Ends after `patience` idle seconds."""
     seen: dict[Path, tuple[int, int]] = {}
-    before, idle_since = _stamps(paths), time.monotonic()
+    before, idle_since = _stamps(paths), monotonic()
     while True:
-        time.sleep(POLL_SECONDS)
+        sleep(POLL_SECONDS)
         now = _stamps(paths)
         if ready := [path for path, stamp in now.items() if stamp == before.get(path) and stamp != seen.get(path)]:
             seen |= {path: now[path] for path in ready}
             yield ready
         if ready or now != before:
-            idle_since = time.monotonic()
-        elif patience is not None and time.monotonic() - idle_since >= patience:
+            idle_since = monotonic()
+        elif patience is not None and monotonic() - idle_since >= patience:
             return
         before = now
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robot_bridge.profile.parameters import FIRST_PUSH, PUSH_PERIOD
 from robot_bridge.profile.unit import Unit
 from robot_bridge.types import Array
 
-FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0
 NOISES = {
     "position": "position_noise",
     "speed": "speed_noise",

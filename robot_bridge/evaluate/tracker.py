@@ -22,7 +22,7 @@ from robot_bridge.policy.motion import Motion, Wave
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.writing import write_policy
 from robot_bridge.profile.parameters import PARAMETERS
-from robot_bridge.profile.sampling import Range, apply_draw, sample
+from robot_bridge.profile.sampling import Range, apply_draws, sample
 from robot_bridge.profile.unit import Unit
 from robot_bridge.robot.guard import Guard
 from robot_bridge.types import Array, StrPath
@@ -124,7 +124,7 @@ class Tracker:
         return sample(self.stated, count, seed)
 
     def errors(self, candidates: Array, plants: Array, seed: int = 0) -> Array:
-        units = [apply_draw(self.unit, self.stated, plant) for plant in plants]
+        units = apply_draws(self.unit, self.stated, plants)
         weight, bias = (np.repeat(part, len(units), axis=0) for part in self.layer(candidates))
         policy = Policy(self.contract, lambda observation: (observation[:, None] @ weight)[:, 0] + bias)
         episode = Episode(SLOW_PERIOD, settle=0.1, scene="free", law=self.law)

@@ -1,6 +1,5 @@
 """Many runs, shared out over cores or a Dask cluster. How they are batched never depends on the number of workers."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,12 +16,13 @@ from robot_bridge.evaluate.worlds import Settings
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.terms import BUILT_IN_KINDS
 from robot_bridge.profile.unit import Unit
-from robot_bridge.types import Progress, no_progress
+from robot_bridge.robot.guard import PATH_STEP
+from robot_bridge.types import Array, Progress, no_progress
 
-BATCH = 32
+SMALL_BATCH, LARGE_BATCH = 32, 128  # Large ones spread Python's cost thinner, and small ones fill more cores.
 BATCH_SECONDS = 1000  # Of robot time, which bounds a batch's memory.
 MOST_THREADS = 4  # Beyond this the interpreter's lock shows, and processes are worth their start-up.
-GUARD_CHECKS_PER_SECOND = 5
+GUARD_PERIOD = 0.2
 DASK_TIMEOUT = 10
 
 
@@ -45,8 +45,8 @@ class Job:
     trials: Sequence[Trial]
 
     def batches(self) -> list["Job"]:
-        size = np.clip(int(BATCH_SECONDS / self.episode.duration), 1, BATCH)
-        parts = np.array_split(np.arange(len(self.trials)), math.ceil(len(self.trials) / size))
+        size = min(max(len(self.trials) // 2, SMALL_BATCH), LARGE_BATCH, max(BATCH_SECONDS // self.episode.duration, 1))
+        parts = np.array_split(np.arange(len(self.trials)), max(round(len(self.trials) / size), 1))
         return [replace(self, trials=[self.trials[index] for index in part]) for part in parts]
 
     def trace(self, threads: int = 1) -> Trace:
@@ -59,8 +59,7 @@ class Job:
             return rollout(self.policy, units, replace(episode, commands=commands), seeds, threads, settings)
 
         trace = run(replace(self.episode, guard=None))
-        stride = max(round(self.policy.contract.rate / GUARD_CHECKS_PER_SECOND), 1)
-        return trace if guard is None or guard.is_clear(trace.goal[:, ::stride]).all() else run(self.episode)
+        return trace if guard is None or guard.is_clear(_poses_met(trace)).all() else run(self.episode)
 
     def rows(self, threads: int = 1) -> list[Row]:
         runs = zip(self.trials, figures(self.trace(threads), self.aim), strict=True)
@@ -82,6 +81,12 @@ def run_jobs(
             rows[batches[done][0]] += found
             progress("Simulating", (done + 1) / len(batches))
     return rows
+
+
+def _poses_met(trace: Trace) -> Array:
+    """A sample of the batch's goals, with one for all that lie within the guard's own resolution of each other."""
+    goals = trace.goal[:, :: max(round(GUARD_PERIOD / trace.t[1]), 1)].reshape(-1, trace.goal.shape[2])
+    return goals[np.unique(np.round(goals / PATH_STEP), axis=0, return_index=True)[1]]
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from robot_bridge.physics.sensors import add_body_sensors, find_feet
 from robot_bridge.profile.unit import Unit
 from robot_bridge.profile.variants import FULL_DUTY
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array, StrPath
 
 SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS = 100, 50
@@ -56,7 +57,12 @@ class LawFleet(Plants):
         self._shafts = np.array([self.model.sensor(shaft_name(name)).adr[0] + 2 for name in self.robot.joint_names])
 
     def readings(self) -> dict[str, Array]:
-        return {name: self.servos[name].copy() for name in ("position", "speed", "duty", "voltage")}
+        """The law last read the encoders a step ago, so they are read afresh, as the emulator does."""
+        servos, slack = self.servos, self.servos["backlash"] / 2
+        moved = self.batch.bind("qvel")[:, self.dof_index] * self.timestep
+        shaft = self.angles + servos["zero_offset"] + np.clip(servos["play"] - moved, -slack, slack)
+        position = np.round(shaft / RADIANS_PER_COUNT) * RADIANS_PER_COUNT
+        return {"position": position} | {name: servos[name].copy() for name in ("speed", "duty", "voltage")}
 
     def drive(self, goal: Array, steps: int) -> Efforts:
         servos, sensors = self.servos, self.batch.bind("sensordata")
@@ -76,6 +82,7 @@ def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
     spec = scene_spec(robot, scene, mjcf)
     spec.option.iterations = max(spec.option.iterations, SOLVER_ITERATIONS)
     spec.option.ls_iterations = max(spec.option.ls_iterations, LINE_SEARCH_ITERATIONS)
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # One robot is one island, so do not search.
     for sensor in list(spec.sensors):
         spec.delete(sensor)
     add_body_sensors(spec, robot)

@@ -11,6 +11,7 @@ class Parameter(NamedTuple):
 
 
 MAX_DELAY = 0.25
+FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0  # Seconds
 
 CORE_PARAMETERS = ("stiffness", "damping", "friction", "armature", "delay", "torque_limit")
 

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from robot_bridge.logs.reader import read_recording
+from robot_bridge.logs.recording import Phase
+
+
+def test_the_demo_finds_the_arm_and_leaves_a_policy_that_moves_any_arm(cli, tmp_path):
+    result = cli("demo", "--out", tmp_path, "--json").json
+    for name in ("profile.json", "model.xml", "ranges.json", "report.html", "recording.mcap", "policy.onnx"):
+        assert (tmp_path / name).stat().st_size
+    for found in result["joints"].values():
+        assert found["stiffness"]["value"] == pytest.approx(found["stiffness"]["true"], rel=0.2)
+    assert result["rms_deg"] < result["stock_rms_deg"] / 4
+    assert result["evaluation"]["verdict"] == "go"
+    assert result["comparison"]["verdict"] == "inside"
+
+    recording = tmp_path / "again.mcap"
+    cli("run", tmp_path / "policy.onnx", "--port", "sim://so101", "--duration", 3, "--record", recording)
+    signals = read_recording(recording).signals
+    assert np.ptp(signals["position"][signals["phase"] == Phase.POLICY], axis=0).min() > 0.5
+
+    assert "exists already" in cli("demo", "--out", tmp_path, status=2).stderr

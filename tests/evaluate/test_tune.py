@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+
+from robot_bridge.policy.loading import load_policy
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_published_width_study_keeps_its_shape(cli):
+    result = cli("tune", "--widths", "0,0.5,2", "--seeds", 5, "--json").json
+    brittle, robust = result["published"]
+    assert brittle["successes"] <= 8
+    assert robust["successes"] >= 24
+    narrow, middle, wide = result["rows"]
+    assert narrow["nominal_error_deg"] < middle["nominal_error_deg"] < wide["nominal_error_deg"]
+    assert middle["unseen_error_deg"] < min(narrow["unseen_error_deg"], wide["unseen_error_deg"])
+    assert middle["successes"] > max(narrow["successes"], wide["successes"])
+    assert (narrow["covered"], wide["covered"]) == (0, 32)
+    assert result["recommended"]["width"] == 0.5
+    assert "Recommended width: 0.5" in Path(result["report"]).read_text()
+
+
+def test_of_all_parameters_only_the_delay_is_worth_randomising(cli):
+    result = cli("tune", "--widths", "0.5", "--only", "each", "--json").json
+    assert [row["only"] for row in result["rows"]] == ["mass", "damping", "friction", "delay"]
+    assert result["recommended"]["only"] == "delay"
+
+
+def test_a_tuned_policy_beats_an_untuned_one_and_is_not_overwritten(cli):
+    arguments = "tune", "--robot", "pendulum", "--rounds", 6, "--plants", 1, "--out", "tuned/mine.onnx"
+    result = cli(*arguments, "--json").json
+    assert result["recommended"]["unseen_error_deg"] < 0.5 * result["untuned"]["unseen_error_deg"]
+    assert load_policy("tuned/mine.onnx").contract.reference
+    scored = cli("evaluate", "tuned/mine.onnx", "--robot", "pendulum", "--plants", 0, "--no-sensitivity", "--json").json
+    assert scored["rows"][0]["tracking_error_deg"] == pytest.approx(result["recommended"]["nominal_error_deg"], rel=0.3)
+    assert "--overwrite" in cli(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--widths", "wide"], "cannot read the widths"),
+        (["--widths", "nan"], "widths cannot be"),
+        (["--only", "colour"], "mass, damping, friction, delay"),
+        (["--plants", 10**6], "candidates × plants"),
+        (["--robot", "open-duck"], "gait"),
+        (["--profile", "missing.json"], "cannot read missing.json"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(cli, arguments, cause):
+    assert cause in cli("tune", *arguments, status=2).stderr
+    assert not Path("out").exists()
