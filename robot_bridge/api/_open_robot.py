@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.errors import InputError
-from robot_bridge.files import fresh_path
 from robot_bridge.logs.recording import Phase
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.safety import MAX_SPEED
@@ -65,10 +62,7 @@ def open_robot(
 
     Leaving the block stops the robot, and so does calling neither `reset` nor `step` for `patience` seconds.
     """
-    require_positive(max_speed=max_speed, patience=patience)
-    if not 1 <= rate <= 1000:
-        raise InputError(f"the rate cannot be {rate}.\nGive from 1 to 1000 ticks a second.")
-    path = fresh_path("run", ".mcap") if record is True else Path(record) if record else None
+    require_positive(max_speed=max_speed)
     with connect(port, robot) as connection:
         session = Session(
             connection,
@@ -83,6 +77,6 @@ def open_robot(
             patience=patience,
             notify=notify,
         )
-        with recorded(session, path, max_speed=max_speed):
+        with recorded(session, record, max_speed=max_speed):
             briefing.ask(session, "move as this program tells it to", confirm)
             yield OpenRobot(session, max_speed)

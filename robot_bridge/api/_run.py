@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Literal
 
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.errors import InputError
-from robot_bridge.files import fresh_path
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.loading import load_policy
@@ -64,7 +62,7 @@ def run(
     `command` holds the first commands, and `steer` changes them. `watch` is called four times a second, on a thread
     of its own. `compare` is a profile to hold the recording against afterwards. See docs/running.md.
     """
-    require_positive(duration=duration, max_speed=max_speed, patience=patience)
+    require_positive(duration=duration, max_speed=max_speed)
     if compare:
         _require_comparable(compare, record, dry_run)
     with ExitStack() as stack:
@@ -166,9 +164,8 @@ def _drive(
         elif duration:
             progress("Running", loop.elapsed / duration)
 
-    path = fresh_path("run", ".mcap") if record is True else Path(record) if record else None
     try:
-        with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, path, **header):
+        with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, record, **header):
             for warning in briefing.mismatches(session, controller):
                 session.messages.warn(warning)
             length = f"for {duration:g} s" if duration else "until you stop it"

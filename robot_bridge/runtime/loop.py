@@ -17,6 +17,8 @@ from robot_bridge.runtime.session import EASING_SPEED, Session
 from robot_bridge.runtime.steering import WALKING, Steering
 from robot_bridge.types import Array
 
+LATE_SHARE, FEW_TICKS = 0.1, 5
+
 
 class Summary(NamedTuple):
     """How things stood when the policy ended."""
@@ -100,6 +102,11 @@ class PolicyLoop:
         session, ticker = self.session, self.session.drive.ticker
         timing = session.rate * ticker.share_kept, ticker.late_ticks, ticker.lateness(0.99), wall_seconds
         self.summary = Summary(session.state.position, session.target, *timing, self.truth())
+        if ticker.late_ticks > max(LATE_SHARE * ticker.ticks, FEW_TICKS):
+            session.messages.warn(
+                f"{ticker.late_ticks} ticks were late: the loop made {self.summary.rate:.1f} of {session.rate:g} Hz. "
+                "The policy, this computer or the bus is too slow: robot-bridge doctor measures the bus."
+            )
 
     def _keep_to_real_time(self) -> None:
         offset = time.perf_counter() - self.session.state.t

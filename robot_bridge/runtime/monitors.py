@@ -93,7 +93,7 @@ class ServoMonitor:
             yield Stop(Reason.STALE, f"{named(self._robot, stale)} stopped answering.\n{advice}")
 
     def _heat(self, reading: Reading) -> Iterator[Stop]:
-        for joint in np.flatnonzero(reading.fresh):
+        for joint in np.flatnonzero(reading.fresh).tolist():
             if self._hot[joint](reading.temperature[joint] >= self._limits.hottest[joint], reading.t):
                 heat = f"{named(self._robot, [joint])} reached {reading.temperature[joint]:.0f} °C."
                 yield Stop(Reason.OVERHEAT, f"{heat}\nLet it cool, and lighten its work.")

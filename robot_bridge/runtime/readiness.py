@@ -1,12 +1,16 @@
 """What must hold before any torque."""
 
+from collections.abc import Sized
 from typing import NamedTuple
 
 import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.frames import Status
+from robot_bridge.errors import InputError
+from robot_bridge.profile.parameters import WORLD_PARAMETERS
 from robot_bridge.robot.calibration import LAST_COUNT
+from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.safety import has_fallen
 from robot_bridge.robot.sensors import SensorReading, Sensors
 from robot_bridge.robot.supply import highest_voltage, supply_fault
@@ -17,6 +21,8 @@ from robot_bridge.runtime.stops import Reason, Stop, named
 from robot_bridge.types import Array
 
 SAMPLES, MOST_SAMPLES, SAMPLE_PERIOD = 9, 120, 0.018  # Outlasts a glitch, and shows a frozen IMU.
+BYTES_PER_TICK, BYTES_PER_JOINT = 16, 21  # Of one read and one write.
+HEAVIEST = WORLD_PARAMETERS["payload"].highest
 STILL = 0.1  # rad/s
 PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends.
 PAST_MODEL = 0.45  # rad: a robot's own stops lie a little beyond its model's.
@@ -30,6 +36,18 @@ class Survey(NamedTuple):
     sensed: SensorReading
 
 
+def require_options(connection: Connection, rate: float, settings: Sized | None, payload: float) -> None:
+    """Raises InputError."""
+    joints = len(connection.robot.joints)
+    fastest = 1 / connection.driver.wire_time(BYTES_PER_TICK + BYTES_PER_JOINT * joints)
+    if not 1 <= rate <= fastest:
+        raise InputError(f"the rate cannot be {rate:g} Hz.\nThe bus to {joints} servos allows 1 to {fastest:.0f} Hz.")
+    if settings and len(settings) != joints:
+        raise InputError(f"there are settings for {len(settings)} servos.\nGive one for each of the {joints} joints.")
+    if not 0 <= payload <= HEAVIEST:
+        raise InputError(f"the payload cannot be {payload:g} kg.\nGive 0 to {HEAVIEST:g} kg: a 40 g camera is 0.04.")
+
+
 def survey(servos: Servos, sensors: Sensors | None) -> Survey:
     """Read the robot for a moment, and a limp arm until it lies still. Then refresh `servos.found`."""
     transport, readings, sensed = servos.bus.transport, [], NO_SENSORS
@@ -41,7 +59,8 @@ def survey(servos: Servos, sensors: Sensors | None) -> Survey:
             break
         transport.sleep_until(reading.t + SAMPLE_PERIOD)
     servos.survey()
-    return Survey(*np.median([(r.voltage, r.temperature) for r in readings[-SAMPLES:]], axis=0), sensed)
+    voltage, temperature = np.median([(r.voltage, r.temperature) for r in readings[-SAMPLES:]], axis=0)
+    return Survey(voltage, temperature, sensed)
 
 
 def require_ready(servos: Servos, found: Survey, thresholds: Thresholds) -> None:
@@ -87,6 +106,8 @@ def _require_supply(servos: Servos, voltage: Array, thresholds: Thresholds) -> N
     joint = int((voltage - limits).argmax())
     if voltage[joint] > highest_voltage(limits[joint]):
         raise Stop(Reason.OVERVOLTAGE, f"{named(robot, [joint])}: {supply_fault(voltage[joint], limits[joint])}")
+    if fault := supply_fault(voltage.max(), limits.max()):
+        raise Stop(Reason.FLAT_BATTERY, fault)
     if voltage.max() < thresholds.lowest_voltage:
         raise Stop(
             Reason.FLAT_BATTERY,

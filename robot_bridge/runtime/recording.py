@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from robot_bridge.files import fresh_path
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Header
 from robot_bridge.runtime.session import Session
@@ -12,9 +13,12 @@ from robot_bridge.types import StrPath
 
 
 @contextmanager
-def recorded(session: Session, path: StrPath | None, **header: Any) -> Iterator[Session]:
-    """Enter `session` with a recorder that outlasts it, so that the stop is on file too. `header` adds to its own."""
-    if path is None:
+def recorded(session: Session, path: StrPath | bool, **header: Any) -> Iterator[Session]:
+    """Enter `session` with a recorder that outlasts it, so that the stop is on file too.
+
+    A `path` of True is a new file under ./out, and False is none. `header` adds to what the session knows.
+    """
+    if not path:
         with session:
             yield session
         return
@@ -26,12 +30,14 @@ def recorded(session: Session, path: StrPath | None, **header: Any) -> Iterator[
         "rate": session.rate,
         "port": connection.name,
         "simulated": connection.simulation is not None,
-        "supply_voltage": session.voltage or None,
+        "supply_voltage": session.voltage,
         "payload": session.payload or None,
         "table_height": session.table_height,
         "allow_table": session.allow_table,
     }
-    recorder = session.recorder = Recorder(path, robot, Header(**known | header))
+    recorder = session.recorder = Recorder(
+        fresh_path("run", ".mcap") if path is True else path, robot, Header(**known | header)
+    )
     try:
         with session:
             yield session

@@ -27,7 +27,7 @@ from robot_bridge.runtime.monitors import BodyMonitor, ServoMonitor, Thresholds
 from robot_bridge.runtime.parking import Outcome, Parking
 from robot_bridge.runtime.resets import ResetMonitor
 from robot_bridge.runtime.servos import Reading, Servos
-from robot_bridge.runtime.stops import Reason, Stop, cause_of
+from robot_bridge.runtime.stops import Reason, Stop, cause_of, require_positive
 from robot_bridge.runtime.tuning import tuning_for
 from robot_bridge.runtime.watchdog import Watchdog
 from robot_bridge.types import Array, StrPath
@@ -61,6 +61,8 @@ class Session:
         patience: float | None = None,
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
+        readiness.require_options(connection, rate, settings, payload)
+        require_positive(patience=patience)
         self.connection, self.robot = connection, connection.robot
         self.rate, self.payload, self.on_stand, self.dry_run = rate, payload, on_stand, dry_run
         self.table_height, self.allow_table = table_height, allow_table
@@ -81,14 +83,20 @@ class Session:
         self._servos = servos = Servos(connection.driver, calibration, wide)
         self._sensors = connection.open_sensors((calibration.duck or connection).imu_upside_down, imu_calibration)
         self._survey = readiness.survey(servos, self._sensors)
-        self.voltage = float(np.median(self._survey.voltage))
+        self.voltage = max(float(np.median(self._survey.voltage)), 0.1)
         self.voltage_limits = servos.register(reg.MAX_VOLTAGE_LIMIT) / 10
         self._tunings = [tuning_for(*pair) for pair in zip(self.settings, servos.found, strict=True)]
         self.guard = None
         if self.robot.kind == "arm":
-            table = {"table_height": table_height, "allow_table": allow_table}
-            self.guard = Guard(self.robot, voltage=self.voltage, settings=self.settings, payload=payload, **table)
-        self.limiter = Limits(calibration, self.guard)
+            self.guard = Guard(
+                self.robot,
+                table_height=table_height,
+                allow_table=allow_table,
+                voltage=self.voltage,
+                settings=self.settings,
+                payload=payload,
+            )
+        self.limiter = Limits(calibration, None if dry_run else self.guard)
         self.drive = Drive(servos, self._sensors, self._monitors(payload), rate)
         self.drive.before_tick = self._heed_signals_and_disk
 
