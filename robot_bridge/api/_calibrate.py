@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.api._hands import hands_for
+from robot_bridge.api._hands import hands_for, require_consent
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.bus import registers as reg
 from robot_bridge.errors import InputError
@@ -103,8 +103,8 @@ def _go_limp(connection: Connection, memories: dict[int, bytes], confirm: Confir
     what = f"The {connection.robot.title} will go limp, so support it. " * powered
     if connection.robot.kind == "arm":
         what += "The calibration in its servos will be backed up and replaced."
-    if what and confirm and not connection.virtual and not confirm(what):
-        raise InputError("not confirmed, so nothing was done.\nRun it again when you are ready.")
+    if what:
+        require_consent(connection, confirm, what.strip())
     calibrating.require_limp(connection.driver, connection.robot)
 
 

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.api._hands import hands_for
+from robot_bridge.api._hands import hands_for, require_consent
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.frames import Status
-from robot_bridge.errors import BridgeError, InputError
+from robot_bridge.errors import BridgeError
 from robot_bridge.files import fresh_path, write_document
 from robot_bridge.maintenance.calibrating import sound_memories
 from robot_bridge.maintenance.eeprom import STORED
@@ -58,15 +58,14 @@ def hardware_check(
         memories = sound_memories(bus, described)
         _require_idle(memories, chosen)
         what = f"{chosen.name} will turn 7° and back several times, at {DUTY_CAP // 10} % power. Keep it clear."
-        if confirm and not connection.virtual and not confirm(what):
-            raise InputError("not confirmed, so nothing was done.\nRun it again when you are ready.")
+        require_consent(connection, confirm, what)
         answers = []
-        for index, trial in enumerate(TRIALS, 1):
-            notify(f"{index}/{len(TRIALS)} {trial.question}")
-            probe = Probe(bus, chosen.id, chosen.name, memories[chosen.id])
-            with probe.trial():
-                answer = trial.run(probe, hands)
-            answers.append(Answer(key=trial.key, question=trial.question, answer=answer, assumed=trial.answers[0]))
+        with Probe(bus, chosen.id, chosen.name, memories[chosen.id]).guarded() as probe:
+            for index, trial in enumerate(TRIALS, 1):
+                notify(f"{index}/{len(TRIALS)} {trial.question}")
+                with probe.trial():
+                    answer = trial.run(probe, hands)
+                answers.append(Answer(key=trial.key, question=trial.question, answer=answer, assumed=trial.answers[0]))
     found = memories[chosen.id]
     result = HardwareCheck(
         joint=chosen.name,

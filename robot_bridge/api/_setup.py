@@ -4,10 +4,11 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.errors import InputError
+from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import read_json, validated, write_document
 from robot_bridge.maintenance.guide import Guide, Step, wait_for
 from robot_bridge.maintenance.numbering import Assignment, Numbering, Unfinished, joint_named
+from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Progress, StrPath, no_progress
 
@@ -34,9 +35,7 @@ def setup(
     or as the next in order. `restart` forgets the unfinished setup.
     """
     with connect(port, robot) as connection:
-        described = connection.known_robot
-        if described is None:
-            raise InputError("a new servo does not say which robot it is for.\nAdd --robot so101 or --robot open-duck.")
+        described = _robot_on(connection)
         chosen = joint_named(joint, described) if joint else None
         notes = Path("out", f"unfinished-setup-{'sim-' * connection.virtual}{Path(described.source).stem}.json")
         numbering = Numbering(connection.driver, described, progress, notify)
@@ -58,3 +57,10 @@ def setup(
             notes.unlink(missing_ok=True)
     remaining = [] if chosen else [later.name for later in numbering.remaining]
     return Setup(robot=described.name, assigned=assigned, remaining=remaining)
+
+
+def _robot_on(connection: Connection) -> Robot:
+    try:
+        return connection.robot
+    except BridgeError:
+        raise InputError("new servos do not say which robot they are for.\nAdd --robot so101 or open-duck.") from None

@@ -1,6 +1,7 @@
 """Steps done by hand: shown on the terminal, and finished with Enter."""
 
 import sys
+import time
 from queue import Empty, SimpleQueue
 from shutil import get_terminal_size
 from threading import Thread
@@ -12,6 +13,7 @@ from robot_bridge.errors import InputError
 if TYPE_CHECKING:
     from robot_bridge.maintenance.guide import Guide, Step
 
+DOUBLE_PRESS = 0.4  # Seconds. Nobody does a step this fast, and taking it as done would record a wrong zero.
 CLEAR_LINE = "\r\x1b[K"
 
 
@@ -27,10 +29,11 @@ class Keyboard:
         self._step: Step | None = None
         self._lines: SimpleQueue[str] = SimpleQueue()
         self._listening = False
+        self._shown_at = 0.0
 
     def __call__(self, step: "Step", status: str) -> bool:
         if step is not self._step:
-            self._step = step
+            self._step, self._shown_at = step, time.monotonic()
             notify(f"{step.instruction} {'Enter skips this.' if step.action == 'rock' else 'Then press Enter.'}")
         if not self._listening:
             self._listening = True
@@ -44,4 +47,4 @@ class Keyboard:
         self._listening = False
         if not line and step.action != "rock":
             raise InputError("nobody answered, so this step was not done.\nRun this in a terminal.")
-        return True
+        return not (line and sys.stdin.isatty() and time.monotonic() - self._shown_at < DOUBLE_PRESS)

@@ -14,18 +14,19 @@ from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import fresh_path, validated
 from robot_bridge.maintenance import eeprom
 from robot_bridge.maintenance.calibration_findings import misplaced
-from robot_bridge.maintenance.measuring import applied_offset
+from robot_bridge.maintenance.measuring import applied_offset, wrapped
 from robot_bridge.maintenance.scan import USUAL_BAUD, Address
 from robot_bridge.maintenance.survey import survey
 from robot_bridge.maintenance.wiring_checks import shared_ids
 from robot_bridge.robot.calibration import Calibration, CalibrationError, Sweep
 from robot_bridge.robot.calibration_files import read_calibration, read_calibration_json
-from robot_bridge.robot.calibration_lookup import SWEEP_REGISTERS, looks_like_a_leaders
+from robot_bridge.robot.calibration_lookup import SWEEP_REGISTERS, looks_like_a_leaders, sweep_in
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.supply import supply_fault
 from robot_bridge.types import StrPath
 
 CALIBRATED = (reg.OPERATING_MODE, reg.PHASE, *SWEEP_REGISTERS)
+SAME_STOPS = 300  # Counts: 26 degrees, more than a careless sweep is off.
 
 Values = dict[int, dict[Register, int]]
 """By servo ID."""
@@ -114,6 +115,8 @@ def _require_own(calibration: Calibration, memories: Mapping[int, bytes]) -> Non
         for memory, sweep in zip(memories.values(), calibration.sweeps or (), strict=True)
     ]
     reasons = [f"with it, {fault}" for fault in misplaced(calibration, counts).values()]
+    if moved := _stops_elsewhere(calibration, memories):
+        reasons.append(f"it puts the stops of {', '.join(moved)} far from where the servos' calibration has them")
     if looks_like_a_leaders(calibration.source):
         reasons.insert(0, "it is named as a leader's")
     if reasons:
@@ -122,6 +125,23 @@ def _require_own(calibration: Calibration, memories: Mapping[int, bytes]) -> Non
             "Find this arm's file, or run calibrate without --restore. If it is this arm's, add --force.",
             "calibration_mismatch",
         )
+
+
+def _stops_elsewhere(calibration: Calibration, memories: Mapping[int, bytes]) -> list[str]:
+    """Two calibrations of one arm find the same stops. The servos' own is a witness only if it fits the pose."""
+    robot, held = calibration.robot, [sweep_in(memory) for memory in memories.values()]
+    positions = [reg.PRESENT_POSITION.get(memory) for memory in memories.values()]
+    if misplaced(Calibration.from_sweeps(robot, held, "the servos"), positions):
+        return []
+
+    def raw_middle(sweep: Sweep) -> int:
+        return sweep.homing_offset + (sweep.range_min + sweep.range_max) // 2
+
+    return [
+        joint.name
+        for joint, ours, filed in zip(robot.joints, held, calibration.sweeps or (), strict=True)
+        if ours.is_swept and filed.is_swept and abs(wrapped(raw_middle(ours) - raw_middle(filed))) > SAME_STOPS
+    ]
 
 
 def seam_warnings(robot: Robot, offsets: Mapping[str, float]) -> tuple[str, ...]:

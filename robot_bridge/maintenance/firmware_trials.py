@@ -29,11 +29,11 @@ class Trial(NamedTuple):
 
 
 def _locked_writes(probe: Probe, guide: Guide) -> str:
-    return "apply" if _takes(probe, reg.LED_ALARM_CONDITION, _other_alarm(probe)) else "drop"
+    return "apply" if probe.takes(reg.LED_ALARM_CONDITION, _other_alarm(probe)) else "drop"
 
 
 def _locked_writes_last(probe: Probe, guide: Guide) -> str | None:
-    if not _takes(probe, reg.LED_ALARM_CONDITION, _other_alarm(probe)):
+    if not probe.takes(reg.LED_ALARM_CONDITION, _other_alarm(probe)):
         return "lost"
     probe.bus.transport.write(frames.request(probe.id, frames.Instruction.REBOOT))
     probe.wait(BOOT_TIME)  # In silence: bytes sent now would reach the bootloader.
@@ -92,7 +92,7 @@ def _torque_on(probe: Probe, guide: Guide) -> str | None:
 
 
 def _zero_acceleration(probe: Probe, guide: Guide) -> str | None:
-    if not _takes(probe, reg.MAXIMUM_ACCELERATION, FAST):
+    if not probe.takes(reg.MAXIMUM_ACCELERATION, FAST):
         return None
     _hold(probe)
     times = []
@@ -134,7 +134,7 @@ def _turn_counter(probe: Probe, guide: Guide) -> str | None:
     """
     offset = max(wrapped(probe.start + applied_offset(probe.found) + BEFORE_SEAM), -2047)
     values = {reg.MIN_POSITION_LIMIT: 0, reg.MAX_POSITION_LIMIT: 1000, reg.HOMING_OFFSET: offset}
-    if reg.PHASE.get(probe.found) & reg.MULTI_TURN_BIT or not all(_takes(probe, *item) for item in values.items()):
+    if reg.PHASE.get(probe.found) & reg.MULTI_TURN_BIT or not all(probe.takes(*item) for item in values.items()):
         return None
     probe.bus.reset_state(probe.id)
     step = Step("rock", (probe.name,), f"Turn {probe.name} slowly by hand, about 10° each way.")
@@ -154,13 +154,6 @@ def _seems_a_turn_away(probe: Probe) -> str | None:
         probe.wait(MOVE_TIME)
         pushes.add(probe.get(reg.PRESENT_LOAD))
     return None if 0 in pushes else "wraps" if min(pushes) < 0 < max(pushes) else "hidden"
-
-
-def _takes(probe: Probe, register: reg.Register, value: int) -> bool:
-    for _ in range(ATTEMPTS):
-        if probe.bus.write(probe.id, register, value):
-            break
-    return probe.get(register) == value
 
 
 def _other_alarm(probe: Probe) -> int:

@@ -1,14 +1,19 @@
 """One servo on trial, with every change unsaved, small, weak, and undone afterwards."""
 
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from threading import current_thread, main_thread
+from typing import Self
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.driver import ATTEMPTS, Bus
+from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.limp import make_limp
 from robot_bridge.bus.registers import Register
 from robot_bridge.errors import SafetyError
 from robot_bridge.maintenance.measuring import wrapped
+from robot_bridge.runtime.watchdog import SIGNALS
 
 STEP = 80  # Counts: 7 degrees.
 STRAY = 3 * STEP
@@ -35,9 +40,7 @@ Sample = tuple[float, bytes]
 class Probe:
     def __init__(self, bus: Bus, servo: int, name: str, found: bytes) -> None:
         self.bus, self.id, self.name, self.found = bus, servo, name, found
-        self.start = self.get(reg.PRESENT_POSITION) % reg.COUNTS_PER_TURN
-        middle = (reg.MIN_POSITION_LIMIT.get(self.found) + reg.MAX_POSITION_LIMIT.get(self.found)) // 2
-        self.step = STEP if self.start <= middle else -STEP  # Away from the nearer stop.
+        self.start, self.step = 0, STEP  # Counts. Each trial sets them.
 
     def get(self, register: Register) -> int:
         return self.bus.read(self.id, register)
@@ -49,19 +52,56 @@ class Probe:
         self.bus.transport.sleep_until(self.bus.transport.now() + seconds)
 
     @contextmanager
+    def guarded(self) -> Iterator[Self]:
+        """The first signal interrupts. Later ones are ignored, so that they cannot cut the putting back short."""
+        received = []
+
+        def interrupt(number: int, frame: object) -> None:
+            received.append(number)
+            if len(received) == 1:
+                raise KeyboardInterrupt
+
+        with ExitStack() as stack:
+            for name in SIGNALS if current_thread() is main_thread() else ():
+                if number := getattr(signal, name, None):
+                    stack.callback(signal.signal, number, signal.signal(number, interrupt))
+            try:
+                yield self
+            except KeyboardInterrupt:
+                self._put_back()  # The signal may have come while a trial was doing so.
+                raise
+
+    @contextmanager
     def trial(self) -> Iterator[None]:
         """From limp and locked, under a low duty cap, to limp with the settings as found."""
         self.set(reg.LOCK, 1)
         try:
-            self.bus.reset_state(self.id)  # A hidden turn would put the present position a full turn away.
+            if not self.bus.reset_state(self.id) and reg.RESPONSE_STATUS_LEVEL.get(self.found):
+                raise NoReplyError((self.id,))  # A hidden turn would put the present position a full turn away.
             self.set(reg.TORQUE_LIMIT, min(DUTY_CAP, reg.MAX_TORQUE_LIMIT.get(self.found)))
+            self.start = self.get(reg.PRESENT_POSITION)
+            middle = (reg.MIN_POSITION_LIMIT.get(self.found) + reg.MAX_POSITION_LIMIT.get(self.found)) // 2
+            self.step = STEP if self.start <= middle else -STEP  # Away from the nearer stop.
             yield
         finally:
-            make_limp(self.bus, (self.id,))
-            for register in RESTORED:
-                if self.get(register) != register.get(self.found) or register == reg.ACCELERATION:
-                    self.bus.write(self.id, register, register.get(self.found))
-            self.bus.reset_state(self.id)
+            self._put_back()
+
+    def takes(self, register: Register, value: int) -> bool:
+        """Whether the servo accepts the value."""
+        for _ in range(ATTEMPTS):
+            self.bus.write(self.id, register, value)
+            if self.get(register) == value:
+                return True
+        return False
+
+    def _put_back(self) -> None:
+        if make_limp(self.bus, (self.id,)):
+            raise NoReplyError((self.id,))
+        self.set(reg.LOCK, 1)
+        for register in RESTORED:
+            if self.get(register) != register.get(self.found) or register == reg.ACCELERATION:
+                self.takes(register, register.get(self.found))
+        self.bus.reset_state(self.id)
 
     def watch(self, seconds: float) -> list[Sample]:
         """Raises SafetyError if the joint strays."""

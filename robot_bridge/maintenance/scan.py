@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from robot_bridge.bus import frames
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.driver import PATIENT, Bus
+from robot_bridge.bus.driver import PATIENT, Bus, Wait
 from robot_bridge.bus.errors import BusError
 from robot_bridge.bus.frames import OVERHEAD
 from robot_bridge.types import Progress, no_progress
@@ -16,6 +16,7 @@ ALL_IDS = range(frames.BROADCAST)
 USUAL_BAUD = reg.BAUD_RATES[0]
 TURNAROUND = 0.0004  # Seconds for a servo to start answering, with room for USB jitter.
 LIVE_SIZE = reg.PRESENT_CURRENT.span.stop - reg.PRESENT_POSITION.address
+BRIEF = Wait(0.005, 0.02)
 FEW_READS, MANY_READS = 25, 100
 COLLIDING = 0.15  # Two servos on one ID spoil about 40 % of their replies, and one alone none.
 
@@ -93,8 +94,8 @@ def scan(bus: Bus, expected: Sequence[int] = (), progress: Progress = no_progres
     """Every servo at the usual baud rate. The slow other rates are searched only for what seems to be missing."""
     likely = [*expected, *({reg.ID.default} - set(expected))]
     ids = set(sweep(bus, ALL_IDS))
-    for _ in range(3):  # A reply can be lost.
-        ids.update(sweep(bus, [servo for servo in likely if servo not in ids]))
+    for _ in range(3):  # A reply can be lost, or be talked over by the next request.
+        ids.update(servo for servo in likely if servo not in ids and bus.read_once(servo, reg.ID.address, 1, BRIEF))
     found = [Address(servo, USUAL_BAUD) for servo in sorted(ids)]
     if ids and ids >= set(expected):
         return found

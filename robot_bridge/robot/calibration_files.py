@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
@@ -27,7 +27,7 @@ class _LeRobotJoint(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     id: int
-    drive_mode: Literal[0] = 0
+    drive_mode: int = Field(0, ge=0, le=0)
     homing_offset: int = Field(ge=-2047, le=2047)
     range_min: int
     range_max: int

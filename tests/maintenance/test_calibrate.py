@@ -10,7 +10,7 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.emulator.owner import EmulatedOwner
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import shipped
-from robot_bridge.maintenance.measuring import centred_sweep
+from robot_bridge.maintenance.measuring import centred_sweep, wrapped
 from robot_bridge.robot.calibration_lookup import find_calibration
 
 NEW = "so101?calibrated=0&settings=factory"
@@ -135,3 +135,13 @@ def test_an_unsound_bus_is_refused_before_any_write(emulated, settings, cause):
     with pytest.raises(BridgeError, match=cause):
         api.calibrate(robot)
     assert robot.audit.events == []
+
+
+def test_a_file_with_other_stops_is_refused_even_when_the_pose_would_fit(emulated):
+    robot = emulated("so101")
+    path = api.calibrate(robot).file
+    content = json.loads(path.read_text())
+    content["shoulder_pan"]["homing_offset"] = wrapped(content["shoulder_pan"]["homing_offset"] + 500)
+    path.write_text(json.dumps(content))
+    with pytest.raises(InputError, match="stops of shoulder_pan"):
+        api.calibrate(robot, restore=path)

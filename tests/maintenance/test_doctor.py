@@ -1,12 +1,16 @@
 import sys
+from dataclasses import replace
 from types import ModuleType
 
 import pytest
 
 from robot_bridge import api
+from robot_bridge.api._ports import connect
 from robot_bridge.bus import adapters
 from robot_bridge.files import shipped
 from robot_bridge.maintenance import host
+from robot_bridge.maintenance.diagnosis import diagnose
+from robot_bridge.types import no_progress
 
 ARM = [1, 2, 3, 4, 5, 6]
 
@@ -146,3 +150,18 @@ def test_modem_manager_and_a_slow_ftdi_are_noticed(computer):
     assert host.modem_manager_may_probe("ttyUSB0")
     computer("udev/c188:0", "E:ID_MM_DEVICE_IGNORE=1")
     assert not host.modem_manager_may_probe("ttyUSB0")
+
+
+@pytest.mark.parametrize(
+    ("url", "robot", "codes"),
+    [
+        ("so101", "so101", set()),
+        ("so101?cut=1", "so101", {"missing"}),
+        ("so101?scenario=duplicate-id", None, {"duplicate_id"}),
+        ("open-duck?stand=1&30.baud=57600", "open-duck", {"baud"}),
+    ],
+)
+def test_the_robot_is_told_from_its_servos(emulated, url, robot, codes):
+    unnamed = replace(connect(emulated(url)), known_robot=None)
+    diagnosis = diagnose(unnamed, None, False, no_progress)
+    assert (diagnosis.robot, {finding.code for finding in diagnosis.findings}) == (robot, codes)

@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 
@@ -39,16 +41,19 @@ def test_a_servo_that_drops_locked_writes_is_never_unlocked_to_learn_more(emulat
     assert answers == {"locked_writes": "drop", "baud_ack": None, "zero_acceleration": None, "turn_counter": None}
 
 
-def test_an_interruption_leaves_the_servo_limp_and_as_found(emulated):
+@pytest.mark.parametrize("moment", [0.6, 2.1, 2.3, 2.6, 3.4, 7.0])
+def test_signals_at_any_moment_leave_the_servo_limp_and_as_found(emulated, moment):
     robot = emulated("so101")
     found = bytes(robot.servos[4].memory[:42])
 
-    def interrupt(step, status):
-        raise KeyboardInterrupt
+    def terminate(emulator):
+        if emulator.time > moment and callable(signal.getsignal(signal.SIGTERM)):
+            signal.raise_signal(signal.SIGTERM)
 
+    robot.watchers.append(terminate)
     with pytest.raises(KeyboardInterrupt):
-        api.hardware_check(robot, guide=interrupt)
-    assert robot.servos[4].memory[:42] == found
+        api.hardware_check(robot)
+    assert robot.servos[4].memory[:42] == found and robot.servos[4].baud == 1_000_000
 
 
 def test_a_powered_robot_is_not_dropped(emulated):

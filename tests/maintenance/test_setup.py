@@ -1,11 +1,16 @@
+import io
 import json
+import time
 from contextlib import suppress
 
 import pytest
 
 from robot_bridge import api
+from robot_bridge.api._ports import connect
 from robot_bridge.bus import registers as reg
+from robot_bridge.cli.keyboard import Keyboard
 from robot_bridge.errors import BridgeError
+from robot_bridge.maintenance.guide import Step, wait_for
 
 NEW = "calibrated=0&settings=factory&id=1"
 
@@ -108,3 +113,12 @@ def test_nothing_is_renumbered_when_it_is_unclear_which_servo_is_meant(emulated,
 
 def test_a_numbered_robot_is_left_alone(cli):
     assert cli("setup", "--port", "sim://so101", "--json").json == {"robot": "so101", "assigned": [], "remaining": []}
+
+
+def test_enter_finishes_a_step_and_a_closed_input_never_does(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n"))
+    keyboard, line = Keyboard(), connect("sim://pendulum").transport
+    monkeypatch.setattr(line, "sleep_until", lambda deadline: time.sleep(0.001))
+    wait_for(keyboard, Step("attach", ("gripper",), "Attach it."), line)
+    with pytest.raises(BridgeError, match="nobody answered"):
+        wait_for(keyboard, Step("attach", ("wrist_roll",), "Attach it."), line)

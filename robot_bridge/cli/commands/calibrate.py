@@ -41,6 +41,6 @@ def _show(out: "Console", result: "Calibrated") -> None:
     elif not result.file:
         out.print("The servos already hold that calibration.")
     if result.file and "offset" in columns:
-        out.print(f"Wrote {result.file}. Copy it to ~/duck_config.json, or pass it with --calibration.")
+        out.print(f"Wrote {result.file}. Pass it with --calibration, or on a Duck copy it to ~/duck_config.json.")
     elif result.file:
         out.print(f"Wrote {result.file}. For LeRobot, copy it over this arm's file in its calibration folder.")
