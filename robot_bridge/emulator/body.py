@@ -20,6 +20,7 @@ TABLE_SENSOR = "table_contacts"
 FALLEN_COSINE = 0.5  # Of the trunk's tilt.
 LYING = (0, 0, 0.17, math.sqrt(0.5), math.sqrt(0.5), 0, 0)  # On its right side.
 SETTLING_TIME = 2.0  # For a limp robot to slump as far as it will.
+SETTLING_FRICTION = 0.06  # N m
 CLEAR_TIME = 0.2  # Seconds off the table before a touch counts as a new hit.
 NEAR_REST = 0.2  # rad. A folded arm is meant to lie on the table.
 MOTOR: Any = np.ctypeslib.as_ctypes_type(cast(Any, SERVO))
@@ -59,12 +60,19 @@ class Body:
         plants.reset(start + self._records["zero_offset"], powered=False, base=base)
         self.starts_powered = self.floats and not build.lying if build.torque is None else build.torque
         if robot.kind == "arm" or build.lying or (build.stand and not self.starts_powered):
-            plants.step(round(SETTLING_TIME / plants.timestep))
-            base, play = self._qpos[:7].copy() if self.floats else None, self._records["play"].copy()
-            plants.reset(plants.angles[0] + self._records["zero_offset"], powered=False, base=base)
-            self._records["play"] = play
-            self._records["position"] = self._records["window_position"] = self.shaft_angles()
+            self._settle()
         self.mark()
+
+    def _settle(self) -> None:
+        """Slump, as if helped by a hand where the gears are stiff, and start the clock afresh there."""
+        plants, records = self.plants, self._records
+        friction = records["friction"].copy()
+        records["friction"] = friction.clip(max=SETTLING_FRICTION)
+        plants.step(round(SETTLING_TIME / plants.timestep))
+        base, play = self._qpos[:7].copy() if self.floats else None, records["play"].copy()
+        plants.reset(plants.angles[0] + records["zero_offset"], powered=False, base=base)
+        records["friction"], records["play"] = friction, play
+        records["position"] = records["window_position"] = self.shaft_angles()
 
     @property
     def angles(self) -> Array:

@@ -9,8 +9,9 @@ from robot_bridge.emulator.options import ServoConditions
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 AMBIENT = 25.0
-# These give the reported 15 °C in ten minutes at 1.5 N m, and 50 °C within a minute of a stall.
-HEAT_CAPACITY, THERMAL_RESISTANCE = 40.0, 12.0  # J/K, K/W
+# Nobody has measured these. They give the reported 15 °C in ten minutes at 1.5 N m and 50 °C within a minute of a
+# stall, and let a Duck keep walking.
+HEAT_CAPACITY, THERMAL_RESISTANCE = 30.0, 8.0  # J/K, K/W
 CURRENT_STEP = 0.0065
 DEBOUNCE = 0.05
 STALL_TRAVEL = 50 * RADIANS_PER_COUNT
