@@ -16,23 +16,20 @@ from robot_bridge.identify.excitation.plan import Plan, make_plan, tick_rate
 from robot_bridge.identify.excitation.playing import play
 from robot_bridge.identify.excitation.stand import Stand
 from robot_bridge.logs.log import PendulumLoad
-from robot_bridge.logs.recorder import Recorder
-from robot_bridge.logs.recording import Header
 from robot_bridge.policy.builtin import BUILT_IN, built_in
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.formats.files import read_draft
-from robot_bridge.profile.parameters import WORLD_PARAMETERS
 from robot_bridge.profile.variants import find_variant, usual_variant
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.guard import Guard
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.runtime.parking import Outcome
+from robot_bridge.runtime.recording import recorded
 from robot_bridge.runtime.session import Session
 from robot_bridge.runtime.stops import Reason, Stop
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
-STS3250_MODEL = 2825
 PREPARATION = {
     "arm": "Clamp its base, empty the gripper, and keep people and things out of its reach on every side.",
     "legged": "It must hang on a firm stand, with room for its legs and head to swing.",
@@ -77,7 +74,7 @@ def record(
     of `policy` or `contract`, or else the description's. A refusal raises, and leaves no file. Once the motion has
     begun, a stop or Ctrl-C does not raise: see `stop_reason`.
     """
-    _check_options(payload, variant, load, seed)
+    _check_options(variant, load, seed)
     with connect(port, robot) as connection:
         robot = connection.robot
         _check_load(connection, load)
@@ -93,30 +90,21 @@ def record(
             notify=notify,
         )
         variant = variant or _likely_variant(session)
-        header = _header(session, variant, payload, load)
-        with Recorder(out, robot, header) as recorder:
-            try:
-                with session:
-                    stand = Stand(session) if robot.kind == "legged" else None
-                    progress("Planning the motion", 0.0)
-                    guard = session.guard or Guard(robot, voltage=session.voltage, settings=session.settings)
-                    duty = DutyEstimate(robot, session.settings, variant, session.voltage, payload, load)
-                    plan = make_plan(guard, duty, session.limits, session.state.position, seed)
-                    progress("Planning the motion", 1.0)
-                    if confirm and not connection.virtual and not confirm(_announcement(session, plan, payload)):
-                        raise InputError("cancelled, so nothing has moved.\nRun it again when the robot is ready.")
-                    play(plan, session, stand, recorder, progress)
-            except (Stop, KeyboardInterrupt):
-                if not recorder.rows:
-                    raise
-            recorder.close(session.reason or "")
-    return _result(session, recorder)
+        duty = DutyEstimate(robot, session.settings, variant, session.voltage, payload, load)
+        try:
+            with recorded(session, out, purpose="identify", variant=variant, load=load):
+                stand = Stand(session) if robot.kind == "legged" else None
+                plan = _plan(session, duty, seed, progress)
+                if confirm and not connection.virtual and not confirm(_announcement(session, plan)):
+                    raise InputError("cancelled, so nothing was done.")
+                play(plan, session, stand, progress)
+        except (Stop, KeyboardInterrupt):
+            if not (session.recorder and session.recorder.rows):
+                raise
+    return _result(session)
 
 
-def _check_options(payload: float, variant: str | None, load: PendulumLoad | None, seed: int) -> None:
-    heaviest = WORLD_PARAMETERS["payload"].highest
-    if not 0 <= payload <= heaviest:
-        raise InputError(f"the payload cannot be {payload:g} kg.\nGive 0 to {heaviest:g} kg: a 40 g camera is 0.04.")
+def _check_options(variant: str | None, load: PendulumLoad | None, seed: int) -> None:
     if load and not (0 < load.inertia < math.inf and 0 <= load.gravity_torque < math.inf):
         raise InputError(f"the bench cannot carry {load}.\nGive a positive inertia (kg m²) and gravity torque (N m).")
     if seed < 0:
@@ -151,28 +139,22 @@ def _policy_settings(
 
 def _likely_variant(session: Session) -> str:
     robot = session.robot
-    if set(session.connection.driver.read_all(robot.ids, reg.MODEL_NUMBER)) == {STS3250_MODEL}:
+    models = session.connection.driver.read_all(robot.ids, reg.MODEL_NUMBER)
+    if all(reg.MODELS.get(model) == "STS3250" for model in models):
         return "sts3250"
     return usual_variant(robot.variant, session.voltage)
 
 
-def _header(session: Session, variant: str, payload: float, load: PendulumLoad | None) -> Header:
-    return Header(
-        purpose="identify",
-        robot=session.robot.source,
-        settings=dict(zip(session.robot.joint_names, session.settings, strict=True)),
-        rate=session.rate,
-        port=session.connection.name,
-        simulated=session.connection.simulation is not None,
-        supply_voltage=session.voltage,
-        variant=variant,
-        payload=payload,
-        load=load,
-    )
+def _plan(session: Session, duty: DutyEstimate, seed: int, progress: Progress) -> Plan:
+    progress("Planning the motion", 0.0)
+    guard = session.guard or Guard(session.robot, voltage=session.voltage, settings=session.settings)
+    plan = make_plan(guard, duty, session.limits, session.state.position, seed)
+    progress("Planning the motion", 1.0)
+    return plan
 
 
-def _announcement(session: Session, plan: Plan, payload: float) -> str:
-    robot = session.robot
+def _announcement(session: Session, plan: Plan) -> str:
+    robot, payload = session.robot, session.payload
     lines = [
         f"The {robot.title} on {session.connection.name} ({session.voltage:.1f} V) will move every joint for "
         f"{plan.seconds:.0f} s, at times at full speed, and then return to rest. Ctrl-C stops it safely.",
@@ -184,8 +166,9 @@ def _announcement(session: Session, plan: Plan, payload: float) -> str:
     return "\n".join(lines)
 
 
-def _result(session: Session, recorder: Recorder) -> Recorded:
-    reason, message = session.reason or Reason.FINISHED, session.message
+def _result(session: Session) -> Recorded:
+    reason, message, recorder = session.reason or Reason.FINISHED, session.message, session.recorder
+    assert recorder is not None
     if recorder.error and reason is Reason.FINISHED:
         reason, message = Reason.RECORDING, f"{recorder.error}.\nFree some space, or record elsewhere."
     return Recorded(

@@ -75,7 +75,7 @@ class Guard:
         return np.column_stack(nearest).reshape(*np.shape(poses)[:-1], 2)
 
     def is_clear(self, poses: Array) -> Array:
-        return (self.clearance(poses) >= 0).all(axis=-1)
+        return np.asarray((self.clearance(poses) >= 0).all(axis=-1))
 
     def obstacle(self, pose: Array) -> str | None:
         """What would hit what at `pose`, in words."""

@@ -5,7 +5,6 @@ import math
 from robot_bridge.identify.excitation.plan import Plan
 from robot_bridge.identify.excitation.signals import glide
 from robot_bridge.identify.excitation.stand import Stand
-from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Progress
@@ -15,13 +14,15 @@ LEAVING_SPEED = 0.7  # rad/s at most, out of the rest pose
 TICKS_PER_REPORT = 25
 
 
-def play(plan: Plan, session: Session, stand: Stand | None, recorder: Recorder, progress: Progress) -> None:
-    """Arm, and send every goal. The session's own stop brings the robot back."""
+def play(plan: Plan, session: Session, stand: Stand | None, progress: Progress) -> None:
+    """Arm a recorded session, and send every goal. The session's own stop brings the robot back."""
     progress(STAGE, 0.0)
+    recorder, session.recorder = session.recorder, None  # A robot that the probe refuses must leave no file.
+    assert recorder is not None
     session.arm()
     if stand:
         stand.probe()
-    session.recorder = recorder  # Only now, so that a robot which is refused leaves no file.
+    session.recorder = recorder
     recorder.phase = Phase.EASING
     if stand:
         _ease_on_stand(plan, session, stand)

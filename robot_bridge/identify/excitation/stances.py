@@ -103,7 +103,8 @@ class Workspace:
         if holding.max() > most:
             raise InputError(
                 f"{self.guard.robot.joint_names[holding.argmax()]} would need {holding.max():.0%} of its duty just to "
-                "hold still, which leaves too little to move.\nLighten the load, and check that it is in kilograms."
+                "hold still, which leaves too little to move.\nLighten the load, check that it is in kilograms, "
+                "and start from the rest pose."
             )
 
     def _refusal(self, poses: Array) -> InputError:
