@@ -15,9 +15,9 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import REPLY_GAP
 from robot_bridge.bus.frames import OVERHEAD, Frame, Instruction
 from robot_bridge.bus.registers import Register
+from robot_bridge.bus.serial_port import USB_PACKET
 
 BYTE_TIME = 1e-5
-USB_PACKET = 64  # An adapter hands bytes over in packets, not one by one.
 HEALTHY = {reg.PRESENT_POSITION: 2048, reg.PRESENT_VOLTAGE: 74, reg.PRESENT_TEMPERATURE: 30, reg.MAX_VOLTAGE_LIMIT: 80}
 
 

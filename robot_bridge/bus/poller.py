@@ -68,9 +68,12 @@ class Poller:
         self.latency, self.uses_sync_read = self._try_bus()
         self._wait = Wait(self.latency + SLACK, self.latency + SILENCE)
 
-    def poll(self) -> Feedback:
+    def poll(self, last_chance: Sequence[int] = ()) -> Feedback:
+        """Those of `last_chance` that stay silent get one more, patient, read: a busy host can make them seem so."""
         t = self.bus.transport.now()
         replies = self._read()
+        if missing := [servo for servo in last_chance if servo not in replies]:
+            replies |= self._read_patiently(missing)
         self._latest.update(replies)
         complete = len(replies) == len(self.ids)
         fresh = self._all_fresh if complete else np.array([servo in replies for servo in self.ids])
@@ -129,6 +132,12 @@ class Poller:
                 break
         return replies
 
+    def _read_patiently(self, ids: Sequence[int]) -> dict[int, Frame]:
+        if len(ids) > 1:
+            return self.bus.sync_read(ids, ADDRESS, self._size)
+        reply = self.bus.read_once(ids[0], ADDRESS, self._size)
+        return {reply.id: reply} if reply else {}
+
     def _try_bus(self) -> tuple[float, bool]:
         """The adapter's latency in seconds, and whether sync reads work about as well as single ones."""
         losses = dict.fromkeys(self.ids, 0)
@@ -150,9 +159,6 @@ class Poller:
     def _timed(self, ids: tuple[int, ...]) -> tuple[set[int], float]:
         """Who answers one patient read, and how long it takes beyond the wire time."""
         start = self.bus.transport.now()
-        if len(ids) == 1:
-            answered = set(ids) if self.bus.read_once(ids[0], ADDRESS, self._size) else set()
-        else:
-            answered = set(self.bus.sync_read(ids, ADDRESS, self._size))
+        answered = set(self._read_patiently(ids))
         wire_time = self.bus.wire_time(OVERHEAD + 2 + len(ids) * (1 + OVERHEAD + self._size + REPLY_GAP))
         return answered, max(0.0, self.bus.transport.now() - start - wire_time)

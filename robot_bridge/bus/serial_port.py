@@ -18,6 +18,7 @@ if sys.platform != "win32":
     import termios
 
 WRITE_TIMEOUT = 0.1
+USB_PACKET = 64  # An adapter hands bytes over in packets, not one by one.
 
 
 class SerialPort:
@@ -105,8 +106,8 @@ class SerialPort:
                     data += chunk
                     if len(data) == size:
                         break
-                    # Waking is what costs CPU, so sleep through the time that the rest needs on the wire.
-                    self.sleep_until(min(deadline, self.now() + (size - len(data)) * 10 / self.baud))
+                    # Waking is what costs CPU, so sleep while all but the last packet cross the wire.
+                    self.sleep_until(min(deadline, self.now() + (size - len(data) - USB_PACKET) * 10 / self.baud))
                     timeout = max(0.0, deadline - self.now())
             except BlockingIOError:
                 pass

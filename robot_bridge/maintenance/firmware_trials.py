@@ -63,7 +63,7 @@ def _baud_ack(probe: Probe, guide: Guide) -> str | None:
         with at_baud(bus, reg.BAUD_RATES[1]):
             for _ in range(ATTEMPTS):
                 bus.write(probe.id, reg.BAUD_RATE, 0)
-    return str(int(acknowledged)) if switched else None
+    return str(int(acknowledged)) if switched and reg.RESPONSE_STATUS_LEVEL.get(probe.found) else None
 
 
 def _goal_powers(probe: Probe, guide: Guide) -> str:

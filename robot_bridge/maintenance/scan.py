@@ -100,6 +100,8 @@ def scan(bus: Bus, expected: Sequence[int] = (), progress: Progress = no_progres
     if ids and ids >= set(expected):
         return found
     bauds = other_bauds(bus)
+    if ids and all(_answers_at(bus, min(ids), baud) for baud in bauds[:2]):
+        return found  # A virtual port, which ignores the rate.
     for baud in bauds:
         with at_baud(bus, baud):
             found += [Address(servo, baud) for servo in sweep(bus, likely)]
@@ -108,6 +110,11 @@ def scan(bus: Bus, expected: Sequence[int] = (), progress: Progress = no_progres
         with at_baud(bus, baud):
             found += [Address(servo, baud) for servo in sweep(bus, ALL_IDS)]
     return found
+
+
+def _answers_at(bus: Bus, servo: int, baud: int) -> bool:
+    with at_baud(bus, baud):
+        return bool(bus.present((servo,)))
 
 
 def echoes(bus: Bus) -> bool:

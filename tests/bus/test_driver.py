@@ -113,3 +113,12 @@ def test_a_setting_that_does_not_take_is_an_error():
 def test_a_failed_read_names_the_silent_servos():
     with pytest.raises(NoReplyError, match="ID 5, 6"):
         connect("sim://so101?cut=4").driver.read_all(ARM, reg.PRESENT_POSITION)
+
+
+def test_a_last_chance_outwaits_a_slow_host():
+    connection = connect("sim://so101")
+    poller = Poller(connection.driver, ARM)
+    connection.emulator.inject("late=1&late_by=0.015")
+    assert not poller.poll().fresh.any()
+    connection.transport.sleep_until(connection.transport.now() + 0.02)
+    assert poller.poll(last_chance=ARM).complete

@@ -7,6 +7,7 @@ import pytest
 from robot_bridge import api
 from robot_bridge.api._ports import connect
 from robot_bridge.bus import adapters
+from robot_bridge.emulator.transport import VirtualTransport
 from robot_bridge.files import shipped
 from robot_bridge.maintenance import host
 from robot_bridge.maintenance.diagnosis import diagnose
@@ -165,3 +166,8 @@ def test_the_robot_is_told_from_its_servos(emulated, url, robot, codes):
     unnamed = replace(connect(emulated(url)), known_robot=None)
     diagnosis = diagnose(unnamed, None, False, no_progress)
     assert (diagnosis.robot, {finding.code for finding in diagnosis.findings}) == (robot, codes)
+
+
+def test_a_port_that_ignores_the_baud_rate_does_not_multiply_its_servos(emulated, monkeypatch):
+    monkeypatch.setattr(VirtualTransport, "set_baud", lambda self, baud: None)
+    assert {finding.code for finding in api.doctor(emulated("so101?cut=3")).findings} == {"missing"}
