@@ -81,6 +81,14 @@ def validated(schema: type[ModelT], content: Any, source: StrPath, kind: str) ->
         raise InputError("\n".join([heading, *faults, "Fix those entries, or check the path."])) from None
 
 
+def make_folder(path: Path) -> None:
+    """Call it before long work, so that a place which cannot be written fails at once."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}.\nChoose another place.") from None
+
+
 def write_atomically(path: StrPath, content: str | bytes) -> Path:
     """Write `path` whole or not at all, making its folder if need be."""
     path = Path(path)

@@ -16,7 +16,7 @@ from robot_bridge.evaluate.subject import load_subject
 from robot_bridge.evaluate.trials import Job, run_jobs
 from robot_bridge.evaluate.video import Camera, open_camera
 from robot_bridge.evaluate.worlds import parse_sweep, parse_world
-from robot_bridge.files import fresh_path, write_atomically, write_document
+from robot_bridge.files import fresh_path, make_folder, write_atomically, write_document
 from robot_bridge.physics.fleet import fleet_spec
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.loading import load_policy
@@ -91,6 +91,8 @@ def evaluate(
 
 @dataclass
 class _Session:
+    """The policies that have been tested so far, and the folder that holds their results."""
+
     evaluator: Evaluator
     load: Callable[[Path | Policy], Policy]
     run: Callable[[list[Job]], list[Any]]
@@ -98,7 +100,8 @@ class _Session:
     traces: bool
     camera: Camera | None
     progress: Progress
-    notify: Callable[[str], object]
+    notify: Callable[[str], object]  # Says each thing once.
+    announcements: dict[str, str] = field(default_factory=dict)  # The first for each built-in contract.
     names: dict[Path | Policy, str] = field(default_factory=dict)
     tested: dict[str, Tested] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -119,9 +122,12 @@ class _Session:
                 self.notify(f"Skipped {name}: {error}")
             else:
                 self.skipped.pop(name, None)
-                if policy.announcement and len(self.tested) + len(prepared) <= len(required) + 1:
-                    self.notify(policy.announcement)
-        rows = self.run([one.job for one in prepared]) if prepared else []
+                if policy.announcement:
+                    self.notify(self.announcements.setdefault(policy.source, policy.announcement))
+        if not prepared:
+            return []
+        make_folder(self.folder)
+        rows = self.run([one.job for one in prepared])
         done = [replace(one, rows=own) for one, own in zip(prepared, rows, strict=True)]
         self.tested |= {one.job.policy.name: one for one in done}
         for one in done if self.traces else ():
@@ -131,6 +137,7 @@ class _Session:
     def watch(self, paths: Sequence[Path], patience: float | None) -> Evaluation:
         if missing := [path for path in paths if not path.exists()]:
             raise InputError(f"{missing[0]} does not exist.\nName the folder that training writes checkpoints to.")
+        make_folder(self.folder)
         self.notify(f"Watching for checkpoints; results go to {self.folder}. Ctrl-C ends it.")
         try:
             for arrived in arrivals(paths, patience):

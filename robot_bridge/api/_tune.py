@@ -12,7 +12,7 @@ from robot_bridge.evaluate.subject import load_subject
 from robot_bridge.evaluate.torque_joint import TorqueJoint
 from robot_bridge.evaluate.tracker import Tracker, sweeping_motion
 from robot_bridge.evaluate.widths import Task, Tuning, WidthRow, assess, medians, recommended, try_width
-from robot_bridge.files import fresh_path, write_document
+from robot_bridge.files import fresh_path, make_folder, write_document
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.report.widths import write_report
@@ -51,6 +51,7 @@ def tune(
     _check(task, widths, varied, seeds, candidates, plants)
     folder, policy = _destination(out, overwrite or not isinstance(task, Tracker))
     budget = Budget(rounds, candidates, max(candidates // 4, 2), task.extra_spread)
+    make_folder(folder)
 
     runs: list[tuple[Array, WidthRow]] = []
     cases = list(product(varied, widths, range(seed, seed + seeds)))

@@ -220,11 +220,19 @@ class Evaluator:
         rows, aim, name = tested.rows[tested.judged], tested.job.aim, tested.job.policy.name
         runs = summarise(rows, aim.score, OWN_WORLD.name)
         faults = sum(row.faulted for row in rows)
-        where = "unseen plants" if self._unseen else "runs on the nominal robot"
-        sentences = [f"{name} {aim.rule} on {runs.passes} of {runs.runs} {where}; a go needs {GO_SHARE:.0%}."]
-        sentences += [f"It falls on {runs.falls}."] if runs.falls else []
-        sentences += [f"On {faults}, a target is not finite or the simulation diverges."] if faults else []
-        sentences += [] if self.subject.measured else ["The servos were not measured: give --profile for your robot."]
+        failed = {row.world for row in tested.rows[: tested.judged.start] if not row.passed}
+        if self._unseen:
+            sentences = [f"{name} {aim.rule} on {runs.passes} of {runs.runs} unseen plants; a go needs {GO_SHARE:.0%}."]
+        else:
+            outcome = "passes" if runs.passes else "fails"
+            sentences = [f"{name} {outcome} on the nominal robot, where the test is that it {aim.rule}."]
+        remarks = (
+            (runs.falls, f"Runs that end in a fall: {runs.falls}."),
+            (faults, f"Runs with a target that is not finite, or that diverge: {faults}."),
+            (failed, f"It has failures in {len(failed)} of {len(self.plan.worlds)} changed worlds."),
+            (not self.subject.measured, "For a verdict on your own robot, give --profile."),
+        )
+        sentences += [remark for applies, remark in remarks if applies]
         go = runs.passes >= GO_SHARE * runs.runs and not faults
         return Readiness(policy=name, go=go, reason=" ".join(sentences), runs=runs)
 

@@ -25,6 +25,7 @@ SCORES: dict[Kind, str] = {
     "move": "tracking_error_deg",
 }
 HIGHER_IS_BETTER = ("distance_m", "seconds")
+LEGGED_RULES = {"walk": "stays up and walks", "turn": "stays up and turns", "stand": "stays up"}
 TOLERANCES = {"track": 2.0, "reach": 0.02}
 LEAST_TURN = 0.25  # Of the commanded turn.
 TIP_GOAL = ("goal_x", "goal_y", "goal_z")
@@ -80,12 +81,11 @@ class Aim:
     @property
     def rule(self) -> str:
         """What passing means."""
-        return {
-            "walk": "stays up and walks",
-            "turn": "stays up and turns",
-            "stand": "stays up",
-            "reach": f"ends within {self.tolerance} m of the goal",
-        }.get(self.kind, f"tracks within {self.tolerance}°" if self.tolerance else "keeps clear of obstacles")
+        if self.kind in LEGGED_RULES:
+            return LEGGED_RULES[self.kind]
+        if self.tolerance is None:
+            return "keeps clear of the table and itself"
+        return f"ends within {self.tolerance:g} m" if self.kind == "reach" else f"tracks within {self.tolerance:g}°"
 
 
 def find_aim(contract: Contract, robot: Robot, commands: Commands, rated_torque: float, tolerance: float | None) -> Aim:

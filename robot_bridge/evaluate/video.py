@@ -27,7 +27,7 @@ class Camera:
         from PIL import Image
 
         data, view = mujoco.MjData(self._model), mujoco.MjvCamera()
-        view.distance, view.azimuth, view.elevation = 0.95, 125, -18
+        view.distance, view.azimuth, view.elevation = 0.95, 125, -25
         frames = []
         for t in np.arange(0, min(trace.stopped_at[robot], LONGEST) + 1e-9, FRAME_SECONDS):
             data.qpos = trace.qpos[robot, round(t / trace.t[1])]
@@ -47,6 +47,7 @@ def open_camera(spec: mujoco.MjSpec) -> Iterator[Camera]:
     _tile_plain_floors(spec)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT
     spec.visual.quality.shadowsize = 1024
+    spec.visual.headlight.ambient = 0.35, 0.35, 0.35
     model = spec.compile()
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -54,7 +54,8 @@ class LawFleet(Plants):
         # The firmware's profile does not care when a goal comes, so a late goal equals a late setpoint.
         late = [replace(u, servos={**u.servos, "delay": u.servos["delay"] + u.world["loop_latency"]}) for u in units]
         super().__init__(spec, late, threads=threads)
-        self._shafts = np.array([self.model.sensor(shaft_name(name)).adr[0] + 2 for name in self.robot.joint_names])
+        first = self.model.sensor(shaft_name(self.robot.joint_names[0])).adr[0]
+        self._shaft_torque = self.batch.bind("sensordata")[:, first + 2 :: 3]  # Those sensors come last, in order.
 
     def readings(self) -> dict[str, Array]:
         """The law last read the encoders a step ago, so they are read afresh, as the emulator does."""
@@ -65,16 +66,16 @@ class LawFleet(Plants):
         return {"position": position} | {name: servos[name].copy() for name in ("speed", "duty", "voltage")}
 
     def drive(self, goal: Array, steps: int) -> Efforts:
-        servos, sensors = self.servos, self.batch.bind("sensordata")
+        servos = self.servos
         servos["goal"] = goal
         torque, voltage = servos["torque"], servos["voltage"]
-        torques, voltages, sensed = (np.empty((steps, *array.shape)) for array in (torque, voltage, sensors))
+        torques, voltages, shafts = np.empty((3, steps, *goal.shape), np.float32)
         for step in range(steps):
             self.step()
-            torques[step], voltages[step], sensed[step] = torque, voltage, sensors
+            torques[step], voltages[step], shafts[step] = torque, voltage, self._shaft_torque
         limit = servos["torque_limit"] * np.minimum(servos["duty_cap"] / FULL_DUTY, 1.0)
-        saturated = np.abs(torques) >= voltages * (AT_LIMIT * limit / servos["reference_voltage"])
-        return Efforts(*(signal.swapaxes(0, 1) for signal in (torques, sensed[..., self._shafts], saturated)))
+        saturated = np.abs(torques) >= voltages * (AT_LIMIT * limit / servos["reference_voltage"]).astype(np.float32)
+        return Efforts(*(signal.swapaxes(0, 1) for signal in (torques, shafts, saturated)))
 
 
 def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:

@@ -33,13 +33,11 @@ def demo(
 def _show(out: "Console", result: "Demo") -> None:
     from robot_bridge.report.widths import conclusion
 
-    out.print(f"\n1. identify: the emulated robot at {result.port}, through its bus alone")
-    rows = [
-        (joint, "found\ntrue", *(_cell(name, found[name]) for name in COLUMNS))
-        for joint, found in result.joints.items()
-    ]
-    out.print(table(["joint", "", *(heading for heading, _, _ in COLUMNS.values())], rows))
-    if any("*" in cell for row in rows for cell in row[2:]):
+    out.print(f"\n1. identify: the emulated robot at {result.port}, through its bus alone.")
+    out.print("   Each value that was found stands above the true one.")
+    rows = [(joint, *(_cell(name, found[name]) for name in COLUMNS)) for joint, found in result.joints.items()]
+    out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values())], rows))
+    if any("*" in cell for row in rows for cell in row[1:]):
         out.print("   A value with * is a prior: this motion did not set it.")
     out.print(
         f"   Error on held-out motion: {result.rms_deg:.2f}°, against the stock model's {result.stock_rms_deg:.2f}°."
