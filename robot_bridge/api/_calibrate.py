@@ -48,7 +48,7 @@ def calibrate(
     confirm: Confirm | None = None,
     notify: Callable[[str], None] = lambda message: None,
 ) -> Calibrated:
-    """Zero and range the joints while a person moves the limp robot. Nothing is saved before the end.
+    """Zero and range the joints while a person moves the limp robot. The result is saved at the end.
 
     An arm's calibration goes into its servos and a LeRobot file, a Duck's into a duck_config.json. With `restore`,
     a LeRobot file or a backup is loaded into the servos instead; `force` takes one that seems to be another arm's.
@@ -65,6 +65,7 @@ def calibrate(
         else:
             hands = hands_for(connection, guide)
             _go_limp(connection, memories, confirm)
+            calibrating.enter_position_mode(bus, memories)
             outcome = (_arm if described.kind == "arm" else _duck)(connection, memories, hands, out, notify)
         backup, changed = calibrating.store(bus, memories, outcome.values)
         sweeps = dict(zip(described.joint_names, read_sweeps(bus, described), strict=True))
@@ -92,7 +93,7 @@ def _duck(
     connection: Connection, memories: dict[int, bytes], hands: Guide, out: StrPath | None, notify: Callable[[str], None]
 ) -> _Outcome:
     earlier = _earlier_config(connection, out)
-    offsets = align_joints(connection.driver, connection.robot, memories, hands)
+    offsets = align_joints(connection.driver, connection.robot, hands)
     file = _written(out, "duck_config.json", duck_text(offsets, earlier), notify)
     warnings = calibrating.seam_warnings(connection.robot, offsets)
     return _Outcome(calibrating.wanted_values(memories, None), file, warnings, offsets)

@@ -14,7 +14,7 @@ from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import fresh_path, validated
 from robot_bridge.maintenance import eeprom
 from robot_bridge.maintenance.calibration_findings import misplaced
-from robot_bridge.maintenance.measuring import applied_offset, wrapped
+from robot_bridge.maintenance.measuring import wrapped
 from robot_bridge.maintenance.scan import USUAL_BAUD, Address
 from robot_bridge.maintenance.survey import survey
 from robot_bridge.maintenance.wiring_checks import shared_ids
@@ -81,6 +81,11 @@ def store(bus: Bus, memories: Mapping[int, bytes], values: Values) -> tuple[Path
     return backup, changed
 
 
+def enter_position_mode(bus: Bus, memories: Mapping[int, bytes]) -> None:
+    """Before measuring, because in other modes a reading may leave out the homing offset."""
+    store(bus, memories, {servo: {reg.OPERATING_MODE: 0} for servo in memories})
+
+
 def values_to_restore(path: StrPath, robot: Robot, memories: Mapping[int, bytes], force: bool) -> Values:
     """From one of our backups or a LeRobot file."""
     content, _ = read_calibration_json(path)
@@ -111,7 +116,7 @@ def _from_backup(backup: eeprom.Backup, path: StrPath, memories: Mapping[int, by
 def _require_own(calibration: Calibration, memories: Mapping[int, bytes]) -> None:
     """With another arm's offsets, the pose that this arm is in would lie beyond its stops."""
     counts = [
-        reg.PRESENT_POSITION.get(memory) + applied_offset(memory) - sweep.homing_offset
+        reg.PRESENT_POSITION.get(memory) + reg.HOMING_OFFSET.get(memory) - sweep.homing_offset
         for memory, sweep in zip(memories.values(), calibration.sweeps or (), strict=True)
     ]
     reasons = [f"with it, {fault}" for fault in misplaced(calibration, counts).values()]

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pydantic import BaseModel, Field
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.frames import Status
 from robot_bridge.bus.poller import Poller
 from robot_bridge.errors import BridgeError
@@ -109,6 +110,10 @@ def _examine_calibration(
         calibration = find_calibration(connection.driver, robot, path, connection.joint_offsets)
     except CalibrationError as error:
         result.findings += [Finding(servo=s, code=error.code, message=str(error)) for s in error.servos or [None]]
+        return
+    except NoReplyError as error:
+        message = "fell silent during the check.\nLook for a loose plug, and for a supply that cuts out."
+        result.findings += [Finding(servo=s, code="missing", message=f"ID {s} {message}") for s in error.ids]
         return
     result.findings += check_pose(calibration, servos)
     result.notes += calibration_notes(calibration)

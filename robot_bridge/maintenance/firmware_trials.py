@@ -8,7 +8,7 @@ from robot_bridge.bus import frames
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS
 from robot_bridge.maintenance.guide import PERIOD, Guide, Step
-from robot_bridge.maintenance.measuring import applied_offset, wrapped
+from robot_bridge.maintenance.measuring import wrapped
 from robot_bridge.maintenance.probe import MOVE_TIME, STEP, Probe
 from robot_bridge.maintenance.scan import at_baud
 
@@ -132,7 +132,7 @@ def _turn_counter(probe: Probe, guide: Guide) -> str | None:
 
     The narrow limits mean that, if we are killed here, other commands refuse the servo until its power is cycled.
     """
-    offset = max(wrapped(probe.start + applied_offset(probe.found) + BEFORE_SEAM), -2047)
+    offset = max(wrapped(probe.start + reg.HOMING_OFFSET.get(probe.found) + BEFORE_SEAM), -2047)
     values = {reg.MIN_POSITION_LIMIT: 0, reg.MAX_POSITION_LIMIT: 1000, reg.HOMING_OFFSET: offset}
     if reg.PHASE.get(probe.found) & reg.MULTI_TURN_BIT or not all(probe.takes(*item) for item in values.items()):
         return None

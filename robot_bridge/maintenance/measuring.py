@@ -66,7 +66,7 @@ def sweep_arm(
     ends = list(zip(tracker.low.tolist(), tracker.high.tolist(), tracker.spans, strict=True))
     sweeps = []
     for index, (joint, (low, high, span)) in enumerate(zip(robot.joints, ends, strict=True)):
-        applied = applied_offset(memories[joint.id])
+        applied = reg.HOMING_OFFSET.get(memories[joint.id])
         if turns_freely(joint) and not TOO_SHORT * np.ptp(joint.range) <= span <= FULL_TURN:
             notify(f"{joint.name} was not turned from stop to stop, so its zero has to be shown by hand.")
             offset = _offset_for(_held_at_zero(bus, tracker, guide, joint, index) + applied)
@@ -83,14 +83,13 @@ def centred_sweep(low: int, high: int) -> Sweep:
     return Sweep(offset, start, start + high - low)
 
 
-def align_joints(bus: Bus, robot: Robot, memories: Mapping[int, bytes], guide: Guide) -> dict[str, float]:
-    """The Duck's offsets in radians: what each servo reads in position mode while its joint is held at zero."""
-    tracker, offsets = Tracker(bus, robot), {}
-    for index, joint in enumerate(robot.joints):
-        unapplied = reg.HOMING_OFFSET.get(memories[joint.id]) - applied_offset(memories[joint.id])
-        counts = _held_at_zero(bus, tracker, guide, joint, index) - unapplied
-        offsets[joint.name] = round(wrapped(counts - MIDDLE) * RADIANS_PER_COUNT, 4)
-    return offsets
+def align_joints(bus: Bus, robot: Robot, guide: Guide) -> dict[str, float]:
+    """The Duck's offsets in radians: what each servo reads while its joint is held at zero."""
+    tracker = Tracker(bus, robot)
+    return {
+        joint.name: round(wrapped(_held_at_zero(bus, tracker, guide, joint, index) - MIDDLE) * RADIANS_PER_COUNT, 4)
+        for index, joint in enumerate(robot.joints)
+    }
 
 
 def _sweep_until_plausible(bus: Bus, robot: Robot, tracker: Tracker, guide: Guide) -> None:
@@ -124,11 +123,6 @@ def _held_at_zero(bus: Bus, tracker: Tracker, guide: Guide, joint: Joint, index:
     wait_for(guide, Step("align", (joint.name,), instruction), bus.transport, watch)
     tracker.settle()
     return int(tracker.counts[index])
-
-
-def applied_offset(memory: bytes) -> int:
-    """The firmware subtracts the homing offset only in position mode."""
-    return 0 if reg.OPERATING_MODE.get(memory) else reg.HOMING_OFFSET.get(memory)
 
 
 def _offset_for(raw_centre: int) -> int:

@@ -14,7 +14,7 @@ from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import Document, fresh_path
 from robot_bridge.maintenance.eeprom import back_up
 from robot_bridge.maintenance.findings import listed
-from robot_bridge.maintenance.scan import COLLIDING, MANY_READS, USUAL_BAUD, Address, at_baud, listen, scan
+from robot_bridge.maintenance.scan import COLLIDING, FEW_READS, USUAL_BAUD, Address, at_baud, listen, scan
 from robot_bridge.maintenance.survey import read_whole_memory
 from robot_bridge.robot.calibration_lookup import sweep_in
 from robot_bridge.robot.description import Joint, Robot
@@ -95,7 +95,7 @@ class Numbering:
     def _require_distinct(self, found: Sequence[Address]) -> None:
         for address in found:
             with at_baud(self.bus, address.baud):
-                hearing = listen(self.bus, address.id, MANY_READS // 2 if address.id == reg.ID.default else 10)
+                hearing = listen(self.bus, address.id, 2 * FEW_READS)
             if hearing.is_doubled or hearing.collision_rate >= COLLIDING:
                 then = f"the {self.remaining[0].name} servo" if self.remaining else "one servo"
                 raise BridgeError(

@@ -17,7 +17,7 @@ USUAL_BAUD = reg.BAUD_RATES[0]
 TURNAROUND = 0.0004  # Seconds for a servo to start answering, with room for USB jitter.
 LIVE_SIZE = reg.PRESENT_CURRENT.span.stop - reg.PRESENT_POSITION.address
 BRIEF = Wait(0.005, 0.02)
-FEW_READS, MANY_READS = 25, 100
+FEW_READS, MANY_READS = 25, 200
 COLLIDING = 0.15  # Two servos on one ID spoil about 40 % of their replies, and one alone none.
 
 

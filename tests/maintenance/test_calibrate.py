@@ -33,7 +33,7 @@ def eeprom_of(robot):
     [
         f"{NEW}&1.position=0&2.position=4095&3.position=56&4.position=2047&5.position=4090&6.position=3900",
         "so101?scenario=multi-turn",
-        "so101?seed=2&loss=0.05&corrupt=0.05&locked_writes=drop&torque=1",
+        "so101?seed=2&loss=0.05&corrupt=0.05&locked_writes=drop&torque=1&2.r33=1",
     ],
 )
 def test_an_arm_is_calibrated_from_any_start_and_across_the_seam(emulated, url):
