@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 DUCK_LAYERS = 101, 512, 256, 128, 14  # The size of the published walking policies.
@@ -108,7 +109,7 @@ def write_inputs(folder: Path) -> None:
     from robot_bridge.robot.description import load_robot
 
     rng = np.random.default_rng(0)
-    sizes = zip(DUCK_LAYERS, DUCK_LAYERS[1:], strict=False)
+    sizes = pairwise(DUCK_LAYERS)
     layers = [(rng.normal(0, 0.5 / rows**0.5, (rows, columns)), np.zeros(columns)) for rows, columns in sizes]
     write_policy(folder / "duck.onnx", built_in("open-duck-walk"), layers)
     duck = load_robot("open-duck")
@@ -153,9 +154,7 @@ def main() -> None:
             f"| {label} | {run['cpu'] * 1e3:.2f} | {run['ticks']} | {run['late_ticks']} | {run['lateness_p99_ms']:.2f} "
             f"| {run['drift'] * 1e3:.2f} | {run['megabytes']:.0f} | {run['ready']:.2f} |"
         )
-    print(
-        f"\nThe SDK's bus tick alone takes {sdk_cpu * 1e3:.2f} ms. The whole Duck tick is {duck['cpu'] / sdk_cpu:.2f} of that."
-    )
+    print(f"\nThe SDK's bus tick takes {sdk_cpu * 1e3:.2f} ms. A Duck tick is {duck['cpu'] / sdk_cpu:.2f} of that.")
     if simulated:
         print(f"On sim://open-duck it walks at {simulated['duration_s'] / simulated['wall_s']:.0f} times real time.")
 

@@ -1,50 +1,79 @@
 """MuJoCo's viewer beside a run. It shows the whole simulation on sim://, and otherwise the measured joints."""
 
-import os
 import sys
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import mujoco
 import mujoco.viewer
 
 from robot_bridge.errors import InputError
-from robot_bridge.physics.scene import compile_spec, find_joints, scene_spec
+from robot_bridge.physics.scene import FLOOR, compile_spec, find_joints, scene_spec
 from robot_bridge.runtime.loop import PolicyLoop
 from robot_bridge.runtime.status import repeating
 
 FRAME_PERIOD = 1 / 30
+CLOSING_TIME = 5.0
 
 
 @contextmanager
 def viewing(loop: PolicyLoop) -> Iterator[None]:
     """Closing the window finishes the run. The viewer has its own model, so nothing done in it reaches the robot."""
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        raise InputError("there is no display for the viewer.\nLeave out --view, or run this on a desktop.")
     session, emulator = loop.session, loop.session.connection.emulator
     spec = scene_spec(session.robot, "ground" if emulator else "stand")
+    _tile_floor(spec)
     model = compile_spec(spec)
     data = mujoco.MjData(model)
     joints = [model.joint(joint.name).qposadr[0] for joint in find_joints(spec, session.robot)]
-    try:
-        window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
-    except RuntimeError as error:
-        raise InputError(f"cannot open the viewer: {error}\nOn macOS, run: mjpython -m robot_bridge run ...") from None
-    if session.robot.kind == "legged":
-        window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
+    whole = emulator.plants.batch.bind("qpos")[0] if emulator and emulator.plants.model.nq == model.nq else None
 
     def draw() -> None:
         if not window.is_running():
             loop.steering.finished = True
             return
         with window.lock():
-            if emulator and emulator.plants.model.nq == model.nq:
-                data.qpos[:] = emulator.plants.qpos[0]
-            else:
+            if whole is None:
                 data.qpos[joints] = session.state.position
+            else:
+                data.qpos[:] = whole
             mujoco.mj_forward(model, data)
         window.sync()
 
-    with window, repeating(draw, FRAME_PERIOD) as start:
+    with _window(model, data) as window, repeating(draw, FRAME_PERIOD) as start:
+        window.cam.elevation = -20
+        if session.robot.kind == "legged":
+            window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
         start()
         yield
+
+
+@contextmanager
+def _window(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[Any]:
+    with warnings.catch_warnings(action="ignore"):  # Without a display, the viewer's own start-up ends the process.
+        if sys.platform == "linux" and not mujoco.viewer.glfw.init():
+            raise InputError("there is no display for the viewer.\nLeave out --view, or run this on a desktop.")
+    earlier = set(threading.enumerate())
+    try:
+        window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
+    except RuntimeError as error:
+        raise InputError(f"cannot open the viewer: {error}\nOn macOS, run: mjpython -m robot_bridge run ...") from None
+    its_threads = set(threading.enumerate()) - earlier
+    try:
+        yield window
+    finally:
+        window.close()
+        for thread in its_threads:  # Python crashes if it exits while one still draws.
+            thread.join(CLOSING_TIME)
+
+
+def _tile_floor(spec: mujoco.MjSpec) -> None:
+    """On a plain floor, a camera that follows the robot shows no travel."""
+    if (floor := spec.geom(FLOOR)) is None or floor.material:
+        return
+    kind, pattern = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
+    spec.add_texture(name="tiles", type=kind, builtin=pattern, width=64, height=64, rgb1=[1] * 3, rgb2=[0.8] * 3)
+    material = spec.add_material(name="tiles", texrepeat=[10, 10], texuniform=True)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = floor.material = "tiles"

@@ -94,8 +94,7 @@ class Drive:
         monitors, ticker, now = self.monitors, self.ticker, self._transport.now()
         if self.armed:
             self._raise_gravest([*monitors.resets.audit(now, ticker.next_deadline - now)])
-        ticker.wait()
-        reading = self.servos.read()
+        reading = self.servos.read(monitors.servos.on_the_brink(self.reading, ticker.wait()))
         self._take(reading)
         stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
         if self.armed:

@@ -18,6 +18,8 @@ from robot_bridge.runtime.stops import Reason, Stop, named
 from robot_bridge.types import Array
 
 STALE = 0.13  # With ticks at most 40 ms apart, the stop comes within 200 ms.
+STALE_MISSES = 3
+REPRIEVE_PERIOD = 1.0
 IMU_STALE = 0.13
 HOTTEST = 65  # °C
 BELOW_CUT_OUT = 5  # °C. The firmware's own protection would drop the arm.
@@ -69,6 +71,7 @@ class ServoMonitor:
         self._flagged, self._over, self._flat = Lasting(0.1), Lasting(0.3), Lasting(1.0)
         self._was_warm = False
         self._misses = np.zeros(len(robot.joints), int)
+        self._next_reprieve = np.full(len(robot.joints), -math.inf)
         self._was_complete = True
 
     def check(self, reading: Reading) -> Iterator[Stop]:
@@ -84,11 +87,19 @@ class ServoMonitor:
             yield self._flag(reading)
         yield from self._supply(reading)
 
+    def on_the_brink(self, last: Reading, now: float) -> list[int]:
+        """The joints that one more miss makes stale. A busy host delays replies too, so each gets a rare reprieve."""
+        if last.complete:
+            return []
+        brink = (now - last.heard_at > STALE) & (self._misses >= STALE_MISSES - 1) & (now > self._next_reprieve)
+        self._next_reprieve[brink] = now + REPRIEVE_PERIOD
+        return np.flatnonzero(brink).tolist()
+
     def _silence(self, reading: Reading) -> Iterator[Stop]:
         self._was_complete = reading.complete
         self._misses = np.where(reading.fresh, 0, self._misses + 1)
         # Counting the misses keeps a pause of the host from passing for silence.
-        if (stale := (reading.t - reading.heard_at > STALE) & (self._misses >= 3)).any():
+        if (stale := (reading.t - reading.heard_at > STALE) & (self._misses >= STALE_MISSES)).any():
             advice = "Check its power and cables, then run: robot-bridge doctor"
             yield Stop(Reason.STALE, f"{named(self._robot, stale)} stopped answering.\n{advice}")
 

@@ -1,5 +1,6 @@
 """A robot's servos in SI units: one read and one write a tick."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,8 +57,9 @@ class Servos:
         """Each joint's value, as found."""
         return np.array([register.get(memory) for memory in self.found])
 
-    def read(self) -> Reading:
-        raw = self._poller.poll()
+    def read(self, last_chance: Sequence[int] = ()) -> Reading:
+        """Joints on their `last_chance` are waited for at length if they miss their turn."""
+        raw = self._poller.poll([self.ids[joint] for joint in last_chance])
         reading = Reading(
             raw.t,
             raw.complete,
@@ -78,7 +80,7 @@ class Servos:
         """A reading in which no value is older than this call."""
         asked_at = self.bus.transport.now()
         for _ in range(FIRST_READ_ATTEMPTS):
-            reading = self.read()
+            reading = self.read(range(len(self.ids)))
             if (reading.heard_at >= asked_at).all():
                 return reading
         raise NoReplyError(np.compress(reading.heard_at < asked_at, self.ids).tolist())

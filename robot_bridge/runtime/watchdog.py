@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
@@ -11,6 +12,7 @@ from typing import Any
 from robot_bridge.runtime.stops import Interrupted
 
 POLL = 0.1
+SWITCH_INTERVAL = 0.0002  # By default, a busy thread such as the recorder keeps a waking tick waiting for 5 ms.
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
 
 
@@ -52,6 +54,8 @@ class Watchdog:
                 under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
                 if not under_nohup:
                     self._handlers[number] = signal.signal(number, self._note)
+        self._usual_interval = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_INTERVAL)
         atexit.register(self._take_over)
         self._thread.start()
 
@@ -60,6 +64,7 @@ class Watchdog:
         self._wake_with = None
         if self.is_running:
             self._thread.join()
+            sys.setswitchinterval(self._usual_interval)
         atexit.unregister(self._take_over)
         while self._handlers:
             number, handler = self._handlers.popitem()

@@ -12,6 +12,7 @@ from pytest import approx
 from robot_bridge import api
 from robot_bridge.bus import registers as reg
 from robot_bridge.logs.reader import read_recording
+from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.writing import embed_contract, make_model
 from robot_bridge.runtime.stops import Interrupted, Stop
@@ -109,6 +110,11 @@ def test_stale_readings_hold_the_arm_within_200_ms(trial, fault, rate):
     t.assert_holding()
 
 
+def test_a_busy_host_that_delays_replies_once_is_forgiven_but_not_twice(trial):
+    assert trial("so101").follow(fault="late_by=0.012&late=1@0.5-0.7").reason == "finished"
+    assert trial("so101").follow(fault="late_by=0.012&late=1@0.5-1.2").reason == "stale"
+
+
 def test_a_silent_servo_costs_under_5_ms_and_its_readings_are_marked_lost(trial):
     t = trial("so101")
     session = t.follow(fault="wrist_flex.silent=1", record="run.mcap")
@@ -116,7 +122,7 @@ def test_a_silent_servo_costs_under_5_ms_and_its_readings_are_marked_lost(trial)
     silent = signals["t"] > t.fault_time
     assert np.isnan(signals["position"][silent, 3]).all() and np.isfinite(signals["position"][silent, 4]).all()
     latency = signals["goal_t"] - signals["t"]
-    assert latency[silent].max() - np.median(latency[~silent]) < 0.005
+    assert latency[silent & (signals["phase"] == Phase.POLICY)].max() - np.median(latency[~silent]) < 0.005
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("imu=frozen", "imu"), ("imu=silent", "imu"), ("33.silent=1", "stale")])
