@@ -88,6 +88,19 @@ def test_a_planted_fault_is_named_and_the_proposed_ranges_cover_it(arm, tmp_path
     assert arm.compare(recording, ranges=result.ranges).verdict == "inside"
 
 
+def test_a_long_vigorous_run_is_judged_on_its_worst_stretches(arm, tmp_path):
+    policy = arm.waving("vigorous.onnx", ARM_WAVES * [[0.5], [4]])
+    api.run(policy, f"sim://so101?profile={arm.profile}", duration=21, record=tmp_path / "run.mcap")
+    result = arm.compare(tmp_path / "run.mcap")
+    assert result.verdict == "inside"
+    assert "replayed all 21 s" in result.notes[0]
+
+
+def test_a_loop_too_slow_for_the_policy_is_blamed_on_latency(arm, tmp_path):
+    result = arm.compare(arm.run(tmp_path, "loop_latency=0.03"), arm.policy)
+    assert ([suspect.parameter for suspect in result.suspects], result.mechanism_missing) == (["loop_latency"], False)
+
+
 def test_a_low_supply_is_named_from_the_recording(arm, tmp_path):
     result = arm.compare(arm.run(tmp_path, "voltage=9.5"))
     assert [(s.parameter, s.value) for s in result.suspects] == [("voltage", pytest.approx(9.5, abs=0.2))]

@@ -23,6 +23,7 @@ from robot_bridge.robot.safety import has_fallen
 from robot_bridge.types import Array
 
 MAX_SECONDS = 15.0
+SLOW_LOOP = 1.05  # Ticks that take this many periods make another motion than the plants'.
 FALL_HORIZON = 5.0  # Plants get this much longer to fall than a robot that fell.
 SENSED = ("position", "goal", "gyro", "accelerometer", "gravity", "contacts")
 LIMIT_IN_DEVIATIONS = 3.5
@@ -50,6 +51,7 @@ class PolicyRun:
         self.on_feet = on_feet
         signals = recording.signals
         self.fell = on_feet and bool(has_fallen(signals["gravity"][rows[0] : rows[-1] + 3]).any())
+        self.kept_its_rate = np.median(np.diff(signals["t"][rows])) * self.rate < SLOW_LOOP
         self.whole = len(rows) <= MAX_SECONDS * self.rate
         rows = rows[: round(MAX_SECONDS * self.rate)]
         self.ticks = len(rows)

@@ -41,7 +41,10 @@ def run_of_recording(recording: Recording, policy: Policy | None) -> Run:
     signals = recording.signals
     working = np.flatnonzero(np.isin(signals["phase"], WORKING) & np.isfinite(signals["position"]).all(axis=1))
     if len(working) < 2 or not signals["powered"][working].any():
-        raise InputError(f"the robot never ran under power in {recording.path}.\nRecord a run that moves it.")
+        ending = f"it ended with {recording.stop_reason!r}" if recording.stop_reason else "it was cut off"
+        raise InputError(
+            f"no policy or excitation drove the robot in {recording.path}; {ending}.\nRecord a run that moves it."
+        )
     rows = slice(working[0], working[-1] + 1)
     sensed = recording.robot.kind == "legged" and "gravity" in signals and "gyro" in signals
     on_feet = sensed and recording.header.purpose == "run"

@@ -28,6 +28,7 @@ LATENCY_ALLOWANCE = 0.006
 MAX_CAUSES = 2
 WORTH_TRYING = 0.3  # The least share of the misfit that a cause must remove.
 MOSTLY = 0.85
+SEARCHING = "Looking for the cause"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,8 @@ class Trial:
 
     @cached_property
     def policy(self) -> PolicyCheck | None:
-        return PolicyCheck(self.run.policy, self.centre, self.plants, self.errors) if self.run.policy else None
+        run = self.run.policy
+        return PolicyCheck(run, self.centre, self.plants, self.errors) if run and run.kept_its_rate else None
 
     @property
     def metrics(self) -> list[Metric]:
@@ -103,22 +105,31 @@ def first_trial(
 
 
 def diagnose(trial: Trial, progress: Progress) -> Diagnosis:
-    stated = [_stated_change(metric, trial.centre) for metric in trial.conditions if not metric.inside]
-    for change in stated:
-        trial = trial.changed(change)
-    known, found, alternatives = trial, list[Explanation](), list[Explanation]()
+    stated = [Explanation(_stated_change(m, trial.centre), 1.0) for m in trial.conditions if not m.inside]
+    for cause in stated:
+        trial = trial.changed(cause.change)
+    fitted = _search(trial, progress)
+    progress(SEARCHING, 1.0)
+    # The supply changes every motor, so it leads. A late loop changes no joint's response, so it comes last.
+    first = [cause for cause in stated if cause.change.cause is VOLTAGE]
+    return replace(fitted, causes=[*first, *fitted.causes, *stated[len(first) :]])
+
+
+def _search(start: Trial, progress: Progress) -> Diagnosis:
+    trial, found, alternatives = start, list[Explanation](), list[Explanation]()
     while (check := trial.failed_check()) and len(found) < MAX_CAUSES:
-        progress("Looking for the cause", len(found) / MAX_CAUSES)
+        progress(SEARCHING, len(found) / MAX_CAUSES)
         best, *others = explanations(check.misfit, trial.centre)
-        if best.share < WORTH_TRYING:
+        changed = trial.changed(best.change)
+        # A policy's few figures are easily matched by accident, so a cause found from them must settle everything.
+        if best.share < WORTH_TRYING or (check is not trial.replay and changed.failed_check()):
             break
         alternatives = alternatives if found else [other for other in others if other.share > 0.8 * best.share]
         found.append(best)
-        trial = trial.changed(best.change)
-    progress("Looking for the cause", 1.0)
-    if check and 1 - np.prod([1 - cause.share for cause in found]) < MOSTLY:
-        found, alternatives, trial = [], [], known
-    return Diagnosis([*found, *(Explanation(change, 1.0) for change in stated)], alternatives[:3], trial)
+        trial = changed
+    if check is trial.replay and 1 - np.prod([1 - cause.share for cause in found]) < MOSTLY:
+        return Diagnosis([], [], start)
+    return Diagnosis(found, alternatives[:3], trial)
 
 
 def _stated_change(metric: Metric, centre: Unit) -> Change:

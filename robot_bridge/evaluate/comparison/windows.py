@@ -15,7 +15,8 @@ from robot_bridge.types import Array, Progress
 WINDOW_SECONDS = 5.0
 WINDOWS = 3
 BATCH = 64
-WARM_UP = 0.4  # A plant starts at rest, and needs this long to catch up with a robot that was moving.
+WARM_UP = 0.4  # Seconds for a plant to settle under its load.
+LEAD_IN = 4.0, 1.0  # The longest and shortest, in seconds. An acceleration-limited setpoint has a long memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +25,29 @@ class Window:
 
     log: Log
     began: float = 0.0
+    lead_in: float = WARM_UP  # Seconds that are replayed but not judged.
     gravity: Array | None = None
     gyro: Array | None = None
 
     @property
     def judged(self) -> Array:
-        return self.log.t >= min(WARM_UP, self.log.t[-1] / 2)
+        return self.log.t >= min(self.lead_in, 0.7 * self.log.t[-1])
 
     @property
     def title(self) -> str:
-        return f"{self.log.name}, {self.began:.0f}–{self.began + self.log.t[-1]:.0f} s"
+        return f"{self.log.name}, {self.began + self.lead_in:.0f}–{self.began + self.log.t[-1]:.0f} s"
 
-    def part(self, rows: slice) -> "Window":
-        log, start = self.log, self.log.t[rows][0]
+    def part(self, first: int, end: int) -> "Window":
+        """These rows, led in from a calm moment before them, since a plant starts at rest."""
+        log = self.log
+        earliest, latest = np.searchsorted(log.t, log.t[first] - np.array(LEAD_IN))
+        unrest = np.abs(log.goal[earliest : latest + 2] - log.position[earliest : latest + 2]).max(axis=1)
+        rows = slice(earliest + np.nan_to_num(unrest[:-1] + unrest[1:], nan=np.inf).argmin(), end)
+        start = log.t[rows.start]
         signals: dict[str, Any] = {name: v[rows] for name, v in vars(log).items() if isinstance(v, np.ndarray)}
         signals["t"], signals["goal_t"] = signals["t"] - start, signals["goal_t"] - start
         gravity, gyro = (None if signal is None else signal[rows] for signal in (self.gravity, self.gyro))
-        return Window(replace(log, **signals), self.began + start, gravity, gyro)
+        return Window(replace(log, **signals), start, max(log.t[first] - start, self.lead_in), gravity, gyro)
 
 
 Replay = Callable[[Sequence[Unit], Sequence[Window]], list[Array]]
@@ -66,4 +73,4 @@ def choose_windows(wholes: Sequence[Window], centre: Unit, replay: Replay, progr
 def _parts(whole: Window) -> list[Window]:
     t = whole.log.t
     edges = np.searchsorted(t, np.linspace(0, t[-1], max(int(t[-1] / WINDOW_SECONDS), 1) + 1)[1:-1])
-    return [whole.part(slice(first, end)) for first, end in pairwise([0, *edges, len(t)]) if end > first + 1]
+    return [whole.part(first, end) for first, end in pairwise([0, *edges, len(t)]) if end > first + 1]

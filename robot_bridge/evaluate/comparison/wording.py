@@ -91,7 +91,9 @@ def _notes(trial: Trial) -> list[str]:
     if list(trial.windows) != list(run.wholes):
         seconds, spans = sum(log.t[-1] for log in run.logs), "; ".join(window.title for window in trial.windows)
         notes.append(f"The central plant replayed all {seconds:.0f} s, and every plant its worst stretches: {spans}.")
-    if run.policy and not run.policy.whole:
+    if run.policy and not run.policy.kept_its_rate:
+        notes.append(f"The loop ran slower than the policy's {run.policy.rate:g} Hz, so only its goals are replayed.")
+    elif run.policy and not run.policy.whole:
         notes.append(f"The policy's own metrics cover its first {MAX_SECONDS:g} s.")
     travel = np.ptp(trial.replay.goal, axis=1)
     if still := [name for name, moved in zip(robot.joint_names, travel, strict=True) if moved < STILL]:
