@@ -35,7 +35,8 @@ _SETTINGS = ("p", "d", "dead_zone", "startup_duty", "duty_cap", "hung_mass", "se
 STRETCH = np.dtype([("first", np.int64), ("end", np.int64), *((name, single) for name in _SETTINGS)], align=True)
 """Rows that are simulated in one go. `acceleration` is rad/s^2, 0 for no limit, or OWN_ACCELERATION."""
 
-ROW = np.dtype([("t", float), ("goal_t", float), *((name, single) for name in ("goal", "powered", "angle", "supply"))])
+_SIGNALS = ("goal", "powered", "angle", "loaded_at", "supply")  # `loaded_at` is the angle that the load terms are for.
+ROW = np.dtype([("t", float), ("goal_t", float), *((name, single) for name in _SIGNALS)], align=True)
 
 
 @law.stage
@@ -54,7 +55,7 @@ def _set_loads(c: Record, basis: Array, row: int, causes: Array) -> None:
 
 
 @law.stage
-def _step(c: Record, s: Record, goal: float, powered: float, measured: float, supply: float) -> None:
+def _step(c: Record, s: Record, goal: float, powered: float, loaded_at: float, supply: float) -> None:
     p, d, dead_zone, startup, cap = s.p, s.d, s.dead_zone, s.startup_duty, s.duty_cap
     supply, hung_mass = supply * powered, s.hung_mass
     for n in range(LANES):
@@ -66,7 +67,7 @@ def _step(c: Record, s: Record, goal: float, powered: float, measured: float, su
         play = law.shift_play(c.play[n], speed, load, c.backlash[n], DT)
         position = c.angle[n] + play
         setpoint = powered * c.setpoint[n] + (ONE - powered) * position
-        error = law.past_dead_zone(setpoint - position, dead_zone)
+        error = law.past_dead_zone(setpoint - law.counting_lag(c.setpoint_speed[n]) - position, dead_zone)
         smooth_error, change = law.follow_error(c.smooth_error[n], c.error_change[n], error, DT)
         duty = law.with_startup(law.feedback_duty(error, change, p, d * c.derivative_gain[n]), startup, p)
         torque = supply * law.motor_torque(duty, cap, c.torque_per_duty[n], c.duty_droop[n], c.torque_limit[n])
@@ -74,8 +75,8 @@ def _step(c: Record, s: Record, goal: float, powered: float, measured: float, su
         loaded = law.loaded_friction(torque, load, c.drive_friction[n], c.load_friction[n])
         bound = law.friction_bound(idle, loaded, speed, c.breakaway[n], c.load_breakaway[n], c.stribeck_speed[n])
 
-        # Gravity is a sinusoid in the joint's own angle, known at the measured one.
-        away = law.clip(c.angle[n] - measured, ONE)
+        # Gravity is a sinusoid in the joint's own angle, known at one angle.
+        away = law.clip(c.angle[n] - loaded_at, ONE)
         cosine = ONE - HALF * away * away
         pull = c.gravity[n] * cosine + c.slope[n] * away * (single(2 / 3) + single(1 / 3) * cosine) + c.coupling[n]
         drag = c.coast_damping[n] + powered * (c.damping[n] - c.coast_damping[n])
@@ -116,7 +117,7 @@ def simulate(candidates: Array, stretches: Array, rows: Array, basis: Array, cau
                 load_row += 1
             if load_row != was or step == 0:
                 _set_loads(c, basis, load_row, causes)
-            _step(c, s, rows[goal_row].goal, rows[goal_row].powered, rows[load_row].angle, rows[load_row].supply)
+            _step(c, s, rows[goal_row].goal, rows[goal_row].powered, rows[load_row].loaded_at, rows[load_row].supply)
             for n in range(LANES):
                 ring[step & (RING - 1), n] = c.position[n]
 

@@ -49,20 +49,19 @@ def fit_law(
     values: dict[Key, float] = {}
     inference = None
     flaws: list[Flaw] = []
-    for rounds, thinning in ((FIRST_ROUNDS, every), (LAST_ROUNDS, 1)):
+    for rough in (True, False):
         if not all(log.acceleration_recorded for log in logs):
             inference = infer_acceleration(tracks, parents, logs, unit, values)
-            for track in tracks:
-                delay = values.get(("delay", track.joint), unit.value("delay", track.joint))
-                values["delay", track.joint] = delay + inference.delay_shift
-            unit, values = _with_inferred_setting(unit, values, logs, inference)
-        tracks = [_with_limits(track, j, pieces, unit, inference) for j, track in enumerate(tracks)]
-        if rounds == LAST_ROUNDS:
-            flaws = _mask_blocks(tracks, pieces, unit, values)
+            unit, values = _with_inference(unit, values, logs, inference)
+        tracks = _with_limits(tracks, pieces, unit, inference)
+        if not rough:
+            simulated = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
+            tracks = _with_limits(make_tracks(pieces, supplies, simulated), pieces, unit, inference)
+            flaws = _mask_blocks(tracks, pieces, simulated)
         prior = _prior(unit, logs, mass_spread)
-        solution = starting_at(prior, values, register_evidence([piece.log for piece in pieces], unit, prior))
-        problems = [JointProblem(track.thinned(thinning), unit, prior) for track in tracks]
-        solve(problems, solution, rounds, TOLERANCE, advance)
+        solution = starting_at(prior, values, register_evidence([piece.log for piece in pieces], unit, prior, values))
+        problems = [JointProblem(track.thinned(every) if rough else track, unit, prior) for track in tracks]
+        solve(problems, solution, FIRST_ROUNDS if rough else LAST_ROUNDS, TOLERANCE, advance)
         values = solution.values
     return LawFit(unit, solution, tracks, parents, inference, flaws)
 
@@ -97,9 +96,11 @@ def _starting_point(
     return replace(unit, robot=logs[0].robot, bench_load=loads[len(loads) // 2] if loads else None), supplies
 
 
-def _with_inferred_setting(
+def _with_inference(
     unit: Unit, values: dict[Key, float], logs: Sequence[Log], inference: Inference
 ) -> tuple[Unit, dict[Key, float]]:
+    delays = {("delay", joint): unit.value("delay", joint) for joint in unit.robot.joint_names}
+    values = values | {key: values.get(key, delay) + inference.delay_shift for key, delay in delays.items()}
     if any(log.acceleration_recorded for log in logs) or unit.settings[0].acceleration == inference.stated:
         return unit, values
     settings = tuple(joint.model_copy(update={"acceleration": inference.stated}) for joint in unit.settings)
@@ -107,12 +108,13 @@ def _with_inferred_setting(
     return unit, {key: value for key, value in values.items() if key[0] != "acceleration_limit"}
 
 
-def _with_limits(track: Track, joint: int, pieces: Sequence[Piece], unit: Unit, inference: Inference | None) -> Track:
+def _with_limits(tracks: list[Track], pieces: Sequence[Piece], unit: Unit, inference: Inference | None) -> list[Track]:
     """Only the profile's own acceleration setting is fitted; others take their register's value."""
     inferred = inference.by_log if inference else {}
-    registers = np.array([inferred.get(piece.parent, piece.log.settings[joint].acceleration) for piece in pieces])
-    own = registers == unit.settings[joint].acceleration
-    return track.with_acceleration(np.where(own, OWN_ACCELERATION, registers * ACCELERATION_UNIT))
+    registers = np.array([[inferred.get(p.parent, joint.acceleration) for joint in p.log.settings] for p in pieces])
+    own = registers == [joint.acceleration for joint in unit.settings]
+    limits = np.where(own, OWN_ACCELERATION, registers * ACCELERATION_UNIT)
+    return [track.with_acceleration(column) for track, column in zip(tracks, limits.T, strict=True)]
 
 
 def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
@@ -123,13 +125,18 @@ def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
     if robot.payload_site and robot.kind == "arm":
         payload_spread = 0.002 + 0.05 * logs[0].payload if logs[0].payload else UNSTATED_PAYLOAD_SPREAD
     return make_prior(
-        unit, SPREADS, links=robot.links, payload_spread=mass_spread * payload_spread, mass_spread=mass_spread
+        unit,
+        SPREADS,
+        links=robot.links,
+        payload_spread=mass_spread * payload_spread,
+        mass_spread=mass_spread,
+        known_load=len({log.payload or 0 for log in logs}) > 1,
     )
 
 
-def _mask_blocks(tracks: Sequence[Track], pieces: Sequence[Piece], unit: Unit, values: dict[Key, float]) -> list[Flaw]:
+def _mask_blocks(tracks: Sequence[Track], pieces: Sequence[Piece], predictions: Array) -> list[Flaw]:
     """A collision pushes on every joint of an arm, while a clamped goal or a grip concerns one."""
-    predictions = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
+    robot = pieces[0].log.robot
     typical = np.median(
         [typical_error(p - track.rows["angle"]) for p, track in zip(predictions.T, tracks, strict=True)]
     )
@@ -137,8 +144,8 @@ def _mask_blocks(tracks: Sequence[Track], pieces: Sequence[Piece], unit: Unit, v
     for piece, (first, end) in zip(pieces, tracks[0].stretches[["first", "end"]].tolist(), strict=True):
         for rows, flaw in find_blocks(piece.log, predictions[first:end], float(typical)):
             flaws.append(replace(flaw, start=flaw.start + piece.start, end=flaw.end + piece.start))
-            gripper = any(joint.gripper and joint.name == flaw.joint for joint in unit.robot.joints)
-            everywhere = flaw.kind == "collision" and unit.robot.kind == "arm" and not gripper
+            gripper = any(joint.gripper and joint.name == flaw.joint for joint in robot.joints)
+            everywhere = flaw.kind == "collision" and robot.kind == "arm" and not gripper
             for track in tracks:
                 if everywhere or track.joint == flaw.joint:
                     track.usable[first:end][rows] = False

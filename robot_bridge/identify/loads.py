@@ -1,8 +1,9 @@
-"""What the links ask of each joint along the measured motion, so that each joint can be fitted alone.
+"""What the links ask of each joint along a given motion, so that each joint can be fitted alone.
 
-This leans on the measurements, so it serves the fit and never a score.
+That motion leans on the measurements, so this serves the fit and never a score.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import mujoco
@@ -56,18 +57,15 @@ class Linkage:
                 frames[name][first : first + CHUNK] = field[: len(chunk)]
         return frames
 
-    def loads(self, angles: Array, accelerations: Array) -> list[JointLoads]:
-        """Load terms for each row of `angles`. Coriolis torques are left out: at servo speeds they are below 1 %."""
+    def loads(self, angles: Array, second_derivative: Callable[[Array], Array]) -> list[JointLoads]:
+        """Load terms for each row of `angles`."""
         frames = self._frames(angles)
         axes, anchors = frames["xaxis"][:, self._joints], frames["xanchor"][:, self._joints]
         levers = [
             np.cross(axes[:, j, None], frames["xipos"][:, bodies] - anchors[:, j, None])
             for j, bodies in enumerate(self._carried)
         ]
-        driven = [lever * accelerations[:, j, None, None].astype(np.float32) for j, lever in enumerate(levers)]
-        shaken = np.zeros_like(frames["xipos"])
-        for bodies, own in zip(self._carried, driven, strict=True):
-            shaken[:, bodies] += own
+        shaken, accelerations = second_derivative(frames["xipos"]), second_derivative(angles).astype(np.float32)
         moments = [self.model.body_mass[self._carried[j]] @ lever for j, lever in enumerate(levers)]
 
         result = []
@@ -77,7 +75,7 @@ class Linkage:
                 [
                     GRAVITY * lever[..., 2],
                     GRAVITY * _vertical_cross(axes[:, j, None], lever),
-                    np.einsum("rbx,rbx->rb", lever, shaken[:, bodies] - driven[j]),
+                    np.einsum("rbx,rbx->rb", lever, shaken[:, bodies] - lever * accelerations[:, j, None, None]),
                     np.einsum("rbx,rbx->rb", lever, lever),
                 ],
                 axis=1,

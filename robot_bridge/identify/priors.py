@@ -14,6 +14,10 @@ Key = tuple[str, str]
 """A parameter and its joint or body; "" for the whole robot."""
 
 LINEAR = ("delay", "torque_bias", "zero_offset", "payload")  # The rest are fitted as logarithms.
+TORQUE_SCALED = (
+    MASS, "payload", "stiffness", "damping", "friction", "armature", "torque_limit", "coast_damping",
+    "bearing_friction", "torque_bias",
+)  # fmt: skip
 EARLIEST_DELAY = -0.04  # A joint that is read late seems to answer early.
 
 # Standard deviations: between batches of servos, and between servos of one robot.
@@ -27,7 +31,7 @@ SPREADS = {
     "speed_limit": (0.25, 0.02),
     "acceleration_limit": (0.2, 0.02),
     "load_friction": (1.0, 0.3),
-    "drive_friction": (0.8, 0.3),
+    "drive_friction": (0.5, 0.15),
     "bearing_friction": (1.0, 0.3),
     "breakaway": (0.8, 0.3),
     "load_breakaway": (0.8, 0.3),
@@ -35,7 +39,7 @@ SPREADS = {
     "duty_droop": (0.8, 0.1),
     "torque_bias": (0.0, 0.02),
     "coast_damping": (0.7, 0.2),
-    "derivative_gain": (0.5, 0.05),
+    "derivative_gain": (0.15, 0.02),
     "backlash": (0.7, 0.4),
     "zero_offset": (0.0, 0.04),
 }
@@ -62,6 +66,7 @@ class Prior:
     centre: Array
     loadings: Array  # (keys, causes)
     causes: list[Key]  # Those with a joint as their target are that servo's departure from its siblings.
+    scale_is_free: bool  # Whether every load is an unknown, so that the motion cannot set the torque scale.
     may_stand_out: Array  # The causes whose variance the data may widen.
     logarithmic: Array
     steps: Array
@@ -71,6 +76,11 @@ class Prior:
     @property
     def spreads(self) -> Array:
         return np.linalg.norm(self.loadings, axis=1)
+
+    def torque_scale(self, unknowns: Array) -> Array:
+        """The direction in which every mass and torque grows alike, which changes no motion."""
+        scaled = np.array([parameter in TORQUE_SCALED for parameter, _ in self.keys])
+        return scaled * np.where(self.logarithmic, 1, unknowns)
 
     def values(self, unknowns: Array) -> Array:
         return np.where(self.logarithmic, np.exp(unknowns), unknowns)
@@ -91,6 +101,7 @@ def make_prior(
     links: Sequence[str] = (),
     payload_spread: float = 0.0,
     mass_spread: float = 1.0,
+    known_load: bool = False,
     earliest_delay: float = EARLIEST_DELAY,
     firm: Sequence[str] = ("zero_offset", "torque_bias"),
 ) -> Prior:
@@ -127,6 +138,7 @@ def make_prior(
         centre=np.array([centre for centre, _ in entries.values()]),
         loadings=np.array([[loadings.get(cause, 0.0) for cause in causes] for _, loadings in entries.values()]),
         causes=causes,
+        scale_is_free=bool(links) and not known_load,
         may_stand_out=np.array([bool(target) and parameter not in firm for parameter, target in causes]),
         logarithmic=np.array([parameter not in LINEAR for parameter, _ in entries]),
         steps=np.array([STEPS.get(parameter, DEFAULT_STEP) for parameter, _ in entries]),

@@ -1,6 +1,6 @@
 """What the load, current, voltage and setpoint registers say, beyond the positions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from robot_bridge.identify.solver import Evidence
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.unit import Unit
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 TORQUE_PER_AMPERE_SPREAD = 0.25  # Published fits of one servo type differ by this much.
@@ -37,48 +38,55 @@ def measure_supply(log: Log) -> Supply | None:
     rows = np.isfinite(current + voltage)
     if rows.sum() < 100 or np.ptp(current[rows]) < 0.3:
         return None
-    intercept, slope = _robust_fit(np.column_stack([np.ones(rows.sum()), current[rows]]), voltage[rows])[0]
+    intercept, slope = _robust_fit(np.column_stack([np.ones(rows.sum()), current[rows]]), voltage[rows])
     return Supply(float(intercept), max(-float(slope), 0.0)) if 3 < intercept < 20 and slope > -5 else None
 
 
-def register_evidence(logs: Sequence[Log], unit: Unit, prior: Prior) -> Evidence:
-    """Gaussian observations of the logarithms of stiffness and the setpoint's limits."""
+def register_evidence(logs: Sequence[Log], unit: Unit, prior: Prior, values: Mapping[Key, float]) -> Evidence:
+    """Gaussian observations of the logarithms of stiffness and the setpoint's limits.
+
+    `values` are from a rough fit. Without them the currents are not used.
+    """
     observed: dict[Key, tuple[float, float]] = {}
     for j, joint in enumerate(unit.robot.joint_names):
-        if stall := _current_at_unit_duty(logs, j, unit.reference_voltage):
-            torque_per_duty = stall[0] * find_variant(unit.variant).torque_constant
-            spread = np.hypot(stall[1], CURRENT_SENSOR_SPREAD)
-            observed["stiffness", joint] = torque_per_duty * DUTY_PER_RADIAN * unit.settings[j].p, spread
+        if ("damping", joint) in values and (stall := _current_at_unit_duty(logs, j, unit, values)):
+            torque_per_duty = stall * find_variant(unit.variant).torque_constant
+            observed["stiffness", joint] = torque_per_duty * DUTY_PER_RADIAN * unit.settings[j].p, CURRENT_SENSOR_SPREAD
         same = [log for log in logs if log.settings[j].acceleration == unit.settings[j].acceleration]
         for parameter, value in _setpoint_limits(same, j).items():
             observed[parameter, joint] = value, SETPOINT_SPREAD
     keys = [key for key in observed if key in prior.keys]
     picks = np.eye(len(prior.keys))[[prior.keys.index(key) for key in keys]]
-    values, spreads = np.array([observed[key] for key in keys]).reshape(-1, 2).T
+    means, spreads = np.array([observed[key] for key in keys]).reshape(-1, 2).T
     shared = TORQUE_PER_AMPERE_SPREAD * np.array([parameter == "stiffness" for parameter, _ in keys])
     weighted = picks.T @ np.linalg.inv(np.diag(spreads**2) + np.outer(shared, shared))
-    return Evidence(weighted @ picks, weighted @ np.log(values))
+    return Evidence(weighted @ picks, weighted @ np.log(means))
 
 
-def _current_at_unit_duty(logs: Sequence[Log], joint: int, reference_voltage: float) -> tuple[float, float] | None:
-    """`a` and its relative error in: current = duty (a duty voltage - b speed).
+def _current_at_unit_duty(logs: Sequence[Log], j: int, unit: Unit, values: Mapping[Key, float]) -> float | None:
+    """The `a` in: current = a duty (duty - back-EMF), with voltages as shares of the reference.
 
     Currents compare one servo's strength with its siblings', even on joints that gravity never loads.
     """
-    parts = []
+    stiffness, damping, coast, droop = (
+        values[name, unit.robot.joint_names[j]] for name in ("stiffness", "damping", "coast_damping", "duty_droop")
+    )
+    emf_per_speed = (damping - coast) * DUTY_PER_RADIAN * unit.settings[j].p / stiffness
+    parts = [np.zeros((0, 2))]
     for log in logs:
         if log.duty is not None and log.current is not None and len(log.t) > 2:
-            supply = 1.0 if log.voltage is None else log.voltage[:, joint] / reference_voltage
-            duty, speed = log.duty[:, joint], np.gradient(log.position[:, joint], log.t)
-            rows = np.column_stack([duty**2 * supply, -duty * speed, log.current[:, joint]])
-            # Speed is only known where it changes slowly, and the current's sign only well away from zero.
-            steady = (np.abs(np.gradient(speed)) < 0.15) & (np.abs(duty) > 0.04) & (np.abs(duty) < 0.7)
-            parts.append(rows[steady & np.isfinite(rows).all(axis=1) & (rows[:, 2] > 0.01) & (duty * speed >= 0)])
-    rows = np.concatenate(parts) if parts else np.zeros((0, 3))
-    if len(rows) < 5 * LEAST_ROWS:
-        return None
-    (a, _), errors = _robust_fit(rows[:, :2], rows[:, 2])
-    return (float(a), float(3 * errors[0] / a)) if a > 0 and np.isfinite(errors[0]) else None
+            supply = 1.0 if log.voltage is None else log.voltage[:, j] / unit.reference_voltage
+            duty, emf = log.duty[:, j], emf_per_speed * np.gradient(log.position[:, j], log.t)
+            drive = duty * supply * (1 - droop * np.abs(duty))
+            rows = np.column_stack([np.abs(duty * (drive - emf)), log.current[:, j]])
+            # Speeds are rough, so use only rows where the back-EMF is the smaller part.
+            # Just after a start or a reversal, the rotor crosses the gears' play unseen.
+            most_emf = np.abs(emf) + emf_per_speed * RADIANS_PER_COUNT / np.gradient(log.t)
+            clear = (most_emf < 0.6 * np.abs(drive)) & (np.abs(duty) > 0.08) & (np.abs(duty) < 0.9)
+            clear &= (np.roll(emf, 2) * duty > 0) | (np.abs(np.roll(duty, 5) - duty) < 0.01)
+            parts.append(rows[clear & np.isfinite(rows[:, 1])])
+    expected, measured = np.concatenate(parts).T
+    return float(measured.sum() / expected.sum()) if np.count_nonzero(measured) >= LEAST_ROWS else None
 
 
 def _setpoint_limits(logs: Sequence[Log], joint: int) -> dict[str, float]:
@@ -105,13 +113,11 @@ def _setpoint_limits(logs: Sequence[Log], joint: int) -> dict[str, float]:
     return found
 
 
-def _robust_fit(design: Array, target: Array) -> tuple[Array, Array]:
-    """Coefficients and their standard errors, with spikes weighted down."""
+def _robust_fit(design: Array, target: Array) -> Array:
+    """Least squares, with spikes weighted down."""
     weights = np.ones(len(target))
-    for _ in range(5):
-        inverse = np.linalg.pinv((design.T * weights) @ design)
-        coefficients = inverse @ (design.T @ (weights * target))
-        residual = target - design @ coefficients
-        scale = 1.25 * np.abs(residual).mean() + 1e-9
-        weights = 1 / (1 + (residual / (3 * scale)) ** 2)
-    return coefficients, scale * np.sqrt(np.diag(inverse))
+    for _ in range(4):
+        coefficients = np.linalg.lstsq(design * weights[:, None], target * weights)[0]
+        residual = np.abs(target - design @ coefficients)
+        weights = 1 / np.hypot(1, residual / (4 * residual.mean() + 1e-9))
+    return coefficients

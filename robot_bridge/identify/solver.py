@@ -12,6 +12,7 @@ from robot_bridge.identify.problem import JointProblem, Linearisation
 from robot_bridge.types import Array
 
 SMALLEST_ERROR = 0.0005  # rad: what encoder steps alone leave.
+LAW_ERROR = 0.0012  # rad: a closer fit than this says no more about the parameters.
 GOOD_FIT = 0.001  # rad
 INDEPENDENT_SECONDS = 0.5  # Residuals closer in time than this say much the same thing.
 MOST_INDEPENDENT = 400  # Past this many, the law's own error outweighs noise.
@@ -88,7 +89,9 @@ class _Loss:
         self.typical = typical = typical_error(fit.residual[usable])
         independent = min(usable.sum() * problem.track.row_interval / INDEPENDENT_SECONDS, MOST_INDEPENDENT)
         self._scale = np.float32(tolerance * typical)
-        self._precision = (usable * (independent / max(usable.sum(), 1) / (1.3 * typical) ** 2)).astype(np.float32)
+        self._precision = (
+            usable * (independent / max(usable.sum(), 1) / (1.3 * np.hypot(typical, LAW_ERROR)) ** 2)
+        ).astype(np.float32)
 
     def cost(self, residuals: Array) -> Array:
         return 0.5 * self._scale**2 * (self._precision @ np.log(1 + np.square(residuals / self._scale)))
@@ -127,10 +130,21 @@ def solve(
         for problem, loss, fit in zip(problems, losses, solution.fits, strict=True):
             costs += np.r_[loss.cost(problem.residuals(trials)), loss.cost(fit.residual)]
         best = int(np.nanargmin(costs))
-        solution.unknowns = points[:, best]
+        solution.unknowns = _rescaled(solution, points[:, best], precision)
         advance()
         if costs[-1] - costs[best] < SETTLED * len(problems):
             break
+
+
+def _rescaled(solution: Solution, unknowns: Array, precision: Array) -> Array:
+    """The likeliest of the points that give the same motion. Damped steps would take for ever to slide there."""
+    prior, evidence = solution.prior, solution.evidence
+    if not prior.scale_is_free:
+        return unknowns
+    direction = prior.torque_scale(unknowns)
+    slope = direction @ (precision @ (unknowns - prior.centre) + evidence.information @ unknowns - evidence.pull)
+    shift = -slope / (direction @ (precision + evidence.information) @ direction)
+    return np.clip(unknowns + direction * np.where(prior.logarithmic, shift, np.expm1(shift)), prior.low, prior.high)
 
 
 def _trial_points(solution: Solution, hessian: Array, gradient: Array) -> Array:

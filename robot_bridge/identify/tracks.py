@@ -1,6 +1,6 @@
 """Pieces of logs rearranged for the kernel: one track a joint, holding every piece end to end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +19,7 @@ from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 KNOWN_LOAD = MASS, EVERY_LINK  # A factor that the fit leaves at 1.
-ACCELERATION_SPAN = 0.02  # s either side; shorter spans drown in encoder steps.
+MEASURED_SPAN, SIMULATED_SPAN = 0.02, 0.008  # s. Accelerations over less would drown in encoder steps.
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,24 @@ class Track:
         return replace(self, rows=self.rows[rows], stretches=stretches, loads=loads, usable=self.usable[rows])
 
 
-def make_tracks(pieces: Sequence[Piece], supplies: Sequence[Array | float]) -> list[Track]:
-    """`supplies[i]` is piece i's voltage, for each row or for all, as a share of the profile's."""
+def make_tracks(
+    pieces: Sequence[Piece], supplies: Sequence[Array | float], simulated: Array | None = None
+) -> list[Track]:
+    """`supplies[i]` is piece i's voltage, for each row or for all, as a share of the profile's.
+
+    Loads follow the measured motion or, better, an earlier fit's `simulated` one, which has no encoder steps.
+    """
     logs = [piece.log for piece in pieces]
     angles = [_filled(log) for log in logs]
-    accelerations = np.concatenate([_accelerations(log.t, angle) for log, angle in zip(logs, angles, strict=True)])
+    motion = np.concatenate(angles) if simulated is None else simulated
+    second_derivative = _second_derivative(logs, MEASURED_SPAN if simulated is None else SIMULATED_SPAN)
     ends = np.cumsum([len(log.t) for log in logs])
     linkage = Linkage(logs[0].robot)
     model_weight = GRAVITY * linkage.model.body_mass[-1] * np.linalg.norm(linkage.model.body_ipos[-1])
     tracks = []
-    for j, loads in enumerate(linkage.loads(np.concatenate(angles), accelerations)):
+    for j, loads in enumerate(linkage.loads(motion, second_derivative)):
         rows, stretches = np.zeros(ends[-1], ROW), np.zeros(len(logs), STRETCH)
+        rows["loaded_at"] = motion[:, j]
         for log, angle, supply, end, stretch in zip(logs, angles, supplies, ends, stretches, strict=True):
             part = slice(end - len(log.t), end)
             rows["t"][part], rows["goal_t"][part], rows["supply"][part] = log.t, log.goal_t, supply
@@ -92,6 +99,17 @@ def _filled(log: Log) -> Array:
     return np.column_stack([np.interp(log.t, log.t[np.isfinite(q)], q[np.isfinite(q)]) for q in log.position.T])
 
 
-def _accelerations(t: Array, angles: Array) -> Array:
-    span = ACCELERATION_SPAN
-    return np.column_stack([np.interp(t + span, t, q) - 2 * q + np.interp(t - span, t, q) for q in angles.T]) / span**2
+def _second_derivative(logs: Sequence[Log], span: float) -> Callable[[Array], Array]:
+    """Differences over at least `span` seconds either side, for the logs end to end; zero at each log's edges."""
+    t, lengths = np.concatenate([log.t for log in logs]), [len(log.t) for log in logs]
+    reach = np.repeat([max(round(span / max(row_interval(log), 1e-4)), 1) for log in logs], lengths)
+    ends, rows = np.repeat(np.cumsum(lengths), lengths), np.arange(len(t))
+    inside = (rows - reach >= ends - np.repeat(lengths, lengths)) & (rows + reach < ends)
+    earlier, later = rows - reach * inside, rows + reach * inside
+    before, after = np.maximum(t - t[earlier], 1e-4), np.maximum(t[later] - t, 1e-4)
+
+    def differentiate(values: Array) -> Array:
+        back, ahead = ((2 / (step * (before + after))).astype(values.dtype) for step in (before, after))
+        return ((values[later] - values).T * ahead + (values[earlier] - values).T * back).T
+
+    return differentiate

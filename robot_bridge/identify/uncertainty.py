@@ -7,8 +7,8 @@ import numpy as np
 
 from robot_bridge.identify.priors import Key
 from robot_bridge.identify.solver import Solution
-from robot_bridge.identify.tracks import KNOWN_LOAD, Track
-from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.identify.tracks import Track
+from robot_bridge.profile.parameters import PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Loadings
 from robot_bridge.types import Array
 
@@ -17,20 +17,22 @@ CLUSTER_SECONDS = 4.0
 MOST_REPEATS = 6
 WEAKEST_LOADING = 0.2
 CAUSES_PER_JOINT = 3
-TORQUE_SCALED = (MASS, "stiffness", "damping", "friction", "armature", "torque_limit", "coast_damping")
 
 # What resampling cannot see: errors that the law makes in the same way all through a log.
-# Standard deviations of the logarithm, or in seconds for delay; tools/benchmark_intervals.py checks them.
+# Standard deviations of the logarithm, or in seconds for delay; tools/bench_intervals.py checks them.
 MODEL_ERROR = {
-    "stiffness": 0.01,
-    "damping": 0.01,
+    "stiffness": 0.015,
+    "damping": 0.02,
     "friction": 0.03,
-    "armature": 0.02,
-    "delay": 0.0005,
-    "torque_limit": 0.01,
+    "armature": 0.03,
+    "delay": 0.0008,
+    "torque_limit": 0.015,
     "speed_limit": 0.01,
     "acceleration_limit": 0.01,
 }
+# Friction that follows the motor's torque looks like a weaker motor, and shifts all its torques together.
+ROBOT_SCALE_ERROR, JOINT_SCALE_ERROR = 0.03, 0.035
+LAG_ERROR = 0.001  # s. On a well-damped joint, a little more lag looks like more inertia.
 
 
 @dataclass(frozen=True)
@@ -93,26 +95,29 @@ def assess(solution: Solution, tracks: Sequence[Track]) -> Uncertainty:
     scores -= scores.mean(axis=0)
     # Blocks that are few, or that the fit leans on, understate their own scatter; the curvature makes up for it.
     scatter = scores.T @ scores + solution.information * min(20 / len(scores), 1)
-    floors = np.array([MODEL_ERROR.get(parameter, 0.0) for parameter, _ in solution.prior.keys])
-    covariance = bread @ (scatter + precision) @ bread + np.diag(floors**2)
-    if not any(KNOWN_LOAD in track.loads.causes for track in tracks):
-        covariance += _unseen_torque_scale(solution, covariance)
+    covariance = bread @ (scatter + precision) @ bread + _model_error(solution)
+    if solution.prior.scale_is_free:
+        # Rough finite differences can suggest that the motion sets the torque scale. Only beliefs and currents do.
+        direction = solution.prior.torque_scale(solution.unknowns)
+        claimed = 1 / (direction @ (solution.information + precision) @ direction)
+        covariance += (1 / (direction @ precision @ direction) - claimed) * np.outer(direction, direction)
 
     before = solution.prior.spreads**2
     felt = np.diag(solution.information + solution.evidence.information) * before > 9
     return Uncertainty(solution, covariance, felt & (np.diag(covariance) < 0.5 * before))
 
 
-def _unseen_torque_scale(solution: Solution, covariance: Array) -> Array:
-    """Scaling every mass and torque alike changes no motion, whatever rough finite differences suggest."""
-    keys = solution.prior.keys
-    masses = np.array([parameter == MASS for parameter, _ in keys], float)
-    if not masses.any():
-        return np.zeros_like(covariance)
-    mean = masses / masses.sum()
-    missing = max(0.9 * mean @ solution.prior_covariance @ mean - mean @ covariance @ mean, 0)
-    direction = np.array([parameter in TORQUE_SCALED for parameter, _ in keys], float)
-    return missing * np.outer(direction, direction)
+def _model_error(solution: Solution) -> Array:
+    prior, values = solution.prior, solution.values
+    spreads = np.array([MODEL_ERROR.get(parameter, 0.0) for parameter, _ in prior.keys])
+    for k, (parameter, joint) in enumerate(prior.keys):
+        if parameter == "armature":
+            spreads[k] = np.hypot(spreads[k], LAG_ERROR * values["damping", joint] / values["armature", joint])
+    servo = np.array([parameter in SERVO_PARAMETERS for parameter, _ in prior.keys])
+    direction = prior.torque_scale(solution.unknowns) * servo
+    joints = np.array([joint for _, joint in prior.keys])
+    shared = ROBOT_SCALE_ERROR**2 + JOINT_SCALE_ERROR**2 * (joints[:, None] == joints)
+    return np.diag(spreads**2) + shared * np.outer(direction, direction)
 
 
 def repeat_spread(solution: Solution, tracks: Sequence[Track], parents: Array) -> dict[Key, float]:

@@ -88,7 +88,7 @@ def _whole_counts(angle: float) -> float:
 @law.stage
 def _counts_reached(setpoint: float, goal: float) -> float:
     """The firmware's setpoint shows a count only once it has nearly covered it."""
-    return goal - _whole_counts(goal - setpoint + math.copysign(0.35 * RADIANS_PER_COUNT, goal - setpoint))
+    return goal - _whole_counts(goal - setpoint + math.copysign(law.COUNTING_LAG, goal - setpoint))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -144,6 +144,8 @@ def step_servos(
             setpoint = newer + (lag - int(lag)) * (older - newer)
             if quantised:
                 setpoint = _counts_reached(setpoint, s.goal)
+            elif s.acceleration:
+                setpoint -= law.counting_lag((newer - older) / dt)
 
             error = law.past_dead_zone(setpoint - s.position, s.dead_zone)
             if step % window == 0:

@@ -18,6 +18,7 @@ ZERO, HALF, ONE = single(0), single(0.5), single(1)
 FIRMWARE_TICK = 0.001
 SPEED_WINDOW = 0.02
 CREEP_SPEED = single(50 * RADIANS_PER_COUNT)
+COUNTING_LAG = 0.35 * RADIANS_PER_COUNT
 STOPPING_TICKS = single(3)
 PLAY_MOBILITY = single(5)  # rad/s of drift across the gears' play, for each N m of load
 
@@ -45,6 +46,12 @@ def advance_setpoint(
     # A setpoint that is too fast to stop runs past its goal and comes back.
     arrived = (approach * dt >= distance) & (unlimited | (approach <= CREEP_SPEED + STOPPING_TICKS * gain))
     return (goal if arrived else setpoint + direction * approach * dt), (ZERO if arrived else direction * approach)
+
+
+@stage
+def counting_lag(setpoint_speed: float) -> float:
+    """How far a moving setpoint trails on average, since the firmware shows a count only when nearly there."""
+    return clip(setpoint_speed, single(COUNTING_LAG))
 
 
 @stage
