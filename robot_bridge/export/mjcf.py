@@ -20,6 +20,8 @@ from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import ranges_for
 
 KEPT_ON_ACTUATORS = {"name", "class", "joint", "group", "ctrllimited", "ctrlrange", "inheritrange", "gear", "user"}
+# Friction that holds is a stiff constraint. With the single iteration of upstream's Duck model, it fells the robot.
+CONVERGED_ITERATIONS = 4
 HEADINGS = {
     "mjcf": "Servos written by robot-bridge export, for MuJoCo 4.",
     "portable": "Servos written by robot-bridge export, for any MuJoCo and MJX. They include the lag: add none.",
@@ -60,19 +62,19 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
     text = tree.text(HEADINGS[form])
 
     after = _compiled(text, out)
-    changes = []
-    for servo in servos:
-        old, new, meant = (servo_values(one, servo) for one in (before, after, wanted))
-        if wrong := [name for name in new if name != "torque_limit" and not np.isclose(new[name], meant[name], 1e-4)]:
-            raise InputError(
-                f"a default class overrides {wrong[0]} on {servo.name}.\nMake its class a plain position one."
-            )
-        changes += [
-            Change(joint=servo.name, parameter=name, before=old[name] if np.isfinite(old[name]) else None, after=value)
-            for name, value in new.items()
-            if value != old[name]
-        ]
-    return text, changes, tree.files
+    return text, [change for servo in servos for change in _changes(servo, before, after, wanted)], tree.files
+
+
+def _changes(servo: Servo, before: mujoco.MjModel, after: mujoco.MjModel, wanted: mujoco.MjModel) -> list[Change]:
+    old, new, meant = (dict(servo_values(model, servo)) for model in (before, after, wanted))
+    if wrong := [name for name in new if name != "torque_limit" and not np.isclose(new[name], meant[name], 1e-4)]:
+        raise InputError(f"a default class overrides {wrong[0]} on {servo.name}.\nMake it a plain position class.")
+    old["solimpfriction"], new["solimpfriction"] = before.dof_solimp[servo.dof, 0], after.dof_solimp[servo.dof, 0]
+    return [
+        Change(joint=servo.name, parameter=name, before=old[name] if np.isfinite(old[name]) else None, after=value)
+        for name, value in new.items()
+        if value != old[name]
+    ]
 
 
 def _require_position_control(model: mujoco.MjModel, servo: Servo) -> None:
@@ -99,9 +101,9 @@ def _write_joint(element: Element, wanted: mujoco.MjModel, servo: Servo) -> None
         "damping": wanted.dof_damping[servo.dof],
         "frictionloss": wanted.dof_frictionloss[servo.dof],
         "armature": wanted.dof_armature[servo.dof],
-        "solreffriction": wanted.dof_solref[servo.dof],
-        "solimpfriction": wanted.dof_solimp[servo.dof],
     }
+    if wanted.opt.iterations >= CONVERGED_ITERATIONS:
+        values |= {"solreffriction": wanted.dof_solref[servo.dof], "solimpfriction": wanted.dof_solimp[servo.dof]}
     if wanted.jnt_actfrclimited[servo.joint]:
         values["actuatorfrcrange"] = wanted.actuator_forcerange[servo.actuator]
     element.attrib |= {name: _numbers(value) for name, value in values.items()}

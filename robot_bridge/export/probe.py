@@ -27,7 +27,7 @@ def field_names(model: mujoco.MjModel) -> list[str]:
 
 
 def sample_plain(model: mujoco.MjModel, function: Callable[..., Any], count: int, seed: int) -> Fields:
-    """`function(model, rng)` gets an unchanged MjModel and a NumPy generator. It changes that model, or returns another."""
+    """`function(model, rng)` gets an unchanged MjModel and a NumPy generator. It changes it, or returns another."""
     rng = np.random.default_rng(seed)
     draws: Fields = {name: [] for name in field_names(model)}
     scratch = copy.copy(model)  # Once, since meshes make a copy slow.

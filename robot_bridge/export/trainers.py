@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.export.mjcf import CONVERGED_ITERATIONS
 from robot_bridge.export.parts import Links, find_links, find_servos
 from robot_bridge.files import read_text, validated
 from robot_bridge.physics.scene import TIMESTEP, make_friction_stick
@@ -83,6 +84,7 @@ def render_trainer(profile: Profile, trainer: str, model: mujoco.MjModel | None)
             "startup": [one.startup_duty / 1000 / (DUTY_PER_RADIAN * one.p) for one in settings],
         },
         law=law,
+        converged=CONVERGED_ITERATIONS,
         count=RADIANS_PER_COUNT,
         solref=sticky.solref_friction.tolist(),
         solimp=sticky.solimp_friction.tolist(),

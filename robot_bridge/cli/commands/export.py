@@ -44,7 +44,6 @@ def _show(out: "Console", result: "Export") -> None:
         joints, parameters = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
         rows = [(joint, *(cells.get((joint, name), "same") for name in parameters)) for joint in joints]
         out.print(table(["joint", *parameters], rows))
-        out.print("These joints' dry friction now holds without creeping (solreffriction, solimpfriction).")
     if result.replay_rms_deg:
         scores = [
             (

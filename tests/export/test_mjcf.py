@@ -1,0 +1,130 @@
+import json
+
+import mujoco
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from robot_bridge.export.parts import find_servos, servo_values
+from robot_bridge.export.probe import field_names
+from robot_bridge.profile.profile import load_profile
+from robot_bridge.robot.description import load_robot
+
+NAMES = [joint.aliases[0] for joint in load_robot("so101").joints]
+SERVO_FIELDS = {
+    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_forcelimited", "actuator_delay"),
+    *("actuator_history", "actuator_historyadr", "actuator_ctrlspec", "jnt_actfrcrange"),
+    *("dof_damping", "dof_frictionloss", "dof_armature", "dof_solref", "dof_solimp"),
+}
+DERIVED = {"dof_M0", "dof_invweight0", "body_invweight0", "actuator_acc0"}
+TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+
+
+@pytest.fixture
+def theirs(tmp_path):
+    """Old joint names, nested includes, meshes, backlash, overridden classes, and a door that shares their class."""
+    links = "".join(
+        f'<body pos="0.0123456789012 0 0.1"><joint name="{name}" class="servo" damping="7" actuatorfrcrange="-1 1"/>'
+        f'<joint name="{name}_backlash" axis="0 0 1" range="-1 1" armature="0.01"/><geom type="mesh" mesh="link"/>'
+        for name in NAMES
+    )
+    actuators = "".join(f'<position joint="{name}" class="servo" kp="900" inheritrange="1"/>' for name in NAMES[1:])
+    files = {
+        "scene.xml": '<mujoco><compiler meshdir="meshes"/><include file="parts/arm.xml"/></mujoco>',
+        "parts/arm.xml": f"""<mujoco><!-- Keep me. -->
+          <default><default class="servo"><joint range="-90 90" armature="0.3"/><position kp="50" dampratio="1"/>
+          </default></default><asset><mesh file="link.obj"/><mesh file="door.obj"/></asset>
+          <worldbody>{links}{"</body>" * 6}
+            <body><joint name="door" class="servo"/><geom type="mesh" mesh="door"/></body></worldbody>
+          <actuator><position joint="door" class="servo"/><include file="actuators.xml"/>
+            <general joint="Rotation" gainprm="9" biastype="affine" biasprm="0 -9 -1" ctrlrange="-1 1"/></actuator>
+          <keyframe><key ctrl="1 2 3 4 5 6 7"/></keyframe></mujoco>""",
+        "parts/actuators.xml": f"<mujocoinclude>{actuators}</mujocoinclude>",
+        "parts/door.obj": TETRAHEDRON,
+        "meshes/link.obj": TETRAHEDRON,
+    }
+    for name, text in files.items():
+        (tmp_path / "theirs" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "theirs" / name).write_text(text)
+    return tmp_path / "theirs/scene.xml"
+
+
+def assert_only_servos_changed(original, exported, profile, form):
+    before, after = (mujoco.MjModel.from_xml_path(str(path)) for path in (original, exported))
+    servos = find_servos(after, profile.description())
+    for servo in servos:
+        expected = {name: estimate.value for name, estimate in profile.estimates(form)[servo.name].items()}
+        expected["delay"] = expected["delay"] + profile.loop_latency.value if form == "mjcf" else 0
+        for name, value in servo_values(after, servo).items():
+            assert value == pytest.approx(expected[name]), name
+        assert after.actuator_gainprm[servo.actuator, 0] == pytest.approx(expected["stiffness"])
+    rows = {"actuator": [s.actuator for s in servos], "dof": [s.dof for s in servos], "jnt": [s.joint for s in servos]}
+    for name in {*field_names(before), "mesh_vert", "key_qpos", "key_ctrl", "sensor_objid", "hfield_data"} - DERIVED:
+        edited = rows[name.partition("_")[0]] if name in SERVO_FIELDS else []
+        assert_allclose(*(np.delete(getattr(m, name), edited, axis=0) for m in (after, before)), 1e-12, err_msg=name)
+    assert after.names == before.names
+
+
+@pytest.mark.parametrize("form", ["mjcf", "portable"])
+def test_only_the_servos_change_and_the_original_stays(cli, profiles, theirs, tmp_path, form):
+    originals = {path: path.read_bytes() for path in theirs.parent.rglob("*.*")}
+    out, flags = tmp_path / "far/away/arm.xml", ["--portable"] * (form == "portable")
+    result = cli("export", profiles["so101"], "--to", "mjcf", "--model", theirs, "--out", out, "--json", *flags)
+    assert_only_servos_changed(theirs, out, load_profile(profiles["so101"]), form)
+    assert {"joint": "elbow_flex", "parameter": "stiffness", "before": 900}.items() <= next(
+        change for change in result.json["changes"] if change["joint"] == "elbow_flex"
+    ).items()
+    assert "Keep me." in out.read_text()
+    assert ("delay=" in out.read_text()) == (form == "mjcf")
+    assert {path: path.read_bytes() for path in theirs.parent.rglob("*.*")} == originals
+    assert list(out.parent.iterdir()) == [out]
+
+
+@pytest.mark.parametrize(("iterations", "impedance"), [(1, 0.9), (100, 0.9999)])
+def test_friction_is_stiffened_only_for_a_solver_that_can_hold_it(
+    cli, profiles, theirs, tmp_path, iterations, impedance
+):
+    theirs.write_text(theirs.read_text().replace("<include", f'<option iterations="{iterations}"/><include'))
+    cli("export", profiles["so101"], "--to", "mjcf", "--model", theirs, "--out", tmp_path)
+    assert mujoco.MjModel.from_xml_path(str(tmp_path / "model.xml")).dof_solimp[0, 0] == impedance
+
+
+def test_portable_export_of_an_export_has_no_delay_left(cli, profiles, tmp_path):
+    cli("export", profiles["pendulum"], "--to", "mjcf", "--out", tmp_path / "a.xml")
+    cli("export", profiles["pendulum"], "--to", "mjcf", "--model", tmp_path / "a.xml", "--out", tmp_path, "--portable")
+    assert mujoco.MjModel.from_xml_path(str(tmp_path / "model.xml")).nhistory == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [('"Rotation"', '"Spin"', "no joint named shoulder_pan"), ('biastype="affine"', "", "does not take an angle")],
+)
+def test_joint_that_cannot_be_matched_is_an_error(cli, profiles, theirs, tmp_path, old, new, message):
+    arm = theirs.parent / "parts/arm.xml"
+    arm.write_text(arm.read_text().replace(old, new))
+    out = tmp_path / "out.xml"
+    assert message in cli("export", profiles["so101"], "--to", "mjcf", "--model", theirs, "--out", out, status=2).stderr
+    assert not out.exists()
+
+
+def test_no_file_is_replaced_unasked_and_the_original_never(cli, profiles, theirs, tmp_path):
+    export = "export", profiles["so101"], "--to", "mjcf", "--model", theirs, "--out"
+    assert "left alone" in cli(*export, theirs.parent / "parts/arm.xml", "--overwrite", status=2).stderr
+    (tmp_path / "mine.xml").write_text("mine")
+    cli(*export, tmp_path / "mine.xml", status=2)
+    assert (tmp_path / "mine.xml").read_text() == "mine"
+    cli(*export, tmp_path / "mine.xml", "--overwrite")
+
+
+def test_it_says_what_each_form_loses(cli, profiles, tmp_path):
+    scores = {form: {"rms_deg": error, "mae_deg": 0} for form, error in (("law", 0.25), ("mjcf", 0.5), ("portable", 1))}
+    (tmp_path / "p.json").write_text(json.dumps(json.loads(profiles["so101"].read_text()) | {"scores": scores}))
+    result = cli("export", tmp_path / "p.json", "--to", "mjcf", "--out", tmp_path, "--json")
+    assert result.json["loses_deg"] == {"mjcf": 0.25, "portable": 0.75}
+    assert "+0.75°" in result.stderr
+
+
+@pytest.mark.parametrize("robot", ["so101", "open-duck"])
+def test_upstream_models_export(cli, profiles, upstream, tmp_path, robot):
+    cli("export", profiles[robot], "--to", "mjcf", "--model", upstream[robot], "--out", tmp_path)
+    assert_only_servos_changed(upstream[robot], tmp_path / "model.xml", load_profile(profiles[robot]), "mjcf")
