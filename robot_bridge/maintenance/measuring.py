@@ -13,7 +13,7 @@ from robot_bridge.bus.registers import COUNTS_PER_TURN
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.guide import Guide, Step, wait_for
 from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Sweep, turns_freely
-from robot_bridge.robot.calibration_checks import TOO_SHORT, doubt_about_span
+from robot_bridge.robot.calibration_checks import NOTABLY_SHORT, TOO_SHORT, doubt_about_span
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
@@ -95,8 +95,9 @@ def align_joints(bus: Bus, robot: Robot, guide: Guide) -> dict[str, float]:
 def _sweep_until_plausible(bus: Bus, robot: Robot, tracker: Tracker, guide: Guide) -> None:
     def watch() -> str:
         tracker.update()
-        pairs = zip(robot.joints, tracker.spans, strict=True)
-        return "  ".join(f"{j.name} {math.degrees(span):.0f}/{np.degrees(np.ptp(j.range)):.0f}°" for j, span in pairs)
+        shares = zip(robot.joint_names, tracker.spans / (np.ptp(robot.limits, axis=1) - NOTABLY_SHORT), strict=True)
+        short = [f"{name} {share:.0%}" for name, share in shares if share < 1]
+        return f"Still short: {', '.join(short)}" if short else "Every joint has its full range."
 
     names, instruction = robot.joint_names, "Move each joint slowly to one stop and then to the other."
     for attempt in range(SWEEP_TRIES):
