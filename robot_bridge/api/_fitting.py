@@ -49,7 +49,8 @@ def _scored(fit: Fit, progress: Progress) -> tuple[Profile, HeldOut]:
     progress(STAGE, 0.0)
     profile, unit = fit.profile, fit.profile.unit()
     logs = [piece.log for piece in fit.held_out]
-    predictions = {"law": replay_logs([as_logged(unit, log) for log in logs], logs)}
+    payloads = {log.payload for log in logs}
+    predictions = {"law": replay_logs([as_logged(unit, log, payload=len(payloads) > 1) for log in logs], logs)}
     specs = {str(form): model_spec(profile, form, "free") for form in profile.forms}
     for done, (name, spec) in enumerate((specs | {"stock": scene_spec(unit.robot, "free")}).items(), 1):
         progress(STAGE, done / 5)

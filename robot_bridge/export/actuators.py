@@ -11,7 +11,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.physics.bodies import weight_for
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD, Scene, find_joints, make_friction_stick, scene_spec
 from robot_bridge.profile.profile import Profile
-from robot_bridge.profile.unit import EVERY_LINK
+from robot_bridge.profile.ranges import ranges_for
 
 MjcfForm = Literal["mjcf", "portable"]
 
@@ -19,6 +19,7 @@ MjcfForm = Literal["mjcf", "portable"]
 def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf", latency: float = 0.0) -> None:
     """Overwrite each joint's servo values in `spec`. `latency` is added to the `mjcf` form's actuator delay."""
     robot = profile.description()
+    longest_delays = _longest_delays(profile, form)
     for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
         values = {parameter: estimate.value for parameter, estimate in profile.estimates(form)[name].items()}
         joint.damping = np.r_[values["damping"], np.zeros(len(joint.damping) - 1)]
@@ -28,8 +29,16 @@ def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf",
         actuator = actuator_of(spec, joint.name)
         _write_actuator(actuator, values)
         actuator.delay = values["delay"] + latency if form == "mjcf" else 0.0
-        actuator.nsample = math.ceil(actuator.delay / spec.option.timestep) + 1 if actuator.delay else 0
-        actuator.interp = 1 if actuator.delay else 0
+        longest = max(longest_delays[name], actuator.delay) if form == "mjcf" else 0.0
+        actuator.nsample = math.ceil(longest / spec.option.timestep) + 1 if longest else 0
+        actuator.interp = 1 if longest else 0
+
+
+def _longest_delays(profile: Profile, form: MjcfForm) -> dict[str | None, float]:
+    """So that the delay line has room for any draw from the ranges."""
+    ranges = ranges_for(profile, form)
+    latency = max(entry.high for entry in ranges if entry.parameter == "loop_latency")
+    return {entry.target: entry.high + latency for entry in ranges if entry.parameter == "delay"}
 
 
 def actuator_of(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsActuator:
@@ -51,7 +60,7 @@ def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float]) -
 def model_spec(
     profile: Profile, form: MjcfForm = "mjcf", scene: Scene = "ground", latency: float = 0.0
 ) -> mujoco.MjSpec:
-    """Our own MJCF of the profile's robot, with its servos, masses and payload."""
+    """Our own MJCF of the profile's robot, with its servos and the payload that its owner stated."""
     unit = profile.unit()
     spec = scene_spec(unit.robot, scene)
     write_servos(spec, profile, form, latency)
@@ -59,14 +68,9 @@ def model_spec(
         weight = spec.bodies[-1]
         weight.mass, distance, inertia = weight_for(unit.bench_load)
         weight.ipos, weight.inertia = (0, 0, -distance), (inertia,) * 3
-    for name in unit.robot.links:
-        body, factor = spec.body(name), unit.link_mass.get(EVERY_LINK, 1.0) * unit.link_mass.get(name, 1.0)
-        body.mass *= factor
-        body.inertia *= factor
-        body.fullinertia *= factor
     if (payload := spec.body(PAYLOAD)) is not None:
-        if profile.payload > NO_MASS:
-            payload.mass = profile.payload
+        if profile.forms[form].payload > NO_MASS:
+            payload.mass = profile.forms[form].payload
         else:
             spec.delete(payload)
     return spec

@@ -42,7 +42,8 @@ def fit_logs(
     }
     completed = {
         "forms": {
-            form: forms.fit_form(form, unit, profile.joints, law.tracks, advance) for form in ("mjcf", "portable")
+            form: forms.fit_form(form, unit, profile.joints, cleaned[0].payload or 0.0, law.tracks, advance)
+            for form in ("mjcf", "portable")
         },
         "provenance": profile.provenance.model_copy(update=provenance),
     }

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from robot_bridge.identify.priors import make_prior
+from robot_bridge.identify.loads import GRAVITY_TORQUE
+from robot_bridge.identify.priors import TORQUE_SCALED, make_prior
 from robot_bridge.identify.problem import JointProblem
 from robot_bridge.identify.solver import solve, starting_at
 from robot_bridge.identify.tracks import Track
@@ -20,7 +21,7 @@ from robot_bridge.types import Array
 
 ROUNDS = 4
 TOLERANCE = 2.0  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
-QUICK_SECONDS = 200
+QUICK_SECONDS = 150
 # Stiffness and the torque limit stay near the law's, so that the model holds and lifts what the robot does.
 SPREADS = {
     "stiffness": (0.05, 0.03),
@@ -37,11 +38,12 @@ def fit_form(
     form: Literal["mjcf", "portable"],
     law: Unit,
     law_estimates: Joints,
+    payload: float,
     tracks: Sequence[Track],
     advance: Callable[[], None],
 ) -> FormFit:
     """Refit from the law's values, so that the lag and friction that MJCF lacks go into the terms that it has."""
-    unit = _first_guess(form, law, tracks)
+    unit = _first_guess(form, _on_drawn_masses(law, payload, tracks), tracks)
     parameters = {p: spreads for p, spreads in SPREADS.items() if p != "delay" or form == "mjcf"}
     prior = make_prior(unit, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
     every = max(round(len(tracks[0].rows) * tracks[0].row_interval / QUICK_SECONDS), 1)
@@ -61,12 +63,27 @@ def fit_form(
         found["armature"] = armature.times(max(armature.value - implicit, 0.001) / armature.value)
         zero = Estimate(value=0, low=0, high=0, source="prior")
         joints[joint] = {parameter: found.get(parameter, zero) for parameter in CORE_PARAMETERS}
-    return FormFit(joints=joints, loadings=uncertainty.loadings(unit.robot.joint_names))
+    return FormFit(joints=joints, payload=payload, loadings=uncertainty.loadings(unit.robot.joint_names))
+
+
+def _gravity(track: Track, unit: Unit) -> float:
+    """The mean size of the joint's gravity torque."""
+    causes = [unit.value(parameter, target or None) for parameter, target in track.loads.causes]
+    return float(np.abs(track.loads.basis[::16, GRAVITY_TORQUE] @ causes).mean())
+
+
+def _on_drawn_masses(law: Unit, payload: float, tracks: Sequence[Track]) -> Unit:
+    """The model's own masses and zeros, with every torque scaled so that the joints droop as much as before."""
+    unit = replace(law, link_mass={}).changed("payload", payload).changed("zero_offset", 0)
+    drawn, fitted = (sum(_gravity(track, masses) for track in tracks) + 1e-6 for masses in (unit, law))
+    for parameter in SERVO_PARAMETERS.keys() & TORQUE_SCALED:
+        unit = unit.changed(parameter, drawn / fitted, "scale")
+    return unit
 
 
 def _first_guess(form: str, law: Unit, tracks: Sequence[Track]) -> Unit:
     servos = law.servos
-    load = np.array([np.abs(track.loads.basis[::16, 0, :].sum(axis=1)).mean() for track in tracks])
+    load = np.array([_gravity(track, law) for track in tracks])
     limit = servos["acceleration_limit"]
     lag = servos["delay"] + np.where(limit > 0, np.sqrt(TYPICAL_STEP / np.maximum(limit, 1e-9)) / 2, 0)
     caps = np.array([min(settings.duty_cap / 1000 / FULL_DUTY, 1) for settings in law.settings])

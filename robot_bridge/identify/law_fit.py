@@ -9,7 +9,7 @@ import numpy as np
 from robot_bridge.identify.acceleration import Inference, infer_acceleration
 from robot_bridge.identify.kernel import OWN_ACCELERATION
 from robot_bridge.identify.pieces import Piece
-from robot_bridge.identify.priors import SPREADS, UNSTATED_PAYLOAD_SPREAD, Key, Prior, make_prior
+from robot_bridge.identify.priors import SPREADS, Key, Prior, make_prior
 from robot_bridge.identify.problem import JointProblem, run_candidates
 from robot_bridge.identify.registers import measure_supply, register_evidence
 from robot_bridge.identify.screening import Flaw, find_blocks
@@ -123,7 +123,7 @@ def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
     if logs[0].load:
         mass_spread = min(mass_spread, WEIGHED_LOAD_SPREAD)
     if robot.payload_site and robot.kind == "arm":
-        payload_spread = 0.002 + 0.05 * logs[0].payload if logs[0].payload else UNSTATED_PAYLOAD_SPREAD
+        payload_spread = _payload_spread(logs[0].payload)
     return make_prior(
         unit,
         SPREADS,
@@ -132,6 +132,13 @@ def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
         mass_spread=mass_spread,
         known_load=len({log.payload or 0 for log in logs}) > 1,
     )
+
+
+def _payload_spread(stated: float | None) -> float:
+    """In kg. Another tool's log may hide a camera and its mount; our own recordings asked, but owners forget."""
+    if stated is None:
+        return 0.05
+    return 0.002 + 0.05 * stated if stated else 0.015
 
 
 def _mask_blocks(tracks: Sequence[Track], pieces: Sequence[Piece], predictions: Array) -> list[Flaw]:

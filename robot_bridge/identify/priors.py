@@ -45,7 +45,6 @@ SPREADS = {
 }
 FOLLOWS_STIFFNESS = {"torque_limit": 1.0, "damping": 0.5}
 ALL_LINKS_SPREAD, ONE_LINK_SPREAD = 0.05, 0.08
-UNSTATED_PAYLOAD_SPREAD = 0.015  # kg
 
 # Finite differences must be wide enough to cross stick-slip.
 DEFAULT_STEP = 0.04

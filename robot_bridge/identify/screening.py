@@ -16,6 +16,7 @@ LEAST_TRAVEL = 0.05  # rad
 LEAST_SECONDS = 3.0
 SLOWEST_RATE = 8.0  # Hz
 LONGEST_LAG = 0.6  # s
+CLAMPED_ERROR = 0.15  # rad. Pressed this hard, an obstacle or a link would give a little; a clamp does not.
 BLOCKED_ERROR, BLOCKED_SECONDS, BLOCKED_MARGIN = 0.04, 0.2, 0.2
 
 
@@ -156,6 +157,7 @@ def find_blocks(log: Log, prediction: Array, typical_error: float) -> Iterator[t
                 continue
             held = position[deep]
             at_its_end = np.ptp(held) < 0.008 and np.abs(extremes - held.mean()).min() < 0.02
+            at_its_end &= shortfall[deep].max() > CLAMPED_ERROR
             start, stop = log.t[first] - BLOCKED_MARGIN, log.t[end - 1] + BLOCKED_MARGIN
             kind: Literal["collision", "clamped goal"] = "clamped goal" if at_its_end else "collision"
             yield slice(*np.searchsorted(log.t, [start, stop])), Flaw(log.name, kind, joint, max(start, 0), stop)

@@ -30,7 +30,7 @@ def apply_bodies(batch: Batch, units: Sequence[Unit]) -> None:
         if payload >= 0:
             mass[index, payload] = max(unit.world["payload"], NO_MASS)
         elif unit.world["payload"]:
-            raise InputError(f"the model has no site for a payload.\nAdd a site named {unit.robot.payload_site!r}.")
+            raise InputError("the model has no place for a payload.\nLeave it out, or give the robot a payload_site.")
     floor = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_GEOM, FLOOR)
     if floor >= 0:
         batch.expand("geom_friction")[:, floor, 0] = [unit.world["floor_friction"] for unit in units]

@@ -40,10 +40,12 @@ class FormFit(Document):
     """A simpler form's own fit, which absorbs what the form cannot express.
 
     Both have the core parameters. `mjcf` uses the actuator's `delay`; in `portable` it is 0, since MJX lacks it.
+    They are fitted on the model's own link masses and the stated `payload`, so that they carry over to any copy of it.
     """
 
     joints: Joints
     loadings: Loadings = {}
+    payload: float = Field(0.0, ge=0, le=5)
 
 
 class Score(Document):
@@ -170,7 +172,9 @@ def assumed_profile(unit: Unit, spread: float = 0.15) -> Profile:
         settings=dict(zip(names, unit.settings, strict=True)),
         joints=joints,
         forms={
-            "mjcf": FormFit(joints=core),
-            "portable": FormFit(joints={n: core[n] | {"delay": prior(0.0)} for n in names}),
+            "mjcf": FormFit(joints=core, payload=unit.world["payload"]),
+            "portable": FormFit(
+                joints={n: core[n] | {"delay": prior(0.0)} for n in names}, payload=unit.world["payload"]
+            ),
         },
     )

@@ -47,10 +47,11 @@ def all_ranges(profile: Profile) -> Ranges:
 def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
     """Ranges for one form. `delay` is the servo's own; `loop_latency` has its own range, and trainers add the two."""
     robot = profile.description()
-    loadings = profile.loadings if form == "law" else profile.forms[form].loadings
+    joints = profile.estimates(form)
+    fit = profile if form == "law" else profile.forms[form]
     ranges = []
     for joint in robot.joint_names:
-        estimates = profile.estimates(form)[joint] | {"zero_offset": profile.joints[joint]["zero_offset"]}
+        estimates = joints[joint] | {"zero_offset": profile.joints[joint]["zero_offset"]}
         for parameter, estimate in estimates.items():
             repeats = REPEAT_WIDTH * profile.repeat_spread.get(joint, {}).get(parameter, 0.0)
             if parameter == "zero_offset":
@@ -60,9 +61,9 @@ def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
             elif parameter == "torque_bias":
                 ranges.append(_shifted(parameter, joint, estimate, math.hypot(0.01, repeats), "cables that shift"))
             elif parameter in SERVO_PARAMETERS and parameter != "sample_lag" and estimate.value > 0:
-                shared = loadings.get(joint, {}).get(parameter, {})
+                shared = fit.loadings.get(joint, {}).get(parameter, {})
                 ranges.append(_scaled(robot, parameter, joint, estimate, shared, repeats))
-    return (*ranges, *_world_ranges(profile, robot))
+    return (*ranges, *_world_ranges(profile, robot, fit.payload))
 
 
 def _scaled(
@@ -106,7 +107,7 @@ def _shifted(parameter: str, target: str | None, estimate: Estimate, allowance: 
     )
 
 
-def _world_ranges(profile: Profile, robot: Robot) -> list[Range]:
+def _world_ranges(profile: Profile, robot: Robot, payload: float) -> list[Range]:
     def up_to(parameter: str, high: float, reason: str) -> Range:
         return Range(parameter=parameter, centre=0, low=0, high=high, reason=reason)
 
@@ -130,9 +131,9 @@ def _world_ranges(profile: Profile, robot: Robot) -> list[Range]:
         for body in robot.links
     ]
     if robot.payload_site:
-        low, high = 0.8 * profile.payload, 1.2 * profile.payload + 0.01
-        reason = "the stated payload (±20 %), and up to 10 g more"
-        ranges.append(Range(parameter="payload", centre=profile.payload, low=low, high=high, reason=reason))
+        low, high = 0.8 * payload, 1.2 * payload + 0.01
+        reason = "the payload (±20 %), and up to 10 g more"
+        ranges.append(Range(parameter="payload", centre=payload, low=low, high=high, reason=reason))
     if robot.imu_site:
         ranges += [
             up_to("gyro_noise", 0.05, "vibration of a walking trunk"),

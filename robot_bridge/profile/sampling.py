@@ -1,6 +1,7 @@
 """Randomisation ranges, and correlated draws from them."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal, Self
 
 import numpy as np
@@ -47,13 +48,12 @@ def sample(ranges: Sequence[Range], count: int, seed: int | np.random.Generator 
 
     A larger `count` extends a smaller one with the same seed.
     """
-    from scipy.special import ndtr
-
     causes = sorted({cause for entry in ranges for cause in entry.loadings})
     loadings = np.array([[entry.loadings.get(cause, 0.0) for cause in causes] for entry in ranges], ndmin=2)
     own = np.sqrt(np.maximum(1 - (loadings**2).sum(axis=1), 0))
     normal = np.random.default_rng(seed).standard_normal((count, len(causes) + len(ranges)))
-    values = ndtr(normal[:, : len(causes)] @ loadings.T + normal[:, len(causes) :] * own)
+    scores = normal[:, : len(causes)] @ loadings.T + normal[:, len(causes) :] * own
+    values = np.vectorize(NormalDist().cdf, otypes=[float])(scores)
     for column, entry in enumerate(ranges):
         values[:, column] = entry.at(values[:, column])
     return values

@@ -124,4 +124,6 @@ def _step_responses(held_out: HeldOut) -> Iterator[tuple[str, plots.Figure]]:
         traces = [plots.line(t, np.degrees(log.goal[rows, j]), "goal", plots.GREY, dash="dot")]
         traces += [plots.line(t, np.degrees(held_out.predictions[m][index][rows, j]), *s) for m, s in MODELS.items()]
         traces.append(plots.line(t, np.degrees(log.position[rows, j]), "measured", plots.INK))
-        yield joint, plots.figure(traces, x="ms", y="°", height=280)
+        figure = plots.figure(traces, x="ms", y="degrees", height=260)
+        figure["layout"]["showlegend"] = False
+        yield joint, figure

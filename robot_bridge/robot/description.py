@@ -80,9 +80,11 @@ class Robot(Document):
 
     @property
     def links(self) -> tuple[str, ...]:
-        """Names of the MJCF's bodies that state their own mass."""
+        """Names of the MJCF's bodies that can move and that state their own mass."""
         bodies = ElementTree.parse(self.mjcf).iter("body")
-        return tuple(body.attrib["name"] for body in bodies if "name" in body.attrib and body.findall("inertial"))
+        jointed = (body for body in bodies if body.findall("joint") or body.findall("freejoint"))
+        moving = (body for root in jointed for body in root.iter("body") if body.findall("inertial"))
+        return tuple({body.attrib["name"]: None for body in moving if "name" in body.attrib})
 
     def find_joint(self, name: str) -> int | None:
         """The index of the joint that has this name or alias, in any letter case."""
