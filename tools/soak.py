@@ -24,7 +24,6 @@ from robot_bridge.logs.reader import read_recording
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.description import Robot, load_robot
-from robot_bridge.runtime.stops import Interrupted
 from robot_bridge.types import Array
 
 RUN_TIME, FAULT_WINDOW = 3.0, 8.0  # Faults also fall in arming, easing and parking.
@@ -95,7 +94,7 @@ def unruly_policy(robot: Robot, seed: int, mishap: str | None = None, mishap_tic
     def act(observation: Array) -> Array:
         tick = next(ticks)
         if tick == mishap_tick and mishap in ("raise", "interrupt"):
-            raise KeyboardInterrupt if mishap == "interrupt" else ZeroDivisionError("planted")
+            raise (KeyboardInterrupt if mishap == "interrupt" else ZeroDivisionError)("planted")
         return (reach * np.sin(rate * tick / 50) + (np.nan if (mishap, tick) == ("nan", mishap_tick) else 0))[None]
 
     return Policy(Contract(rate=50, observations=[Term(kind="joint_position")], action=Action(mode="offset")), act)
@@ -140,11 +139,13 @@ def attempt(emulator: Emulator, command: str, policy: Policy, path: Path) -> tup
         else:
             result = api.run(policy, emulator, duration=RUN_TIME, record=path, payload=emulator.world["payload"])
         ending, message = str(result.stop_reason), result.message
-    except Interrupted:
+    except KeyboardInterrupt as interruption:
+        if "planted" not in str(interruption):
+            raise  # Somebody wants the soak itself to stop.
         ending = "interrupted"
     except BridgeError as error:
         ending = f"refused ({type(error).__name__})"
-    except BaseException:
+    except Exception:
         return "traceback", [f"traceback: {traceback.format_exc(limit=-3)}"]
     violations = [f"traceback, caught: {message}"] if " raised " in message and "planted" not in message else []
     if path.exists():

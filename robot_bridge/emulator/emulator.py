@@ -17,6 +17,7 @@ from robot_bridge.emulator.servo import Servo
 from robot_bridge.emulator.url import FIXED, Setting, joint_index, parse_settings, parse_url
 from robot_bridge.emulator.wire import Wire
 from robot_bridge.errors import InputError
+from robot_bridge.profile.parameters import FIRST_PUSH, PUSH_PERIOD
 from robot_bridge.profile.variants import find_variant
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -26,7 +27,6 @@ from robot_bridge.types import Array
 
 SLOW_TICK = 0.02  # Of heat, protections and watchers.
 BROWNOUT_VOLTS = 3.3
-FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0
 HAND_SPEED = 3.0  # rad/s
 
 
