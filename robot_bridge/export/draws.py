@@ -36,13 +36,13 @@ class Draws:
 
     def changed(self, name: str) -> Array:
         """For each element of the model, such as a body, whether any draw moved this field."""
-        differs = ~np.isclose(getattr(self, name), getattr(self.model, name), rtol=SINGLE_PRECISION, atol=1e-12)
+        differs = ~np.isclose(getattr(self, name), getattr(self.model, name), rtol=SINGLE_PRECISION, atol=1e-20)
         return differs.any(axis=(0, *range(2, differs.ndim)))
 
 
 def varies(values: Array) -> Array:
     """Along the first axis."""
-    return ~np.isclose(values.min(axis=0), values.max(axis=0), rtol=SINGLE_PRECISION, atol=1e-12)
+    return ~np.isclose(values.min(axis=0), values.max(axis=0), rtol=SINGLE_PRECISION, atol=1e-20)
 
 
 def draws_from_ranges(randomiser: Randomiser, count: int, seed: int, progress: Progress) -> Draws:

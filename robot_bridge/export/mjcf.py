@@ -1,6 +1,5 @@
 """A profile's servos, written into the user's own MJCF."""
 
-import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,7 +16,6 @@ from robot_bridge.export.xml_tree import XmlTree
 from robot_bridge.files import write_atomically
 from robot_bridge.physics.scene import compile_spec, read_spec
 from robot_bridge.profile.profile import Profile
-from robot_bridge.profile.ranges import ranges_for
 
 KEPT_ON_ACTUATORS = {"name", "class", "joint", "group", "ctrllimited", "ctrlrange", "inheritrange", "gear", "user"}
 # Friction that holds is a stiff constraint. With the single iteration of upstream's Duck model, it fells the robot.
@@ -48,7 +46,6 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
     tree = XmlTree(model)
     actuators = [entry for section in tree.root.findall("actuator") for entry in section if isinstance(entry.tag, str)]
     joints = {joint.get("name"): joint for body in tree.root.iter("body") for joint in body.iter("joint")}
-    longest = _longest_delays(profile) if form == "mjcf" else {}
     for servo in servos:
         name = before.joint(servo.joint).name
         actuator = next((entry for entry in actuators if entry.get("joint") == name), None)
@@ -57,7 +54,7 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
                 f"{name} is attached or replicated, not written in {model}.\nExport to the file that has it."
             )
         _write_joint(joints[name], wanted, servo)
-        _write_actuator(actuator, before, wanted, servo, longest.get(servo.name, 0.0))
+        _write_actuator(actuator, before, wanted, servo)
     tree.move_to(out.parent)
     text = tree.text(HEADINGS[form])
 
@@ -85,13 +82,6 @@ def _require_position_control(model: mujoco.MjModel, servo: Servo) -> None:
         raise InputError(f"the actuator on {servo.name} does not take an angle.\nMake it a <position> with gear 1.")
 
 
-def _longest_delays(profile: Profile) -> dict[str, float]:
-    """So that the delay line has room for any draw from the ranges."""
-    ranges = ranges_for(profile, "mjcf")
-    latency = max(entry.high for entry in ranges if entry.parameter == "loop_latency")
-    return {str(entry.target): entry.high + latency for entry in ranges if entry.parameter == "delay"}
-
-
 def _numbers(values: float | Iterable[float]) -> str:
     return " ".join(f"{value + 0:.9g}" for value in np.atleast_1d(np.asarray(values)))
 
@@ -109,9 +99,7 @@ def _write_joint(element: Element, wanted: mujoco.MjModel, servo: Servo) -> None
     element.attrib |= {name: _numbers(value) for name, value in values.items()}
 
 
-def _write_actuator(
-    element: Element, before: mujoco.MjModel, wanted: mujoco.MjModel, servo: Servo, longest_delay: float
-) -> None:
+def _write_actuator(element: Element, before: mujoco.MjModel, wanted: mujoco.MjModel, servo: Servo) -> None:
     """Every value goes on the element itself, where it beats any class. Other users of that class stay as they are."""
     index = servo.actuator
     element.tag = "position"
@@ -125,7 +113,7 @@ def _write_actuator(
         values["timeconst"] = 0
     element.attrib |= {name: _numbers(value) for name, value in values.items()} | {"forcelimited": "true"}
     if delay := wanted.actuator_delay[index]:
-        samples = math.ceil(max(delay, longest_delay) / wanted.opt.timestep) + 1
+        samples = wanted.actuator_history[index, 0]
         element.attrib |= {"delay": _numbers(delay), "nsample": str(samples), "interp": "linear"}
 
 

@@ -102,14 +102,14 @@ class Randomiser:
         if entry.parameter in SERVO_PARAMETERS:
             return self.robot.find_joint(entry.target) is not None
         if entry.parameter == MASS:
-            return entry.target in self.robot.links or bool(self._bodies(entry))
+            return bool(self._bodies(entry))
         return mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_GEOM, entry.target) >= 0
 
     def _bodies(self, entry: Range) -> list[int]:
         if entry.target is None:
             return list(self._links.bodies.values())
-        if entry.target in self.robot.links:  # One that is bolted down has no mass worth drawing.
-            return [body for name, body in self._links.bodies.items() if name == entry.target]
+        if entry.target in self._links.bodies:
+            return [self._links.bodies[entry.target]]
         return [body for body in [mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_BODY, entry.target)] if body >= 0]
 
     def _scale_mass(self, bodies: list[int], factor: float | Array) -> None:

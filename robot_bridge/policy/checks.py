@@ -43,8 +43,10 @@ def require_fit(policy: Policy, robot: Robot | None) -> None:
     checks = check_policy(policy, robot)
     if not all(check.ok for check in checks):
         target = f"the {robot.title}" if robot else "its contract"
+        unknown = any(term.kind not in KINDS for term in policy.contract.observations)
+        known = f"The known terms are {', '.join(KINDS)}.\n" if unknown else ""
         raise InputError(
-            f"{policy.name} does not fit {target} (contract: {policy.source}).\n{as_table(checks)}\n"
+            f"{policy.name} does not fit {target} (contract: {policy.source}).\n{as_table(checks)}\n{known}"
             "Use a policy trained for this robot, or correct the contract and give it with --contract."
         )
 

@@ -1,9 +1,9 @@
 """What a policy expects: its observations, actions, rate and servo settings. See docs/contracts.md."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from robot_bridge.files import Document
 from robot_bridge.policy.motion import Motion
@@ -22,6 +22,12 @@ def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, f
     return bounds
 
 
+def plain_word(word: Any) -> Any:
+    return word.strip().casefold() if isinstance(word, str) else word
+
+
+AnyCase = BeforeValidator(plain_word)
+
 Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
 """Low and high; null leaves that side open."""
 
@@ -38,7 +44,7 @@ Pose = tuple[float, ...] | dict[str, float]
 class Term(Document):
     """One part of the observation: `scale * clip(reading + offset)`, stacked `history` deep."""
 
-    kind: str
+    kind: Annotated[str, AnyCase]
     label: str | None = Field(None, description="The trainer's own name for it")
     input: str | None = Field(None, description="The network input that it goes to, if there are several")
     joints: tuple[JointName, ...] | None = Field(None, min_length=1)
@@ -46,12 +52,12 @@ class Term(Document):
     names: tuple[str, ...] = Field((), description="Of commands or outside values")
     period: float | None = Field(None, gt=0, description="Seconds a cycle of a phase")
     width: int | None = Field(None, ge=1, le=MAX_WIDTH)
-    quaternion: Literal["wxyz", "xyzw"] = "wxyz"
+    quaternion: Annotated[Literal["wxyz", "xyzw"], AnyCase] = "wxyz"
     offset: Numbers = 0.0
     clip: Bounds | None = None
     scale: Numbers = 1.0
     history: int = Field(1, ge=1, le=MAX_HISTORY)
-    order: Literal["oldest_first", "newest_first"] = "oldest_first"
+    order: Annotated[Literal["oldest_first", "newest_first"], AnyCase] = "oldest_first"
     delay: int = Field(0, ge=0, le=MAX_HISTORY, description="Ticks by which even the newest value is old")
     shift: float = Field(0.0, description="The share of its cycle at which a phase starts")
     sine_first: bool = Field(False, description="A phase reads sin, cos and not cos, sin")
@@ -77,7 +83,7 @@ class Action(Document):
     (`relative`).
     """
 
-    mode: Literal["absolute", "offset", "incremental", "relative"]
+    mode: Annotated[Literal["absolute", "offset", "incremental", "relative"], AnyCase]
     joints: tuple[JointName, ...] | None = Field(None, min_length=1)
     output: str | None = Field(None, description="The network output to use, if there are several")
     clip: Bounds | None = None
@@ -118,10 +124,10 @@ class Contract(Document):
     joints: tuple[JointName, ...] | None = Field(None, min_length=1, description="Default: the robot's, in order")
     default_pose: Pose | None = Field(None, description="Default: the robot's home")
     start_pose: Pose | None = Field(None, description="Default: the default pose")
-    units: Literal["radians", "lerobot_degrees", "lerobot_normalised"] = "radians"
+    units: Annotated[Literal["radians", "lerobot_degrees", "lerobot_normalised"], AnyCase] = "radians"
     gripper_span: tuple[float, float] | None = Field(None, description="Radians at LeRobot's 0 and 100")
     observations: tuple[Term, ...] = Field(min_length=1, max_length=256)
-    history_layout: Literal["by_term", "by_frame"] = "by_term"
+    history_layout: Annotated[Literal["by_term", "by_frame"], AnyCase] = "by_term"
     action: Action
     commands: dict[str, Command] = {}
     recurrent: dict[str, str] = Field({}, description="Each state input, and the output that feeds it")

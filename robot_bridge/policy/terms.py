@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
-from robot_bridge.policy.contract import Contract, Term
+from robot_bridge.policy.contract import Contract, Term, plain_word
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.tip import tip_pose
 from robot_bridge.robot.description import Robot
@@ -124,6 +124,7 @@ BUILT_IN_KINDS = frozenset(KINDS)
 
 def register_term(kind: str, read: Reader, *, width: int, needs: Sequence[str] = ()) -> None:
     """Let contracts use `kind`. `read(tick)` gives `width` values; `needs` names the sensors that it reads."""
+    kind = plain_word(kind)
     if kind in BUILT_IN_KINDS:
         raise InputError(f"{kind} is a built-in term.\nChoose another name.")
     if unknown := set(needs) - SENSORS.keys():

@@ -1,6 +1,7 @@
 import pytest
 
 from robot_bridge import api
+from robot_bridge.export.actuators import model_spec
 from robot_bridge.export.randomiser import Randomiser
 from robot_bridge.files import write_document
 from robot_bridge.profile.profile import load_profile
@@ -84,6 +85,12 @@ def test_our_own_exports_have_no_findings(cli, profiles, tmp_path, robot):
         options = "--model", model, "--ranges", table, "--profile", profiles[robot], "--samples", 40
         result = cli("audit", *options, "--json").json
         assert (result["findings"], result["form"]) == ([], form)
+
+
+def test_payload_body_of_our_own_model_is_no_finding(profiles, tmp_path):
+    profile = load_profile(profiles["so101"]).model_copy(update={"payload": 0.04})
+    (tmp_path / "model.xml").write_text(model_spec(profile).to_xml())
+    assert api.audit(tmp_path / "model.xml", ranges=all_ranges(profile), profile=profile, samples=30).findings == []
 
 
 def test_measured_robot_outside_the_draws_is_found(profiles, tmp_path):

@@ -46,7 +46,7 @@ def observed(running, state=None):
         ({"kind": "joint_speed", "joints": [1], "scale": 0.5}, [-0.2]),
         ({"kind": "joint_position", "offset": -0.3, "clip": [-0.1, 0.2], "scale": 10}, [-1, -1, 0, 1, 2, 2]),
         ({"kind": "joint_position", "joints": [0, 1], "scale": [1, -1], "clip": [0.15, None]}, [0.15, -0.2]),
-        ({"kind": "last_target"}, [0, 0, 1, 0, 0, 0]),
+        ({"kind": "Last_Target "}, [0, 0, 1, 0, 0, 0]),
         ({"kind": "past_action"}, np.zeros(6)),
         ({"kind": "phase", "period": 1, "shift": 0.25, "sine_first": True}, [1, 0]),
         ({"kind": "constant", "offset": [3, 4]}, [3, 4]),
