@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from robot_bridge.bus.errors import UnpluggedError
 from robot_bridge.logs.recorder import Recorder
+from robot_bridge.robot.safety import MAX_SPEED
 from robot_bridge.robot.sensors import SensorReading, Sensors
 from robot_bridge.robot.state import State
 from robot_bridge.runtime.clock import Ticker
@@ -26,10 +28,6 @@ SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 def reads_per_tick(rate: float) -> int:
     """A slow policy must not slow the monitors."""
     return math.ceil(SLOWEST_READ_RATE / rate)
-
-
-def state_of(reading: Reading, sensed: SensorReading) -> State:
-    return State(reading.t, reading.position, reading.speed, *sensed[:4])
 
 
 @dataclass
@@ -79,13 +77,12 @@ class Drive:
     def ease(self, goal: Array, speed: float, shortest: float = 0.0) -> None:
         """A straight move that starts and ends at rest, with no joint's target faster than `speed`."""
         start, effort = self.target, self.monitors.effort
+        stride = MAX_SPEED * self.period  # Only a jaw that takes up or loses its grip would go further.
         ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / self.period)
         for share in np.arange(1, ticks + 1) / ticks:
-            target = start + (goal - start) * share**2 * (3 - 2 * share)
-            if effort.grips or np.abs(target - self.target).max() > speed * self.period:
-                gripping = effort.with_limited_grip(target, self.reading.position)
-                target = gripping.clip(self.target - 2 * speed * self.period, self.target + 2 * speed * self.period)
-            self.tick(target)
+            on_the_way = start + (goal - start) * share**2 * (3 - 2 * share)
+            target = effort.with_limited_grip(on_the_way, self.reading.position)
+            self.tick(target.clip(self.target - stride, self.target + stride))
 
     def hold(self, seconds: float) -> None:
         self.ease(self.target, 1.0, seconds)
@@ -109,15 +106,17 @@ class Drive:
     def _take(self, reading: Reading) -> None:
         self.reading = reading
         self.sensed = self._sensors.read(reading.t) if self._sensors else NO_SENSORS
-        self.state = state_of(reading, self.sensed)
+        self.state = State(reading.t, reading.position.copy(), reading.speed.copy(), *self.sensed[:4])
         self._is_recorded = False
 
     def _record(self) -> None:
         if self.recorder is None or self._is_recorded:
             return
         self._is_recorded = True
-        reading, state = self.reading, self.state
-        signals = {
+        reading = self.reading  # Not the state, which the user's code may have changed.
+        signals: dict[str, Any] = {
+            "position": reading.position,
+            "speed": reading.speed,
             "duty": reading.duty,
             "voltage": reading.voltage,
             "temperature": reading.temperature,
@@ -128,6 +127,6 @@ class Drive:
         if not reading.complete:
             lost = np.where(reading.fresh, 0.0, np.nan)
             signals = {name: None if values is None else values + lost for name, values in signals.items()}
-            state = State(state.t, state.position + lost, state.speed + lost, *self.sensed[:4])
+        state = State(reading.t, signals.pop("position"), signals.pop("speed"), *self.sensed[:4])
         goal = self.target if self.armed else None
         self.recorder.append(state, goal, self._transport.now(), powered=self.armed, command=self.command, **signals)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.bus.frames import Status
 from robot_bridge.profile.variants import DUTY_PER_RADIAN
 from robot_bridge.robot.kinematics import kinematics_of
 from robot_bridge.robot.settings import ServoSettings
@@ -60,6 +61,9 @@ class Effort:
         self.grips: dict[int, _Push] = {}
 
     def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
+        if any(reading.status.tolist()) and (tripped := self._overloaded(reading)).any():
+            advice = "Clear its way or lighten its load."
+            yield Stop(Reason.BLOCKED, f"{named(self._robot, tripped)} tripped its overload protection.\n{advice}")
         duties, positions = reading.duty.tolist(), reading.position.tolist()
         for joint in [j for j, push in self._pushes.items() if abs(positions[j] - push.position) > STALL_TRAVEL]:
             del self._pushes[joint]
@@ -93,9 +97,14 @@ class Effort:
         holding = self._holding_duty(reading)
         straining = np.abs(reading.duty) >= np.minimum(holding + self._hard / 2, self._saturated)
         straining[[joint for joint, push in self._pushes.items() if push.in_all >= self._shaking_time]] = True
+        straining |= self._overloaded(reading)
         light = self._error_for(np.maximum(holding / 2, RELIEF_VOLTS / self._voltage))
         eased = target.clip(reading.position - light, reading.position + light)
         return np.where(straining & reading.fresh & ~self._grippers, eased, target)
+
+    def _overloaded(self, reading: Reading) -> Array:
+        """The firmware cuts such a joint's duty to a fifth, which would hide its strain."""
+        return (reading.status & Status.OVERLOAD > 0) & reading.fresh & ~self._grippers
 
     def _has_stalled(self, joint: int, reading: Reading, direction: bool) -> bool:
         push = self._pushes.setdefault(joint, _Push(reading.position[joint], direction))

@@ -8,7 +8,7 @@ from robot_bridge.files import fresh_path
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Header
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.stops import Reason
+from robot_bridge.runtime.stops import Reason, cause_of, disk_stop
 from robot_bridge.types import StrPath
 
 
@@ -43,6 +43,8 @@ def recorded(session: Session, path: StrPath | bool, **header: Any) -> Iterator[
             yield session
     finally:
         recorder.close(session.reason or "")
-        if recorder.error and session.reason is not Reason.RECORDING:
+        if recorder.error and session.reason is Reason.FINISHED:
+            session.reason, session.message = cause_of(disk_stop(recorder.error))
+        if recorder.error:
             session.messages.warn(f"The recording is incomplete: {recorder.error}.")
             session.messages.flush()

@@ -55,7 +55,7 @@ class ResetMonitor:
         return Stop(
             Reason.BROWNOUT,
             f"{named(self._servos.robot, sorted(self.restarted))} lost its torque or its settings, as a servo does "
-            "when its supply dips.\nUse a supply that gives more current, and check the power leads.",
+            "when its supply dips or its current trips.\nUse a stronger supply, and check the power leads.",
         )
 
     def _stop_after_asking_all(self) -> Stop:

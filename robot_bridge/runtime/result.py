@@ -70,7 +70,7 @@ def result_of(loop: PolicyLoop) -> RunResult:
         guarded_ticks=session.limiter.guarded_ticks,
         lateness_p99_ms=round(1000 * summary.lateness_p99, 2),
         rate_hz=summary.rate,
-        duration_s=loop.elapsed,
+        duration_s=round(loop.elapsed, 6),
         wall_s=summary.wall_seconds,
         bus_errors=status.bus_errors,
         voltage=session.voltage,

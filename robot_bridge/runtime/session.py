@@ -27,7 +27,7 @@ from robot_bridge.runtime.monitors import BodyMonitor, ServoMonitor, Thresholds
 from robot_bridge.runtime.parking import Outcome, Parking
 from robot_bridge.runtime.resets import ResetMonitor
 from robot_bridge.runtime.servos import Reading, Servos
-from robot_bridge.runtime.stops import Reason, Stop, cause_of, require_positive
+from robot_bridge.runtime.stops import Reason, Stop, cause_of, disk_stop, require_positive
 from robot_bridge.runtime.tuning import tuning_for
 from robot_bridge.runtime.watchdog import Watchdog
 from robot_bridge.types import Array, StrPath
@@ -129,7 +129,7 @@ class Session:
     @property
     def target(self) -> Array:
         """The last goal that was sent."""
-        return self.drive.target
+        return self.drive.target.copy()
 
     @property
     def limits(self) -> Array:
@@ -241,7 +241,7 @@ class Session:
         if self.watchdog.signals:
             raise self.watchdog.interruption()
         if self.drive.recorder and self.drive.recorder.error:
-            raise Stop(Reason.RECORDING, f"{self.drive.recorder.error}.\nFree some space, or record elsewhere.")
+            raise disk_stop(self.drive.recorder.error)
 
     def _rescue(self) -> None:
         """On the watchdog's thread, while the driving one is busy with code of its own."""

@@ -75,6 +75,10 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
+def disk_stop(error: str) -> Stop:
+    return Stop(Reason.RECORDING, f"{error}.\nFree some space, or record elsewhere.")
+
+
 def cause_of(error: BaseException | None) -> tuple[Reason, str]:
     """The reason and message for whatever ended a session's block."""
     if error is None or isinstance(error, SystemExit | GeneratorExit):

@@ -3,6 +3,8 @@ import pytest
 from pytest import approx
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.files import shipped
+from robot_bridge.logs.reader import read_recording
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 INTO_THE_TABLE = np.array([0, 1.3, 0.3, 0.3, 0, 0])
@@ -117,7 +119,25 @@ def test_what_the_gripper_holds_is_carried_down_to_rest(trial):
     t.assert_parked()
 
 
-def test_a_foot_switch_that_never_changes_is_reported(walker, cli):
-    run = ("run", walker, "--command", "vx=0.15", "--duration", 3, "--json", "--port")
+def test_changing_the_state_in_place_does_not_get_past_the_rate_limit(trial):
+    t = trial("pendulum")
+    with t.open(record="run.mcap", max_speed=1.0) as robot:
+        state = robot.reset()
+        state.position += 2
+        robot.session.target[:] = 2
+        robot.step(state.position)
+        assert robot.session.target == approx([0.02])
+    assert read_recording("run.mcap").signals["position"].max() < 0.1
+
+
+def test_a_joint_that_trips_its_overload_protection_is_relieved(trial):
+    t = trial("so101?shoulder_pan.r36=10&shoulder_pan.r35=20")
+    session = t.follow(lambda time: 0.1 * np.eye(6)[0] * (time > 0.6), 3.0, fault="shoulder_pan.blocked=1")
+    assert session.reason == "blocked" and "overload" in session.message
+    assert abs(t.duty[-1, 0]) < 0.1
+
+
+def test_a_foot_switch_that_never_changes_is_reported(cli):
+    run = ("run", shipped("sim", "open-duck-gait.onnx"), "--command", "vx=0.15", "--duration", 3, "--json", "--port")
     assert "left_foot switch never changed" in cli(*run, "sim://open-duck?feet=open").json["warnings"][0]
     assert not cli(*run[:2], *run[4:], "sim://open-duck?feet=closed").json["warnings"]  # Standing shows nothing.

@@ -258,18 +258,25 @@ def test_a_loop_that_stops_stepping_is_parked_even_off_the_main_thread(trial):
     t.assert_parked()
 
 
-def test_a_full_disk_parks_the_arm(trial, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
+def full_disk(_):
+    raise OSError(28, "No space left on device")
 
+
+def test_a_full_disk_parks_the_arm(trial, monkeypatch):
     t = trial("so101")
     with pytest.raises(Stop, match="No space left"), t.open(record=True, patience=600) as robot:
         robot.reset()
-        monkeypatch.setattr(os, "fsync", full)
+        monkeypatch.setattr(os, "fsync", full_disk)
         while not robot.session.recorder.error:
             time.sleep(0.05)
         robot.step(robot.home)
     t.assert_parked()
+
+
+def test_a_disk_that_fills_at_the_very_end_still_fails_the_run(policy, monkeypatch):
+    path = policy(1)
+    monkeypatch.setattr(os, "fsync", full_disk)
+    assert api.run(path, "sim://pendulum", duration=0.1).stop_reason == "recording"
 
 
 def test_a_closed_or_stalled_terminal_does_not_hold_up_the_stop(trial):
