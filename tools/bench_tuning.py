@@ -66,9 +66,11 @@ def error_on(port: str, policy: Path, recording: Path) -> float:
 def errors_on_arm(seed: int, rivals: dict[str, Path]) -> dict[str, float]:
     port = f"sim://so101?seed={seed}"
     with tempfile.TemporaryDirectory() as folder:
-        own = api.tune(api.identify(port, out=folder), out=folder).policy
+        own = api.tune(api.identify(port, out=folder), jobs=1, out=folder).policy
         policies = {**rivals, IDENTIFIED: Path(own)}
-        return {name: error_on(port, policy, Path(folder, f"{name}.mcap")) for name, policy in policies.items()}
+        errors = {name: error_on(port, policy, Path(folder, f"{name}.mcap")) for name, policy in policies.items()}
+    print(port, *(f"{error:.2f}°" for error in errors.values()), flush=True)
+    return errors
 
 
 def main() -> None:
@@ -76,7 +78,7 @@ def main() -> None:
     parser.add_argument("--arms", type=int, default=32)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Parallel(options.jobs, verbose=5) as parallel:
+    with tempfile.TemporaryDirectory() as folder, Parallel(options.jobs) as parallel:
         tasks = rival_tasks()
         paths = parallel(delayed(tune_rival)(task, Path(folder, f"{n}.onnx")) for n, task in enumerate(tasks.values()))
         rivals = dict(zip(tasks, paths, strict=True))

@@ -20,6 +20,7 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array, Progress, StrPath, no_progress
 
 EACH = "each"
+MOST_THREADS = 8  # A round has about a hundred robots, and the threads meet after every step.
 MAX_WIDTH, MAX_TUNINGS, MAX_RUNS_A_ROUND = 10, 1000, 10_000
 
 
@@ -35,6 +36,7 @@ def tune(
     rounds: int = Budget.rounds,
     candidates: int = Budget.candidates,
     plants: int | None = None,
+    jobs: int | None = None,
     out: StrPath | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -44,7 +46,7 @@ def tune(
     With no profile and no robot, repeat the published study on its torque-controlled joint. Each of the `widths` is
     tuned `seeds` times, with everything randomised, or else with one parameter of `only` at a time.
     """
-    task = _task(profile, robot, ranges)
+    task = _task(profile, robot, ranges, jobs)
     widths = sorted(set(widths or task.usual_widths))
     plants = task.usual_plants if plants is None else plants
     varied: Sequence[str | None] = task.parameters if EACH in only else list(dict.fromkeys(only)) or [None]
@@ -76,7 +78,7 @@ def tune(
 
 
 def _task(
-    profile: StrPath | Profile | None, robot: StrPath | Robot | None, ranges: StrPath | Ranges | None
+    profile: StrPath | Profile | None, robot: StrPath | Robot | None, ranges: StrPath | Ranges | None, jobs: int | None
 ) -> Tracker | TorqueJoint:
     if profile is None and robot is None and ranges is None:
         return TorqueJoint()
@@ -86,7 +88,8 @@ def _task(
             f"tune makes a tracking policy for an arm, and the {subject.robot.title} walks.\n"
             "To tune a gait with the same optimiser, see docs/duck-gait.md."
         )
-    return Tracker(subject.unit, subject.ranges, sweeping_motion(subject.unit), threads=joblib.cpu_count())
+    threads = min(jobs or joblib.cpu_count(), MOST_THREADS)
+    return Tracker(subject.unit, subject.ranges, sweeping_motion(subject.unit), threads=threads)
 
 
 def _check(

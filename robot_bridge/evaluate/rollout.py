@@ -26,6 +26,7 @@ from robot_bridge.robot.state import State
 from robot_bridge.types import Array, StrPath
 
 SETTLE = 0.5
+STEADYING_PERIOD, SPEED_KEPT = 0.02, 0.7  # About critical damping for a Duck that rocks.
 SENSED = ("position", "speed", "gyro", "accelerometer", "gravity", "contacts")
 
 
@@ -110,14 +111,20 @@ class _Loop:
 
     def start(self, episode: Episode) -> None:
         pose = self.controller.start_pose if episode.start is None else episode.start
-        settle = SETTLE if episode.settle is None else episode.settle
         self.goal = np.broadcast_to(pose, self.fleet.angles.shape)
         self.guards = [copy(episode.guard) for _ in self.goal] if episode.guard else []
         self.max_step = episode.max_speed * self.controller.period
         self.fleet.reset(self.goal)
-        if steps := round(settle / self.fleet.timestep):
-            self.fleet.drive(self.goal, steps)
+        self._settle(SETTLE if episode.settle is None else episode.settle)
         self.controller.reset()
+
+    def _settle(self, seconds: float) -> None:
+        """An owner sets a robot down gently. One that was just let go would rock on its heels, and might topple."""
+        steps, stride = round(seconds / self.fleet.timestep), max(round(STEADYING_PERIOD / self.fleet.timestep), 1)
+        for done in range(0, steps, stride):
+            if self.floating:
+                self.fleet.batch.bind("qvel")[:] *= SPEED_KEPT
+            self.fleet.drive(self.goal, min(stride, steps - done))
 
     def sense(self) -> State:
         batch = self.fleet.batch

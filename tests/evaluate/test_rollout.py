@@ -92,3 +92,13 @@ def test_sliding_on_one_foot_is_not_walking():
     trace.feet[..., 1] *= 0.0042 / metrics.gait(trace).lift[0, 1]
     assert metrics.distance(trace)[0] > 0.1
     assert not metrics.gait(trace).walks[0]
+
+
+def test_a_duck_that_leans_back_is_set_down_without_toppling():
+    unit = typical_unit(DUCK)
+    for ankle in ("left_ankle", "right_ankle"):
+        unit = unit.changed("zero_offset", 0.06, target=ankle)
+    contract = Contract(rate=50, observations=[Term(kind="gyro")], action=Action(mode="offset"))
+    stand = Policy(contract, lambda observation: np.zeros((1, 14)))
+    dropped, set_down = (rollout(stand, [unit], Episode(2, settle=seconds)).fell_at[0] for seconds in (0, 0.5))
+    assert dropped < set_down == np.inf
