@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from robot_bridge.export.actuators import model_spec
@@ -10,7 +9,7 @@ from robot_bridge.files import write_atomically, write_document
 from robot_bridge.identify.fit import Fit, fit_logs
 from robot_bridge.identify.remarks import remarks
 from robot_bridge.identify.scoring import envelope, score_pieces
-from robot_bridge.identify.screening import Flaw, find_blocks
+from robot_bridge.identify.screening import Flaw
 from robot_bridge.logs.log import Log
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
 from robot_bridge.physics.scene import compile_spec, scene_spec
@@ -41,7 +40,7 @@ def fit_and_write(
     write_document(folder / "profile.json", profile)
     write_document(folder / "ranges.json", all_ranges(profile))
     write_atomically(folder / "model.xml", spec.to_xml())
-    write_report(folder / "report.html", profile, held_out, [*fit.flaws, *_held_out_blocks(profile, held_out)])
+    write_report(folder / "report.html", profile, held_out, [*fit.flaws, *_held_out_collisions(fit, profile, held_out)])
     return profile
 
 
@@ -61,8 +60,9 @@ def _scored(fit: Fit, progress: Progress) -> tuple[Profile, HeldOut]:
     return profile.model_copy(update={"scores": scores, "envelope": summary}), HeldOut(fit.held_out, predictions, bands)
 
 
-def _held_out_blocks(profile: Profile, held_out: HeldOut) -> Iterator[Flaw]:
+def _held_out_collisions(fit: Fit, profile: Profile, held_out: HeldOut) -> Iterator[Flaw]:
     typical = math.radians(profile.scores["law"].mae_deg)
     for piece, prediction in zip(held_out.pieces, held_out.predictions["law"], strict=True):
-        for _, flaw in find_blocks(piece.log, prediction, typical):
-            yield replace(flaw, start=flaw.start + piece.start, end=flaw.end + piece.start)
+        yield from piece.without(flaw for flaw in fit.flaws if flaw.kind == "clamped goal").collisions(
+            prediction, typical
+        )

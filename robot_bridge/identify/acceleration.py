@@ -17,7 +17,7 @@ from robot_bridge.types import Array
 
 REGISTERS = (254, 0, 120, 50, 20)  # LeRobot's, none, and the factory's 50 between two others.
 DELAY_SHIFTS = (0.0, -0.004, 0.006, 0.015, 0.03, 0.055)
-DECISIVE = 0.93  # A log overrules the rest only if another setting cuts its error to this share.
+DECISIVE = 0.93  # A log overrules the rest only if another setting cuts its error to this share, at any delay.
 TIE = 0.98
 ERROR_CAP = 0.1  # rad, so that collisions do not decide.
 
@@ -57,7 +57,7 @@ def infer_acceleration(
         if shown.any() or rows.sum() * TIE < by_setting[:, usual].sum():
             usual = own
     by_log = {
-        index: REGISTERS[int(row.argmin()) if row.min() < DECISIVE * row[usual] else usual]
+        index: REGISTERS[int(row.argmin()) if row.min() < DECISIVE * grid[index, :, usual].min() else usual]
         for index, row in enumerate(by_setting)
         if not logs[index].acceleration_recorded
     }

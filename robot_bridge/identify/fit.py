@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from robot_bridge.identify import forms, law_fit
 from robot_bridge.identify.estimates import law_profile
 from robot_bridge.identify.pieces import Piece, split
-from robot_bridge.identify.screening import Flaw, with_motion, without_spikes
+from robot_bridge.identify.screening import Flaw, find_clamps, with_motion, without_spikes
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Profile
 from robot_bridge.types import Progress, no_progress
@@ -29,6 +29,8 @@ def fit_logs(
     moving = with_motion(logs)
     cleaned, spikes = zip(*map(without_spikes, moving), strict=True)
     fitted, held_out, gaps = split(cleaned)
+    clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
+    fitted = [piece.without(clamps) for piece in fitted]
     advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
 
     law = law_fit.fit_law(cleaned, fitted, variant, mass_spread, advance)
@@ -52,7 +54,7 @@ def fit_logs(
     return Fit(
         profile.model_copy(update=completed),
         [_with_setting(piece, inferred.get(piece.parent)) for piece in held_out],
-        [*(flaw for found in spikes for flaw in found), *gaps, *law.flaws],
+        [*(flaw for found in spikes for flaw in found), *gaps, *clamps, *law.flaws],
     )
 
 

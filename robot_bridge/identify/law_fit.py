@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from robot_bridge.identify.pieces import Piece
 from robot_bridge.identify.priors import SPREADS, Key, Prior, make_prior
 from robot_bridge.identify.problem import JointProblem, run_candidates
 from robot_bridge.identify.registers import measure_supply, register_evidence
-from robot_bridge.identify.screening import Flaw, find_blocks
+from robot_bridge.identify.screening import Flaw
 from robot_bridge.identify.solver import Solution, solve, starting_at, typical_error
 from robot_bridge.identify.tracks import Track, make_tracks
 from robot_bridge.logs.log import Log
@@ -56,8 +57,8 @@ def fit_law(
         tracks = _with_limits(tracks, pieces, unit, inference)
         if not rough:
             simulated = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
+            pieces, flaws = _without_collisions(pieces, simulated)
             tracks = _with_limits(make_tracks(pieces, supplies, simulated), pieces, unit, inference)
-            flaws = _mask_blocks(tracks, pieces, simulated)
         prior = _prior(unit, logs, mass_spread)
         solution = starting_at(prior, values, register_evidence([piece.log for piece in pieces], unit, prior, values))
         problems = [JointProblem(track.thinned(every) if rough else track, unit, prior) for track in tracks]
@@ -141,19 +142,9 @@ def _payload_spread(stated: float | None) -> float:
     return 0.002 + 0.05 * stated if stated else 0.015
 
 
-def _mask_blocks(tracks: Sequence[Track], pieces: Sequence[Piece], predictions: Array) -> list[Flaw]:
-    """A collision pushes on every joint of an arm, while a clamped goal or a grip concerns one."""
-    robot = pieces[0].log.robot
-    typical = np.median(
-        [typical_error(p - track.rows["angle"]) for p, track in zip(predictions.T, tracks, strict=True)]
-    )
-    flaws = []
-    for piece, (first, end) in zip(pieces, tracks[0].stretches[["first", "end"]].tolist(), strict=True):
-        for rows, flaw in find_blocks(piece.log, predictions[first:end], float(typical)):
-            flaws.append(replace(flaw, start=flaw.start + piece.start, end=flaw.end + piece.start))
-            gripper = any(joint.gripper and joint.name == flaw.joint for joint in robot.joints)
-            everywhere = flaw.kind == "collision" and robot.kind == "arm" and not gripper
-            for track in tracks:
-                if everywhere or track.joint == flaw.joint:
-                    track.usable[first:end][rows] = False
-    return flaws
+def _without_collisions(pieces: Sequence[Piece], simulated: Array) -> tuple[list[Piece], list[Flaw]]:
+    errors = simulated - np.concatenate([piece.log.position for piece in pieces])
+    typical = float(np.median([typical_error(error[np.isfinite(error)]) for error in errors.T]))
+    predictions = np.split(simulated, np.cumsum([len(piece.log.t) for piece in pieces])[:-1])
+    found = [piece.collisions(prediction, typical) for piece, prediction in zip(pieces, predictions, strict=True)]
+    return [piece.without(flaws) for piece, flaws in zip(pieces, found, strict=True)], list(chain(*found))

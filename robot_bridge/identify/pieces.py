@@ -1,14 +1,14 @@
 """Cuts logs into pieces to fit, and pieces that are held out for scoring."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.identify.screening import Flaw, gap_rows, runs
+from robot_bridge.identify.screening import Flaw, find_collisions, gap_rows, runs
 from robot_bridge.logs.log import Log
 from robot_bridge.types import Array
 
@@ -24,6 +24,22 @@ class Piece:
     parent: int
     start: float
     counted: Array  # (rows, joints): readings that the fit or the score uses.
+
+    def without(self, flaws: Iterable[Flaw]) -> Self:
+        """A collision pushes on every joint of an arm, while a clamped goal or a grip concerns one."""
+        robot, counted, t = self.log.robot, self.counted.copy(), self.start + self.log.t
+        for flaw in flaws:
+            if flaw.log == self.log.name and flaw.joint:
+                j = robot.joint_names.index(flaw.joint)
+                everywhere = flaw.kind == "collision" and robot.kind == "arm" and not robot.joints[j].gripper
+                counted[slice(*np.searchsorted(t, [flaw.start, flaw.end])), slice(None) if everywhere else j] = False
+        return replace(self, counted=counted)
+
+    def collisions(self, prediction: Array, typical_error: float) -> list[Flaw]:
+        """Among the readings that count, and in the times of the whole log."""
+        free = np.where(self.counted, prediction, np.nan)
+        found = find_collisions(self.log, free, typical_error)
+        return [replace(flaw, start=flaw.start + self.start, end=flaw.end + self.start) for flaw in found]
 
 
 def split(logs: Sequence[Log]) -> tuple[list[Piece], list[Piece], list[Flaw]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import Log
+from robot_bridge.profile.variants import DUTY_PER_RADIAN
 from robot_bridge.types import Array
 
 SPIKE = 0.2  # rad away from its neighbours' median, beyond what FASTEST_JOINT allows
@@ -16,8 +17,11 @@ LEAST_TRAVEL = 0.05  # rad
 LEAST_SECONDS = 3.0
 SLOWEST_RATE = 8.0  # Hz
 LONGEST_LAG = 0.6  # s
-CLAMPED_ERROR = 0.15  # rad. Pressed this hard, an obstacle or a link would give a little; a clamp does not.
+END_OF_TRAVEL = 0.015  # rad
+CLAMPED_DUTY = 0.55  # A 5 V arm holds itself out with 0.4.
 BLOCKED_ERROR, BLOCKED_SECONDS, BLOCKED_MARGIN = 0.04, 0.2, 0.2
+
+FlawKind = Literal["spike", "gap", "collision", "clamped goal"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Flaw:
     """A stretch of a log that was kept out of the fit. Times are the log's."""
 
     log: str
-    kind: Literal["spike", "gap", "collision", "clamped goal"]
+    kind: FlawKind
     joint: str | None
     start: float
     end: float
@@ -124,7 +128,7 @@ def _follows(log: Log, joint: int) -> bool:
     offset = np.median(position - delayed[best])
     if position.std() < 1e-3:
         fault = "it stands still while the goal moves"
-    elif np.allclose(position, goal[every], atol=1e-6):
+    elif np.allclose(log.position[rows, joint], goal, atol=1e-6):
         fault = "it is a copy of the goal, with none of a servo's lag"
     elif correlation < 0.5 or covariance[0] < -0.8 * spread[0] * position.std():
         fault = "the two move differently"
@@ -140,24 +144,37 @@ def _follows(log: Log, joint: int) -> bool:
     )
 
 
-def find_blocks(log: Log, prediction: Array, typical_error: float) -> Iterator[tuple[slice, Flaw]]:
+def find_clamps(log: Log) -> Iterator[Flaw]:
+    """Stretches where a joint sits at the end of its travel, with a goal further out than any droop explains."""
+    for j, joint in enumerate(log.robot.joint_names):
+        powered = True if log.powered is None else log.powered[:, j]
+        for side in (1, -1):
+            position, beyond = side * log.position[:, j], side * (log.goal[:, j] - log.position[:, j])
+            at_the_end = (position > np.nanmax(position) - END_OF_TRAVEL) & (beyond > 0) & powered
+            pressed = at_the_end & (beyond * DUTY_PER_RADIAN * log.settings[j].p > CLAMPED_DUTY)
+            for first, end in runs(at_the_end) if pressed.any() else ():
+                if _lasts(log, pressed, first, end):
+                    yield _with_margin(log, "clamped goal", joint, first, end)
+
+
+def find_collisions(log: Log, prediction: Array, typical_error: float) -> Iterator[Flaw]:
     """Stretches where a joint stays well short of where a free one would be."""
     threshold = max(BLOCKED_ERROR, 6 * typical_error)
     for j, joint in enumerate(log.robot.joint_names):
-        position, goal = log.position[:, j], log.goal[:, j]
-        shortfall = np.nan_to_num((prediction[:, j] - position) * np.sign(goal - position))
+        position = log.position[:, j]
+        shortfall = np.nan_to_num((prediction[:, j] - position) * np.sign(log.goal[:, j] - position))
         if log.powered is not None:
             shortfall *= log.powered[:, j]
-        if not (shortfall > threshold).any():
-            continue
-        extremes = np.array([np.nanmin(position), np.nanmax(position)])
-        for first, end in runs(shortfall > threshold / 3):
-            deep = first + np.flatnonzero(shortfall[first:end] > threshold)
-            if not len(deep) or log.t[deep[-1]] - log.t[deep[0]] < BLOCKED_SECONDS:
-                continue
-            held = position[deep]
-            at_its_end = np.ptp(held) < 0.008 and np.abs(extremes - held.mean()).min() < 0.02
-            at_its_end &= shortfall[deep].max() > CLAMPED_ERROR
-            start, stop = log.t[first] - BLOCKED_MARGIN, log.t[end - 1] + BLOCKED_MARGIN
-            kind: Literal["collision", "clamped goal"] = "clamped goal" if at_its_end else "collision"
-            yield slice(*np.searchsorted(log.t, [start, stop])), Flaw(log.name, kind, joint, max(start, 0), stop)
+        deep = shortfall > threshold
+        for first, end in runs(shortfall > threshold / 3) if deep.any() else ():
+            if _lasts(log, deep, first, end):
+                yield _with_margin(log, "collision", joint, first, end)
+
+
+def _lasts(log: Log, rows: Array, first: int, end: int) -> bool:
+    times = log.t[first:end][rows[first:end]]
+    return bool(len(times) and times[-1] - times[0] >= BLOCKED_SECONDS)
+
+
+def _with_margin(log: Log, kind: FlawKind, joint: str, first: int, end: int) -> Flaw:
+    return Flaw(log.name, kind, joint, max(log.t[first] - BLOCKED_MARGIN, 0), log.t[end - 1] + BLOCKED_MARGIN)

@@ -98,7 +98,8 @@ def _traces(held_out: HeldOut, shown: Sequence[int], flaws: Sequence[Flaw], *, e
             (start + max(flaw.start - piece.start, 0), start + min(flaw.end - piece.start, piece.log.t[-1]), flaw.kind)
             for piece, start in zip(pieces, starts, strict=False)
             for flaw in flaws
-            if (flaw.log, flaw.joint) == (piece.log.name, joint) and 0 < flaw.end - piece.start < piece.log.t[-1] + 1
+            if (flaw.log, flaw.joint) == (piece.log.name, joint)
+            and flaw.end > piece.start > flaw.start - piece.log.t[-1]
         ]
     return plots.stacked(panels, x="held-out motion, s", shaded=shaded, panel_height=150 if len(panels) > 1 else 320)
 

@@ -1,0 +1,129 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from robot_bridge.errors import InputError
+from robot_bridge.identify.fit import fit_logs
+from robot_bridge.identify.kernel import OWN_ACCELERATION
+from robot_bridge.identify.pieces import Piece
+from robot_bridge.identify.problem import run_candidates
+from robot_bridge.identify.remarks import remarks
+from robot_bridge.identify.tracks import make_tracks
+from robot_bridge.physics.replay import as_logged, replay_logs
+from robot_bridge.profile.profile import assumed_profile
+from robot_bridge.profile.unit import random_unit, typical_unit
+from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.settings import ServoSettings
+
+ARM = random_unit(typical_unit(load_robot("so101")), 3)
+BENCH = typical_unit(load_robot("pendulum")).changed("damping", 0.7, "scale").changed("delay", 0.012)
+
+
+def rms_deg(error):
+    return np.degrees(np.sqrt(np.mean(np.square(error))))
+
+
+def test_the_fitters_one_joint_shortcut_agrees_with_coupled_mujoco(simulate_log):
+    unit = ARM.changed("payload", 0.05).changed("zero_offset", 0)
+    log = simulate_log(unit, seconds=10)
+    (coupled,) = replay_logs([unit], [log])
+    tracks = make_tracks([Piece(log, 0, 0, np.isfinite(coupled))], [1.0], coupled)
+    for j, track in enumerate(tracks):
+        alone = run_candidates(track.with_acceleration(OWN_ACCELERATION), unit, {})[:, 0]
+        assert rms_deg(alone - coupled[:, j]) < 0.08, track.joint
+
+
+def test_a_fit_at_one_gain_and_supply_predicts_another(simulate_log):
+    profile = fit_logs([simulate_log(BENCH)]).profile
+    other = simulate_log(BENCH.changed("voltage", 9), seed=1, settings=(ServoSettings(p=6, d=0, acceleration=0),))
+    fitted, typical = replay_logs(
+        [as_logged(u, other) for u in (profile.unit(), typical_unit(BENCH.robot))], [other] * 2
+    )
+    assert rms_deg(fitted - other.position) < 0.3 < 3 < rms_deg(typical - other.position)
+    assert profile.joints["joint"]["delay"].value == approx(0.012, abs=0.002)
+
+
+def test_each_logs_unrecorded_acceleration_setting_is_inferred(simulate_log):
+    logs = [
+        simulate_log(BENCH, 16, seed, f"log{seed}", settings=(ServoSettings(d=0, acceleration=register),))
+        for seed, register in enumerate((0, 50, 0))
+    ]
+    profile = fit_logs([replace(log, settings=BENCH.settings, acceleration_recorded=False) for log in logs]).profile
+    assert "0 (no limit) for log0, log2; 50 (8 rad/s²) for log1" in " ".join(profile.provenance.notes)
+    assert profile.joints["joint"]["damping"].value == approx(BENCH.value("damping"), rel=0.12)
+
+
+def test_clamped_goals_spikes_and_gaps_are_found_and_do_not_bend_the_fit(simulate_log):
+    log = simulate_log(BENCH, 40)
+    position = np.maximum(log.position, -0.8)
+    position[[300, 900]] = -np.pi
+    paused = log.t + 5 * (log.t > 30)
+    fit = fit_logs([replace(log, position=position, t=paused, goal_t=paused)])
+    assert {flaw.kind for flaw in fit.flaws} >= {"clamped goal", "spike", "gap"}
+    for name in ("stiffness", "damping"):
+        assert fit.profile.joints["joint"][name].value == approx(BENCH.value(name), rel=0.12)
+
+
+def test_a_worn_joint_stands_out_and_an_idle_one_stays_a_prior(simulate_log):
+    log = simulate_log(ARM.changed("friction", 3.5, "scale", "shoulder_pan"), 40)
+    log.goal[:, 5] = log.position[:, 5] = 0
+    profile = fit_logs([log]).profile
+    (remark,) = remarks(profile, [log])
+    assert remark.startswith("shoulder_pan has") and "friction" in remark
+    assert {profile.joints["gripper"][name].source for name in ("stiffness", "damping", "friction")} == {"prior"}
+    assert profile.joints["shoulder_lift"]["stiffness"].source == "fitted"
+
+    before = profile.model_copy(deep=True)
+    before.joints["elbow_flex"]["stiffness"] = before.joints["elbow_flex"]["stiffness"].times(2)
+    assert "elbow_flex has 0.5 times the stiffness that it had" in " ".join(remarks(profile, [log], before))
+
+
+def test_a_known_payload_sharpens_the_torque_scale(simulate_log):
+    def width(payloads):
+        logs = [simulate_log(ARM.changed("payload", kg), 20, n, f"log{n}", payload=kg) for n, kg in enumerate(payloads)]
+        stiffness = fit_logs(logs).profile.joints["shoulder_lift"]["stiffness"]
+        assert stiffness.low < ARM.value("stiffness", "shoulder_lift") < stiffness.high
+        return stiffness.high / stiffness.low - 1
+
+    assert width([0.0, 0.3]) < 0.85 * width([0.0, 0.0])
+
+
+def test_shaking_at_rest_is_reported(simulate_log):
+    log = simulate_log(BENCH, 8)
+    shaking = replace(log, goal=np.floor(log.t / 2)[:, None], position=0.01 * np.sin(40 * log.t)[:, None])
+    assert remarks(assumed_profile(BENCH), [log]) == ()
+    assert "shakes by 1.1°" in remarks(assumed_profile(BENCH), [shaking])[0]
+
+
+@pytest.mark.parametrize(
+    ("variant", "voltage", "acceleration", "cause"),
+    [("sts3215-7.4v", 7.4, 8, "acceleration limit"), ("sts3215-7.4v", 5, 0, "charge"), ("sts3215-12v", 7.4, 0, "12 V")],
+)
+def test_a_duck_too_slow_for_its_gait_is_told_why(simulate_log, variant, voltage, acceleration, cause):
+    duck, still = load_robot("open-duck"), [simulate_log(BENCH, 2)]
+    assert remarks(assumed_profile(typical_unit(duck)), still) == ()
+    slow = typical_unit(duck, variant, voltage).changed("acceleration_limit", acceleration)
+    assert cause in remarks(assumed_profile(slow), still)[0]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda log: {"goal": 0 * log.goal, "position": 0 * log.goal}, "too little motion"),
+        (lambda log: {"position": 0 * log.goal}, "stands still"),
+        (lambda log: {"position": -log.position}, "move differently"),
+        (lambda log: {"position": log.position[::-1]}, "does not follow"),
+        (lambda log: {"position": np.degrees(log.position)}, "times as far"),
+        (lambda log: {"position": log.position + 3.14}, "° away"),
+        (lambda log: {"position": log.goal}, "copy of the goal"),
+        (lambda log: {"t": 1000 * log.t}, "unit of time"),
+        (lambda log: {"position": np.where(log.t[:, None] == 1, np.nan, log.position)}, "NaN"),
+        (lambda log: {"on_its_feet": True}, "on a stand"),
+    ],
+)
+def test_a_log_that_cannot_support_a_fit_is_refused_with_the_reason(simulate_log, spoil, reason):
+    log = simulate_log(BENCH, 12)
+    with pytest.raises(InputError, match=reason):
+        fit_logs([replace(log, **spoil(log))])
