@@ -94,7 +94,7 @@ class _Loop:
         self.zero_offset = np.array([unit.servos["zero_offset"] for unit in units])
         self.low, self.high = self.robot.limits.T
         self.sensors = BodySensors(fleet.model)
-        self.floating = fleet.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
+        self.floating = self.robot.kind == "legged" and fleet.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
         self.rows: dict[str, list[Array]] = defaultdict(list)
         self.efforts: list[Efforts] = []
         self.fell_at, self.faulted_at = np.full((2, len(units)), np.inf)

@@ -10,7 +10,7 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.worlds import REGISTERS, World
 from robot_bridge.physics.fleet import fleet_spec
-from robot_bridge.physics.scene import PAYLOAD, read_spec
+from robot_bridge.physics.scene import FLOOR, PAYLOAD, read_spec
 from robot_bridge.physics.stock import STOCK_PARAMETERS, stock_unit
 from robot_bridge.profile.parameters import MASS, PARAMETERS
 from robot_bridge.profile.profile import Profile, assumed_profile, load_profile
@@ -44,7 +44,7 @@ class Subject:
         if idle := [change.parameter for change in world.changes if change.parameter not in self.parameters]:
             if not self.law and idle[0] not in STOCK_PARAMETERS:
                 raise InputError(f"an MJCF's own actuators have no {idle[0]}.\nGive --profile to use the servo law.")
-            raise InputError(f"{idle[0]} has no effect on this {self.robot.title}.\nLeave it out.")
+            raise InputError(f"{idle[0]} has no effect in this model of the {self.robot.title}.\nLeave it out.")
 
 
 def load_subject(
@@ -111,6 +111,8 @@ def _effective(spec: mujoco.MjSpec, robot: Robot, law: bool) -> set[str]:
         lacking |= {"payload"}
     if robot.kind != "legged":
         lacking |= {"push", "floor_friction"}
+    if any(FLOOR in (pair.geomname1, pair.geomname2) for pair in spec.pairs):
+        lacking |= {"floor_friction"}  # An explicit contact pair has a friction of its own.
     return set((*PARAMETERS, *REGISTERS) if law else STOCK_PARAMETERS) - lacking
 
 

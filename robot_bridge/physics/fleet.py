@@ -10,7 +10,7 @@ from mujoco.batch import Batch
 
 from robot_bridge.errors import InputError
 from robot_bridge.physics.plants import Plants
-from robot_bridge.physics.scene import FLOOR, PAYLOAD, Scene, scene_spec, shaft_name
+from robot_bridge.physics.scene import FLOOR, PAYLOAD, Scene, find_joints, scene_spec, shaft_name
 from robot_bridge.physics.sensors import add_body_sensors, find_feet
 from robot_bridge.profile.unit import Unit
 from robot_bridge.profile.variants import FULL_DUTY
@@ -81,6 +81,8 @@ class LawFleet(Plants):
 def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:
     """The scene with a converged solver, the robot's sensors, a floor that sets the friction and room for a payload."""
     spec = scene_spec(robot, scene, mjcf)
+    if robot.kind == "legged" and scene == "ground" and not _floats(spec, robot):
+        raise InputError("the robot cannot move about.\nGive its trunk a free joint, as the model's first joint.")
     spec.option.iterations = max(spec.option.iterations, SOLVER_ITERATIONS)
     spec.option.ls_iterations = max(spec.option.ls_iterations, LINE_SEARCH_ITERATIONS)
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # One robot is one island, so do not search.
@@ -92,6 +94,11 @@ def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
     if mjcf and spec.body(PAYLOAD) is None:
         _add_payload(spec, robot)
     return spec
+
+
+def _floats(spec: mujoco.MjSpec, robot: Robot) -> bool:
+    leg, first = find_joints(spec, robot)[0], spec.joints[0]
+    return first.type == mujoco.mjtJoint.mjJNT_FREE and leg.name in [j.name for j in first.parent.find_all("joint")]
 
 
 def _let_floor_set_friction(spec: mujoco.MjSpec, robot: Robot) -> None:
