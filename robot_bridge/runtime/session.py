@@ -216,7 +216,7 @@ class Session:
             if effort.grips:
                 wanted = effort.with_limited_grip(wanted, drive.reading.position)
             max_step = (max_speed or MAX_SPEED) * drive.period
-            drive.tick(self.limiter.next_target(wanted, drive.target, drive.reading.position, max_step))
+            drive.tick(self.limiter.next_target(wanted, drive.target, drive.reading, max_step))
             return drive.state
 
     def enter_phase(self, phase: Phase) -> None:

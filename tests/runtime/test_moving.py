@@ -35,10 +35,11 @@ def test_the_arm_hits_neither_the_table_nor_itself(trial, supply, target):
     t.assert_parked()
 
 
-def test_a_weak_arm_that_trails_wild_targets_cuts_no_corner_through_the_table(trial):
-    t = trial("so101?supply=5&payload=0.04&seed=2")
-    poses = np.random.default_rng(2).uniform(-2, 2, (30, 6))
-    assert not contacts_while(t, lambda time: poses[int(time / 0.2)], 5.0)
+@pytest.mark.parametrize(("supply", "seed"), [(5, 2), (8.4, 1)])
+def test_an_arm_that_trails_wild_targets_neither_cuts_through_the_table_nor_overshoots(trial, supply, seed):
+    t = trial(f"so101?supply={supply}&payload=0.04&seed={seed}")
+    poses = np.random.default_rng(seed).uniform(-2, 2, (40, 6))
+    assert not contacts_while(t, lambda time: poses[int(time / 0.2)], 8.0)
 
 
 def test_the_table_can_be_raised_or_touched(trial):
