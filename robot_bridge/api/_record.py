@@ -46,7 +46,6 @@ class Recorded(BaseModel):
     message: str
     outcome: Outcome
     ticks: int
-    seconds: float
 
 
 def record(
@@ -178,5 +177,4 @@ def _result(session: Session) -> Recorded:
         message=message,
         outcome=session.outcome,
         ticks=recorder.rows,
-        seconds=recorder.rows / session.rate,
     )

@@ -14,6 +14,7 @@ from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.builtin import built_in
 from robot_bridge.policy.writing import write_policy
+from robot_bridge.runtime.session import Session
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +87,21 @@ def test_a_fault_stops_the_motion_and_loses_nothing(tmp_path, fault, reason):
     recording = read_recording(result.path)
     assert result.stop_reason == recording.stop_reason == reason
     assert 11 < recording.log().t[-1] < 60
+
+
+def test_a_host_that_keeps_missing_ticks_does_not_stretch_the_motion(tmp_path, monkeypatch):
+    emulator, step = Emulator.from_url("sim://pendulum"), Session.step
+
+    def dawdle(session, *arguments):
+        transport = session.connection.transport
+        transport.sleep_until(transport.now() + 0.025)
+        return step(session, *arguments)
+
+    monkeypatch.setattr(Session, "step", dawdle)
+    result = api.record(emulator, out=tmp_path / "bench.mcap")
+    assert result.stop_reason == "finished"
+    assert result.ticks < 7000
+    assert emulator.truth().time < 180
 
 
 def interrupt_at_once(stage, done):

@@ -1,6 +1,7 @@
 """Takes a robot through a plan."""
 
 import math
+from collections.abc import Iterator
 
 from robot_bridge.identify.excitation.plan import Plan
 from robot_bridge.identify.excitation.signals import glide
@@ -12,6 +13,7 @@ from robot_bridge.types import Progress
 STAGE = "Recording"
 LEAVING_SPEED = 0.7  # rad/s at most, out of the rest pose
 TICKS_PER_REPORT = 25
+MOST_SKIPPED = 4
 
 
 def play(plan: Plan, session: Session, stand: Stand | None, progress: Progress) -> None:
@@ -28,17 +30,27 @@ def play(plan: Plan, session: Session, stand: Stand | None, progress: Progress) 
         _ease_on_stand(plan, session, stand)
     else:
         session.ease_to(plan.approach[-1], LEAVING_SPEED)
-    ticks = 0
+    played = 0
     for stretch in plan.stretches:
         recorder.phase = Phase.HELD_OUT if stretch.held_out else Phase.EXCITATION
         recorder.event(stretch.name)
-        for goal in stretch.goals:
-            state = session.step(goal, math.inf)
+        for count, tick in enumerate(_ticks_by_the_clock(session, len(stretch.goals))):
+            state = session.step(stretch.goals[tick], math.inf)
             if stand:
                 stand.watch(state)
-            ticks += 1
-            if ticks % TICKS_PER_REPORT == 0:
-                progress(STAGE, ticks / plan.rate / plan.seconds)
+            if count % TICKS_PER_REPORT == 0:
+                progress(STAGE, (played + tick) / plan.rate / plan.seconds)
+        played += len(stretch.goals)
+    progress(STAGE, 1.0)
+
+
+def _ticks_by_the_clock(session: Session, ticks: int) -> Iterator[int]:
+    """A slow host skips goals, so that the motion keeps its speed and its length. A pause never becomes a leap."""
+    tick = 0.0
+    while round(tick) < ticks:
+        before = session.state.t
+        yield round(tick)
+        tick += min((session.state.t - before) * session.rate, MOST_SKIPPED)
 
 
 def _ease_on_stand(plan: Plan, session: Session, stand: Stand) -> None:
