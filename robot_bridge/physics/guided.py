@@ -17,7 +17,8 @@ from robot_bridge.physics.sensors import gravity_in_frame
 from robot_bridge.profile.unit import Unit
 from robot_bridge.types import Array
 
-STIFFNESS, DAMPING = 10.0, 0.5  # N m/rad and N m s/rad, for each kilogram of robot.
+# N m/rad and N m s/rad for each kilogram: enough to stop a Duck tipping, and too little to carry its load.
+STIFFNESS, DAMPING = 4.0, 0.15
 DROP = 0.005  # m. A robot that starts in mid-stride must not start inside the floor.
 MAX_BATCH = 256
 TRUNK_ROTATION = slice(3, 6)

@@ -11,7 +11,8 @@ from robot_bridge.types import Array
 
 FINALISTS = 8
 SUBDIVISIONS = 8
-REFINEMENTS = (-0.3, 0.0, 0.3)  # Of the distance between two steps.
+ORDINARY = 9.0  # A part's squared misfit that needs no explanation.
+REFINEMENTS = (-0.7, 0.0, 0.7)  # Of the distance between two steps.
 
 Misfit = Callable[[Sequence[Unit]], Array]
 """What each unit leaves unexplained, in standard deviations. Shape (units, parts, width): a part a joint, or one."""
@@ -19,7 +20,7 @@ Misfit = Callable[[Sequence[Unit]], Array]
 
 class Explanation(NamedTuple):
     change: Change
-    share: float  # Of the squared misfit that the change removes.
+    share: float  # Of the squared misfit, beyond the ordinary, that the change removes.
 
 
 class _Candidate(NamedTuple):
@@ -48,8 +49,10 @@ def explanations(misfit: Misfit, centre: Unit) -> list[Explanation]:
     ]
     refined = misfit([change.applied(centre) for change in changes])
     best: dict[tuple[str, str | None], Explanation] = {}
-    for cost, change in sorted(_refined(changes, refined), key=lambda pair: pair[0] + pair[1].cause.handicap):
-        best.setdefault((change.cause.parameter, change.joint), Explanation(change, 1 - cost / before.sum()))
+    for after, change in sorted(_refined(changes, refined), key=lambda pair: pair[0].sum() + pair[1].cause.handicap):
+        ordinary = np.minimum(np.minimum(before, after), ORDINARY).sum()
+        share = (before.sum() - after.sum()) / max(before.sum() - ordinary, 1e-9)
+        best.setdefault((change.cause.parameter, change.joint), Explanation(change, float(share)))
     return list(best.values())
 
 
@@ -64,14 +67,15 @@ def _screened(cause: Cause, residuals: Array, before: Array, joints: Sequence[st
     return candidates
 
 
-def _refined(changes: Sequence[Change], residuals: Array) -> list[tuple[float, Change]]:
+def _refined(changes: Sequence[Change], residuals: Array) -> list[tuple[Array, Change]]:
+    """For each finalist, the squared misfit of each part at its best amount."""
     found = []
     for first in range(0, len(changes), len(REFINEMENTS)):
         group = changes[first : first + len(REFINEMENTS)]
         places, costs = _between(residuals[first : first + len(group)])
         total = costs.sum(axis=1)
         amount = np.interp(places[total.argmin()], range(len(group)), [change.amount for change in group])
-        found.append((float(total.min()), Change(group[0].cause, float(amount), group[0].joint)))
+        found.append((costs[total.argmin()], Change(group[0].cause, float(amount), group[0].joint)))
     return found
 
 

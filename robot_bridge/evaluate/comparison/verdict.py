@@ -22,7 +22,7 @@ from robot_bridge.robot.settings import ACCELERATION_UNIT
 from robot_bridge.types import Array, Progress
 
 # The least error, in degrees, that is expected of the model: encoder steps; or also footfalls, when walking.
-ERROR_FLOOR, WALKING_ERROR_FLOOR = 0.05, 0.25
+ERROR_FLOOR, WALKING_ERROR_FLOOR = 0.05, 0.1
 UNSCORED_ERROR = 0.25  # For a profile with no held-out score.
 LATENCY_ALLOWANCE = 0.006
 MAX_CAUSES = 2

@@ -14,12 +14,12 @@ STILL = np.radians(1.0)
 
 def comparison_of(trial: Trial, diagnosis: Diagnosis | None) -> Comparison:
     metrics = trial.metrics
-    suspects = [_suspect(cause, trial.centre) for cause in diagnosis.causes] if diagnosis else []
+    suspects, alternatives = _suspects(diagnosis, trial.centre) if diagnosis else ([], [])
     return Comparison(
         verdict="outside" if diagnosis else "inside",
         summary=_outside(suspects, diagnosis) if diagnosis else _inside(trial),
         suspects=suspects,
-        alternatives=[_suspect(other, trial.centre) for other in diagnosis.alternatives] if diagnosis else [],
+        alternatives=alternatives,
         mechanism_missing=bool(diagnosis and diagnosis.after.failed_check()),
         metrics=sorted(metrics, key=lambda metric: (metric.inside, -metric.excess)),
         plants=len(trial.plants),
@@ -40,9 +40,19 @@ def describe(suspect: Suspect) -> str:
     return f"{suspect.parameter}{whose} is {found}, against {amount(suspect.expected)} in the profile"
 
 
-def _suspect(explanation: Explanation, centre: Unit) -> Suspect:
+def _suspects(diagnosis: Diagnosis, centre: Unit) -> tuple[list[Suspect], list[Suspect]]:
+    """A second cause may only correct the amount of the first, and is then not named again."""
+    named: dict[tuple[str | None, str], Suspect] = {}
+    for cause in diagnosis.causes:
+        suspect = _suspect(cause, centre, diagnosis.after.centre)
+        named.setdefault((suspect.joint, suspect.parameter), suspect)
+    others = [_suspect(other, centre, other.change.applied(centre)) for other in diagnosis.alternatives]
+    return list(named.values()), others
+
+
+def _suspect(explanation: Explanation, centre: Unit, changed: Unit) -> Suspect:
     change, cause = explanation.change, explanation.change.cause
-    expected, value = (unit.value(cause.parameter, change.joint) for unit in (centre, change.applied(centre)))
+    expected, value = (unit.value(cause.parameter, change.joint) for unit in (centre, changed))
     higher = (value or np.inf) > (expected or np.inf) if cause.operation == "invert" else value > expected
     lone = centre.robot.joint_names[0] if cause.per_joint and len(centre.robot.joints) == 1 else None
     return Suspect(
