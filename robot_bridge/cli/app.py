@@ -1,29 +1,45 @@
 """The `robot-bridge` program."""
 
 import os
-import pkgutil
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from robot_bridge.cli import commands
 from robot_bridge.cli.terminal import reporting_errors
+
+COMMANDS = (
+    "demo", "identify", "replay", "run", "inspect", "evaluate", "compare", "tune", "export", "audit",
+    "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
+)  # fmt: skip
 
 app = typer.Typer(
     help="Measure a Feetech STS3215 robot, match MuJoCo to it, and run ONNX policies on it safely.",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"robot-bridge {version('robot-bridge')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
     pass
 
 
-for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
-    app.command()(reporting_errors(getattr(import_module(f"{commands.__name__}.{name}"), name)))
+for name in COMMANDS:
+    command = getattr(import_module(f"robot_bridge.cli.commands.{name}"), name)
+    app.command(short_help=command.__doc__.splitlines()[0])(reporting_errors(command))
 
 
 def main() -> None:
