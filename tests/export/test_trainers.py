@@ -11,7 +11,7 @@ from robot_bridge import api
 from robot_bridge.export.trainers import read_exported, trainer_ranges
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import scene_spec
-from robot_bridge.profile.profile import load_profile
+from robot_bridge.profile.profile import assumed_profile, load_profile
 from robot_bridge.profile.sampling import sample
 from robot_bridge.servo import law
 from tools.trainer_step import follow, on_numpy
@@ -34,8 +34,9 @@ def test_setpoint_is_the_servo_laws(servos, acceleration):
 @pytest.mark.parametrize("robot", ["so101", "open-duck"])
 @pytest.mark.parametrize("dt", [0.002, 0.005])
 def test_step_lines_follow_the_servo_law_and_are_needed(profiles, robot, dt):
-    profile = load_profile(profiles[robot])
-    unit = profile.unit().changed("zero_offset", 0).changed("backlash", 0)
+    # Real arms have about this much load-dependent friction.
+    unit = load_profile(profiles[robot]).unit().changed("load_friction", 0.5).changed("backlash", 0)
+    profile = assumed_profile(unit)
     home = unit.robot.home
     goals = home + np.repeat(np.random.default_rng(0).uniform(-0.3, 0.3, (10, len(home))), 100, axis=0)
     plants = Plants(
