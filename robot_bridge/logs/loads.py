@@ -8,9 +8,9 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.logs.table import Table, words
+from robot_bridge.robot.kinematics import GRAVITY
 from robot_bridge.types import Array, StrPath
 
-GRAVITY = 9.81
 MAX_INERTIA = 10.0
 MAX_GRAVITY_TORQUE = 100.0
 COLUMNS = {"mass": ("kg",), "length": ("m",), "inertia": ("kgm2", "kgm²"), "gravitytorque": ("nm",)}

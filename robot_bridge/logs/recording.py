@@ -54,7 +54,7 @@ class Header(Document):
     load: PendulumLoad | None = None
     table_height: float = 0.0
     allow_table: bool = False
-    max_speed: float | None = Field(MAX_SPEED, gt=0, description="The limit on the targets in rad/s, or null for none")
+    max_speed: float = Field(MAX_SPEED, gt=0, description="The limit on the targets, in rad/s")
     calibration: dict[str, Any] | None = None
     policy: str | None = None
     contract: dict[str, Any] | None = None

@@ -3,7 +3,6 @@
 Only what the robot can sense is compared: joint angles, the IMU and the foot switches.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -63,7 +62,7 @@ class PolicyRun:
             start=np.nan_to_num(np.where(np.isfinite(held) & (rows[0] > 0), held, found)),
             scene="ground" if on_feet or recording.robot.kind != "legged" else "stand",
             guard=_guard(recording),
-            max_speed=recording.header.max_speed or math.inf,
+            max_speed=recording.header.max_speed,
         )
 
 
@@ -93,7 +92,7 @@ class PolicyCheck:
     def _figures(self, signals: Mapping[str, Array], fell: bool) -> list[_Figure]:
         position = np.degrees(signals["position"])
         # A gait answers the floor and the IMU, which no profile measures.
-        share = 0.25 if self.run.on_feet else 0.1
+        share = 0.25 if self.centre.robot.kind == "legged" else 0.1
         tracking, mean = _rms(np.degrees(signals["goal"]) - position), _mean(position)
         swing = _rms(position - mean)
         figures = []

@@ -16,6 +16,7 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.safety import has_fallen
 
 MIN_SECONDS = 0.3
+STILL_TRUNK = 0.1  # rad/s
 WORKING = (Phase.POLICY, Phase.EXCITATION, Phase.HELD_OUT)  # Easing and parking start or end on the table.
 
 
@@ -46,8 +47,7 @@ def run_of_recording(recording: Recording, policy: Policy | None) -> Run:
             f"no policy or excitation drove the robot in {recording.path}; {ending}.\nRecord a run that moves it."
         )
     rows = slice(working[0], working[-1] + 1)
-    sensed = recording.robot.kind == "legged" and "gravity" in signals and "gyro" in signals
-    on_feet = sensed and recording.header.purpose == "run"
+    on_feet = _on_feet(recording, rows)
     if on_feet and (fallen := has_fallen(signals["gravity"][rows])).any():
         rows = slice(rows.start, rows.start + max(int(fallen.argmax()), 2))
     whole = Window(without_spikes(recording.log(rows))[0])
@@ -55,6 +55,14 @@ def run_of_recording(recording: Recording, policy: Policy | None) -> Run:
         gravity, gyro = np.nan_to_num(signals["gravity"][rows]), np.nan_to_num(signals["gyro"][rows])
         whole = replace(whole, gravity=gravity, gyro=gyro)
     return Run([_usable(whole)], PolicyRun(recording, policy, on_feet) if policy else None)
+
+
+def _on_feet(recording: Recording, rows: slice) -> bool:
+    """A trunk on a stand is still. Open foot switches prove nothing, since they may be unplugged."""
+    signals = recording.signals
+    if recording.robot.kind != "legged" or recording.header.purpose != "run" or {"gravity", "gyro"} - signals.keys():
+        return False
+    return recording.log(rows).on_its_feet or np.nan_to_num(signals["gyro"][rows]).std() > STILL_TRUNK
 
 
 def _usable(whole: Window) -> Window:
