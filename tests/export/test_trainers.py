@@ -48,7 +48,7 @@ def test_step_lines_follow_the_servo_law_and_are_needed(profiles, robot, dt):
         path = follow(profile, home, goals[(np.arange(round(2 / dt)) * dt / 0.002 + 0.1).astype(int)], dt, lines)
         return np.degrees(np.sqrt(np.mean((path[:: round(0.01 / dt)] - truth) ** 2)))
 
-    assert error(lines=True) < 0.4
+    assert error(lines=True) < 0.2
     assert error(lines=False) > 4 * error(lines=True)
 
 
