@@ -32,8 +32,8 @@ def test_setpoint_is_the_servo_laws(servos, acceleration):
 
 
 @pytest.mark.parametrize("robot", ["so101", "open-duck"])
-@pytest.mark.parametrize("dt", [0.002, 0.005])
-def test_step_lines_follow_the_servo_law_and_are_needed(profiles, robot, dt):
+@pytest.mark.parametrize(("dt", "degrees"), [(0.002, 0.15), (0.005, 0.4)])  # The law itself steps by 2 ms.
+def test_step_lines_follow_the_servo_law_and_are_needed(profiles, robot, dt, degrees):
     # Real arms have about this much load-dependent friction.
     unit = load_profile(profiles[robot]).unit().changed("load_friction", 0.5).changed("backlash", 0)
     profile = assumed_profile(unit)
@@ -48,7 +48,7 @@ def test_step_lines_follow_the_servo_law_and_are_needed(profiles, robot, dt):
         path = follow(profile, home, goals[(np.arange(round(2 / dt)) * dt / 0.002 + 0.1).astype(int)], dt, lines)
         return np.degrees(np.sqrt(np.mean((path[:: round(0.01 / dt)] - truth) ** 2)))
 
-    assert error(lines=True) < 0.2
+    assert error(lines=True) < degrees
     assert error(lines=False) > 4 * error(lines=True)
 
 
