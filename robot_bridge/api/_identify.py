@@ -1,5 +1,6 @@
 """`identify`: record the robot or read its logs, then fit them."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -131,7 +132,7 @@ def _record(
     for index, path in enumerate(paths):
         recorded = take(out=path, seed=seed + index, confirm=None if index else confirm_all)
         if recorded.stop_reason != "finished":
-            kept = f"What was recorded is kept. To fit it, run: robot-bridge identify --log {folder}"
+            kept = f"What was recorded is kept. To fit it, run: robot-bridge identify --log {shlex.quote(str(folder))}"
             if recorded.stop_reason == "interrupted":
                 notify(f"{recorded.message}\n{kept}")
                 raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """The `robot-bridge` program."""
 
+import gc
 import os
 from importlib import import_module
 from typing import Annotated
@@ -45,4 +46,5 @@ for name in COMMANDS:
 def main() -> None:
     # Our matrices are small, so BLAS threads would only spin and take time from the control loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # Importing the simulator makes many lasting objects, and no garbage.
     app(prog_name="robot-bridge")

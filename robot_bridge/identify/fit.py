@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from robot_bridge.identify import forms, law_fit
 from robot_bridge.identify.estimates import law_profile
 from robot_bridge.identify.pieces import Piece, split
+from robot_bridge.identify.scoring import SCORED_JOINT_SECONDS, evenly_spaced
 from robot_bridge.identify.screening import Flaw, find_clamps, with_motion, without_spikes
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Profile
@@ -29,6 +30,7 @@ def fit_logs(
     moving = with_motion(logs)
     cleaned, spikes = zip(*map(without_spikes, moving), strict=True)
     fitted, held_out, gaps = split(cleaned)
+    held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
     clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
     fitted = [piece.without(clamps) for piece in fitted]
     advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)

@@ -12,6 +12,7 @@ from mujoco.batch import Batch
 
 from robot_bridge.physics.bodies import GRAVITY
 from robot_bridge.physics.scene import PAYLOAD, compile_spec, find_joints, scene_spec
+from robot_bridge.profile.parameters import MASS
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
@@ -48,53 +49,50 @@ class Linkage:
         return bodies
 
     def _frames(self, angles: Array) -> dict[str, Array]:
-        frames = {name: np.empty((len(angles), *field.shape[1:]), np.float32) for name, field in self._fields.items()}
+        """Each field with shape (coordinates, objects, rows): rows come last, so that arithmetic runs along them."""
+        frames = {name: np.empty((*field.T.shape[:2], len(angles)), np.float32) for name, field in self._fields.items()}
         for first in range(0, len(angles), CHUNK):
             chunk = angles[first : first + CHUNK]
             self._batch.bind("qpos")[: len(chunk), self.model.jnt_qposadr[self._joints]] = chunk
             self._batch.forward(np.arange(len(chunk)), mujoco.mjtStage.mjSTAGE_POS)
             for name, field in self._fields.items():
-                frames[name][first : first + CHUNK] = field[: len(chunk)]
+                frames[name][..., first : first + CHUNK] = field[: len(chunk)].T
         return frames
 
     def loads(self, angles: Array, second_derivative: Callable[[Array], Array]) -> list[JointLoads]:
-        """Load terms for each row of `angles`."""
+        """Load terms for each row of `angles`. `second_derivative` works along the last axis."""
         frames = self._frames(angles)
         axes, anchors = frames["xaxis"][:, self._joints], frames["xanchor"][:, self._joints]
+        masses, inertias = self.model.body_mass.astype(np.float32), self.model.body_inertia.astype(np.float32)
+        # How each body's centre moves for a radian of each joint that carries it.
         levers = [
-            np.cross(axes[:, j, None], frames["xipos"][:, bodies] - anchors[:, j, None])
+            np.cross(axes[:, j, None], frames["xipos"][:, bodies] - anchors[:, j, None], axis=0).copy()
             for j, bodies in enumerate(self._carried)
         ]
-        shaken, accelerations = second_derivative(frames["xipos"]), second_derivative(angles).astype(np.float32)
-        moments = [self.model.body_mass[self._carried[j]] @ lever for j, lever in enumerate(levers)]
+        moments = [masses[bodies] @ lever for bodies, lever in zip(self._carried, levers, strict=True)]
+        shaken, accelerations = second_derivative(frames["xipos"]), second_derivative(angles.T).astype(np.float32)
 
         result = []
         for j, (bodies, lever) in enumerate(zip(self._carried, levers, strict=True)):
             names = [self.model.body(body).name for body in bodies]
-            per_kilogram = np.stack(
-                [
-                    GRAVITY * lever[..., 2],
-                    GRAVITY * _vertical_cross(axes[:, j, None], lever),
-                    np.einsum("rbx,rbx->rb", lever, shaken[:, bodies] - lever * accelerations[:, j, None, None]),
-                    np.einsum("rbx,rbx->rb", lever, lever),
-                ],
-                axis=1,
-            )
-            mass = np.where(np.array(names) == PAYLOAD, 1.0, self.model.body_mass[bodies])
-            by_mass = per_kilogram * mass.astype(np.float32)
-            own_axis = np.einsum("rbxy,rx->rby", frames["ximat"][:, bodies].reshape(len(angles), -1, 3, 3), axes[:, j])
-            by_mass[:, INERTIA] += np.einsum("rby,by->rb", own_axis**2, self.model.body_inertia[bodies])
-
             chain = [k for k, others in enumerate(self._carried) if others[0] in bodies or bodies[0] in others]
-            by_zero = np.zeros((len(angles), 4, len(chain)), np.float32)
-            for column, k in enumerate(chain):
+            basis = np.zeros((4, len(bodies) + len(chain), len(angles)), np.float32)
+            by_mass, by_zero = basis[:, : len(bodies)], basis[GRAVITY_TORQUE, len(bodies) :]
+            by_mass[GRAVITY_TORQUE] = GRAVITY * lever[2]
+            by_mass[GRAVITY_SLOPE] = GRAVITY * _vertical_cross(axes[:, j], lever)
+            by_mass[INERTIA] = np.square(lever).sum(axis=0)
+            by_mass[COUPLING] = (lever * shaken[:, bodies]).sum(axis=0) - by_mass[INERTIA] * accelerations[j]
+            by_mass *= np.where(np.array(names) == PAYLOAD, 1, masses[bodies])[:, None]
+            own_axis = (frames["ximat"][:, bodies].reshape(3, 3, len(bodies), -1) * axes[:, j, None, None]).sum(axis=0)
+            by_mass[INERTIA] += (np.square(own_axis) * inertias[bodies].T[..., None]).sum(axis=0)
+            for row, k in zip(by_zero, chain, strict=True):
                 inner, outer = (j, k) if self._carried[k][0] in bodies else (k, j)
-                by_zero[:, GRAVITY_TORQUE, column] = -GRAVITY * _vertical_cross(axes[:, inner], moments[outer])
-            causes = [("payload", "") if name == PAYLOAD else ("mass", name) for name in names]
+                row[:] = -GRAVITY * _vertical_cross(axes[:, inner], moments[outer])
+            causes = [("payload", "") if name == PAYLOAD else (MASS, name) for name in names]
             causes += [("zero_offset", self.robot.joint_names[k]) for k in chain]
-            result.append(JointLoads(causes, np.concatenate([by_mass, by_zero], axis=2)))
+            result.append(JointLoads(causes, np.ascontiguousarray(basis.transpose(2, 0, 1))))
         return result
 
 
 def _vertical_cross(a: Array, b: Array) -> Array:
-    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    return a[0] * b[1] - a[1] * b[0]

@@ -88,6 +88,7 @@ def _piece(log: Log, parent: int, earliest: int, first: int, end: int) -> Piece:
     start = float(log.t[rows][0])
     values = {field.name: getattr(log, field.name) for field in fields(log)}
     signals: dict[str, Any] = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
-    part = replace(log, **signals | {"t": log.t[rows] - start, "goal_t": log.goal_t[rows] - start})
+    signals.update(t=log.t[rows] - start, goal_t=log.goal_t[rows] - start)
+    part = replace(log, **signals)
     from_time = max(log.t[first] - start, LEAD_IN if earliest else 0)
     return Piece(part, parent, start, np.isfinite(part.position) & (part.t >= from_time)[:, None])

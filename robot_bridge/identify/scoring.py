@@ -15,7 +15,8 @@ from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 ENVELOPE_PLANTS = 12
-ENVELOPE_SECONDS = 20.0
+ENVELOPE_SECONDS = 16.0
+SCORED_JOINT_SECONDS = 550.0  # Scoring in coupled MuJoCo costs more than fitting, so long logs are sampled.
 
 
 def scored_joints(robot: Robot) -> Array:
@@ -42,6 +43,12 @@ def score(robot: Robot, errors: Sequence[Array]) -> Score:
     )
 
 
+def evenly_spaced(pieces: Sequence[Piece], seconds: float) -> list[int]:
+    """Indices of pieces from all through the list that last about `seconds` together."""
+    count = int(np.clip(round(seconds / np.mean([piece.log.t[-1] for piece in pieces])), 1, len(pieces)))
+    return [int((k + 0.5) * len(pieces) / count) for k in range(count)]
+
+
 def score_pieces(pieces: Sequence[Piece], predictions: Sequence[Array]) -> Score:
     errors = [np.where(p.counted, guess - p.log.position, np.nan) for p, guess in zip(pieces, predictions, strict=True)]
     return score(pieces[0].log.robot, errors)
@@ -55,11 +62,10 @@ class Band:
 
 def envelope(profile: Profile, pieces: Sequence[Piece]) -> tuple[Envelope, dict[int, Band]]:
     """How much held-out motion lies among plants drawn from the ranges, and the band for each piece that was tried."""
-    count = int(np.clip(ENVELOPE_SECONDS / np.mean([piece.log.t[-1] for piece in pieces]), 1, len(pieces)))
-    chosen = [int((k + 0.5) * len(pieces) / count) for k in range(count)]
+    chosen = evenly_spaced(pieces, ENVELOPE_SECONDS)
     drawn = draw_units(profile.unit(), ranges_for(profile), ENVELOPE_PLANTS)
     logs = [pieces[index].log for index in chosen for _ in drawn]
-    units = [as_logged(unit, log, payload=False) for unit, log in zip(drawn * count, logs, strict=True)]
+    units = [as_logged(unit, log, payload=False) for unit, log in zip(drawn * len(chosen), logs, strict=True)]
     predictions = replay_logs(units, logs)
     bands, inside, widths = {}, [], []
     for k, index in enumerate(chosen):

@@ -110,6 +110,6 @@ def _second_derivative(logs: Sequence[Log], span: float) -> Callable[[Array], Ar
 
     def differentiate(values: Array) -> Array:
         back, ahead = ((2 / (step * (before + after))).astype(values.dtype) for step in (before, after))
-        return ((values[later] - values).T * ahead + (values[earlier] - values).T * back).T
+        return (values.take(later, axis=-1) - values) * ahead + (values.take(earlier, axis=-1) - values) * back
 
     return differentiate

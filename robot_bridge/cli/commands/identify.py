@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,14 +69,20 @@ def identify(
             notify=notify,
             progress=progress,
         )
-    emit(result, as_json, _show_recordings if record_only else _show)
+    emit(result, as_json, _show)
 
 
-def _show_recordings(out: "Console", result: "Recordings") -> None:
-    out.print(f"Recorded. To fit it, here or elsewhere: robot-bridge identify --log {result.recordings[0].parent}")
+def _show(out: "Console", result: "Identified | Recordings") -> None:
+    from robot_bridge.api._identify import Recordings
+
+    if isinstance(result, Recordings):
+        folder = shlex.quote(str(result.recordings[0].parent))
+        out.print(f"Recorded. To fit it, here or elsewhere, run: robot-bridge identify --log {folder}")
+    else:
+        _show_profile(out, result)
 
 
-def _show(out: "Console", result: "Identified") -> None:
+def _show_profile(out: "Console", result: "Identified") -> None:
     def cell(joint: str, parameter: str) -> str:
         _, factor, decimals = COLUMNS[parameter]
         estimate = result.joints[joint][parameter].times(factor)
