@@ -22,6 +22,7 @@ HARD_VOLTS = {"arm": 2.6, "legged": 4.2, "bench": 6.0}
 HARD_DUTY = 0.35  # At the least: a 12 V servo's windings take more volts for the same heat.
 HOLDING_VOLTS_PER_NM = 3.5  # A weak servo's, with room for friction and an undeclared camera.
 OF_DUTY_CAP = 0.78  # Below the firmware's overload trip.
+SAME_DUTY = 0.02
 STALL_TRAVEL = 0.035  # rad: more than the gears' play.
 STALL_TIME = {"arm": 0.3, "legged": 0.5, "bench": 0.5}
 SHAKING_STALL_TIME = {"arm": 2.0, "legged": 0.8, "bench": 2.0}  # Pushing one way and then the other.
@@ -36,6 +37,7 @@ BELOW_OVERLOAD = 0.03  # LeRobot sets the gripper's overload trip to 25 % duty.
 class _Push:
     position: float
     direction: bool
+    hard: float  # The duty from which it counts.
     one_way: float = 0.0  # Seconds.
     in_all: float = 0.0
 
@@ -68,17 +70,13 @@ class Effort:
         for joint in [j for j, push in self._pushes.items() if abs(positions[j] - push.position) > STALL_TRAVEL]:
             del self._pushes[joint]
         for joint, (duty, hard) in enumerate(zip(duties, self._hard_list, strict=True)):
-            if abs(duty) >= hard and reading.fresh[joint]:
-                if self._has_stalled(joint, reading, duty > 0):
-                    short = np.degrees(abs(target[joint] - positions[joint]))
-                    yield Stop(
-                        Reason.BLOCKED,
-                        f"{named(self._robot, [joint])} is blocked {short:.0f}° from its goal, at {abs(duty):.0%} duty."
-                        "\nClear its way. If nothing is there, check the load and the calibration: robot-bridge doctor",
-                    )
-            elif joint in self._pushes and reading.fresh[joint]:
-                push = self._pushes[joint]
-                push.one_way, push.in_all = 0.0, max(push.in_all - self._period / 4, 0.0)
+            if (abs(duty) >= hard or joint in self._pushes) and reading.fresh[joint] and self._stalls(joint, reading):
+                short = np.degrees(abs(target[joint] - positions[joint]))
+                yield Stop(
+                    Reason.BLOCKED,
+                    f"{named(self._robot, [joint])} is blocked {short:.0f}° from its goal, at {abs(duty):.0%} duty.\n"
+                    "Clear its way. If nothing is there, check the load and the calibration: robot-bridge doctor",
+                )
 
     def with_limited_grip(self, wanted: Array, position: Array) -> Array:
         """A gripping jaw's target stays just past the object, so that the limit outlives this program."""
@@ -106,20 +104,25 @@ class Effort:
         """The firmware cuts such a joint's duty to a fifth, which would hide its strain."""
         return (reading.status & Status.OVERLOAD > 0) & reading.fresh & ~self._grippers
 
-    def _has_stalled(self, joint: int, reading: Reading, direction: bool) -> bool:
-        push = self._pushes.setdefault(joint, _Push(reading.position[joint], direction))
-        push.one_way = push.one_way * (direction == push.direction) + self._period
-        push.direction, push.in_all = direction, push.in_all + self._period
+    def _stalls(self, joint: int, reading: Reading) -> bool:
+        duty = reading.duty[joint]
+        push = self._pushes.setdefault(joint, _Push(reading.position[joint], duty > 0, self._hard[joint]))
+        if (duty > 0) != push.direction:
+            push.direction, push.hard, push.one_way = duty > 0, self._hard[joint], 0.0
+        if abs(duty) < push.hard:
+            push.one_way, push.in_all = 0.0, max(push.in_all - self._period / 4, 0.0)
+            return False
+        push.one_way, push.in_all = push.one_way + self._period, push.in_all + self._period
         if self._grippers[joint]:
             if push.one_way >= GRIP_TIME:
                 self.grips[joint] = self._pushes.pop(joint)
             return False
         if push.one_way < self._stall_time and push.in_all < self._shaking_time:
             return False
-        if abs(reading.duty[joint]) >= self._hard_at(reading)[joint]:
-            return True
-        del self._pushes[joint]  # It only carries the arm. Starting again keeps that costly test rare.
-        return False
+        if (hard := self._hard_at(reading)[joint]) > push.hard + SAME_DUTY:  # Too costly to work out every tick.
+            push.hard, push.one_way = hard, 0.0  # Perhaps it only carries the arm. Time it again, allowing for that.
+            return False
+        return True
 
     def _hard_at(self, reading: Reading) -> Array:
         return np.minimum(np.maximum(self._hard, self._holding_duty(reading) + self._hard / 2), self._saturated)

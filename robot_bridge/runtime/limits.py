@@ -14,7 +14,8 @@ from robot_bridge.types import Array
 
 TRAILING = 0.2  # rad behind its target, beyond which a joint may be off the guarded path.
 ON_THE_WAY = np.array([0, 1 / 3, 2 / 3, 1])[:, None]
-OVERSHOOT_TIME = 0.06  # A joint runs past its target by about this many seconds of its speed.
+OVERSHOOT_TIME = 0.12  # A joint runs past its target by up to this many seconds of its speed.
+HOVER = 0.3  # rad
 WORSENING = 0.001  # m
 END_MARGIN = 0.02  # rad kept from each end of the calibrated range, which is a hard stop or the encoder's seam.
 
@@ -57,6 +58,15 @@ class Limits:
             return pose
         return self.guard.limit(self._robot.home, pose)
 
+    def above(self, rest: Array) -> Array:
+        """A pose one short move from `rest`, from which the arm comes straight down instead of scraping along."""
+        if self.guard is None:
+            return rest
+        moves = HOVER * np.vstack([np.zeros(len(rest)), np.eye(len(rest)), -np.eye(len(rest))])
+        poses = (rest + moves).clip(np.minimum(self._low, rest), np.maximum(self._high, rest))
+        table, itself = self.guard.clearance(poses).T
+        return poses[np.where(itself >= min(itself[0], 0), table, -np.inf).argmax()]
+
     def route(self, start: Array, goal: Array) -> list[Array] | None:
         return [goal] if self.guard is None else self.guard.route(start, goal)
 
@@ -69,7 +79,7 @@ def _without_shortcuts(guard: Guard, target: Array, previous: Array, reading: Re
     lead = target - reading.position
     if not (trailing := np.abs(lead) > TRAILING).any():
         return target
-    travel = lead + OVERSHOOT_TIME * reading.speed
+    travel = (target + OVERSHOOT_TIME * reading.speed).clip(*guard.robot.limits.T) - reading.position
     clearance = guard.clearance(reading.position + np.vstack([ON_THE_WAY * travel, np.diag(travel)[trailing]]))
     if (clearance >= np.minimum(clearance[0], 0) - WORSENING).all():
         return target

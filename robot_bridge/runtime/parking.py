@@ -15,7 +15,7 @@ from robot_bridge.runtime.stops import ENDINGS, Ending, Reason, Stop, named
 from robot_bridge.runtime.tuning import Tuning
 from robot_bridge.types import Array
 
-PARKING_SPEED, HURRIED_SPEED, HOMING_SPEED = 1.2, 1.8, 3.0  # rad/s
+LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED, HOMING_SPEED = 0.8, 1.2, 1.8, 3.0  # rad/s
 HOMING_TIME, CROUCHING_TIME, RELIEF_TIME = 0.2, 1.0, 0.15
 SETTLING_TIME = 0.3
 WATCHING_TIME = 0.8  # Long enough to see a joint strain or the robot topple, before leaving it alone.
@@ -106,13 +106,16 @@ class Parking:
         drive, rest = self._drive, self._rest.copy()
         gripping = list(drive.monitors.effort.grips)
         rest[gripping] = drive.target[gripping]  # What it holds is carried down, not dropped.
-        route = self._limits.route(drive.target, rest)
+        route = self._limits.route(drive.target, self._limits.above(rest))
+        if np.abs(rest - drive.target).max() < AT_REST:  # It never left, or is nearly back.
+            route = []
         if route is None:
             self._say("There is no clear way back to the rest pose.")
             return self._hold()
         try:
             for waypoint in route:
                 drive.ease(waypoint, PARKING_SPEED if self._ending is Ending.PARK else HURRIED_SPEED)
+            drive.ease(rest, LANDING_SPEED)
             drive.hold(SETTLING_TIME)
         except Stop as stop:
             if stop.reason is not Reason.BLOCKED or self._away_from(rest).any():  # Or else it has merely landed.

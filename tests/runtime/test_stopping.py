@@ -58,7 +58,7 @@ def test_a_joint_blocked_by_14_degrees_is_relieved_and_held(trial, supply, joint
     push = np.radians(14) * np.eye(6)[joint]
     session = t.follow(lambda time: push * (time > 0.6), 3.0, fault=f"{joint + 1}.blocked=1")
     assert session.reason == "blocked" and t.robot.joint_names[joint] in session.message
-    assert (np.abs(t.duty[t.started :, joint]) > 0.5).sum() * 0.02 < 0.6
+    assert (np.abs(t.duty[t.started :, joint]) > 0.5).sum() * 0.02 < (0.6 if supply == 12 else 0.8)
     t.assert_holding()
     assert abs(t.duty[-1, joint]) < 0.2
 
