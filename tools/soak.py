@@ -104,7 +104,7 @@ class GoalWatch:
     """Looks at the goals as the servos understood them, so that a full turn across the seam shows too.
 
     A goal may lie outside the joint's range only as far as the joint itself has been. No host can see a powered
-    servo's turn counter, so arming tries its first goal at a creep; meanwhile the setpoint is judged instead.
+    servo's turn counter, so arming tries its first goal at a creep; meanwhile the setpoint is judged, as a jump.
     """
 
     def __init__(self, emulator: Emulator, steps_allowed: bool) -> None:
@@ -119,7 +119,7 @@ class GoalWatch:
         self._low, self._high = np.minimum(self._low, servos["position"]), np.maximum(self._high, servos["position"])
         creeping = (servos["speed_cap"] > 0) & (servos["speed_cap"] < CREEP_SPEED)
         goals = np.where(servos["powered"], np.where(creeping, servos["setpoint"], servos["goal"]), np.nan)
-        outside = np.maximum(self._low - goals, goals - self._high)
+        outside = np.maximum(self._low - goals, goals - self._high) - creeping * LARGEST_JUMP
         self._note(emulator, "goal outside the joint's range", outside, RANGE_TOLERANCE)
         self._note(emulator, "goal leapt", np.abs(goals - self._goals), self._leap)
         self._goals = goals

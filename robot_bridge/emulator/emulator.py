@@ -62,9 +62,9 @@ class Emulator:
         return cls(*parse_url(url), name=url)
 
     def advance_to(self, time: float) -> None:
-        if time > self.time:
-            self.time = time
-            self._run_to(time)
+        while self.time < time:  # In stages, so that watchers see the time of their own tick.
+            self.time = min(time, self._slow_ticks * SLOW_TICK)
+            self._run_to(self.time)
 
     def wait(self, seconds: float) -> None:
         self.advance_to(self.time + seconds)
