@@ -49,8 +49,12 @@ class Randomiser:
         self._nominal = {name: getattr(model, name).copy() for name in CHANGED_FIELDS}
         self._scratch = mujoco.MjData(model)
         self._kept: Array | None = None
-        self.ranges = [entry for entry in document.forms[self.form] if self._has_target(entry)]
-        self.unmatched = [entry for entry in document.forms[self.form] if not self._has_target(entry)]
+        stated = list(document.forms[self.form])
+        if any(servo.backlash >= 0 for servo in self.servos) and all(one.parameter != "backlash" for one in stated):
+            # Only the law measures play, and a model with joints for it has play whatever its form.
+            stated += [entry for entry in document.forms.get("law", ()) if entry.parameter == "backlash"]
+        self.ranges = [entry for entry in stated if self._has_target(entry)]
+        self.unmatched = [entry for entry in stated if not self._has_target(entry)]
 
     def apply(self, rng: int | np.random.Generator | None = None) -> Draw:
         """Call at each reset. Ranges that are drawn once an environment keep their first value."""

@@ -9,7 +9,6 @@ import numpy as np
 import onnxruntime
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import read_bytes
 from robot_bridge.types import StrPath
 
 MAX_NETWORK_BYTES = 2**30
@@ -76,8 +75,10 @@ def open_session(model: Path | bytes) -> Any:
     # The default thread pool spins between ticks, which takes a whole core.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    if isinstance(model, Path):
-        read_bytes(model, MAX_NETWORK_BYTES)  # For its plain messages about a missing or huge file.
+    if isinstance(model, Path) and not model.is_file():
+        raise InputError(f"there is no file {model}.\nCheck the path.")
+    if isinstance(model, Path) and model.stat().st_size > MAX_NETWORK_BYTES:
+        raise InputError(f"{model} is over the limit of 1 GiB.\nCheck that it is the right file.")
     try:
         source = str(model) if isinstance(model, Path) else model
         return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])

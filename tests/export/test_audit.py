@@ -87,6 +87,13 @@ def test_our_own_exports_have_no_findings(cli, profiles, tmp_path, robot):
         assert (result["findings"], result["form"]) == ([], form)
 
 
+@pytest.mark.parametrize("robot", ["so101", "open-duck"])
+def test_exported_upstream_models_have_no_findings(profiles, upstream, tmp_path, robot):
+    profile = load_profile(profiles[robot])
+    model = api.export(profile, "mjcf", model=upstream[robot], out=tmp_path).out
+    assert api.audit(model, ranges=all_ranges(profile), profile=profile, samples=60).findings == []
+
+
 def test_payload_body_of_our_own_model_is_no_finding(profiles, tmp_path):
     profile = load_profile(profiles["so101"]).model_copy(update={"payload": 0.04})
     (tmp_path / "model.xml").write_text(model_spec(profile).to_xml())
