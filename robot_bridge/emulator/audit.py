@@ -11,7 +11,7 @@ Kind = Literal[
 
 
 class Event(NamedTuple):
-    """`value` is counts for a goal, the counts left to travel for `torque_on`, and an address for a write or save."""
+    """`value` is counts for a goal, the jump in counts for `torque_on`, and an address for a write or save."""
 
     time: float
     servo_id: int
@@ -38,7 +38,7 @@ class Audit:
 
     def torque_on(self, time: float, servo_id: int, jump: int) -> None:
         self.note(time, servo_id, "torque_on", jump)
-        self.largest_arming_jump = max(self.largest_arming_jump, abs(jump))
+        self.largest_arming_jump = max(self.largest_arming_jump, jump)
         self.released.discard(servo_id)
 
     def clear(self) -> None:

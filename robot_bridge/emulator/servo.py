@@ -16,6 +16,7 @@ from robot_bridge.emulator.protections import Protections
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 RECENTRE = 128  # Written to Torque_Enable.
+READING_AGE = 0.1  # A falling joint has moved on since it was read. That much of a gap is no jump.
 WRITABLE = {register.address + byte for register in reg.TABLE if register.writable for byte in range(register.size)}
 STORED = {register.address + b for register in reg.TABLE if register.area != "ram" for b in range(register.size)}
 _ID, _TORQUE, _GOAL = reg.ID.address, reg.TORQUE_ENABLE.address, reg.GOAL_POSITION.address
@@ -202,7 +203,8 @@ class Servo:
     def _switch_on(self) -> None:
         motor = self.motor
         self.memory[_TORQUE] = motor.powered = 1
-        jump = 0.0 if self._drive.mode in _POWERED_BY else motor.goal - motor.position
+        gap = 0.0 if self._drive.mode in _POWERED_BY else abs(motor.goal - motor.position)
+        jump = max(gap - abs(motor.speed) * READING_AGE, 0.0)
         self._bench.audit.torque_on(self._bench.time, self.id, round(jump / RADIANS_PER_COUNT))
 
     def _load_offset(self) -> None:

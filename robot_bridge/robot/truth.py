@@ -26,7 +26,9 @@ class Truth(BaseModel):
     goals_written: int
     goals_outside_limits: int
     goals_after_torque_off: int
-    largest_arming_jump: float = Field(description="Radians between a joint and its goal as its torque came on")
+    largest_arming_jump: float = Field(
+        description="Radians from a joint to its goal as torque came on, less what it was falling in 0.1 s"
+    )
 
 
 class Simulation(Protocol):
