@@ -64,6 +64,9 @@ class Drive:
 
     def tick(self, target: Array) -> None:
         self.before_tick()
+        if self.armed and len(live := self.servos.live) < len(target):
+            # A joint that gets no goal keeps its last, so that it does not leap when it is back.
+            target = np.where([joint in live for joint in range(len(target))], target, self.target)
         try:
             self.target = target
             self.servos.send(target)

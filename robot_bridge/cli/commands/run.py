@@ -134,7 +134,7 @@ def show(console: "Console", result: "RunResult") -> None:
     )
     if result.guarded_ticks:
         console.print(f"On {result.guarded_ticks} ticks the target was kept from the table or the arm itself.")
-    if result.distance_m or result.fell:
+    if result.fell or abs(result.distance_m or 0) + abs(result.lateral_m or 0) > 0.01:
         console.print(
             f"It went {result.distance_m or 0:.2f} m forward and {result.lateral_m or 0:.2f} m left, turned "
             f"{math.degrees(result.turned_rad or 0):.0f}°, and {'fell' if result.fell else 'stayed up'}."
