@@ -106,7 +106,7 @@ def test_a_busy_host_that_delays_replies_once_is_forgiven_but_not_twice(trial):
 def test_a_servo_that_was_briefly_silent_does_not_leap_to_catch_up(trial):
     t = trial("pendulum")
     assert t.follow(lambda time: [6 * max(time - 0.45, 0)], 0.9, fault="silent=1@0.5-0.6").reason == "finished"
-    assert np.abs(np.diff(t.goals(1)[1])).max() <= 69  # Counts in 20 ms at the servo's top speed.
+    assert np.abs(np.diff(t.goals(1)[1])).max() <= 2 * 69  # Two ticks' worth: one goal is lost unseen.
 
 
 def test_a_silent_servo_costs_under_5_ms_and_its_readings_are_marked_lost(trial):
