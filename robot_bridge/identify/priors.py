@@ -37,7 +37,7 @@ SPREADS = {
     "load_breakaway": (0.8, 0.3),
     "stribeck_speed": (0.6, 0.1),
     "duty_droop": (0.8, 0.1),
-    "torque_bias": (0.0, 0.02),
+    "torque_bias": (0.02, 0.02),
     "coast_damping": (0.7, 0.2),
     "derivative_gain": (0.15, 0.02),
     "backlash": (0.7, 0.4),
@@ -54,7 +54,7 @@ STEPS |= dict.fromkeys(("drive_friction", "bearing_friction", "coast_damping", "
 STEPS |= dict.fromkeys(("breakaway", "load_breakaway", "duty_droop", "backlash"), 0.3)
 
 # Below this the law judders. So do real joints, but nothing can predict a judder's phase.
-SLOWEST_STRIBECK = 0.15
+SLOWEST_STRIBECK = 0.2
 
 
 @dataclass(frozen=True)
