@@ -46,8 +46,7 @@ def fit_form(
     unit = _first_guess(form, _on_drawn_masses(law, payload, tracks), tracks)
     parameters = {p: spreads for p, spreads in SPREADS.items() if p != "delay" or form == "mjcf"}
     prior = make_prior(unit, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
-    every = max(round(len(tracks[0].rows) * tracks[0].row_interval / QUICK_SECONDS), 1)
-    plain = [_plain(track.thinned(min(every, max(len(track.stretches) // 8, 1)))) for track in tracks]
+    plain = [_plain(track.thinned(QUICK_SECONDS)) for track in tracks]
     solution = starting_at(prior, {})
     solve([JointProblem(track, unit, prior) for track in plain], solution, ROUNDS, TOLERANCE, advance)
 

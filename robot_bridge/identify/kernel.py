@@ -35,7 +35,7 @@ _SETTINGS = ("p", "d", "dead_zone", "startup_duty", "duty_cap", "hung_mass", "se
 STRETCH = np.dtype([("first", np.int64), ("end", np.int64), *((name, single) for name in _SETTINGS)], align=True)
 """Rows that are simulated in one go. `acceleration` is rad/s^2, 0 for no limit, or OWN_ACCELERATION."""
 
-_SIGNALS = ("goal", "powered", "angle", "loaded_at", "supply")  # `loaded_at` is the angle that the load terms are for.
+_SIGNALS = ("goal", "powered", "angle", "supply")
 ROW = np.dtype([("t", float), ("goal_t", float), *((name, single) for name in _SIGNALS)], align=True)
 
 
@@ -55,7 +55,7 @@ def _set_loads(c: Record, basis: Array, row: int, causes: Array) -> None:
 
 
 @law.stage
-def _step(c: Record, s: Record, goal: float, powered: float, loaded_at: float, supply: float) -> None:
+def _step(c: Record, s: Record, goal: float, powered: float, measured: float, supply: float) -> None:
     p, d, dead_zone, startup, cap = s.p, s.d, s.dead_zone, s.startup_duty, s.duty_cap
     supply, hung_mass = supply * powered, s.hung_mass
     for n in range(LANES):
@@ -75,8 +75,8 @@ def _step(c: Record, s: Record, goal: float, powered: float, loaded_at: float, s
         loaded = law.loaded_friction(torque, load, c.drive_friction[n], c.load_friction[n])
         bound = law.friction_bound(idle, loaded, speed, c.breakaway[n], c.load_breakaway[n], c.stribeck_speed[n])
 
-        # Gravity is a sinusoid in the joint's own angle, known at one angle.
-        away = law.clip(c.angle[n] - loaded_at, ONE)
+        # Gravity is a sinusoid in the joint's own angle, known at the measured one.
+        away = law.clip(c.angle[n] - measured, ONE)
         cosine = ONE - HALF * away * away
         pull = c.gravity[n] * cosine + c.slope[n] * away * (single(2 / 3) + single(1 / 3) * cosine) + c.coupling[n]
         drag = c.coast_damping[n] + powered * (c.damping[n] - c.coast_damping[n])
@@ -117,7 +117,7 @@ def simulate(candidates: Array, stretches: Array, rows: Array, basis: Array, cau
                 load_row += 1
             if load_row != was or step == 0:
                 _set_loads(c, basis, load_row, causes)
-            _step(c, s, rows[goal_row].goal, rows[goal_row].powered, rows[load_row].loaded_at, rows[load_row].supply)
+            _step(c, s, rows[goal_row].goal, rows[goal_row].powered, rows[load_row].angle, rows[load_row].supply)
             for n in range(LANES):
                 ring[step & (RING - 1), n] = c.position[n]
 

@@ -45,8 +45,6 @@ def fit_law(
     unit, supplies = _starting_point(logs, pieces, variant)
     tracks = make_tracks(pieces, supplies)
     parents = np.array([piece.parent for piece in pieces])
-    every = min(max(round(sum(piece.log.t[-1] for piece in pieces) / QUICK_SECONDS), 1), max(len(pieces) // 8, 1))
-    every += every > 1 and every % 2 == 0  # Logs often come in cycles of two or four.
     values: dict[Key, float] = {}
     inference = None
     flaws: list[Flaw] = []
@@ -58,10 +56,11 @@ def fit_law(
         if not rough:
             simulated = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
             pieces, flaws = _without_collisions(pieces, simulated)
-            tracks = _with_limits(make_tracks(pieces, supplies, simulated), pieces, unit, inference)
+            usable = np.concatenate([piece.counted for piece in pieces])
+            tracks = [replace(track, usable=rows.copy()) for track, rows in zip(tracks, usable.T, strict=True)]
         prior = _prior(unit, logs, mass_spread)
         solution = starting_at(prior, values, register_evidence([piece.log for piece in pieces], unit, prior, values))
-        problems = [JointProblem(track.thinned(every) if rough else track, unit, prior) for track in tracks]
+        problems = [JointProblem(track.thinned(QUICK_SECONDS) if rough else track, unit, prior) for track in tracks]
         solve(problems, solution, FIRST_ROUNDS if rough else LAST_ROUNDS, TOLERANCE, advance)
         values = solution.values
     return LawFit(unit, solution, tracks, parents, inference, flaws)

@@ -1,6 +1,6 @@
-"""What the links ask of each joint along a given motion, so that each joint can be fitted alone.
+"""What the links ask of each joint along the measured motion, so that each joint can be fitted alone.
 
-That motion leans on the measurements, so this serves the fit and never a score.
+This leans on the measurements, so it serves the fit and never a score.
 """
 
 from collections.abc import Callable

@@ -19,7 +19,7 @@ from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 KNOWN_LOAD = MASS, EVERY_LINK  # A factor that the fit leaves at 1.
-MEASURED_SPAN, SIMULATED_SPAN = 0.02, 0.008  # s. Accelerations over less would drown in encoder steps.
+ACCELERATION_SPAN = 0.02  # s. Accelerations over less would drown in encoder steps.
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,10 @@ class Track:
         stretches["acceleration"] = limits
         return replace(self, stretches=stretches)
 
-    def thinned(self, every: int) -> Self:
-        """Only every so many stretches, for quick first rounds."""
+    def thinned(self, seconds: float) -> Self:
+        """Only every so many stretches, to about this much motion but no fewer than about eight of them."""
+        every = min(round(len(self.rows) * self.row_interval / seconds), len(self.stretches) // 8)
+        every |= 1  # Logs often come in cycles of two or four.
         stretches = self.stretches[::every].copy()
         rows = np.concatenate([np.arange(first, end) for first, end in stretches[["first", "end"]].tolist()])
         lengths = stretches["end"] - stretches["first"]
@@ -47,24 +49,16 @@ class Track:
         return replace(self, rows=self.rows[rows], stretches=stretches, loads=loads, usable=self.usable[rows])
 
 
-def make_tracks(
-    pieces: Sequence[Piece], supplies: Sequence[Array | float], simulated: Array | None = None
-) -> list[Track]:
-    """`supplies[i]` is piece i's voltage, for each row or for all, as a share of the profile's.
-
-    Loads follow the measured motion or, better, an earlier fit's `simulated` one, which has no encoder steps.
-    """
+def make_tracks(pieces: Sequence[Piece], supplies: Sequence[Array | float]) -> list[Track]:
+    """`supplies[i]` is piece i's voltage, for each row or for all, as a share of the profile's."""
     logs = [piece.log for piece in pieces]
     angles = [_filled(log) for log in logs]
-    motion = np.concatenate(angles) if simulated is None else simulated
-    second_derivative = _second_derivative(logs, MEASURED_SPAN if simulated is None else SIMULATED_SPAN)
     ends = np.cumsum([len(log.t) for log in logs])
     linkage = Linkage(logs[0].robot)
     model_weight = GRAVITY * linkage.model.body_mass[-1] * np.linalg.norm(linkage.model.body_ipos[-1])
     tracks = []
-    for j, loads in enumerate(linkage.loads(motion, second_derivative)):
+    for j, loads in enumerate(linkage.loads(np.concatenate(angles), _second_derivative(logs))):
         rows, stretches = np.zeros(ends[-1], ROW), np.zeros(len(logs), STRETCH)
-        rows["loaded_at"] = motion[:, j]
         for log, angle, supply, end, stretch in zip(logs, angles, supplies, ends, stretches, strict=True):
             part = slice(end - len(log.t), end)
             rows["t"][part], rows["goal_t"][part], rows["supply"][part] = log.t, log.goal_t, supply
@@ -99,10 +93,10 @@ def _filled(log: Log) -> Array:
     return np.column_stack([np.interp(log.t, log.t[np.isfinite(q)], q[np.isfinite(q)]) for q in log.position.T])
 
 
-def _second_derivative(logs: Sequence[Log], span: float) -> Callable[[Array], Array]:
-    """Differences over at least `span` seconds either side, for the logs end to end; zero at each log's edges."""
+def _second_derivative(logs: Sequence[Log]) -> Callable[[Array], Array]:
+    """Differences over ACCELERATION_SPAN either side, for the logs end to end; zero at each log's edges."""
     t, lengths = np.concatenate([log.t for log in logs]), [len(log.t) for log in logs]
-    reach = np.repeat([max(round(span / max(row_interval(log), 1e-4)), 1) for log in logs], lengths)
+    reach = np.repeat([max(round(ACCELERATION_SPAN / max(row_interval(log), 1e-4)), 1) for log in logs], lengths)
     ends, rows = np.repeat(np.cumsum(lengths), lengths), np.arange(len(t))
     inside = (rows - reach >= ends - np.repeat(lengths, lengths)) & (rows + reach < ends)
     earlier, later = rows - reach * inside, rows + reach * inside
