@@ -21,7 +21,7 @@ from robot_bridge.profile.unit import Unit, typical_unit
 from robot_bridge.robot.settings import ACCELERATION_UNIT, ServoSettings
 from robot_bridge.types import Array
 
-FIRST_ROUNDS, LAST_ROUNDS = 5, 12
+FIRST_ROUNDS, LAST_ROUNDS = 5, 6
 QUICK_SECONDS = 150  # How much motion the first rounds see.
 TOLERANCE = 4.5
 WEIGHED_LOAD_SPREAD = 0.25  # Of the allowance for link masses that come from a drawing.
