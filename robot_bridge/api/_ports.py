@@ -15,13 +15,17 @@ from robot_bridge.types import StrPath
 if TYPE_CHECKING:
     from robot_bridge.emulator.emulator import Emulator
 
-PortLike: TypeAlias = Union[StrPath, "Emulator", None]
-"""A serial port, a sim:// URL, an emulator that outlives the connection, or None for the one attached adapter."""
+PortLike: TypeAlias = Union[StrPath, "Emulator", Connection, None]
+"""A serial port, a sim:// URL, an emulator that outlives the command, an open connection that the command takes
+over and closes, or None for the one attached adapter."""
 
 
 def connect(port: PortLike = None, robot: StrPath | Robot | None = None) -> Connection:
     """Open `port`. Nothing is sent yet, and the simulator is imported only for a sim:// port."""
     named = load_robot(robot) if robot else None
+    if isinstance(port, Connection):
+        port.known_robot = named or port.known_robot
+        return port
     if port is not None and not isinstance(port, str | os.PathLike):
         return _emulated(port, named)
     name = only_adapter() if port is None else os.fspath(port).strip()

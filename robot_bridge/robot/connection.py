@@ -13,7 +13,7 @@ from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.robot.bno055 import CALIBRATION_FILE, Bno055, I2cBus, load_imu_calibration, open_i2c
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 from robot_bridge.robot.feet import FootSwitches, HeaderPins, Pins
-from robot_bridge.robot.sensors import Sensors
+from robot_bridge.robot.sensors import Imu, Sensors
 from robot_bridge.robot.truth import Simulation
 from robot_bridge.types import StrPath
 
@@ -28,6 +28,7 @@ class Connection:
     emulator: Any = None  # On sim:// only.
     joint_offsets: dict[str, float] | None = None  # What an emulated Duck's duck_config.json would hold.
     imu_upside_down: bool = False  # Likewise.
+    imu: Imu | None = None  # Set this to use another IMU than the BNO055.
     open_i2c: Callable[[], I2cBus] = open_i2c
     open_pins: Callable[[], Pins] = HeaderPins
 
@@ -52,8 +53,8 @@ class Connection:
             return None
         if imu_calibration is None and self.simulation is None and CALIBRATION_FILE.exists():
             imu_calibration = CALIBRATION_FILE
-        imu = feet = None
-        if self.robot.imu_site:
+        imu, feet = self.imu, None
+        if imu is None and self.robot.imu_site:
             calibration = load_imu_calibration(imu_calibration) if imu_calibration else None
             i2c = self.resources.enter_context(closing(self.open_i2c()))
             imu = Bno055(i2c, self._sleep, upside_down, calibration)

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from robot_bridge import api
 from robot_bridge.api._ports import connect
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.robot import bno055
 from robot_bridge.robot.feet import FootSwitches, HeaderPins
+from robot_bridge.robot.sensors import ImuSample
+from tools.soak import unruly_policy
 
 OFFSETS = {"offsets_accelerometer": (-12, 3, 40), "offsets_magnetometer": (1, 2, 3), "offsets_gyroscope": (-1, 0, 2)}
 
@@ -111,3 +114,18 @@ def test_a_low_header_pin_is_a_foot_down(monkeypatch):
     gpiozero.Device.pin_factory.pin(27).drive_low()
     assert list(FootSwitches(pins).read()) == [0, 1]
     pins.close()
+
+
+def test_another_imu_is_one_small_class():
+    class TiltingImu:
+        reads = 0
+
+        def read(self):
+            self.reads += 1
+            down = (0, 0, -1) if self.reads < 200 else (1, 0, 0)
+            return ImuSample((0, 0, 1e-4 * self.reads), tuple(-9.81 * axis for axis in down), down)
+
+    connection = connect("sim://open-duck?imu=silent")
+    connection.imu = TiltingImu()
+    result = api.run(unruly_policy(connection.robot, 0), connection, record=False)
+    assert result.stop_reason == "fallen" and result.ticks > 50
