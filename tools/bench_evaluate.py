@@ -1,6 +1,6 @@
 """The cost of `evaluate` for each physics step, beside bare `mj_step` and a plain Python loop.
 
-    python tools/bench_evaluate.py [--plants 128]
+    python tools/bench_evaluate.py [--plants 256]
 
 Bare `mj_step` is the time spent inside that call during the plain loop, so all three simulate the same motion. Both use
 the MJCF's own actuators and a converged solver. With ROBOT_BRIDGE_DATA set, BEST_WALK_ONNX is timed too.
@@ -29,7 +29,7 @@ from robot_bridge.policy.loading import load_policy
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.robot.state import State
 
-SECONDS, REPEATS = 5.0, 3
+SECONDS, REPEATS = 5.0, 2
 
 
 class Case(NamedTuple):
@@ -86,7 +86,7 @@ def measure(case: Case, law: bool, plants: int, folder: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plants", type=int, default=128)
+    parser.add_argument("--plants", type=int, default=256)
     plants = parser.parse_args().plants
     duck, arm = load_robot("open-duck"), load_robot("so101")
     with tempfile.TemporaryDirectory() as folder:

@@ -85,7 +85,7 @@ def main() -> None:
         arms = parallel(delayed(errors_on_arm)(seed, rivals) for seed in range(101, 101 + options.arms))
     errors = {name: np.array([arm[name] for arm in arms]) for name in arms[0]}
     rows = [
-        (name, f"{own.mean():.2f}", f"{own.max():.2f}", f"{np.sum(errors[IDENTIFIED] < own)} of {len(own)}")
+        (name, f"{own.mean():.2f}", f"{own.max():.2f}", np.sum(errors[IDENTIFIED] < own))
         for name, own in errors.items()
     ]
     console().print(table(["tuned on", "mean RMS error, °", "worst, °", "arms where identified is better"], rows))

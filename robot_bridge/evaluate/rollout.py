@@ -95,6 +95,8 @@ class _Loop:
         self.low, self.high = self.robot.limits.T
         self.sensors = BodySensors(fleet.model)
         self.floating = self.robot.kind == "legged" and fleet.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
+        self.live = {name: fleet.batch.bind(name) for name in ("qpos", "sensordata")}
+        self.live["commands"] = controller.commands.values
         self.rows: dict[str, list[Array]] = defaultdict(list)
         self.efforts: list[Efforts] = []
         self.fell_at, self.faulted_at = np.full((2, len(units)), np.inf)
@@ -127,12 +129,12 @@ class _Loop:
             self.fleet.drive(self.goal, min(stride, steps - done))
 
     def sense(self) -> State:
-        batch = self.fleet.batch
-        readings = self.fleet.readings() | self.sensors.read(batch.bind("sensordata"))
+        readings = self.fleet.readings() | self.sensors.read(self.live["sensordata"])
         readings = {name: self.disturbances.noisy(name, values, self.tick) for name, values in readings.items()}
-        truth = {"angles": self.fleet.angles, "qpos": batch.bind("qpos"), "sensordata": batch.bind("sensordata")}
-        for name, values in (readings | truth | {"commands": self.controller.commands.values}).items():
-            self.rows[name].append(values.astype(float))
+        for name, values in (readings | {"angles": self.fleet.angles}).items():
+            self.rows[name].append(values)
+        for name, values in self.live.items():
+            self.rows[name].append(values.copy())
         if self.floating and "gravity" in readings:
             self._mark(self.fell_at, has_fallen(readings["gravity"]))
         return State(self.t, **{name: readings[name] for name in SENSED if name in readings})

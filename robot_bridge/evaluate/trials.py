@@ -16,13 +16,12 @@ from robot_bridge.evaluate.worlds import Settings
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.terms import BUILT_IN_KINDS
 from robot_bridge.profile.unit import Unit
-from robot_bridge.robot.guard import PATH_STEP
 from robot_bridge.types import Array, Progress, no_progress
 
 SMALL_BATCH, LARGE_BATCH = 32, 128  # Large ones spread Python's cost thinner, and small ones fill more cores.
 BATCH_SECONDS = 1000  # Of robot time, which bounds a batch's memory.
 MOST_THREADS = 4  # Beyond this the interpreter's lock shows, and processes are worth their start-up.
-GUARD_PERIOD = 0.2
+GUARD_PERIOD = 1.0
 DASK_TIMEOUT = 10
 
 
@@ -84,9 +83,10 @@ def run_jobs(
 
 
 def _poses_met(trace: Trace) -> Array:
-    """A sample of the batch's goals, with one for all that lie within the guard's own resolution of each other."""
-    goals = trace.goal[:, :: max(round(GUARD_PERIOD / trace.t[1]), 1)].reshape(-1, trace.goal.shape[2])
-    return goals[np.unique(np.round(goals / PATH_STEP), axis=0, return_index=True)[1]]
+    """A sample of the goals. The robots take turns, so that each tick is seen, and each robot once a GUARD_PERIOD."""
+    robots, ticks = np.indices(trace.goal.shape[:2])
+    stride = min(len(trace.goal), max(round(GUARD_PERIOD / trace.t[1]), 1))
+    return trace.goal[(robots + ticks) % stride == 0]
 
 
 @contextmanager

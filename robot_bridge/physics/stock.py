@@ -74,6 +74,7 @@ class StockFleet:
         self.model, self.timestep = servos.model, servos.model.opt.timestep
         latency = np.array([[unit.world["loop_latency"]] for unit in units])
         self._lag = (self._values["delay"] + latency) / self.timestep
+        self._due: dict[int, Array] = {}  # For a number of steps, where each one's goal lies among those sent.
         force_ranges = servos.force_ranges()
         self.model.actuator_delay[servos.actuators] = 0  # `_lag` takes it over, so that it can differ between units.
         self.model.actuator_history[servos.actuators, 1] = 0
@@ -90,28 +91,29 @@ class StockFleet:
         stronger = self._values["torque_limit"] / np.abs(force_ranges).max(axis=1)
         batch.expand("actuator_forcerange")[:, servos.actuators] = stronger[..., None] * force_ranges
         batch.set_const()
-        batch.bind("sensordata")
+        self._ctrl, self._qpos, self._qvel = (batch.bind(name) for name in ("ctrl", "qpos", "qvel"))
+        batch.bind("sensordata")  # A derived field is filled only once it has been bound.
 
     @property
     def angles(self) -> Array:
-        return self.batch.bind("qpos")[:, self._servos.qpos]
+        return self._qpos[:, self._servos.qpos]
 
     def reset(self, position: Array) -> None:
         model, batch, actuators = self.model, self.batch, self._servos.actuators
         batch.reset(keyframe=0 if model.nkey else -1, stage=mujoco.mjtStage.mjSTAGE_NONE)
         angles = position - self._values["zero_offset"]
-        batch.bind("qpos")[:, self._servos.qpos] = batch.bind("ctrl")[:, model.actuator_ctrladr[actuators]] = angles
+        self._qpos[:, self._servos.qpos] = self._ctrl[:, model.actuator_ctrladr[actuators]] = angles
         filtered = model.actuator_actnum[actuators] > 0
         batch.bind("act")[:, model.actuator_actadr[actuators[filtered]]] = angles[:, filtered]
         self._sent = np.repeat(angles[:, None], int(self._lag.max()) + 1, axis=1)
         batch.forward()
 
     def readings(self) -> dict[str, Array]:
-        speed = self.batch.bind("qvel")[:, self._servos.dofs]
+        speed = self._qvel[:, self._servos.dofs]
         return {"position": self.angles + self._values["zero_offset"], "speed": speed}
 
     def drive(self, goal: Array, steps: int) -> Efforts:
-        control = np.repeat(self.batch.bind("ctrl")[:, None], steps, axis=1)
+        control = np.repeat(self._ctrl[:, None], steps, axis=1)
         arriving = self._arriving(goal - self._values["zero_offset"], steps)
         control[..., self.model.actuator_ctrladr[self._servos.actuators]] = arriving
         record = self.batch.rollout(steps, control, record=("qfrc_actuator", "qvel"))
@@ -126,7 +128,9 @@ class StockFleet:
         kept = self._sent.shape[1]
         sent = np.concatenate([self._sent, np.repeat(goal[:, None], steps, axis=1)], axis=1)
         self._sent = sent[:, -kept:]
-        share, whole = np.modf(self._lag[:, None])
-        rows = kept + np.arange(steps)[:, None] - whole.astype(int)
-        newer, older = np.take_along_axis(sent, rows, axis=1), np.take_along_axis(sent, rows - 1, axis=1)
-        return newer + share * (older - newer)
+        if steps not in self._due:
+            robots, rows, joints = np.indices((len(goal), steps, goal.shape[1]))
+            due = robots, kept + rows - self._lag[:, None].astype(int), joints
+            self._due[steps] = np.ravel_multi_index(due, sent.shape)
+        newer, older = sent.take(self._due[steps]), sent.take(self._due[steps] - goal.shape[1])
+        return newer + self._lag[:, None] % 1 * (older - newer)
