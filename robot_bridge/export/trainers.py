@@ -22,7 +22,7 @@ from robot_bridge.profile.variants import DUTY_PER_RADIAN, FULL_DUTY
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 IN_THE_STEP = (
-    *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop"),
+    *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop", "torque_bias"),
     *("drive_friction", "load_friction", "breakaway", "load_breakaway", "stribeck_speed"),
 )
 EXPORTED = (*CORE_PARAMETERS, *IN_THE_STEP, "zero_offset", "backlash")

@@ -36,6 +36,7 @@ def test_setpoint_is_the_servo_laws(servos, acceleration):
 def test_step_lines_follow_the_servo_law_and_are_needed(profiles, robot, dt, degrees):
     # Real arms have about this much load-dependent friction.
     unit = load_profile(profiles[robot]).unit().changed("load_friction", 0.5).changed("backlash", 0)
+    unit = unit.changed("torque_bias", -0.08)
     profile = assumed_profile(unit)
     home = unit.robot.home
     goals = home + np.repeat(np.random.default_rng(0).uniform(-0.3, 0.3, (10, len(home))), 100, axis=0)
