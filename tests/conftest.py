@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 from pathlib import Path
@@ -32,3 +33,16 @@ def cli():
         return result
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def demo_folder(cli, tmp_path_factory, worker_id):
+    """What `demo` leaves, with its JSON as demo.json. All test workers share the one run, so do not write here."""
+    root = tmp_path_factory.getbasetemp()
+    folder = (root if worker_id == "master" else root.parent) / "demo"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            printed = cli("demo", "--out", folder, "--json").stdout
+            (folder / "demo.json").write_text(printed)
+    return folder

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -5,10 +7,10 @@ from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 
 
-def test_the_demo_finds_the_arm_and_leaves_a_policy_that_moves_any_arm(cli, tmp_path):
-    result = cli("demo", "--out", tmp_path, "--json").json
+def test_the_demo_finds_the_arm_and_leaves_a_policy_that_moves_any_arm(cli, demo_folder, tmp_path):
+    result = json.loads((demo_folder / "demo.json").read_text())
     for name in ("profile.json", "model.xml", "ranges.json", "report.html", "recording.mcap", "policy.onnx"):
-        assert (tmp_path / name).stat().st_size
+        assert (demo_folder / name).stat().st_size
     for found in result["joints"].values():
         assert found["stiffness"]["value"] == pytest.approx(found["stiffness"]["true"], rel=0.2)
     assert result["rms_deg"] < result["stock_rms_deg"] / 4
@@ -16,8 +18,8 @@ def test_the_demo_finds_the_arm_and_leaves_a_policy_that_moves_any_arm(cli, tmp_
     assert result["comparison"]["verdict"] == "inside"
 
     recording = tmp_path / "again.mcap"
-    cli("run", tmp_path / "policy.onnx", "--port", "sim://so101", "--duration", 3, "--record", recording)
+    cli("run", demo_folder / "policy.onnx", "--port", "sim://so101", "--duration", 3, "--record", recording)
     signals = read_recording(recording).signals
     assert np.ptp(signals["position"][signals["phase"] == Phase.POLICY], axis=0).min() > 0.5
 
-    assert "exists already" in cli("demo", "--out", tmp_path, status=2).stderr
+    assert "exists already" in cli("demo", "--out", demo_folder, status=2).stderr
