@@ -5,17 +5,17 @@ python tools/tune_duck_gait.py --check   # only check the shipped file
 """
 
 import argparse
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from robot_bridge.evaluate import metrics
 from robot_bridge.evaluate.rollout import Episode, rollout
-from robot_bridge.evaluate.search import Budget, Search, cross_entropy
+from robot_bridge.evaluate.search import Budget, cross_entropy
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.files import shipped
 from robot_bridge.policy.builtin import built_in
@@ -28,7 +28,7 @@ from robot_bridge.profile.ranges import ranges_for
 from robot_bridge.profile.sampling import Range, draw_units
 from robot_bridge.profile.unit import Unit, typical_unit
 from robot_bridge.robot.description import load_robot
-from robot_bridge.types import Array
+from robot_bridge.types import Array, Progress
 
 DUCK = typical_unit(load_robot("open-duck"))
 WEAK, CATALOGUE = (1.40, 1.90), 1.86  # N m
@@ -36,7 +36,30 @@ EPISODE = 4.0  # s
 PERIOD = 0.48  # s, for a step with each foot
 COMMANDS = {"vx": (-0.08, 0.15), "vy": (-0.05, 0.05), "wz": (-0.5, 0.5)}
 FORWARD = {"vx": 0.15}
-STAGES = {2: Budget(70, 32, 8, 0.025), 4: Budget(80, 32, 8, 0.018), 6: Budget(30, 32, 8, 0.008)}  # By plants a round.
+# The spans that a task's commands are drawn from. Each round gives every task of its stage a plant of its own.
+TASKS = {
+    "ahead": {"vx": (0.15, 0.15)},
+    "stay": {"vx": (0.0, 0.0)},
+    "back": {"vx": (-0.08, 0.0)},
+    "turn": {"vx": (0.0, 0.15), "wz": (0.3, 0.5)},
+    "side": {"vx": (0.0, 0.0), "vy": (0.03, 0.05)},
+    "steer": COMMANDS,
+}
+
+
+class Stage(NamedTuple):
+    tasks: tuple[str, ...]
+    budget: Budget
+    only: str | None = None  # Search afresh over this command's gains, which the others' noise would drown.
+
+
+STAGES = (
+    Stage(("ahead", "ahead"), Budget(60, 32, 8, 0.025)),
+    Stage(("ahead", "back", "steer", "steer"), Budget(90, 32, 8, 0.018)),
+    Stage(("turn", "turn", "turn"), Budget(8, 24, 6, 0.05), only="wz"),
+    Stage(("side", "side", "side"), Budget(8, 24, 6, 0.05), only="vy"),
+    Stage(("ahead", "ahead", "stay", "back", "turn", "steer"), Budget(24, 32, 8, 0.008)),
+)
 
 # Each observed value's sign in a mirror, where the legs also swap and the gait is half a cycle on.
 OBSERVED = {
@@ -158,17 +181,14 @@ def run_cost(trace: Trace, commands: dict[str, float]) -> Array:
     return np.where(np.isinf(trace.fell_at), walking, 4 - trace.stopped_at / EPISODE)
 
 
-def round_cost(candidates: Array, seed: int, plants: int) -> Array:
-    """The first two plants go straight ahead, and the others get random commands.
-
-    One plant keeps its full torque. Otherwise the gait comes to rely on saturation, and stamps on healthy servos.
-    """
+def round_cost(candidates: Array, seed: int, tasks: tuple[str, ...]) -> Array:
+    """One plant keeps its full torque. Otherwise the gait comes to rely on saturation, and stamps when healthy."""
     rng, policy, costs = np.random.default_rng(seed), as_policy(candidates), []
-    units = weak_plants(plants, seed)
-    healthy = rng.integers(plants)
+    units = weak_plants(len(tasks), seed)
+    healthy = rng.integers(len(tasks))
     units[healthy] = units[healthy].changed("torque_limit", DUCK.value("torque_limit"))
-    for index, unit in enumerate(units):
-        commands = FORWARD if index < 2 else {name: rng.uniform(*span) for name, span in COMMANDS.items()}
+    for index, (task, unit) in enumerate(zip(tasks, units, strict=True)):
+        commands = {name: rng.uniform(*span) for name, span in TASKS[task].items()}
         episode = Episode(EPISODE, commands, settle=0.3)
         trace = rollout(policy, [unit] * len(candidates), episode, seeds=[seed + index] * len(candidates))
         costs.append(run_cost(trace, commands))
@@ -176,32 +196,44 @@ def round_cost(candidates: Array, seed: int, plants: int) -> Array:
 
 
 def tune(seed: int) -> Array:
-    search = Search(np.array([FIRST_GUESS.get(gain, 0.0) for gain in GAINS]), np.array(0.3), ())
-    for plants, budget in STAGES.items():
-        cost, progress = partial(round_cost, plants=plants), partial(show, plants)
-        search = cross_entropy(cost, search.mean, search.spread, budget, seed=seed + plants, progress=progress)
-        print(f"\ncost {np.mean(search.costs[:10]):.2f} to {np.mean(search.costs[-10:]):.2f}")
-    return search.mean
+    gains, spread = np.array([FIRST_GUESS.get(gain, 0.0) for gain in GAINS]), np.full(len(GAINS), 0.3)
+    for number, stage in enumerate(STAGES, 1):
+        run_stage(stage, gains, spread, seed + number, partial(show, number))
+    return gains
 
 
-def show(plants: int, _: str, done: float) -> None:
-    print(f"\rTuning on {plants} plants a round: {done:.0%}", end="", flush=True)
+def run_stage(stage: Stage, gains: Array, spread: Array, seed: int, progress: Progress) -> None:
+    """Improves `gains`, and narrows `spread`, in place."""
+    free = np.array([stage.only in (None, first) for first, _, _ in GAINS])
+
+    def cost(values: Array, plant_seed: int) -> Array:
+        candidates = np.tile(gains, (len(values), 1))
+        candidates[:, free] = values
+        return round_cost(candidates, plant_seed, stage.tasks)
+
+    search = cross_entropy(cost, gains[free], 1.0 if stage.only else spread, stage.budget, seed=seed, progress=progress)
+    gains[free], spread[free] = search.mean, search.spread
+    print(f", cost {search.costs[-1]:.2f}")
+
+
+def show(stage: int, _: str, done: float) -> None:
+    print(f"\rStage {stage} of {len(STAGES)}: {done:.0%}", end="", flush=True)
 
 
 def check(path: Path) -> None:
-    policy, episode = load_policy(path), Episode(5.0, FORWARD)
-    limits = [*WEAK[:1], CATALOGUE, DUCK.value("torque_limit")]
-    trace = rollout(policy, [DUCK.changed("torque_limit", limit) for limit in limits], episode)
+    policy, limits = load_policy(path), [WEAK[0], CATALOGUE, DUCK.value("torque_limit")]
+    trace = rollout(policy, [DUCK.changed("torque_limit", limit) for limit in limits], Episode(5.0, FORWARD))
     gait = metrics.gait(trace)
     for limit, distance, walks, lift in zip(limits, metrics.distance(trace), gait.walks, gait.lift, strict=True):
         print(f"{limit:.2f} N m: {100 * distance:.1f} cm in 5 s, lift {1000 * lift.min():.1f} mm, walks: {walks}")
-    trace = rollout(policy, weak_plants(32, seed=0), replace(episode, duration=20.0))
-    speed = np.median(np.abs(np.diff(trace.trunk[:, ::28, :2], axis=1) @ [1, 1j]).sum(axis=1)) / 20  # type: ignore[index]
-    print(f"32 unseen plants: {np.isinf(trace.fell_at).sum()} stay up for 20 s, at a median {100 * speed:.1f} cm/s")
-    for name, span in COMMANDS.items():
-        trace = rollout(policy, [DUCK.changed("torque_limit", CATALOGUE)] * 2, Episode(5.0, {name: np.array(span)}))
-        for command, moved, turned in zip(span, metrics.displacement(trace), metrics.turned(trace), strict=True):
-            print(f"{name}={command:+}: {100 * moved.real:.0f} cm on, {100 * moved.imag:.0f} cm left, {turned:.1f} rad")
+
+    trace = rollout(policy, weak_plants(32, seed=0), Episode(20.0, FORWARD))
+    print(f"32 unseen plants: {np.isinf(trace.fell_at).sum()} stay up for 20 s")
+
+    for name, value in [("vx", 0.0), *((name, end) for name, span in COMMANDS.items() for end in span)]:
+        trace = rollout(policy, [DUCK.changed("torque_limit", CATALOGUE)], Episode(5.0, {name: value}))
+        moved, turned = 100 * metrics.displacement(trace)[0], np.degrees(metrics.turned(trace)[0])
+        print(f"{name}={value}: {moved.real:.0f} cm forward, {moved.imag:.0f} cm left, {turned:.0f}° in 5 s")
 
 
 def main() -> None:
