@@ -55,7 +55,7 @@ def test_a_model_has_no_meshes_and_matches_its_description(name):
     assert model.nmesh == 0
     assert tuple(model.actuator(index).name for index in range(model.nu)) == robot.joint_names
     assert np.allclose([model.joint(joint).range for joint in robot.joint_names], robot.limits)
-    assert len(robot.links) == model.nbody - 1
+    assert {model.body(body).name for body in model.jnt_bodyid} <= set(robot.links)
 
 
 def test_frames_masses_and_dynamics_agree_with_the_published_model(pair):
