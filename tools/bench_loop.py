@@ -123,8 +123,7 @@ def write_inputs(folder: Path) -> None:
 
 
 def main() -> None:
-    import numpy as np
-    from bench_bus import IDS, feetech_sdk, paced
+    from bench_bus import IDS, feetech_sdk, measure
     from responder import responder
 
     from robot_bridge.bus import registers as reg
@@ -140,8 +139,7 @@ def main() -> None:
         walker, length = options.policy.resolve() if options.policy else "duck.onnx", ("--duration", options.seconds)
         with responder(IDS) as port:
             duck = run_command(folder, walker, "--port", port, "--calibration", "duck.json", *length)
-            with feetech_sdk(port, IDS) as tick:
-                sdk_cpu = np.mean(paced(tick, 50 * min(options.seconds, 10)), axis=0)[1]
+        sdk_cpu = measure({"sdk": feetech_sdk}, IDS, min(options.seconds, 10))["sdk"][1]
         with responder(range(1, 7), ranges) as port:
             arm = run_command(folder, "arm.onnx", "--port", port, *length)
         walk = "--command", "vx=0.15", "--duration", SIMULATED_SECONDS

@@ -59,6 +59,9 @@ class Drive:
     def begin(self, target: Array) -> None:
         """Start the clock, with the servos holding `target`."""
         self.target = target
+        if self.armed:  # Arming takes long enough for a brown-out, which the first goal would hide.
+            self._take(self.servos.read_every_joint())  # Outlasts a brief one that is still under way.
+            self._raise_gravest([*self.monitors.resets.audit_all()])
         self.ticker.restart()
         self._take(self.servos.read_every_joint())
 

@@ -51,6 +51,11 @@ class ResetMonitor:
         if self._turn in servos.live and self._has_changed(self._turn):
             yield self._stop_after_asking_all()
 
+    def audit_all(self) -> Iterator[Stop]:
+        stop = self._stop_after_asking_all()
+        if self.restarted:
+            yield stop
+
     def stop(self) -> Stop:
         return Stop(
             Reason.BROWNOUT,

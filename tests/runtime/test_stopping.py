@@ -142,6 +142,13 @@ def test_after_a_brown_out_a_servo_neither_jumps_nor_keeps_the_wrong_gains(trial
     t.assert_holding()
 
 
+def test_a_brown_out_while_arming_makes_no_jump(trial):
+    t = trial("so101?torque=1&r21=32&shoulder_lift.angle=-0.5&elbow_flex.angle=0&elbow_flex.brownout=1@0.7")
+    assert t.follow().reason == "brownout"
+    t.emulator.wait(0.5)
+    t.assert_holding()
+
+
 def test_a_restart_that_no_reading_shows_is_still_found(trial):
     t = trial("so101")
     assert t.follow(seconds=3, fault="shoulder_pan.r21=32").reason == "brownout"
