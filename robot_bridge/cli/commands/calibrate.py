@@ -26,8 +26,17 @@ def calibrate(
     from robot_bridge import api
     from robot_bridge.cli.keyboard import guide_for
 
-    options = {"out": out, "overwrite": overwrite, "restore": restore, "force": force}
-    result = api.calibrate(port, robot, **options, guide=guide_for(port), confirm=confirmation(yes), notify=notify)
+    result = api.calibrate(
+        port,
+        robot,
+        out=out,
+        overwrite=overwrite,
+        restore=restore,
+        force=force,
+        guide=guide_for(port),
+        confirm=confirmation(yes),
+        notify=notify,
+    )
     emit(result, as_json, _show)
 
 
