@@ -113,3 +113,5 @@ MAXIMUM_ACCELERATION = Register("Maximum_Acceleration", 85, 1, "factory", 50)
 ACCELERATION_MULTIPLIER = Register("Acceleration_Multiplier", 86, 1, "factory", 1)
 
 TABLE = tuple(value for value in tuple(globals().values()) if isinstance(value, Register))
+
+AMPERES_PER_STEP = 0.0065  # Of both current registers.

@@ -10,11 +10,12 @@ from numba import njit
 from scipy.stats import qmc
 
 from robot_bridge.profile.sampling import Range
+from robot_bridge.robot.kinematics import GRAVITY
 from robot_bridge.types import Array
 
 TIMESTEP, DURATION = 0.002, 3.0
 ARMATURE, DAMPING, FRICTION, TORQUE_LIMIT = 0.028, 0.6, 0.052, 2.94
-LINK_MASS, LINK_CENTRE, GRAVITY = 0.5, 0.15, 9.81
+LINK_MASS, LINK_CENTRE = 0.5, 0.15
 LINK_INERTIA = LINK_MASS * LINK_CENTRE**2  # Not published. A point mass gives the published nominal error at w = 0.
 NOMINAL_DELAY, DELAY_PER_WIDTH = 0.005, 0.04
 UNSEEN = {"mass": (1.10, 1.39), "damping": (0.80, 1.56), "friction": (1.02, 2.48), "delay": (0.0155, 0.0288)}

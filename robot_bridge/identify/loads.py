@@ -10,10 +10,10 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from robot_bridge.physics.bodies import GRAVITY
 from robot_bridge.physics.scene import PAYLOAD, compile_spec, find_joints, scene_spec
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.kinematics import GRAVITY
 from robot_bridge.types import Array
 
 CHUNK = 2048

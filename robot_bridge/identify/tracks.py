@@ -11,10 +11,10 @@ from robot_bridge.identify.loads import COUPLING, GRAVITY_TORQUE, INERTIA, Joint
 from robot_bridge.identify.pieces import Piece
 from robot_bridge.identify.screening import row_interval
 from robot_bridge.logs.log import Log
-from robot_bridge.physics.bodies import GRAVITY
 from robot_bridge.physics.replay import first_setpoint
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.profile.unit import EVERY_LINK
+from robot_bridge.robot.kinematics import GRAVITY
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 

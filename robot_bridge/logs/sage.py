@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydantic_core import from_json
 
+from robot_bridge.bus.registers import AMPERES_PER_STEP
 from robot_bridge.errors import InputError
 from robot_bridge.files import read_text
 from robot_bridge.logs.checks import checked
@@ -17,7 +18,6 @@ from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 FILES = ("control.csv", "control.csv.gz", "state_motor.csv", "state_motor.csv.gz")
-AMPERES_PER_STEP = 0.0065
 TORQUE_PER_STEP = 0.022814  # SAGE's "torque" is the current register, either raw or times this.
 GRIPPER_SWEEP = 1515 * RADIANS_PER_COUNT  # The published logs' speed registers give 1503 to 1523 counts.
 

@@ -10,9 +10,8 @@ from robot_bridge.errors import InputError
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.physics.scene import FLOOR, NO_MASS, PAYLOAD
 from robot_bridge.profile.unit import EVERY_LINK, Unit
+from robot_bridge.robot.kinematics import GRAVITY
 from robot_bridge.types import Array
-
-GRAVITY = 9.81
 
 
 def apply_bodies(batch: Batch, units: Sequence[Unit]) -> None:

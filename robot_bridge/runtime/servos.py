@@ -10,11 +10,11 @@ from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.limp import make_limp
 from robot_bridge.bus.poller import Poller
+from robot_bridge.bus.registers import AMPERES_PER_STEP
 from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Calibration
 from robot_bridge.runtime.tuning import speed_unit
 from robot_bridge.types import Array
 
-AMPERES_PER_STEP = 0.0065
 FIRST_READ_ATTEMPTS = 10
 
 
