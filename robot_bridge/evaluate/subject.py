@@ -16,7 +16,7 @@ from robot_bridge.profile.parameters import MASS, PARAMETERS
 from robot_bridge.profile.profile import Profile, assumed_profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for
 from robot_bridge.profile.sampling import Range
-from robot_bridge.profile.unit import Unit, typical_unit
+from robot_bridge.profile.unit import EVERY_LINK, Unit, typical_unit
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 from robot_bridge.types import StrPath
 
@@ -95,6 +95,9 @@ def _stated(ranges: StrPath | Ranges, robot: Robot) -> tuple[Range, ...]:
     stated = load_ranges(ranges)
     if load_robot(stated.robot).name != robot.name or "law" not in stated.forms:
         raise InputError(f"the ranges are not those of the {robot.title}'s servo law.\nUse identify's ranges.json.")
+    links = {None, EVERY_LINK, *robot.links}
+    if unknown := [e.target for e in stated.forms["law"] if e.parameter == MASS and e.target not in links]:
+        raise InputError(f"the {robot.title} has no link {unknown[0]!r}.\nUse one of {', '.join(robot.links)}.")
     return stated.forms["law"]
 
 
@@ -117,4 +120,4 @@ def _effective(spec: mujoco.MjSpec, robot: Robot, law: bool) -> set[str]:
 
 
 def _has_target(spec: mujoco.MjSpec, entry: Range) -> bool:
-    return entry.parameter != MASS or entry.target is None or spec.body(entry.target) is not None
+    return entry.parameter != MASS or entry.target in (None, EVERY_LINK) or spec.body(entry.target) is not None

@@ -56,3 +56,10 @@ WORLD_PARAMETERS = {
 MASS = "mass"
 
 PARAMETERS = {**SERVO_PARAMETERS, **WORLD_PARAMETERS, MASS: Parameter("", "factor on link mass and inertia", 0.05, 20)}
+
+
+def require_possible(parameter: str, value: float, label: str) -> None:
+    """For a file's validator: raises ValueError, which calls the value `label`."""
+    *_, lowest, highest = PARAMETERS[parameter]
+    if not lowest <= value <= highest:
+        raise ValueError(f"{label} must be from {lowest:g} to {highest:g}")

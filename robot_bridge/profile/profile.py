@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
 from robot_bridge.logs.log import PendulumLoad
-from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS, require_possible
+from robot_bridge.profile.sampling import Correlations
 from robot_bridge.profile.unit import Unit, default_world
 from robot_bridge.profile.variants import find_variant
 from robot_bridge.robot.description import Robot, load_robot
@@ -32,7 +33,7 @@ class Estimate(Document):
 
 
 Joints = dict[str, dict[str, Estimate]]
-Loadings = dict[str, dict[str, dict[str, float]]]
+Loadings = dict[str, dict[str, Correlations]]
 """Joint, then parameter, then shared cause: the correlation of the parameter's error with that cause."""
 
 
@@ -106,9 +107,12 @@ class Profile(Document):
                 if missing := [name for name in required if name not in estimates]:
                     raise ValueError(f"{joint} lacks {', '.join(missing)}")
                 for name in estimates.keys() & SERVO_PARAMETERS.keys():
-                    *_, lowest, highest = SERVO_PARAMETERS[name]
-                    if not lowest <= estimates[name].value <= highest:
-                        raise ValueError(f"{joint}.{name} must be from {lowest:g} to {highest:g}")
+                    require_possible(name, estimates[name].value, f"{joint}.{name}")
+        require_possible("loop_latency", self.loop_latency.value, "loop_latency")
+        for body, factor in self.link_mass.items():
+            require_possible(MASS, factor.value, f"link_mass.{body}")
+        if self.bench_load and not (self.bench_load.inertia > 0 and self.bench_load.gravity_torque >= 0):
+            raise ValueError("bench_load needs an inertia above 0, and a gravity_torque of 0 or more")
         return self
 
     def estimates(self, form: Form = "law") -> Joints:

@@ -1,10 +1,12 @@
 """`ranges.json`: how wide to randomise around a profile, and why."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from robot_bridge.files import Document, read_json, validated
-from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.sampling import Range
 from robot_bridge.robot.description import Robot
@@ -33,6 +35,17 @@ class Ranges(Document):
     format_version: Literal[1] = 1
     robot: str
     forms: dict[Form, tuple[Range, ...]]
+
+    @model_validator(mode="after")
+    def _can_be_applied(self) -> Self:
+        for form, entries in self.forms.items():
+            for index, entry in enumerate(entries):
+                label = f"forms.{form}.{index}: {entry.parameter}"
+                if entry.parameter not in PARAMETERS:
+                    raise ValueError(f"{label} is none of {', '.join(PARAMETERS)}")
+                for end in (entry.low, entry.high) if entry.operation == "replace" else ():
+                    require_possible(entry.parameter, end, label)
+        return self
 
 
 def load_ranges(path: StrPath | Ranges) -> Ranges:

@@ -1,15 +1,25 @@
 """Randomisation ranges, and correlated draws from them."""
 
+import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from robot_bridge.files import Document
 from robot_bridge.profile.unit import Operation, Unit
 from robot_bridge.types import Array
+
+
+def _at_most_one(loadings: dict[str, float]) -> dict[str, float]:
+    if math.hypot(*loadings.values()) > 1 + 1e-6:
+        raise ValueError("the squares of the loadings add up to more than 1")
+    return loadings
+
+
+Correlations = Annotated[dict[str, float], AfterValidator(_at_most_one)]
 
 
 class Range(Document):
@@ -23,17 +33,15 @@ class Range(Document):
     distribution: Literal["uniform", "log_uniform"] = "uniform"
     operation: Operation = "replace"
     resample: Literal["episode", "environment"] = "episode"
-    loadings: dict[str, float] = Field({}, description="Correlation with each cause that several ranges share")
+    loadings: Correlations = Field({}, description="Correlation with each cause that several ranges share")
     reason: str = ""
 
     @model_validator(mode="after")
     def _can_be_drawn(self) -> Self:
         if self.low > self.high:
             raise ValueError("low is above high")
-        if self.distribution == "log_uniform" and self.low <= 0:
+        if self.distribution == "log_uniform" and min(self.low, self.centre) <= 0:
             raise ValueError("a log_uniform range must be above zero")
-        if sum(loading**2 for loading in self.loadings.values()) > 1 + 1e-6:
-            raise ValueError("the squares of the loadings add up to more than 1")
         return self
 
     def at(self, quantile: float | Array) -> Array:
@@ -61,7 +69,7 @@ def sample(ranges: Sequence[Range], count: int, seed: int | np.random.Generator 
 
 def covered(ranges: Sequence[Range], values: Array) -> Array:
     """For each row of `values`, shape (count, ranges), whether it lies wholly inside the ranges."""
-    low, high = np.array([(entry.low, entry.high) for entry in ranges]).T
+    low, high = np.array([(entry.low, entry.high) for entry in ranges]).reshape(-1, 2).T
     return np.all((values >= low) & (values <= high), axis=-1)
 
 

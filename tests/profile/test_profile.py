@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robot_bridge.errors import InputError
+from robot_bridge.evaluate.subject import load_subject
 from robot_bridge.files import shipped, write_document
 from robot_bridge.profile.profile import assumed_profile, load_profile
 from robot_bridge.profile.ranges import all_ranges, load_ranges, ranges_for
@@ -37,6 +38,10 @@ def test_reference_profiles_open_and_say_where_they_came_from(name):
         (lambda p: p["joints"]["gripper"]["armature"].update(value=-1), "gripper.armature must be"),
         (lambda p: p["joints"]["gripper"]["friction"].update(value=float("nan")), "finite"),
         (lambda p: p.update(format_version=2), "format_version"),
+        (lambda p: p["loop_latency"].update(value=5), "loop_latency must be"),
+        (lambda p: p["link_mass"].update(base=p["loop_latency"]), "link_mass.base must be"),
+        (lambda p: p["loadings"].update(gripper={"damping": {"heat": 3}}), "more than 1"),
+        (lambda p: p.update(bench_load={"inertia": 0, "gravity_torque": 1}), "inertia above 0"),
     ],
 )
 def test_a_damaged_profile_names_its_fault(tmp_path, edit, message):
@@ -45,6 +50,23 @@ def test_a_damaged_profile_names_its_fault(tmp_path, edit, message):
     (tmp_path / "profile.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match=message):
         load_profile(tmp_path / "profile.json")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"parameter": "stifness"}, "forms.law.0: stifness is none of"),
+        ({"low": -5, "distribution": "uniform"}, "stiffness must be from 0"),
+        ({"centre": 0}, "above zero"),
+        ({"parameter": "mass", "target": "tail", "operation": "scale"}, "no link 'tail'"),
+    ],
+)
+def test_a_mistyped_range_is_refused_rather_than_left_out(tmp_path, edit, message):
+    content = all_ranges(ARM).model_dump(mode="json")
+    content["forms"]["law"][0] |= edit
+    (tmp_path / "ranges.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match=message):
+        load_subject(ARM, ranges=tmp_path / "ranges.json")
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
