@@ -27,6 +27,11 @@ def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
     notes = [note for log in logs for note in log.notes]
     if fit.inference:
         notes.append(describe(fit.inference, logs))
+    if any(own.p != usual.p for log in logs for own, usual in zip(log.settings, unit.settings, strict=True)):
+        notes.append(
+            f"The logs have several P gains. model.xml holds only P {unit.settings[0].p} and the stock model one "
+            "stiffness, so the logs at other gains add to their errors."
+        )
     if not any(log.supply_voltage for log in logs):
         notes.append(f"The supply was not logged, and is taken as {unit.reference_voltage:g} V.")
     return Profile(

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from robot_bridge.identify.acceleration import Inference, infer_acceleration
+from robot_bridge.identify.ceilings import KEPT, LOOSE_SPREADS, low_ceilings
 from robot_bridge.identify.kernel import OWN_ACCELERATION
 from robot_bridge.identify.pieces import Piece
 from robot_bridge.identify.priors import SPREADS, Key, Prior, make_prior
@@ -48,6 +49,7 @@ def fit_law(
     values: dict[Key, float] = {}
     inference = None
     flaws: list[Flaw] = []
+    spreads = SPREADS
     for rough in (True, False):
         if not all(log.acceleration_recorded for log in logs):
             inference = infer_acceleration(tracks, parents, logs, unit, values)
@@ -58,12 +60,30 @@ def fit_law(
             pieces, flaws = _without_collisions(pieces, simulated)
             usable = np.concatenate([piece.counted for piece in pieces])
             tracks = [replace(track, usable=rows.copy()) for track, rows in zip(tracks, usable.T, strict=True)]
-        prior = _prior(unit, logs, mass_spread)
-        solution = starting_at(prior, values, register_evidence([piece.log for piece in pieces], unit, prior, values))
-        problems = [JointProblem(track.thinned(QUICK_SECONDS) if rough else track, unit, prior) for track in tracks]
-        solve(problems, solution, FIRST_ROUNDS if rough else LAST_ROUNDS, TOLERANCE, advance)
+        seen = [track.thinned(QUICK_SECONDS) for track in tracks] if rough else tracks
+        prior = _prior(unit, logs, mass_spread, spreads)
+        solution = _solved(seen, pieces, unit, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
+        if rough and (ceilings := low_ceilings(seen, unit, solution.values)):
+            spreads = SPREADS | LOOSE_SPREADS
+            prior = _prior(unit, logs, mass_spread, spreads)
+            start = {key: value for key, value in solution.values.items() if key[0] in KEPT} | ceilings
+            solution = _solved(seen, pieces, unit, prior, start, 2 * FIRST_ROUNDS, lambda: None)
         values = solution.values
     return LawFit(unit, solution, tracks, parents, inference, flaws)
+
+
+def _solved(
+    tracks: Sequence[Track],
+    pieces: Sequence[Piece],
+    unit: Unit,
+    prior: Prior,
+    start: dict[Key, float],
+    rounds: int,
+    advance: Callable[[], None],
+) -> Solution:
+    solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], unit, prior, start))
+    solve([JointProblem(track, unit, prior) for track in tracks], solution, rounds, TOLERANCE, advance)
+    return solution
 
 
 def _starting_point(
@@ -117,7 +137,7 @@ def _with_limits(tracks: list[Track], pieces: Sequence[Piece], unit: Unit, infer
     return [track.with_acceleration(column) for track, column in zip(tracks, limits.T, strict=True)]
 
 
-def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
+def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float, spreads: dict[str, tuple[float, float]]) -> Prior:
     robot = unit.robot
     payload_spread = 0.0
     if logs[0].load:
@@ -126,7 +146,7 @@ def _prior(unit: Unit, logs: Sequence[Log], mass_spread: float) -> Prior:
         payload_spread = _payload_spread(logs[0].payload)
     return make_prior(
         unit,
-        SPREADS,
+        spreads,
         links=robot.links,
         payload_spread=mass_spread * payload_spread,
         mass_spread=mass_spread,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robot_bridge.identify.ceilings import EARLY
 from robot_bridge.identify.priors import Key, Prior
 from robot_bridge.identify.solver import Evidence
 from robot_bridge.logs.log import Log
@@ -72,6 +73,9 @@ def _current_at_unit_duty(logs: Sequence[Log], j: int, unit: Unit, values: Mappi
         values[name, unit.robot.joint_names[j]] for name in ("stiffness", "damping", "coast_damping", "duty_droop")
     )
     emf_per_speed = (damping - coast) * DUTY_PER_RADIAN * unit.settings[j].p / stiffness
+    reach = values["torque_limit", unit.robot.joint_names[j]] * DUTY_PER_RADIAN * unit.settings[j].p / stiffness
+    # Past an early ceiling, a motor's current says nothing of its gain.
+    most_duty = 0.9 * (reach * unit.settings[j].duty_cap / 1000 if reach < EARLY else 1)
     parts = [np.zeros((0, 2))]
     for log in logs:
         if log.duty is not None and log.current is not None and len(log.t) > 2:
@@ -82,7 +86,7 @@ def _current_at_unit_duty(logs: Sequence[Log], j: int, unit: Unit, values: Mappi
             # Speeds are rough, so use only rows where the back-EMF is the smaller part.
             # Just after a start or a reversal, the rotor crosses the gears' play unseen.
             most_emf = np.abs(emf) + emf_per_speed * RADIANS_PER_COUNT / np.gradient(log.t)
-            clear = (most_emf < 0.6 * np.abs(drive)) & (np.abs(duty) > 0.08) & (np.abs(duty) < 0.9)
+            clear = (most_emf < 0.6 * np.abs(drive)) & (np.abs(duty) > 0.08) & (np.abs(duty) < most_duty)
             clear &= (np.roll(emf, 2) * duty > 0) | (np.abs(np.roll(duty, 5) - duty) < 0.01)
             parts.append(rows[clear & np.isfinite(rows[:, 1])])
     expected, measured = np.concatenate(parts).T

@@ -1,13 +1,14 @@
-"""What an owner should look into: a joint unlike its siblings or its former self, shaking, and a lack of speed."""
+"""What an owner should look into: a poor fit, a joint unlike its siblings or its former self, and the like."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from robot_bridge.identify.ceilings import EARLY
 from robot_bridge.identify.screening import runs
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Estimate, Profile
-from robot_bridge.profile.variants import find_variant
+from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 # For each parameter: the ratio that is worth a remark, and likely causes of more and of less.
@@ -18,7 +19,9 @@ NOTABLE = {
     "friction": (2.2, "wear, dirt, or a part that rubs", "a gearbox that has run in"),
     "backlash": (2.5, "a loose horn or worn gears", "a tightened horn"),
 }
-WORRYING_PLAY = np.radians(1.0)
+RATED_PLAY, WORRYING_PLAY = np.radians([0.5, 1.0])
+POOR_FIT_DEG = 1.0
+NOTABLE_PAYLOAD = 0.03  # kg
 SHAKE = 4 * RADIANS_PER_COUNT
 GAIT_SPEED = 5.24  # rad/s: the limit on targets that the Duck's walking policies were trained with.
 
@@ -38,7 +41,38 @@ DETERMINED_BY = {
 
 def remarks(profile: Profile, logs: Sequence[Log], previous: Profile | None = None) -> tuple[str, ...]:
     changes = _changes(profile, previous) if previous else ()
-    return (*_unlike_siblings(profile), *changes, *_play(profile), *_shaking(logs), *_slowness(profile))
+    of_joints = (*_unlike_siblings(profile), *changes, *_play(profile), *_ceilings(profile), *_shaking(logs))
+    return (*_poor_fit(profile), *of_joints, *_unstated_payload(profile, logs), *_slowness(profile))
+
+
+def _poor_fit(profile: Profile) -> Iterator[str]:
+    if profile.scores and profile.scores["law"].rms_deg > max(POOR_FIT_DEG, profile.scores["stock"].rms_deg / 2):
+        yield (
+            "The fit predicts the held-out motion poorly. Unless the report shows collisions or clamped goals there, "
+            "check the payload or loads, the units and the servo settings."
+        )
+
+
+def _unstated_payload(profile: Profile, logs: Sequence[Log]) -> Iterator[str]:
+    """Other tools' logs state none, and their motion seldom tells a payload from friction."""
+    if (stated := logs[0].payload) is not None and (extra := profile.payload - stated) > NOTABLE_PAYLOAD:
+        yield (
+            f"The arm moves as if it carried {1000 * extra:.0f} g more than was stated, which model.xml leaves out. "
+            "If it has a camera or tool, weigh that and give --payload."
+        )
+
+
+def _ceilings(profile: Profile) -> Iterator[str]:
+    duties = {
+        joint: e["torque_limit"].value * DUTY_PER_RADIAN * profile.settings[joint].p / e["stiffness"].value
+        for joint, e in profile.joints.items()
+        if e["torque_limit"].source == "fitted"
+    }
+    if early := {joint: duty for joint, duty in duties.items() if duty < 0.9 * EARLY}:
+        yield (
+            f"The torque of {', '.join(early)} stops rising at {np.mean(list(early.values())):.0%} duty: "
+            "look for a lowered torque limit, or a supply that limits its current."
+        )
 
 
 def _comparable(profile: Profile, joint: str, parameter: str) -> Estimate:
@@ -49,7 +83,7 @@ def _comparable(profile: Profile, joint: str, parameter: str) -> Estimate:
 
 def _departure(joint: str, parameter: str, estimate: Estimate, usual: float, against: str) -> Iterator[str]:
     ratio, more, less = NOTABLE[parameter]
-    if estimate.source != "fitted" or usual <= 0:
+    if estimate.source != "fitted" or usual <= 0 or (parameter == "backlash" and estimate.low < RATED_PLAY):
         return
     found = estimate.value / usual
     if (found > ratio and estimate.low > usual * ratio**0.5) or (
@@ -62,7 +96,8 @@ def _unlike_siblings(profile: Profile) -> Iterator[str]:
     for parameter in NOTABLE if len(profile.joints) >= 3 else ():
         estimates = {joint: _comparable(profile, joint, parameter) for joint in profile.joints}
         for joint, estimate in estimates.items():
-            usual = float(np.median([other.value for name, other in estimates.items() if name != joint]))
+            others = [other.value for name, other in estimates.items() if name != joint and other.source == "fitted"]
+            usual = float(np.median(others)) if len(others) >= 2 else 0.0
             if estimate.value > usual or parameter not in ("friction", "backlash"):
                 yield from _departure(joint, parameter, estimate, usual, "of the other joints")
 

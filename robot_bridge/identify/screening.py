@@ -16,7 +16,8 @@ FASTEST_JOINT = 6.0  # rad/s
 LEAST_TRAVEL = 0.05  # rad
 LEAST_SECONDS = 3.0
 SLOWEST_RATE = 8.0  # Hz
-LONGEST_LAG = 0.6  # s
+USUAL_LAG, LONGEST_LAG = 0.08, 0.6  # s
+GRIP = 0.1  # rad. A jaw that stays this much wider than its goal has closed on something.
 END_OF_TRAVEL = 0.015  # rad
 CLAMPED_DUTY = 0.55  # A 5 V arm holds itself out with 0.4.
 BLOCKED_ERROR, BLOCKED_SECONDS, BLOCKED_MARGIN = 0.04, 0.2, 0.2
@@ -111,6 +112,8 @@ def _check_kind(log: Log) -> None:
 def _follows(log: Log, joint: int) -> bool:
     """Whether this joint was asked to move. Raises if it was, and its position does not resemble its goal."""
     rows = np.isfinite(log.position[:, joint]) & (True if log.powered is None else log.powered[:, joint])
+    if log.robot.joints[joint].gripper:
+        rows &= log.position[:, joint] - log.goal[:, joint] < GRIP
     t, goal, position = log.t[rows], log.goal[rows, joint], log.position[rows, joint]
     if len(t) < 10 or np.ptp(goal) < LEAST_TRAVEL:
         return False
@@ -132,6 +135,8 @@ def _follows(log: Log, joint: int) -> bool:
         fault = "it is a copy of the goal, with none of a servo's lag"
     elif correlation < 0.5 or covariance[0] < -0.8 * spread[0] * position.std():
         fault = "the two move differently"
+    elif _leads(t, goal, log.position[rows, joint]):
+        fault = "it moves before the goal does, as if the two columns were swapped"
     elif not 0.15 < gain < 1.6:
         fault = f"it moves {gain:.2g} times as far"
     elif abs(offset) > max(0.5, goal.std()):
@@ -142,6 +147,13 @@ def _follows(log: Log, joint: int) -> bool:
         f"in {log.source}, the position of {log.robot.joint_names[joint]} does not follow its goal: {fault}.\n"
         "Check that torque was on, and that both columns are this joint's, in one unit and one calibration."
     )
+
+
+def _leads(t: Array, goal: Array, position: Array) -> bool:
+    """Whether the goal is much more like the position of a moment before than of a moment after."""
+    every = slice(None, None, 1 + len(t) // 2000)
+    before, after = (np.interp(t[every] + shift, t, position) - goal[every] for shift in (-USUAL_LAG, USUAL_LAG))
+    return bool(np.abs(before - np.median(before)).mean() < 0.8 * np.abs(after - np.median(after)).mean())
 
 
 def find_clamps(log: Log) -> Iterator[Flaw]:

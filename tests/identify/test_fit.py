@@ -12,7 +12,7 @@ from robot_bridge.identify.problem import run_candidates
 from robot_bridge.identify.remarks import remarks
 from robot_bridge.identify.tracks import make_tracks
 from robot_bridge.physics.replay import as_logged, replay_logs
-from robot_bridge.profile.profile import assumed_profile
+from robot_bridge.profile.profile import Score, assumed_profile
 from robot_bridge.profile.unit import random_unit, typical_unit
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings
@@ -80,6 +80,35 @@ def test_a_worn_joint_stands_out_and_an_idle_one_stays_a_prior(simulate_log):
     assert "elbow_flex has 0.5 times the stiffness that it had" in " ".join(remarks(profile, [log], before))
 
 
+def test_a_motor_that_tops_out_early_is_not_taken_for_a_heavy_one(simulate_log):
+    weak = BENCH.changed("torque_limit", 0.35, "scale")
+    log = simulate_log(weak, 20)
+    profile = fit_logs([log]).profile
+    for name in ("torque_limit", "damping", "armature"):
+        assert profile.joints["joint"][name].value == approx(weak.value(name), rel=0.15)
+    assert "stops rising at 3" in " ".join(remarks(profile, [log]))
+
+
+def test_a_gripper_that_closes_on_something_is_no_reason_to_refuse_a_log(simulate_log):
+    log = simulate_log(ARM, 8)
+    log.goal[:, 5] = 0.6 + 0.5 * np.sin(log.t)
+    log.position[:, 5] = np.maximum(0.6 + 0.5 * np.sin(log.t - 0.1), 1.0)
+    assert ("gripper", "clamped goal") in {(flaw.joint, flaw.kind) for flaw in fit_logs([log]).flaws}
+
+
+def test_a_log_that_ends_with_torque_off_is_scored_on_its_powered_part(simulate_log):
+    fit = fit_logs([simulate_log(BENCH, 9, powered=np.arange(450)[:, None] < 150)])
+    assert all(piece.log.powered.all() for piece in fit.held_out)
+
+
+def test_a_poor_fit_and_an_unstated_payload_are_pointed_out(simulate_log):
+    profile, logs = assumed_profile(ARM.changed("payload", 0.06)), [simulate_log(ARM, 2, payload=0.06)]
+    assert remarks(profile, logs) == ()
+    assert "carried 50 g more" in remarks(profile, [replace(logs[0], payload=0.01)])[0]
+    scores = dict.fromkeys(("law", "stock"), Score(rms_deg=2, mae_deg=1))
+    assert "poorly" in remarks(profile.model_copy(update={"scores": scores}), logs)[0]
+
+
 def test_a_known_payload_sharpens_the_torque_scale(simulate_log):
     def width(payloads):
         logs = [simulate_log(ARM.changed("payload", kg), 20, n, f"log{n}", payload=kg) for n, kg in enumerate(payloads)]
@@ -117,6 +146,7 @@ def test_a_duck_too_slow_for_its_gait_is_told_why(simulate_log, variant, voltage
         (lambda log: {"position": log.position[::-1]}, "does not follow"),
         (lambda log: {"position": np.degrees(log.position)}, "times as far"),
         (lambda log: {"position": log.position + 3.14}, "° away"),
+        (lambda log: {"position": log.goal, "goal": log.position}, "swapped"),
         (lambda log: {"position": log.goal}, "copy of the goal"),
         (lambda log: {"t": 1000 * log.t}, "unit of time"),
         (lambda log: {"position": np.where(log.t[:, None] == 1, np.nan, log.position)}, "NaN"),

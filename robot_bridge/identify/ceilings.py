@@ -1,0 +1,36 @@
+"""Finds motors that top out well before full duty, as under an unlogged cap or a current limit.
+
+A torque limit that is never reached has no gradient, so the solver alone would blame inertia and damping instead.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from robot_bridge.identify.acceleration import ERROR_CAP
+from robot_bridge.identify.kernel import LANES
+from robot_bridge.identify.priors import Key
+from robot_bridge.identify.problem import run_candidates
+from robot_bridge.identify.tracks import Track
+from robot_bridge.profile.unit import Unit
+
+SHARES = np.geomspace(1, 0.15, LANES)
+DECISIVE = 0.9  # A lower limit must cut the error to this share.
+EARLY = 0.75  # Of the limit that goes with the joint's stiffness.
+LOOSE_SPREADS = {"torque_limit": (0.5, 0.1)}  # In place of the firmware's tie between the two.
+# What a second fit takes over from the first, whose other values were bent to make up for the ceiling.
+KEPT = ("stiffness", "damping", "coast_damping", "duty_droop", "delay", "torque_limit")
+
+
+def low_ceilings(tracks: Sequence[Track], typical: Unit, values: Mapping[Key, float]) -> dict[Key, float]:
+    """The torque limit of each joint that tops out early. `values` are from a rough fit."""
+    found = {}
+    for track in tracks:
+        key, stiffness = ("torque_limit", track.joint), ("stiffness", track.joint)
+        limits = values[key] * SHARES
+        residuals = run_candidates(track, typical, {**values, key: limits}) - track.rows["angle"][:, None]
+        errors = track.usable @ np.minimum(np.abs(residuals), ERROR_CAP)
+        limit = limits[errors.argmin()] if errors.min() < DECISIVE * errors[0] else values[key]
+        if limit / typical.value(*key) < EARLY * values[stiffness] / typical.value(*stiffness):
+            found[key] = float(limit)
+    return found
