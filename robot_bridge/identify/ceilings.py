@@ -15,7 +15,9 @@ from robot_bridge.identify.tracks import Track
 from robot_bridge.profile.unit import Unit
 
 SHARES = np.geomspace(1, 0.15, LANES)
-DECISIVE = 0.9  # A lower limit must cut the error to this share.
+DECISIVE = 0.9  # A lower limit must cut the error to this share,
+LEAST_GAIN = 0.02  # and by this many rad s, which one odd step cannot supply.
+MOVING = 0.5  # rad/s. A slower joint may be held back by the table rather than by its motor.
 EARLY = 0.75  # Of the limit that goes with the joint's stiffness.
 LOOSE_SPREADS = {"torque_limit": (0.5, 0.1)}  # In place of the firmware's tie between the two.
 # What a second fit takes over from the first, whose other values were bent to make up for the ceiling.
@@ -29,8 +31,10 @@ def low_ceilings(tracks: Sequence[Track], typical: Unit, values: Mapping[Key, fl
         key, stiffness = ("torque_limit", track.joint), ("stiffness", track.joint)
         limits = values[key] * SHARES
         residuals = run_candidates(track, typical, {**values, key: limits}) - track.rows["angle"][:, None]
-        errors = track.usable @ np.minimum(np.abs(residuals), ERROR_CAP)
-        limit = limits[errors.argmin()] if errors.min() < DECISIVE * errors[0] else values[key]
+        moving = np.abs(np.gradient(track.rows["angle"], track.row_interval)) > MOVING
+        errors = (track.usable & moving) @ np.minimum(np.abs(residuals), ERROR_CAP) * track.row_interval
+        better = errors.min() < min(DECISIVE * errors[0], errors[0] - LEAST_GAIN)
+        limit = limits[errors.argmin()] if better else values[key]
         if limit / typical.value(*key) < EARLY * values[stiffness] / typical.value(*stiffness):
             found[key] = float(limit)
     return found

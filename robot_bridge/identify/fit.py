@@ -13,6 +13,7 @@ from robot_bridge.profile.profile import Profile
 from robot_bridge.types import Progress, no_progress
 
 STAGE = "Fitting"
+MOST_READINGS = 600_000  # More would narrow no interval, and each costs about 600 bytes.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ def fit_logs(
     fitted, held_out, gaps = split(cleaned)
     held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
     clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
+    fitted, sampled = _within_memory(fitted)
     fitted = [piece.without(clamps) for piece in fitted]
     advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
 
@@ -42,7 +44,7 @@ def fit_logs(
     provenance = {
         "seconds_fitted": round(sum(float(piece.log.t[-1]) for piece in fitted), 1),
         "seconds_held_out": round(sum(float(piece.log.t[-1]) for piece in held_out), 1),
-        "notes": (*profile.provenance.notes, *still),
+        "notes": (*profile.provenance.notes, *still, *sampled),
     }
     completed = {
         "forms": {
@@ -58,6 +60,15 @@ def fit_logs(
         [_with_setting(piece, inferred.get(piece.parent)) for piece in held_out],
         [*(flaw for found in spikes for flaw in found), *gaps, *clamps, *law.flaws],
     )
+
+
+def _within_memory(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:
+    """The pieces to fit, and a note if that is not all of them."""
+    share = MOST_READINGS / sum(piece.counted.size for piece in pieces)
+    if share >= 1:
+        return pieces, []
+    chosen = evenly_spaced(pieces, share * sum(piece.log.t[-1] for piece in pieces))
+    return [pieces[k] for k in chosen], [f"The fit used an evenly spaced {share:.0%} of the motion, which is ample."]
 
 
 def _counter(progress: Progress, total: int) -> Callable[[], None]:

@@ -109,6 +109,14 @@ def test_a_poor_fit_and_an_unstated_payload_are_pointed_out(simulate_log):
     assert "poorly" in remarks(profile.model_copy(update={"scores": scores}), logs)[0]
 
 
+def test_hours_of_logs_are_thinned_to_bound_memory(simulate_log, monkeypatch):
+    monkeypatch.setattr("robot_bridge.identify.fit.MOST_READINGS", 2000)
+    profile = fit_logs([simulate_log(BENCH, 10, seed, f"log{seed}") for seed in range(12)]).profile
+    assert profile.provenance.seconds_fitted == approx(40, abs=1)
+    assert "evenly spaced 40%" in " ".join(profile.provenance.notes)
+    assert profile.joints["joint"]["damping"].value == approx(BENCH.value("damping"), rel=0.12)
+
+
 def test_a_known_payload_sharpens_the_torque_scale(simulate_log):
     def width(payloads):
         logs = [simulate_log(ARM.changed("payload", kg), 20, n, f"log{n}", payload=kg) for n, kg in enumerate(payloads)]
