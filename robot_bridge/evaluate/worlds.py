@@ -129,6 +129,7 @@ def _with_register(unit: Unit, settings: Settings, change: Change, value: float)
     for joint in _joints(unit, change.target):
         registers = settings[joint].model_dump()
         old = registers[change.parameter]
-        new = round({"replace": value, "scale": old * value, "add": old + value}[change.operation])
+        new = {"replace": value, "scale": old * value, "add": old + value}[change.operation]
+        new = round(new) if math.isfinite(new) else new
         changed[joint] = validated(ServoSettings, registers | {change.parameter: new}, new, "register value")
     return tuple(changed)

@@ -17,7 +17,7 @@ def joint_order(robot: Robot, names: Sequence[str], source: Path) -> list[int]:
     if len(found) != len(robot.joints) or set(found) != set(range(len(robot.joints))):
         raise InputError(
             f"{source} has joints {', '.join(names)[:400]}, but the {robot.title} has {', '.join(robot.joint_names)}."
-            "\nName the robot that made the log with --robot."
+            "\nUse the robot that made the log: its --robot, or its profile."
         )
     return [found.index(joint) for joint in range(len(found))]
 
