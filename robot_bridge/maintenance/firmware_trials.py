@@ -35,8 +35,10 @@ def _locked_writes(probe: Probe, guide: Guide) -> str:
 def _locked_writes_last(probe: Probe, guide: Guide) -> str | None:
     if not probe.takes(reg.LED_ALARM_CONDITION, _other_alarm(probe)):
         return "lost"
-    probe.bus.transport.write(frames.request(probe.id, frames.Instruction.REBOOT))
-    probe.wait(BOOT_TIME)  # In silence: bytes sent now would reach the bootloader.
+    transport = probe.bus.transport
+    probe.quiet_until = transport.now() + BOOT_TIME
+    transport.write(frames.request(probe.id, frames.Instruction.REBOOT))
+    transport.sleep_until(probe.quiet_until)
     if probe.get(reg.TORQUE_LIMIT) != reg.MAX_TORQUE_LIMIT.get(probe.found):
         return None  # It did not reboot.
     return "saved" if probe.get(reg.LED_ALARM_CONDITION) == _other_alarm(probe) else "lost"
@@ -55,14 +57,10 @@ def _baud_ack(probe: Probe, guide: Guide) -> str | None:
     bus = probe.bus
     with at_baud(bus, reg.BAUD_RATES[1]):  # Fails now, before any change, if the adapter cannot follow.
         pass
-    try:
-        acknowledged = bus.write(probe.id, reg.BAUD_RATE, 1)
-        with at_baud(bus, reg.BAUD_RATES[1]):
-            switched = bus.present((probe.id,))
-    finally:
-        with at_baud(bus, reg.BAUD_RATES[1]):
-            for _ in range(ATTEMPTS):
-                bus.write(probe.id, reg.BAUD_RATE, 0)
+    probe.other_baud = reg.BAUD_RATES[1]
+    acknowledged = bus.write(probe.id, reg.BAUD_RATE, 1)
+    with at_baud(bus, probe.other_baud):
+        switched = bus.present((probe.id,))
     return str(int(acknowledged)) if switched and reg.RESPONSE_STATUS_LEVEL.get(probe.found) else None
 
 

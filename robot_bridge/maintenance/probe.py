@@ -13,6 +13,7 @@ from robot_bridge.bus.limp import make_limp
 from robot_bridge.bus.registers import Register
 from robot_bridge.errors import SafetyError
 from robot_bridge.maintenance.measuring import wrapped
+from robot_bridge.maintenance.scan import at_baud
 from robot_bridge.runtime.watchdog import SIGNALS
 
 STEP = 80  # Counts: 7 degrees.
@@ -41,6 +42,8 @@ class Probe:
     def __init__(self, bus: Bus, servo: int, name: str, found: bytes) -> None:
         self.bus, self.id, self.name, self.found = bus, servo, name, found
         self.start, self.step = 0, STEP  # Counts. Each trial sets them.
+        self.other_baud: int | None = None  # One that the servo may have switched to.
+        self.quiet_until = 0.0  # While it reboots, bytes would reach its bootloader.
 
     def get(self, register: Register) -> int:
         return self.bus.read(self.id, register)
@@ -95,6 +98,12 @@ class Probe:
         return False
 
     def _put_back(self) -> None:
+        self.bus.transport.sleep_until(self.quiet_until)
+        if self.other_baud:
+            with at_baud(self.bus, self.other_baud):
+                for _ in range(ATTEMPTS):
+                    self.bus.write(self.id, reg.BAUD_RATE, 0)
+            self.other_baud = None
         if make_limp(self.bus, (self.id,)):
             raise NoReplyError((self.id,))
         self.set(reg.LOCK, 1)
