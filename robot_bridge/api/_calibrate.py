@@ -113,7 +113,7 @@ def _earlier_config(connection: Connection, out: StrPath | None) -> dict[str, An
     """The owner's other settings, which the new file keeps."""
     for path in (out, None if connection.simulation else duck_config_path()):
         if path and Path(path).is_file():
-            return read_calibration_json(path)[0]
+            return read_calibration_json(path)
     return {"imu_upside_down": connection.imu_upside_down}
 
 

@@ -88,7 +88,7 @@ def enter_position_mode(bus: Bus, memories: Mapping[int, bytes]) -> None:
 
 def values_to_restore(path: StrPath, robot: Robot, memories: Mapping[int, bytes], force: bool) -> Values:
     """From one of our backups or a LeRobot file."""
-    content, _ = read_calibration_json(path)
+    content = read_calibration_json(path)
     if "eeprom" in content:
         return _from_backup(validated(eeprom.Backup, content, path, "EEPROM backup"), path, memories)
     if robot.kind != "arm":

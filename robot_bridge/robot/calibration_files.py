@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -10,15 +9,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import read_json, read_text, validated
+from robot_bridge.files import read_json, validated
 from robot_bridge.robot.calibration import Calibration, CalibrationError, DuckConfig, Sweep
 from robot_bridge.robot.calibration_checks import checked
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
 
 MAX_BYTES = 2**20
-# The Duck's offset tool prints `left_knee : 0.11` for owners to copy, and some paste those lines in as they are.
-PASTED_OFFSET = re.compile(r"^[ \t]*(\w+)[ \t]*:[ \t]*([-+.\de]+)[ \t]*,?[ \t\r]*$", re.MULTILINE)
 
 T = TypeVar("T")
 
@@ -35,14 +32,14 @@ class _LeRobotJoint(BaseModel):
 
 def read_calibration(path: StrPath, robot: Robot) -> Calibration:
     """An arm's LeRobot file, or any other robot's duck_config.json."""
-    content, warnings = read_calibration_json(path)
+    content = read_calibration_json(path)
     if {"start_pos", "calib_mode", "motor_names"} & content.keys():
         raise CalibrationError(
             f"{path} is in LeRobot's old format (before June 2025), whose zeros and directions differ from today's "
             "and which has no joint limits.\nMake a new one with: robot-bridge calibrate"
         )
     if robot.kind != "arm":
-        return _duck_calibration(content, path, robot, warnings)
+        return _duck_calibration(content, path, robot)
     if "joints_offsets" in content:
         raise InputError(f"{path} is a Duck's configuration, not an arm's calibration.\nPass a LeRobot file, or none.")
     entries = _by_joint(content, robot, path)
@@ -58,21 +55,12 @@ def read_calibration(path: StrPath, robot: Robot) -> Calibration:
     return checked(robot, [Sweep(j.homing_offset, j.range_min, j.range_max) for j in joints.values()], str(path))
 
 
-def read_calibration_json(path: StrPath) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The file's top-level object with its keys in lower case, and any warning about its form."""
-    warnings: tuple[str, ...] = ()
-    try:
-        content = read_json(path, MAX_BYTES)
-    except InputError as error:
-        quoted = PASTED_OFFSET.sub(r'"\1": \2,', read_text(path, MAX_BYTES))
-        try:
-            content = json.loads(re.sub(r",(?=\s*})", "", quoted))
-        except (ValueError, RecursionError):
-            raise error from None
-        warnings = (f"{path} is not strict JSON, so other tools will refuse it. Check its quotes and commas.",)
+def read_calibration_json(path: StrPath) -> dict[str, Any]:
+    """The file's top-level object, with its keys in lower case."""
+    content = read_json(path, MAX_BYTES)
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a calibration file: it holds no JSON object.\nCheck the path.")
-    return {key.strip().casefold(): value for key, value in content.items()}, warnings
+    return {key.strip().casefold(): value for key, value in content.items()}
 
 
 def lerobot_text(robot: Robot, sweeps: Sequence[Sweep]) -> str:
@@ -86,7 +74,7 @@ def duck_text(offsets: Mapping[str, float], earlier: Mapping[str, Any]) -> str:
     return json.dumps({**DuckConfig().model_dump(), **earlier, "joints_offsets": dict(offsets)}, indent=4) + "\n"
 
 
-def _duck_calibration(content: dict[str, Any], path: StrPath, robot: Robot, warnings: tuple[str, ...]) -> Calibration:
+def _duck_calibration(content: dict[str, Any], path: StrPath, robot: Robot) -> Calibration:
     config = validated(DuckConfig, content, path, "duck_config.json")
     if not config.joints_offsets:
         raise CalibrationError(
@@ -97,7 +85,7 @@ def _duck_calibration(content: dict[str, Any], path: StrPath, robot: Robot, warn
     for name, offset in offsets.items():
         if abs(offset) > math.pi:
             raise InputError(f"{path} gives {name} an offset of {offset:g}, over half a turn.\nOffsets are radians.")
-    return replace(Calibration.from_offsets(robot, offsets, str(path)), duck=config, warnings=warnings)
+    return replace(Calibration.from_offsets(robot, offsets, str(path)), duck=config)
 
 
 def _by_joint(entries: Mapping[str, T], robot: Robot, path: StrPath) -> dict[str, T]:

@@ -105,11 +105,12 @@ def test_a_ducks_servo_angle_is_the_joint_angle_plus_its_offset(tmp_path):
     assert calibration.limits[7, 0] == pytest.approx(1.25 - np.pi)  # Beyond that lies the encoder's seam.
 
 
-def test_offsets_pasted_from_the_ducks_own_tool_are_read(tmp_path):
+def test_offsets_pasted_from_the_ducks_own_tool_get_a_message_with_the_line(tmp_path):
     offsets = json.loads(DUCK_FILE.read_text())["joints_offsets"]
     lines = "".join(f"\t{name} : {offset}\r\n" for name, offset in offsets.items())
     (tmp_path / "pasted.json").write_text(f'{{"joints_offsets": {{\n{lines}}}}}')
-    assert read_calibration(tmp_path / "pasted.json", DUCK).duck.joints_offsets == offsets
+    with pytest.raises(InputError, match="at line 2: 'left_hip_yaw"):
+        read_calibration(tmp_path / "pasted.json", DUCK)
 
 
 @pytest.mark.parametrize(
@@ -135,8 +136,12 @@ def test_a_real_ducks_offsets_come_from_the_home_folder(tmp_path, monkeypatch):
     assert find_calibration(bus, DUCK).duck == read_calibration(DUCK_FILE, DUCK).duck
 
 
-def test_owners_files_are_read_and_only_the_old_format_is_refused(data):
+def test_owners_files_are_read_unless_old_or_not_json(data):
     for path in (data / "configs").glob("*.json"):
+        if "not_json" in path.name:
+            with pytest.raises(InputError, match="line 14"):
+                read_calibration(path, DUCK)
+            continue
         if "old_format" in path.name:
             with pytest.raises(CalibrationError, match="old format"):
                 read_calibration(path, ARM)
