@@ -24,8 +24,8 @@ LOOSE_SPREADS = {"torque_limit": (0.5, 0.1)}  # In place of the firmware's tie b
 KEPT = ("stiffness", "damping", "coast_damping", "duty_droop", "delay", "torque_limit")
 
 
-def low_ceilings(tracks: Sequence[Track], typical: Unit, values: Mapping[Key, float]) -> dict[Key, float]:
-    """The torque limit of each joint that tops out early. `values` are from a rough fit."""
+def odd_ceilings(tracks: Sequence[Track], typical: Unit, values: Mapping[Key, float]) -> dict[Key, float]:
+    """The torque limit of each joint where it is far from what the stiffness implies. `values` are from a rough fit."""
     found = {}
     for track in tracks:
         key, stiffness = ("torque_limit", track.joint), ("stiffness", track.joint)
@@ -35,6 +35,6 @@ def low_ceilings(tracks: Sequence[Track], typical: Unit, values: Mapping[Key, fl
         errors = (track.usable & moving) @ np.minimum(np.abs(residuals), ERROR_CAP) * track.row_interval
         better = errors.min() < min(DECISIVE * errors[0], errors[0] - LEAST_GAIN)
         limit = limits[errors.argmin()] if better else values[key]
-        if limit / typical.value(*key) < EARLY * values[stiffness] / typical.value(*stiffness):
+        if not EARLY < limit / typical.value(*key) * typical.value(*stiffness) / values[stiffness] < 1 / EARLY:
             found[key] = float(limit)
     return found

@@ -8,12 +8,12 @@ from itertools import chain
 import numpy as np
 
 from robot_bridge.identify.acceleration import Inference, infer_acceleration
-from robot_bridge.identify.ceilings import KEPT, LOOSE_SPREADS, low_ceilings
+from robot_bridge.identify.ceilings import KEPT, LOOSE_SPREADS, odd_ceilings
 from robot_bridge.identify.kernel import OWN_ACCELERATION
 from robot_bridge.identify.pieces import Piece
 from robot_bridge.identify.priors import SPREADS, Key, Prior, make_prior
 from robot_bridge.identify.problem import JointProblem, run_candidates
-from robot_bridge.identify.registers import measure_supply, register_evidence
+from robot_bridge.identify.registers import measure_supply, register_evidence, with_shown_acceleration
 from robot_bridge.identify.screening import Flaw
 from robot_bridge.identify.solver import Solution, solve, starting_at, typical_error
 from robot_bridge.identify.tracks import Track, make_tracks
@@ -63,7 +63,7 @@ def fit_law(
         seen = [track.thinned(QUICK_SECONDS) for track in tracks] if rough else tracks
         prior = _prior(unit, logs, mass_spread, spreads)
         solution = _solved(seen, pieces, unit, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
-        if rough and (ceilings := low_ceilings(seen, unit, solution.values)):
+        if rough and (ceilings := odd_ceilings(seen, unit, solution.values)):
             spreads = SPREADS | LOOSE_SPREADS
             prior = _prior(unit, logs, mass_spread, spreads)
             start = {key: value for key, value in solution.values.items() if key[0] in KEPT} | ceilings
@@ -103,7 +103,7 @@ def _starting_point(
     measured = [measure_supply(log) for log in logs]
     stated = [supply.voltage if supply else log.supply_voltage for supply, log in zip(measured, logs, strict=True)]
     voltage = round(float(np.median([v for v in stated if v] or [robot.supply_voltage])), 2)
-    unit = typical_unit(robot, variant or logs[0].variant, voltage)
+    unit = with_shown_acceleration(typical_unit(robot, variant or logs[0].variant, voltage), logs)
     unit = unit.changed("supply_resistance", np.median([s.resistance for s in measured if s] or [0]))
     unit = unit.changed("payload", logs[0].payload or 0.0)
     loads = sorted({log.load for log in logs if log.load}, key=lambda load: load.gravity_torque)

@@ -7,17 +7,20 @@ import numpy as np
 
 from robot_bridge.identify.ceilings import EARLY
 from robot_bridge.identify.priors import Key, Prior
+from robot_bridge.identify.screening import row_interval
 from robot_bridge.identify.solver import Evidence
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.unit import Unit
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
-from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.robot.settings import ACCELERATION_UNIT, RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 TORQUE_PER_AMPERE_SPREAD = 0.25  # Published fits of one servo type differ by this much.
 CURRENT_SENSOR_SPREAD = 0.04
 SETPOINT_SPREAD = 0.015
 LEAST_ROWS = 12
+SLOW_ACCELERATION = 150 * ACCELERATION_UNIT
+SLOW_SPAN = 0.04  # s. Over less, such an acceleration drowns in the setpoint's whole counts.
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,10 @@ def register_evidence(logs: Sequence[Log], unit: Unit, prior: Prior, values: Map
         if ("damping", joint) in values and (stall := _current_at_unit_duty(logs, j, unit, values)):
             torque_per_duty = stall * find_variant(unit.variant).torque_constant
             observed["stiffness", joint] = torque_per_duty * DUTY_PER_RADIAN * unit.settings[j].p, CURRENT_SENSOR_SPREAD
-        same = [log for log in logs if log.settings[j].acceleration == unit.settings[j].acceleration]
-        for parameter, value in _setpoint_limits(same, j).items():
-            observed[parameter, joint] = value, SETPOINT_SPREAD
+        # With a limit as low as the factory's, the setpoint's speed only seems to be steady.
+        if not 0 < unit.value("acceleration_limit", joint) < SLOW_ACCELERATION:
+            for parameter, value in _setpoint_limits(logs, j, unit).items():
+                observed[parameter, joint] = value, SETPOINT_SPREAD
     keys = [key for key in observed if key in prior.keys]
     picks = np.eye(len(prior.keys))[[prior.keys.index(key) for key in keys]]
     means, spreads = np.array([observed[key] for key in keys]).reshape(-1, 2).T
@@ -93,26 +97,44 @@ def _current_at_unit_duty(logs: Sequence[Log], j: int, unit: Unit, values: Mappi
     return float(measured.sum() / expected.sum()) if np.count_nonzero(measured) >= LEAST_ROWS else None
 
 
-def _setpoint_limits(logs: Sequence[Log], joint: int) -> dict[str, float]:
-    """Top speed and acceleration, read off the setpoint while it is far from a goal that stands still."""
-    speeds, accelerations = [], []
+def with_shown_acceleration(unit: Unit, logs: Sequence[Log]) -> Unit:
+    """`unit` with each acceleration limit that the setpoints put further from its register than the solver can go."""
+    ratios = {}
+    for j, joint in enumerate(unit.robot.joint_names):
+        found = _setpoint_limits(logs, j, unit) | _setpoint_limits(logs, j, unit, SLOW_SPAN)
+        if (stated := unit.value("acceleration_limit", joint)) and "acceleration_limit" in found:
+            ratios[joint] = found["acceleration_limit"] / stated
+    usual = float(np.median([*ratios.values()] or [1]))
+    for joint in unit.robot.joint_names:
+        if not 0.7 < (ratio := ratios.get(joint, usual)) < 1 / 0.7:
+            unit = unit.changed("acceleration_limit", ratio, "scale", joint)
+    return unit
+
+
+def _setpoint_limits(logs: Sequence[Log], joint: int, unit: Unit, span: float = 0.0) -> dict[str, float]:
+    """Top speed and acceleration, read off the setpoint while it is far from a goal that stands still.
+
+    Rows are taken about `span` seconds apart.
+    """
+    speeds, accelerations, register = [], [], unit.settings[joint].acceleration
     for log in logs:
-        if log.setpoint is None or len(log.t) < 5:
+        if log.setpoint is None or len(log.t) < 5 or log.settings[joint].acceleration != register:
             continue
-        setpoint, goal, dt = log.setpoint[:, joint], log.goal[:, joint], np.diff(log.t)
+        rows = slice(None, None, max(round(span / row_interval(log)), 1))
+        setpoint, goal, dt = log.setpoint[rows, joint], log.goal[rows, joint], np.diff(log.t[rows])
         speed = np.diff(setpoint) / dt
         change = np.abs(np.diff(speed)) / dt[1:]
         far = (goal[1:-1] == goal[:-2]) & (np.abs(goal[1:-1] - setpoint[2:]) > 0.02) & (np.abs(speed[:-1]) > 0.3)
         far &= np.isfinite(change)
         speeds.append(np.abs(speed[1:][far & (change < 0.05 * np.abs(speed[1:]) / dt[1:])]))
-        accelerations.append(change[far & (change > 3)])
+        changes = change[far & (change > 3)]
+        if len(changes) and np.median(changes) > 1.5 * RADIANS_PER_COUNT / np.median(dt) ** 2:  # Else mere rounding.
+            accelerations.append(changes)
     found = {}
     for parameter, parts in (("speed_limit", speeds), ("acceleration_limit", accelerations)):
         values = np.concatenate(parts) if parts else np.zeros(0)
         alike = values[np.abs(values / np.median(values) - 1) < 0.2] if len(values) else values
-        # With a limit as low as the factory's, the setpoint's speed only seems to be steady.
-        slow = any(0 < log.settings[joint].acceleration < 150 for log in logs)
-        if len(alike) >= max(LEAST_ROWS, 0.6 * len(values)) and not slow:
+        if len(alike) >= max(LEAST_ROWS, 0.6 * len(values)):
             found[parameter] = float(alike.mean())
     return found
 

@@ -51,6 +51,14 @@ def test_a_duck_on_a_stand_leaves_its_torque_limit_a_prior(cli, tmp_path):
         assert estimates["stiffness"]["value"] == approx(truth.value("stiffness", joint), rel=0.25)
 
 
+def test_an_acceleration_limit_far_below_its_register_is_read_off_the_setpoint(cli, tmp_path):
+    port = "sim://so101?acceleration_limit=8&unplug=1@60"
+    cli("identify", "--port", port, "--out", tmp_path, status=3)
+    elbow = fit_logs(load_logs(tmp_path)).profile.joints["elbow_flex"]
+    assert elbow["acceleration_limit"].value == approx(8, rel=0.1)
+    assert elbow["armature"].value == approx(Emulator.from_url(port).unit.value("armature"), rel=0.4)
+
+
 def test_repeats_are_recorded_now_and_fitted_later(cli, tmp_path):
     recorded = cli("identify", "--port", "sim://pendulum", "--record-only", "--repeat", 2, "--out", tmp_path, "--json")
     assert len(recorded.json["recordings"]) == 2 and not (tmp_path / "profile.json").exists()
