@@ -11,7 +11,7 @@ from pydantic import Field
 from robot_bridge.api._ports import PortLike
 from robot_bridge.api._record import Recorded, record
 from robot_bridge.errors import InputError, SafetyError
-from robot_bridge.files import Document, fresh_path
+from robot_bridge.files import Document, fresh_path, make_folder
 from robot_bridge.logs.load import load_logs
 from robot_bridge.logs.loads import read_loads
 from robot_bridge.profile.parameters import WORLD_PARAMETERS
@@ -94,6 +94,8 @@ def identify(
         read = [replace(log, payload=payload) for log in read]
     if earlier and set(earlier.joints) != set(read[0].robot.joint_names):
         raise InputError(f"the earlier profile is not of the {read[0].robot.title}.\nGive --previous this robot's.")
+
+    make_folder(folder)
 
     from robot_bridge.api._fitting import fit_and_write
 
