@@ -14,6 +14,7 @@ from robot_bridge.types import Array
 ADDRESS = reg.PRESENT_POSITION.address
 SLACK = 0.002  # Seconds that a reply may take beyond the adapter's usual latency.
 SILENCE = 0.008  # The same for a wholly silent line, where the likelier cause is a busy host.
+RECOVERY = 0.02  # How much of the way back a raised latency goes with each prompt read.
 TRIALS = 8
 FAILURES_PER_TICK = 3
 LONGEST_APART = 256
@@ -52,6 +53,7 @@ class Poller:
     """Reads every servo's state in bounded time. `detailed` adds the setpoint and the current.
 
     A servo that the sync read misses is read by itself for a while, and all are if it fails its trial at the start.
+    `latency` is the adapter's and the host's, in seconds. It rises if replies turn out to be late, not lost.
     """
 
     def __init__(self, bus: Bus, ids: Sequence[int], detailed: bool = False) -> None:
@@ -66,14 +68,17 @@ class Poller:
         self._penalties: dict[int, int] = {}
         self._failures = dict.fromkeys(self.ids, 0)  # Of single reads, in a row.
         self.latency, self.uses_sync_read = self._try_bus()
-        self._wait = Wait(self.latency + SLACK, self.latency + SILENCE)
+        self._usual_latency = self.latency
 
     def poll(self, last_chance: Sequence[int] = ()) -> Feedback:
         """Those of `last_chance` that stay silent get one more, patient, read: a busy host can make them seem so."""
         t = self.bus.transport.now()
         replies = self._read()
         if missing := [servo for servo in last_chance if servo not in replies]:
-            replies |= self._read_patiently(missing)
+            heard, latency = self._timed(missing)
+            replies |= heard
+            if len(heard) == len(missing):
+                self.latency = max(self.latency, latency)
         self._latest.update(replies)
         complete = len(replies) == len(self.ids)
         fresh = self._all_fresh if complete else np.array([servo in replies for servo in self.ids])
@@ -96,15 +101,19 @@ class Poller:
         return feedback
 
     def _read(self) -> dict[int, Frame]:
+        start, wait = self.bus.transport.now(), Wait(self.latency + SLACK, self.latency + SILENCE)
         if not self.uses_sync_read:
-            return self._read_singly(self.ids, self._wait)
+            return self._read_singly(self.ids, wait)
         apart = list(self._apart)
         together = [servo for servo in self.ids if servo not in apart] if apart else self.ids
-        replies = self.bus.sync_read(together, ADDRESS, self._size, self._wait) if together else {}
+        replies = self.bus.sync_read(together, ADDRESS, self._size, wait) if together else {}
+        if self.latency > self._usual_latency and replies and len(replies) == len(together):
+            self.latency += RECOVERY * (self._latency_since(start, together) - self.latency)
         if self._penalties or len(replies) < len(together):
-            self._set_apart(together, replies)
+            # Utter silence is a busy host, or at most the first servo's fault. Single reads would only add to it.
+            self._set_apart(together if replies else together[:1], replies)
         if apart:
-            replies |= self._read_singly(apart, Wait(self._wait.rest, self._wait.rest) if together else self._wait)
+            replies |= self._read_singly(apart, Wait(wait.rest, wait.rest) if together else wait)
         return replies
 
     def _set_apart(self, asked: Sequence[int], replies: dict[int, Frame]) -> None:
@@ -156,9 +165,12 @@ class Poller:
         latencies += [latency for replies, latency in (*singles, self._timed((best,))) if replies]
         return float(np.median(latencies or [0.0])), not sync_is_worse
 
-    def _timed(self, ids: tuple[int, ...]) -> tuple[set[int], float]:
-        """Who answers one patient read, and how long it takes beyond the wire time."""
+    def _timed(self, ids: Sequence[int]) -> tuple[dict[int, Frame], float]:
+        """The replies to one patient read, and its latency."""
         start = self.bus.transport.now()
-        answered = set(self._read_patiently(ids))
+        return self._read_patiently(ids), self._latency_since(start, ids)
+
+    def _latency_since(self, start: float, ids: Sequence[int]) -> float:
+        """How long a read of `ids` took beyond its wire time."""
         wire_time = self.bus.wire_time(OVERHEAD + 2 + len(ids) * (1 + OVERHEAD + self._size + REPLY_GAP))
-        return answered, max(0.0, self.bus.transport.now() - start - wire_time)
+        return max(0.0, self.bus.transport.now() - start - wire_time)

@@ -71,7 +71,7 @@ class ServoMonitor:
         self._flagged, self._over, self._flat = Lasting(0.1), Lasting(0.3), Lasting(1.0)
         self._was_warm = False
         self._misses = np.zeros(len(robot.joints), int)
-        self._next_reprieve = np.full(len(robot.joints), -math.inf)
+        self._reprieved_at = np.full(len(robot.joints), -math.inf)
         self._was_complete = True
 
     def check(self, reading: Reading) -> Iterator[Stop]:
@@ -88,11 +88,12 @@ class ServoMonitor:
         yield from self._supply(reading)
 
     def on_the_brink(self, last: Reading, now: float) -> list[int]:
-        """The joints that one more miss makes stale. A busy host delays replies too, so each gets a rare reprieve."""
+        """The joints that one more miss makes stale. They may only be late, so each silence gets one reprieve."""
         if last.complete:
             return []
-        brink = (now - last.heard_at > STALE) & (self._misses >= STALE_MISSES - 1) & (now > self._next_reprieve)
-        self._next_reprieve[brink] = now + REPRIEVE_PERIOD
+        is_due = (now > self._reprieved_at + REPRIEVE_PERIOD) | (last.heard_at >= self._reprieved_at)
+        brink = (now - last.heard_at > STALE) & (self._misses >= STALE_MISSES - 1) & is_due
+        self._reprieved_at[brink] = now
         return np.flatnonzero(brink).tolist()
 
     def _silence(self, reading: Reading) -> Iterator[Stop]:

@@ -28,8 +28,11 @@ class ResetMonitor:
     def __init__(self, servos: Servos, tunings: Sequence[Tuning]) -> None:
         self.restarted: set[int] = set()
         self._servos, self._tunings = servos, tunings
-        self._wait = Wait(servos.latency + SLACK, servos.latency + SLACK)
         self._turn, self._next_audit = 0, 0.0
+
+    @property
+    def _wait(self) -> Wait:
+        return Wait(self._servos.latency + SLACK, self._servos.latency + SLACK)
 
     def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
         """Call this between a tick's read and its write."""

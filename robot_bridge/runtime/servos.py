@@ -45,9 +45,12 @@ class Servos:
         self.live: set[int] = set()
         self.survey()
         self._poller = Poller(bus, self.ids, detailed=wide)
-        self.latency = self._poller.latency
         self._speed_unit = calibration.to_speed(np.array([speed_unit(memory) for memory in self.found]))
         self._window = np.zeros(len(self.ids), int)
+
+    @property
+    def latency(self) -> float:
+        return self._poller.latency
 
     def survey(self) -> None:
         self.found = self.bus.read_memory(self.ids, reg.FIRMWARE_MAJOR, reg.ACCELERATION_MULTIPLIER)
@@ -87,7 +90,8 @@ class Servos:
 
     def send(self, target: Array) -> None:
         counts = self.calibration.to_counts(target)
-        self._window = counts - MIDDLE
+        if self.live:  # A robot that gets no goals may be anywhere.
+            self._window = counts - MIDDLE
         if len(self.live) == len(self.ids):
             self.bus.sync_write(self.ids, reg.GOAL_POSITION, counts)
         elif joints := sorted(self.live):

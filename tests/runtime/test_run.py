@@ -148,3 +148,9 @@ def test_the_observation_is_mujocos_state_to_sensor_resolution(trial):
     blocks = np.diff(true_angles, axis=0) / 0.02  # The servo reports its last whole 20 ms block.
     lowest, highest = np.minimum(blocks[1:], blocks[:-1]), np.maximum(blocks[1:], blocks[:-1])
     assert np.abs(sensed_speed[2:] - sensed_speed[2:].clip(lowest, highest)).mean() < 50 * RADIANS_PER_COUNT / 2
+
+
+def test_a_dry_run_reads_a_joint_that_is_over_half_a_turn_from_its_target(trial, policy):
+    t = trial("so101")
+    result = api.run(policy(bias=1.7), t.emulator, dry_run=True, duration=1, record=False)
+    assert result.joints["shoulder_lift"].position == approx(t.found[1], abs=0.1)

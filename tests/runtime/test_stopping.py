@@ -98,9 +98,16 @@ def test_stale_readings_hold_the_arm_within_200_ms(trial, fault, rate):
     t.assert_holding()
 
 
-def test_a_busy_host_that_delays_replies_once_is_forgiven_but_not_twice(trial):
-    assert trial("so101").follow(fault="late_by=0.012&late=1@0.5-0.7").reason == "finished"
-    assert trial("so101").follow(fault="late_by=0.012&late=1@0.5-1.2").reason == "stale"
+def test_replies_that_turn_late_are_waited_for_and_the_arm_still_follows(trial):
+    t = trial("so101")
+    session = t.follow(lambda time: [0.5 * time, 0, 0, 0, 0, 0], fault="late_by=0.012&late=1")
+    assert session.reason == "finished"
+    assert t.angles[t.ended - 1, 0] == approx(0.75, abs=0.1)
+    t.assert_parked()
+
+
+def test_replies_too_late_to_use_count_as_silence(trial):
+    assert trial("so101").follow(fault="late_by=0.06&late=1@0.5-1.2").reason == "stale"
 
 
 def test_a_servo_that_was_briefly_silent_does_not_leap_to_catch_up(trial):
