@@ -2,6 +2,7 @@
 
 import _thread
 import atexit
+import gc
 import signal
 import sys
 import threading
@@ -56,6 +57,7 @@ class Watchdog:
                     self._handlers[number] = signal.signal(number, self._note)
         self._usual_interval = sys.getswitchinterval()
         sys.setswitchinterval(SWITCH_INTERVAL)
+        gc.freeze()  # A full collection of everything imported takes longer than a tick.
         atexit.register(self._take_over)
         self._thread.start()
 
@@ -65,6 +67,7 @@ class Watchdog:
         if self.is_running:
             self._thread.join()
             sys.setswitchinterval(self._usual_interval)
+            gc.unfreeze()
         atexit.unregister(self._take_over)
         while self._handlers:
             number, handler = self._handlers.popitem()
