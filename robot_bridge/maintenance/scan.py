@@ -1,8 +1,7 @@
-"""Finding servos at any ID and baud rate, and listening to how cleanly each one answers. Only reads are sent."""
+"""Finding servos at any ID and baud rate. Only reads are sent."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from robot_bridge.bus import frames
@@ -10,45 +9,17 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import PATIENT, Bus, Wait
 from robot_bridge.bus.errors import BusError
 from robot_bridge.bus.frames import OVERHEAD
+from robot_bridge.bus.hearing import TURNAROUND
 from robot_bridge.types import Progress, no_progress
 
 ALL_IDS = range(frames.BROADCAST)
 USUAL_BAUD = reg.BAUD_RATES[0]
-TURNAROUND = 0.0004  # Seconds for a servo to start answering, with room for USB jitter.
-LIVE_SIZE = reg.PRESENT_CURRENT.span.stop - reg.PRESENT_POSITION.address
 BRIEF = Wait(0.005, 0.02)
-FEW_READS, MANY_READS = 25, 200
-COLLIDING = 0.15  # Two servos on one ID spoil about 40 % of their replies, and one alone none.
 
 
 class Address(NamedTuple):
     id: int
     baud: int
-
-
-@dataclass
-class Hearing:
-    """What came of reading one ID's live registers many times."""
-
-    reads: int = 0
-    lost: int = 0
-    garbled: int = 0
-    doubled: int = 0
-    memories: list[bytes] = field(default_factory=list)  # Of each clean reply.
-    round_trips: list[float] = field(default_factory=list)
-
-    @property
-    def errors(self) -> int:
-        return self.lost + self.garbled + self.doubled
-
-    @property
-    def collision_rate(self) -> float:
-        return (self.garbled + self.doubled) / self.reads
-
-    @property
-    def is_doubled(self) -> bool:
-        """A late reply also doubles a later one, but is first counted as lost."""
-        return self.doubled >= self.lost + 2
 
 
 @contextmanager
@@ -123,36 +94,3 @@ def echoes(bus: Bus) -> bool:
     bus.transport.discard_input()
     bus.transport.write(request)
     return request in bus.transport.read(len(request), PATIENT.first)
-
-
-def listen(bus: Bus, servo: int, reads: int = FEW_READS) -> Hearing:
-    """Read one servo at least `reads` times, and more often if anything goes wrong."""
-    transport, hearing = bus.transport, Hearing()
-    request = frames.read_request(servo, reg.PRESENT_POSITION.address, LIVE_SIZE)
-    length = OVERHEAD + LIVE_SIZE
-    while hearing.reads < (MANY_READS if hearing.errors else reads) and hearing.lost < FEW_READS:
-        transport.discard_input()
-        start = transport.now()
-        transport.write(request)
-        received = transport.read(length, bus.wire_time(len(request) + length) + PATIENT.first)
-        if received.startswith(request):
-            received = received.removeprefix(request) + transport.read(len(request), PATIENT.rest)
-        round_trip = transport.now() - start
-        received += transport.read(2 * length, bus.wire_time(length) + TURNAROUND)  # Any second voice.
-        _note(hearing, servo, received, round_trip)
-    return hearing
-
-
-def _note(hearing: Hearing, servo: int, received: bytes, round_trip: float) -> None:
-    heard = frames.parse(received)[0]
-    replies = [frame for frame in heard if frame.id == servo and len(frame.payload) == LIVE_SIZE]
-    hearing.reads += 1
-    if len(replies) > 1:
-        hearing.doubled += 1
-    elif replies:
-        hearing.memories.append(bytes(reg.PRESENT_POSITION.address) + replies[0].payload)
-        hearing.round_trips.append(round_trip)
-    elif len(received) >= OVERHEAD + LIVE_SIZE and not heard:
-        hearing.garbled += 1
-    else:
-        hearing.lost += 1

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.bus.hearing import shared_among
 from robot_bridge.maintenance.findings import Finding, listed, runs_of
-from robot_bridge.maintenance.scan import COLLIDING, USUAL_BAUD
+from robot_bridge.maintenance.scan import USUAL_BAUD
 from robot_bridge.maintenance.survey import Servo
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.supply import rated_voltage
@@ -28,15 +29,8 @@ def silent_bus(echo: bool) -> Finding:
 
 
 def shared_ids(servos: Sequence[Servo], robot: Robot | None) -> list[int]:
-    """Doubled replies prove it. Garbled ones may be noise, the more so if others suffer too or none is missing."""
     complete = robot is not None and {servo.id for servo in servos} >= set(robot.ids)
-
-    def is_shared(servo: Servo) -> bool:
-        others = median([other.hearing.collision_rate for other in servos if other is not servo] or [0.0])
-        least = 2 * COLLIDING if complete else COLLIDING
-        return servo.hearing.is_doubled or servo.hearing.collision_rate >= max(least, 3 * others)
-
-    return [servo.id for servo in servos if is_shared(servo)]
+    return shared_among({servo.id: servo.hearing for servo in servos}, complete)
 
 
 def check_wiring(servos: Sequence[Servo], robot: Robot | None) -> Iterator[Finding]:

@@ -26,7 +26,7 @@ def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Arr
     """Give `joints` their tunings and turn them on where they are. Returns their goals in counts."""
     bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
     wanted = {servos.ids[joint]: tunings[joint] for joint in joints}
-    found = dict(zip(ids, bus.read_memory(ids, reg.PHASE, reg.MAXIMUM_ACCELERATION), strict=True))
+    found = dict(zip(ids, bus.read_memory(ids, reg.MAX_TORQUE_LIMIT, reg.MAXIMUM_ACCELERATION), strict=True))
     powered = [servo for servo in ids if reg.TORQUE_ENABLE.get(found[servo]) == 1]
     first = {servo: _while_arming(wanted[servo], found[servo], servo in powered) for servo in ids}
     for servo in ids:
@@ -46,7 +46,7 @@ def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Arr
 
 def _while_arming(wanted: Tuning, found: bytes, powered: bool) -> Tuning:
     """The first goal is followed at a creep, and a servo that carries a load keeps its strength for now."""
-    kept = {register: register.get(found) for register in RAMPED if powered}
+    kept = {register: tuning.as_found(found)[register] for register in RAMPED if powered}
     return wanted | kept | {reg.GOAL_VELOCITY: CREEP_SPEED // tuning.speed_unit(found)}
 
 
@@ -55,7 +55,8 @@ def _holding_goals(bus: Bus, ids: Sequence[int]) -> list[int]:
     goals = []
     for memory in bus.read_memory(ids, reg.TORQUE_ENABLE, reg.SETPOINT):
         position = reg.PRESENT_POSITION.get(memory) & LAST_COUNT
-        gap = _shortest(reg.SETPOINT.get(memory) - position) if reg.TORQUE_ENABLE.get(memory) == 1 else 0
+        held = reg.SETPOINT.get(memory) or reg.GOAL_POSITION.get(memory) or position  # Either reads 0 if unset.
+        gap = _shortest(held - position) if reg.TORQUE_ENABLE.get(memory) == 1 else 0
         goals.append(position + (gap if abs(gap) <= FARTHEST_SETPOINT else 0))
     return goals
 

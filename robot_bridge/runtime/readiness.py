@@ -7,6 +7,7 @@ import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.frames import Status
+from robot_bridge.bus.hearing import listen, shared_among
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import WORLD_PARAMETERS
 from robot_bridge.robot.calibration import LAST_COUNT
@@ -75,6 +76,19 @@ def require_ready(servos: Servos, found: Survey, thresholds: Thresholds) -> None
         )
     _require_upright(found.sensed)
     _require_within_range(servos)
+
+
+def require_own_ids(servos: Servos) -> None:
+    """Two servos on one ID both obey, so the one that we did not hear would leap. Raises Stop."""
+    bus, ids = servos.bus, servos.ids
+    worst, best = max(ids, key=bus.misses.__getitem__), min(ids, key=bus.misses.__getitem__)
+    hearings = {servo: listen(bus, servo) for servo in {worst, best} if bus.misses[worst]}
+    if shared := shared_among(hearings, none_missing=True):
+        raise Stop(
+            Reason.REFUSED,
+            f"{named(servos.robot, np.isin(ids, shared))} answers as if two servos shared its ID.\n"
+            "Run: robot-bridge doctor",
+        )
 
 
 def _require_upright(sensed: SensorReading) -> None:

@@ -150,6 +150,7 @@ class Session:
         self.messages.flush()
         try:
             if not self.dry_run:
+                readiness.require_own_ids(self._servos)
                 readiness.require_ready(self._servos, self._survey, self._thresholds)
         except Stop as refusal:
             self._end(refusal)

@@ -29,7 +29,7 @@ def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
         reg.MINIMUM_STARTUP_FORCE: settings.startup_duty,
         reg.CW_DEAD_ZONE: settings.dead_zone,
         reg.CCW_DEAD_ZONE: settings.dead_zone,
-        reg.MAXIMUM_ACCELERATION: settings.acceleration,
+        reg.MAXIMUM_ACCELERATION: settings.acceleration if reg.MAXIMUM_ACCELERATION.get(found) else 0,  # 0: no cap.
         reg.ACCELERATION: settings.acceleration,
         reg.GOAL_TIME: 0,
         reg.GOAL_VELOCITY: 0 if reg.PHASE.get(found) & reg.ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(found),
@@ -68,12 +68,14 @@ def changes(tuning: Tuning, memory: bytes) -> Tuning:
 def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
     """Only for limp servos. The mode goes last, because in other modes a speed is a goal, and turns torque on."""
     present = bus.read_memory(ids, reg.P_GAIN, reg.MAXIMUM_ACCELERATION)
-    tunings = {
-        servo: changes({register: register.get(was) for register in _ORDER[1:]}, now)
-        for servo, was, now in zip(ids, found, present, strict=True)
-    }
-    apply(bus, tunings)
+    apply(bus, {servo: changes(as_found(was), now) for servo, was, now in zip(ids, found, present, strict=True)})
     bus.set(ids, reg.OPERATING_MODE, [reg.OPERATING_MODE.get(was) for was in found])
+
+
+def as_found(memory: bytes) -> Tuning:
+    """Until its next power-up, a gripper that LeRobot has just set up has a duty cap above its maximum."""
+    duty_cap = min(reg.TORQUE_LIMIT.get(memory), reg.MAX_TORQUE_LIMIT.get(memory))
+    return {register: register.get(memory) for register in _ORDER[1:]} | {reg.TORQUE_LIMIT: duty_cap}
 
 
 _ORDER = tuple(tuning_for(ServoSettings(), bytes(reg.MEMORY_SIZE)))

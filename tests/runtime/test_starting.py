@@ -60,6 +60,18 @@ def test_a_powered_robot_is_taken_over_without_a_dip(trial, url):
         assert min(lowest_gain) == t.robot.settings[1].p
 
 
+def test_a_powered_arm_that_reports_no_setpoint_is_taken_over_at_its_goals(trial, monkeypatch):
+    monkeypatch.setattr("robot_bridge.emulator.feedback.report_detail", lambda *_: None)
+    t = trial(f"so101?supply=5&wrist_roll.position=300&{HELD_OUT}")
+    t.emulator.wait(1.0)
+    held = [servo.encoder.counts(servo.motor.setpoint) for servo in t.emulator.servos]
+    for servo, goal in zip(t.emulator.servos[:4], held, strict=False):  # The others were never given one.
+        servo.preset(reg.GOAL_POSITION, goal)
+    with t.open() as robot:
+        robot.session.arm()
+        assert t.registers(reg.GOAL_POSITION) == approx(held, abs=3)
+
+
 def test_a_loaded_arm_changes_gain_gradually(trial):
     t = trial(f"so101?supply=5&r21=4&{HELD_OUT}&shoulder_lift.angle=-0.7&elbow_flex.angle=-0.5")
     t.emulator.wait(2.0)
@@ -107,6 +119,21 @@ def test_settings_apply_unsaved_and_come_back_once_limp(trial):
     assert t.registers(reg.MAXIMUM_ACCELERATION) == [254] * 6
 
 
+def test_a_duty_cap_found_above_its_maximum_is_not_put_back(trial):
+    t = trial("so101")
+    t.emulator.servos[5].preset(reg.TORQUE_LIMIT, 1000)
+    with t.open() as robot:
+        robot.session.arm()
+    assert t.registers(reg.TORQUE_LIMIT)[5] == 500
+
+
+def test_a_servo_with_no_acceleration_cap_needs_none_written(trial):
+    t = trial("so101?r85=0&locked_writes=drop")
+    with t.open() as robot:
+        robot.session.arm()
+        assert all(t.truth.powered) and t.registers(reg.ACCELERATION) == [254] * 6
+
+
 def test_servos_that_ignore_locked_settings_get_no_torque(trial):
     t = trial("so101?settings=factory&locked_writes=drop")
     with pytest.raises(BusError, match="never save"), t.open() as robot:
@@ -131,6 +158,13 @@ def test_servos_that_ignore_locked_settings_get_no_torque(trial):
 def test_an_unfit_robot_is_refused_before_any_write(trial, url, message):
     t = trial(url)
     with pytest.raises((Stop, InputError), match=message), t.open() as robot:
+        robot.reset()
+    assert not t.emulator.audit.events
+
+
+def test_a_second_servo_on_a_joints_id_is_refused_before_any_write(trial):
+    t = trial("so101?servos=1,2&shoulder_lift.id=1")
+    with pytest.raises(Stop, match="two servos"), t.open(robot="pendulum") as robot:
         robot.reset()
     assert not t.emulator.audit.events
 
