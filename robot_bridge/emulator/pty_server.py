@@ -2,6 +2,7 @@
 
 import array
 import fcntl
+import gc
 import math
 import os
 import select
@@ -70,6 +71,8 @@ class PtyServer:
         self._stopping = False
         emulator.wait(emulator.plants.timestep)  # Compiles the law, if need be, before anyone waits for a reply.
         with ExitStack() as resources:
+            gc.freeze()  # A full collection of everything imported outlasts feetech-servo-sdk's timeout.
+            resources.callback(gc.unfreeze)
             try:
                 self._open(resources)
             except OSError as error:

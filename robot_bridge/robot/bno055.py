@@ -137,7 +137,9 @@ def load_imu_calibration(path: StrPath) -> ImuCalibration:
     """Read the runtime's `imu_calib_data.pkl` without running anything in it."""
     content = read_bytes(path, limit=2**20)
     try:
-        if any(code.name.endswith("PUT") and (slot or 0) > len(content) for code, slot, _ in pickletools.genops(content)):
+        if any(
+            code.name.endswith("PUT") and (slot or 0) > len(content) for code, slot, _ in pickletools.genops(content)
+        ):
             raise pickle.UnpicklingError("it asks for far more memory than its size needs")
         offsets = _PlainDataUnpickler(io.BytesIO(content)).load()
     except Exception as error:  # pickle documents no closed set of errors.

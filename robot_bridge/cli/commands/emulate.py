@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from robot_bridge.cli.options import Json
-from robot_bridge.cli.terminal import INTERRUPTED, emit, notify
+from robot_bridge.cli.terminal import INTERRUPTED, console, emit, notify
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,6 +34,7 @@ def emulate(
         emit(emulation, as_json, _show)
         sys.stdout.flush()  # Scripts wait for this.
 
+    console()  # Loads Rich now, and not while the first client waits for a reply.
     shorthands = {"scenario": scenario, "seed": seed, "profile": profile, "stand": stand or None}
     given = [f"{name}={value}" for name, value in shorthands.items() if value is not None]
     result = api.emulate(robot, link, [*given, *(settings or ())], duration=duration, on_ready=announce)
