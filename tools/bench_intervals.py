@@ -89,7 +89,7 @@ def identify(seed, root):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the recordings")
     options = parser.parse_args()

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from robot_bridge.identify.loads import GRAVITY_TORQUE
 from robot_bridge.identify.priors import TORQUE_SCALED, make_prior
 from robot_bridge.identify.problem import JointProblem
 from robot_bridge.identify.solver import solve, starting_at
@@ -65,16 +64,10 @@ def fit_form(
     return FormFit(joints=joints, payload=payload, loadings=uncertainty.loadings(unit.robot.joint_names))
 
 
-def _gravity(track: Track, unit: Unit) -> float:
-    """The mean size of the joint's gravity torque."""
-    causes = [unit.value(parameter, target or None) for parameter, target in track.loads.causes]
-    return float(np.abs(track.loads.basis[::16, GRAVITY_TORQUE] @ causes).mean())
-
-
 def _on_drawn_masses(law: Unit, payload: float, tracks: Sequence[Track]) -> Unit:
     """The model's own masses and zeros, with every torque scaled so that the joints droop as much as before."""
     unit = replace(law, link_mass={}).changed("payload", payload).changed("zero_offset", 0)
-    drawn, fitted = (sum(_gravity(track, masses) for track in tracks) + 1e-6 for masses in (unit, law))
+    drawn, fitted = (sum(track.gravity(masses.value) for track in tracks) + 1e-6 for masses in (unit, law))
     for parameter in SERVO_PARAMETERS.keys() & TORQUE_SCALED:
         unit = unit.changed(parameter, drawn / fitted, "scale")
     return unit
@@ -82,7 +75,7 @@ def _on_drawn_masses(law: Unit, payload: float, tracks: Sequence[Track]) -> Unit
 
 def _first_guess(form: str, law: Unit, tracks: Sequence[Track]) -> Unit:
     servos = law.servos
-    load = np.array([_gravity(track, law) for track in tracks])
+    load = np.array([track.gravity(law.value) for track in tracks])
     limit = servos["acceleration_limit"]
     lag = servos["delay"] + np.where(limit > 0, np.sqrt(TYPICAL_STEP / np.maximum(limit, 1e-9)) / 2, 0)
     caps = np.array([min(settings.duty_cap / 1000 / FULL_DUTY, 1) for settings in law.settings])

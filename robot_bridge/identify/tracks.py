@@ -31,6 +31,11 @@ class Track:
     usable: Array  # Rows that may bend the fit.
     row_interval: float
 
+    def gravity(self, value: Callable[[str, str | None], float]) -> float:
+        """The mean size of the joint's gravity torque, given the value of each mass, payload and zero."""
+        causes = [value(parameter, target or None) for parameter, target in self.loads.causes]
+        return float(np.abs(self.loads.basis[::16, GRAVITY_TORQUE] @ causes).mean())
+
     def with_acceleration(self, limits: Array) -> Self:
         stretches = self.stretches.copy()
         stretches["acceleration"] = limits

@@ -8,7 +8,7 @@ import numpy as np
 from robot_bridge.identify.priors import Key
 from robot_bridge.identify.solver import Solution
 from robot_bridge.identify.tracks import Track
-from robot_bridge.profile.parameters import PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Loadings
 from robot_bridge.types import Array
 
@@ -24,14 +24,15 @@ MODEL_ERROR = {
     "stiffness": 0.015,
     "damping": 0.02,
     "friction": 0.03,
-    "armature": 0.03,
-    "delay": 0.0008,
+    "armature": 0.06,
+    "delay": 0.0009,
     "torque_limit": 0.015,
     "speed_limit": 0.01,
     "acceleration_limit": 0.01,
 }
 # Friction that follows the motor's torque looks like a weaker motor, and shifts all its torques together.
-ROBOT_SCALE_ERROR, JOINT_SCALE_ERROR = 0.03, 0.035
+ROBOT_SCALE_ERROR, JOINT_SCALE_ERROR = 0.04, 0.03
+UNLOADED_SCALE_ERROR, LIGHT_LOAD = 0.055, 0.12  # More for a joint with under about this many N m of gravity on it.
 LAG_ERROR = 0.001  # s. On a well-damped joint, a little more lag looks like more inertia.
 
 
@@ -95,7 +96,7 @@ def assess(solution: Solution, tracks: Sequence[Track]) -> Uncertainty:
     scores -= scores.mean(axis=0)
     # Blocks that are few, or that the fit leans on, understate their own scatter; the curvature makes up for it.
     scatter = scores.T @ scores + solution.information * min(20 / len(scores), 1)
-    covariance = bread @ (scatter + precision) @ bread + _model_error(solution)
+    covariance = bread @ (scatter + precision) @ bread + _model_error(solution, tracks)
     if solution.prior.scale_is_free:
         # Rough finite differences can suggest that the motion sets the torque scale. Only beliefs and currents do.
         direction = solution.prior.torque_scale(solution.unknowns)
@@ -107,7 +108,7 @@ def assess(solution: Solution, tracks: Sequence[Track]) -> Uncertainty:
     return Uncertainty(solution, covariance, felt & (np.diag(covariance) < 0.5 * before))
 
 
-def _model_error(solution: Solution) -> Array:
+def _model_error(solution: Solution, tracks: Sequence[Track]) -> Array:
     prior, values = solution.prior, solution.values
     spreads = np.array([MODEL_ERROR.get(parameter, 0.0) for parameter, _ in prior.keys])
     for k, (parameter, joint) in enumerate(prior.keys):
@@ -116,7 +117,12 @@ def _model_error(solution: Solution) -> Array:
     servo = np.array([parameter in SERVO_PARAMETERS for parameter, _ in prior.keys])
     direction = prior.torque_scale(solution.unknowns) * servo
     joints = np.array([joint for _, joint in prior.keys])
-    shared = ROBOT_SCALE_ERROR**2 + JOINT_SCALE_ERROR**2 * (joints[:, None] == joints)
+    lightness = {
+        track.joint: np.exp(-track.gravity(lambda parameter, _: float(parameter == MASS)) / LIGHT_LOAD)
+        for track in tracks
+    }
+    own = JOINT_SCALE_ERROR + UNLOADED_SCALE_ERROR * np.array([lightness.get(joint, 0) for joint in joints])
+    shared = ROBOT_SCALE_ERROR**2 + own**2 * (joints[:, None] == joints)
     return np.diag(spreads**2) + shared * np.outer(direction, direction)
 
 
