@@ -68,7 +68,8 @@ class ResetMonitor:
 
     def _stop_after_asking_all(self) -> Stop:
         for joint in sorted(self._servos.live):  # They share a supply.
-            self._has_changed(joint)
+            if self._has_changed(joint) is None:
+                self._servos.live.discard(joint)  # Until it confirms its torque.
         return self.stop()
 
     def _any_limp(self, joints: list[int]) -> bool:
@@ -87,10 +88,13 @@ class ResetMonitor:
         self.restarted |= limp
         return bool(limp)
 
-    def _has_changed(self, joint: int) -> bool:
+    def _has_changed(self, joint: int) -> bool | None:
+        """None if the servo does not answer."""
         servos = self._servos
         reply = servos.bus.read_once(servos.ids[joint], FIRST, SIZE, self._wait)
-        if reply and differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
+        if reply is None:
+            return None
+        if differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
             servos.live.discard(joint)
             self.restarted.add(joint)
         return joint in self.restarted

@@ -5,7 +5,7 @@ from robot_bridge.bus import registers as reg
 from tools.soak import GoalWatch, audited, soak
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(10), 469, 549, 659, 905])  # The last four once broke a rule.
 def test_a_random_fault_schedule_breaks_no_rule(seed):
     assert soak(seed).violations == []
 
