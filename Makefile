@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/robot-bridge demo
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

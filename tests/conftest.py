@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import signal
 from pathlib import Path
 
 # Test workers already fill the cores.
@@ -10,6 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 from robot_bridge.cli.app import app
+
+# A shell starts background jobs with Ctrl-C ignored, and several tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

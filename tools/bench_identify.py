@@ -25,18 +25,24 @@ from robot_bridge.profile.profile import load_profile
 TOOLS = Path(__file__).parent
 DATA = Path(os.environ["ROBOT_BRIDGE_DATA"])
 SETS = {"so101-lerobot": "rms_deg", "so101-mixed": "rms_deg", "pendulum-12v": "mae_deg"}
+# A child's peak memory starts from its parent's, so a small process stands between.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print("", usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def measured(*arguments, **environment):
     """Run Python on one thread. Returns what it printed, its CPU seconds and its peak memory in MB."""
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | environment
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=out, stderr=errors, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        out.seek(0), errors.seek(0)
-        if status:
-            sys.exit(errors.read())
-        return out.read(), f"{usage.ru_utime + usage.ru_stime:.1f}", f"{usage.ru_maxrss / 1024:.0f}"
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    finished = subprocess.run(command, capture_output=True, text=True, env=environment)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    printed, cpu, memory = finished.stdout.rsplit(" ", 2)
+    return printed, f"{float(cpu):.1f}", f"{int(memory) / 1024:.0f}"
 
 
 def identify(logs, out, **environment):
@@ -77,7 +83,7 @@ def plain_replay(logs):
             while data.time < t:
                 mujoco.mj_step(model, data)
             positions[row], data.ctrl = data.qpos, log.goal[row]
-    return f"{time.process_time() - start:.1f}"
+    return f"{time.process_time() - start:.2f}"
 
 
 def scaling_rows(folder):
