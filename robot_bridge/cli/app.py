@@ -1,7 +1,9 @@
 """The `robot-bridge` program."""
 
 import gc
+import io
 import os
+import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -47,4 +49,6 @@ def main() -> None:
     # Our matrices are small, so BLAS threads would only spin and take time from the control loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # Importing the simulator makes many lasting objects, and no garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Results hold degree signs and users' names, whatever the locale.
     app(prog_name="robot-bridge")
