@@ -6,7 +6,6 @@ from typing import Any
 from robot_bridge.bus import registers as reg
 from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.encoder import Encoder
-from robot_bridge.emulator.protections import CURRENT_STEP
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 FIRST, DETAIL, END = reg.PRESENT_POSITION.address, reg.MOVING.address, reg.SETPOINT_VELOCITY.span.stop
@@ -54,6 +53,6 @@ def report_detail(memory: bytearray, motor: Any, encoder: Encoder) -> None:
         DETAIL,
         abs(motor.speed) > RADIANS_PER_COUNT or motor.setpoint_speed != 0,
         _reported(encoder.counts(motor.setpoint), phase),
-        0 if phase & NO_CURRENT_BIT else _word(round(motor.current / CURRENT_STEP)),
+        0 if phase & NO_CURRENT_BIT else _word(round(motor.current / reg.AMPERES_PER_STEP)),
         _word(round(motor.setpoint_speed / RADIANS_PER_COUNT)),
     )

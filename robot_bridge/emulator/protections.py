@@ -12,7 +12,6 @@ AMBIENT = 25.0
 # Nobody has measured these. They give the reported 15 °C in ten minutes at 1.5 N m and 50 °C within a minute of a
 # stall, and let a Duck keep walking.
 HEAT_CAPACITY, THERMAL_RESISTANCE = 30.0, 8.0  # J/K, K/W
-CURRENT_STEP = 0.0065
 DEBOUNCE = 0.05
 STALL_TRAVEL = 50 * RADIANS_PER_COUNT
 COOLING_MARGIN = 5
@@ -71,7 +70,7 @@ class Protections:
 
     def _current(self, motor: Any, memory: bytearray, dt: float) -> int:
         low = reg.PROTECTION_CURRENT.address
-        if not motor.powered or motor.current < CURRENT_STEP * (memory[low] | memory[low + 1] << 8):
+        if not motor.powered or motor.current < reg.AMPERES_PER_STEP * (memory[low] | memory[low + 1] << 8):
             self._drawing_for = 0.0
             return 0 if motor.powered else self.status & CURRENT
         self._drawing_for += dt

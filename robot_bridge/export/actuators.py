@@ -19,7 +19,7 @@ MjcfForm = Literal["mjcf", "portable"]
 def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf", latency: float = 0.0) -> None:
     """Overwrite each joint's servo values in `spec`. `latency` is added to the `mjcf` form's actuator delay."""
     robot = profile.description()
-    longest_delays = _longest_delays(profile, form)
+    longest_delays = _longest_delays(profile) if form == "mjcf" else {}
     for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
         values = {parameter: estimate.value for parameter, estimate in profile.estimates(form)[name].items()}
         joint.damping = np.r_[values["damping"], np.zeros(len(joint.damping) - 1)]
@@ -34,9 +34,9 @@ def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf",
         actuator.interp = 1 if longest else 0
 
 
-def _longest_delays(profile: Profile, form: MjcfForm) -> dict[str | None, float]:
+def _longest_delays(profile: Profile) -> dict[str | None, float]:
     """So that the delay line has room for any draw from the ranges."""
-    ranges = ranges_for(profile, form)
+    ranges = ranges_for(profile, "mjcf")
     latency = max(entry.high for entry in ranges if entry.parameter == "loop_latency")
     return {entry.target: entry.high + latency for entry in ranges if entry.parameter == "delay"}
 

@@ -3,9 +3,7 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager
 
 import pytest
 import scservo_sdk as sdk
@@ -13,24 +11,10 @@ from pytest import approx
 
 from robot_bridge.api._ports import connect
 from robot_bridge.bus.errors import BusError, UnpluggedError
-from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError
+from tests.serving import served
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty that takes 1 Mbit/s")
-
-
-@contextmanager
-def served(url, link):
-    from robot_bridge.emulator.pty_server import PtyServer
-
-    with PtyServer(Emulator.from_url(url), link) as server:
-        thread = threading.Thread(target=server.serve)
-        thread.start()
-        try:
-            yield server.emulator
-        finally:
-            server.stop()
-            thread.join()
 
 
 def eventually(check):

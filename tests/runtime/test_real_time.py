@@ -5,14 +5,12 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager
 
 import pytest
 
-from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.logs.reader import read_recording
+from tests.serving import served
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty that takes 1 Mbit/s")
 
@@ -24,20 +22,6 @@ monitors.STALE = monitors.IMU_STALE = session.PATIENCE = 60  # A loaded machine 
 sys.modules.update(mujoco=None, scipy=None, numba=None)  # So that importing one fails.
 main()
 """
-
-
-@contextmanager
-def served(url):
-    from robot_bridge.emulator.pty_server import PtyServer
-
-    with PtyServer(Emulator.from_url(url), "port") as server:
-        thread = threading.Thread(target=server.serve)
-        thread.start()
-        try:
-            yield server.emulator
-        finally:
-            server.stop()
-            thread.join()
 
 
 def start(policy, *options, **streams):
@@ -52,7 +36,7 @@ def wait_until(check, process):
 
 
 def test_a_real_port_needs_a_yes_and_no_simulator(policy):
-    with served("sim://open-duck") as duck:
+    with served("sim://open-duck", "port") as duck:
         refused = start(policy(14), stdin=subprocess.PIPE)
         assert "will move" in refused.communicate("n\n")[1] and refused.returncode == 2
         assert not duck.audit.events
@@ -62,7 +46,7 @@ def test_a_real_port_needs_a_yes_and_no_simulator(policy):
 
 
 def test_after_kill_9_the_recording_opens_and_the_next_run_takes_over(policy):
-    with served("sim://so101?shoulder_lift.angle=-1&elbow_flex.angle=0.5&torque=1") as arm:
+    with served("sim://so101?shoulder_lift.angle=-1&elbow_flex.angle=0.5&torque=1", "port") as arm:
         killed = start(policy(), "--yes", "--record", "killed.mcap")
         wait_until(lambda: arm.audit.counts["goal"] > 6 * 100, killed)
         killed.kill()
