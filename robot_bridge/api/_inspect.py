@@ -32,7 +32,7 @@ def inspect(
         raise InputError(f"a contract is written as JSON.\nUse a name like {Path(policy).stem}.contract.json.")
     path, network = Path(policy), Network(policy)
     description = None if robot is None else load_robot(robot)
-    finding = find_contract(path, network, contract, rate)
+    finding = find_contract(path, network, contract, rate, description)
     result = inspect_policy(path, network, finding, description)
     if embed is not None:
         from robot_bridge.policy.writing import embed_contract

@@ -1,6 +1,7 @@
 """Holding a contract against its network and a robot: the table of expected against found."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -9,12 +10,13 @@ from robot_bridge.errors import InputError
 from robot_bridge.policy.contract import EVERY_JOINT, MAX_WIDTH, Contract, JointName, Term
 from robot_bridge.policy.inference import observed_inputs
 from robot_bridge.policy.joints import JointMap, joint_index
-from robot_bridge.policy.network import Network
+from robot_bridge.policy.network import Network, Tensor
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.terms import KINDS, SENSORS, sensors_of, term_width
 from robot_bridge.robot.description import Robot
 
 LISTED = 6
+MOST_JOINTS = 253  # The IDs on one bus.
 PER_JOINT = ("joint_position", "joint_speed", "last_target", "past_action")
 POSE_TOLERANCE = 0.02  # rad; trainers round their joint limits.
 
@@ -29,6 +31,8 @@ class Check(BaseModel):
 def check_policy(policy: Policy, robot: Robot | None) -> list[Check]:
     """What the contract expects, against what the network and the robot have."""
     contract = policy.contract
+    if robot is None and not contract.joints and (checks := _for_any_robot(policy)):
+        return checks
     checks = [*_joints(contract, robot)] if robot else []
     checks += [_term(term, contract, robot) for term in contract.observations]
     checks += _lengths(contract, robot)
@@ -37,6 +41,23 @@ def check_policy(policy: Policy, robot: Robot | None) -> list[Check]:
     if isinstance(policy.network, Network):
         checks += [*_inputs(policy.network, contract, robot), _output(policy.network, contract, robot)]
     return checks
+
+
+def _for_any_robot(policy: Policy) -> list[Check]:
+    """A contract that leaves its joints to the robot must fit the network with some number of them."""
+    contract, network, action = policy.contract, policy.network, policy.contract.action
+    if not isinstance(network, Network):
+        return []
+    output = network.outputs.get(network.action_output(action.output, network.recurrent(contract.recurrent)) or "")
+    fewest = len(action.joints or ()) or ((output.size or 0) // action.chunk if output else 0)
+    if not fewest:
+        return []
+
+    def table(count: int) -> list[Check]:
+        return check_policy(replace(policy, contract=contract.model_copy(update={"joints": tuple(range(count))})), None)
+
+    tables = map(table, range(fewest, MOST_JOINTS + 1) if action.joints else ())
+    return next((checks for checks in tables if all(check.ok for check in checks)), None) or table(fewest)
 
 
 def require_fit(policy: Policy, robot: Robot | None) -> None:
@@ -84,8 +105,9 @@ def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
         found = f"{has}, which lacks {_listed(absent)}" if absent else has
         yield Check(part="joints", expected=f"{len(contract.joints or named)}", found=found, ok=not absent)
     driven = [joint_index(robot, name) for name in contract.action_joints or robot.joint_names]
-    if not absent and len(set(driven)) < len(driven):
-        yield Check(part="action joints", expected="each joint once", found="one twice", ok=False)
+    for part, names in (("joints", contract.joints or ()), ("action joints", action.joints or ())):
+        if not absent and len({joint_index(robot, name) for name in names}) < len(names):
+            yield Check(part=part, expected="each joint once", found="one twice", ok=False)
     if not absent and (idle := [name for name in action.binary if joint_index(robot, name) not in driven]):
         yield Check(part="binary action", expected="joints with an action", found=_listed(idle), ok=False)
 
@@ -96,6 +118,8 @@ def _term(term: Term, contract: Contract, robot: Robot | None) -> Check:
     fault = None
     if term.kind not in KINDS:
         fault = "no sensor or known term gives this"
+    elif term.names and term.kind in PER_JOINT:
+        fault = "`names`, which are for commands: choose joints with `joints`"
     elif robot and (lacking := set(KINDS[term.kind].needs) - sensors_of(robot)):
         fault = f"the {robot.title} has no {SENSORS[min(lacking)]}"
     elif robot and term.kind in PER_JOINT and width and width > len(robot.joints):
@@ -132,10 +156,15 @@ def _lengths(contract: Contract, robot: Robot | None) -> Iterator[Check]:
 
 def _poses(contract: Contract, robot: Robot) -> Iterator[Check]:
     """A pose beyond the joint's range is most often one in degrees."""
-    for joint, angle in zip(robot.joints, JointMap(contract, robot).start_pose, strict=True):
-        if abs(angle - np.clip(angle, *joint.range)) > POSE_TOLERANCE:
-            found = f"a range of {joint.range[0]:.3g} to {joint.range[1]:.3g} rad"
-            yield Check(part=f"start of {joint.name}", expected=f"{angle:.3g} rad", found=found, ok=False)
+    joints = JointMap(contract, robot)
+    poses = {"start": joints.start_pose}
+    if contract.start_pose and (contract.action.mode == "offset" or any(t.relative for t in contract.observations)):
+        poses["default"] = joints.default_pose
+    for name, pose in poses.items():
+        for joint, angle in zip(robot.joints, pose, strict=True):
+            if abs(angle - np.clip(angle, *joint.range)) > POSE_TOLERANCE:
+                found = f"a range of {joint.range[0]:.3g} to {joint.range[1]:.3g} rad"
+                yield Check(part=f"{name} of {joint.name}", expected=f"{angle:.3g} rad", found=found, ok=False)
 
 
 def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterator[Check]:
@@ -147,6 +176,9 @@ def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterat
         ok = bool(tensor and tensor.dtype and (not width or tensor.size in (None, width)))
         found = f"{tensor.size or '?'} values: {tensor}" if tensor else f"no such input, or several: {every_input}"
         yield Check(part=f"input {name or ''}".strip(), expected=f"{width or '?'} values", found=found, ok=ok)
+        if tensor and width and tensor.size == width and not _history_fits(tensor, terms, contract, robot):
+            expected = f"{terms[0].history} ticks {contract.history_layout}"
+            yield Check(part="history_layout", expected=expected, found=f"other axes: {tensor}", ok=False)
     for name, output in recurrent.items():
         state, following = network.inputs.get(name), network.outputs.get(output)
         ok = bool(state and following and state.size and following.size in (None, state.size))
@@ -154,6 +186,22 @@ def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterat
     for tensor in network.inputs.values():
         if tensor.name not in recurrent and tensor not in tensors and all(tensors):
             yield Check(part=f"input {tensor.name}", expected="nothing feeds it", found=str(tensor), ok=False)
+
+
+def _history_fits(tensor: Tensor, terms: Sequence[Term], contract: Contract, robot: Robot | None) -> bool:
+    """An input with an axis for time must get each tick's values in that tick's place."""
+    axes = [size for size in tensor.shape if size and size > 1]
+    ticks, by_frame = terms[0].history, contract.history_layout == "by_frame"
+    if len(axes) < 2 or ticks == 1 or any(term.history != ticks for term in terms) or not (by_frame or ticks in axes):
+        return True
+    widths = [term_width(term, contract, robot) or 0 for term in terms]
+    fed = np.concatenate([np.arange(ticks).repeat(width) for width in ([sum(widths)] if by_frame else widths)])
+    return any((fed.reshape(axes) == along).all() for along in np.indices(axes, sparse=True))
+
+
+def is_crosswise(shape: Sequence[int | None], ticks: int, joints: int) -> bool:
+    """Whether a chunk of actions has its joints before its ticks."""
+    return ticks != joints and min(ticks, joints) > 1 and tuple(shape[-2:]) == (joints, ticks)
 
 
 def _output(network: Network, contract: Contract, robot: Robot | None) -> Check:
@@ -165,5 +213,7 @@ def _output(network: Network, contract: Contract, robot: Robot | None) -> Check:
         found = f"no such output, or several: {', '.join(map(str, network.outputs.values()))}"
         return Check(part="actions", expected=expected, found=found, ok=False)
     tensor = network.outputs[name]
+    if is_crosswise(tensor.shape, action.chunk, driven):
+        return Check(part="actions", expected=f"axes [{action.chunk} ticks, {driven}]", found=str(tensor), ok=False)
     ok = not driven or tensor.size in (None, driven * action.chunk)
     return Check(part="actions", expected=expected, found=f"{tensor.size or '?'} values: {tensor}", ok=ok)

@@ -23,6 +23,7 @@ class Commands:
         self.high = np.array([np.inf if command.high is None else command.high for command in stated])
         self.default = np.array([command.default for command in stated], float)
         self.default[self.steering & np.isnan(self.default)] = 0
+        self.default = self.default.clip(self.low, self.high)
         self.values = self.default.copy() if robots is None else np.tile(self.default, (robots, 1))
 
     def set(self, values: Mapping[str, ArrayLike]) -> list[str]:

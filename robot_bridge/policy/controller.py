@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.policy.action import Actor
-from robot_bridge.policy.checks import require_fit
+from robot_bridge.policy.checks import is_crosswise, require_fit
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.inference import Inference
 from robot_bridge.policy.joints import JointMap
@@ -81,10 +81,12 @@ class Controller:
 
     def _chunk_for(self, observation: Array) -> Array:
         actions = np.asarray(self._infer(*[observation[part] for part in self._inputs]))
+        robots, ticks, joints = self._chunk_shape
+        if ticks > 1 and is_crosswise(actions.shape, ticks, joints):  # A file may leave its output's shape open.
+            raise InputError(f"{self.policy.name} gave its joints before its ticks.\nSwap its output's last two axes.")
         try:
             return actions.reshape(self._chunk_shape)
         except ValueError:
-            robots, ticks, joints = self._chunk_shape
             raise InputError(
                 f"{self.policy.name} gave {actions.size / robots:g} actions, and its contract expects "
                 f"{ticks * joints}.\nCorrect the contract's action joints or chunk."

@@ -29,7 +29,7 @@ def load_policy(
         policy = path
     else:
         network = Network(path)
-        finding = find_contract(Path(path), network, contract, rate)
+        finding = find_contract(Path(path), network, contract, rate, robot)
         if finding.source is None:
             raise InputError(no_contract(Path(path), network, robot))
         if finding.gaps:

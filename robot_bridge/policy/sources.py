@@ -10,11 +10,13 @@ from robot_bridge.errors import InputError
 from robot_bridge.policy.builtin import BUILT_IN, built_in
 from robot_bridge.policy.checks import check_policy
 from robot_bridge.policy.contract import METADATA_KEY, Contract
+from robot_bridge.policy.corrections import corrected
 from robot_bridge.policy.formats.draft import Draft
 from robot_bridge.policy.formats.files import read_draft, side_files
 from robot_bridge.policy.formats.mjlab import from_mjlab
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
+from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
 
 
@@ -28,50 +30,52 @@ class Finding:
     source: str | None = None  # Of the observations.
     by_shape: bool = False
 
-    def take(self, draft: Draft) -> None:
-        """Fill in what the drafts taken before left out."""
-        for part, value in draft.parts.items():
-            if part not in self.parts:
-                self.parts[part], self.origins[part] = value, draft.origin
-            elif (
-                isinstance(value, dict) and isinstance(self.parts[part], dict) and not _is_whole(part, self.parts[part])
-            ):
-                self.parts[part] = value | self.parts[part]
-                self.origins[part] = f"{draft.origin}, and {self.origins[part]}"
-        self.gaps |= {part: gap for part, gap in draft.gaps.items() if not self._has(part)}
-        if self.source is None and "observations" in draft.parts:
-            self.source = draft.origin
-
-    def _has(self, path: str) -> bool:
+    def has(self, path: str) -> bool:
         part, _, key = path.partition(".")
         return part in self.parts and (not key or (isinstance(self.parts[part], dict) and key in self.parts[part]))
 
 
-def _is_whole(part: str, value: dict[str, Any]) -> bool:
-    return part == "action" and "mode" in value
-
-
 def find_contract(
-    path: Path, network: Network, contract: StrPath | Contract | None = None, rate: float | None = None
+    path: Path,
+    network: Network,
+    contract: StrPath | Contract | None = None,
+    rate: float | None = None,
+    robot: Robot | None = None,
 ) -> Finding:
     """Take the sources in turn until one states the observations. Those before it correct and complete it."""
     finding = Finding()
-    if rate is not None:
-        finding.take(Draft("--rate", {"rate": rate}))
+    drafts = [] if rate is None else [Draft("--rate", {"rate": rate})]
     for draft in _drafts(path, network, contract):
-        finding.take(draft)
-        if finding.source:
+        _require_known_keys(draft)
+        drafts.append(draft)
+        if "observations" in draft.parts:
+            finding.source = draft.origin
             break
     else:
         for name in BUILT_IN:
             sized = all(tensor.size for tensor in (*network.inputs.values(), *network.outputs.values()))
             if sized and all(check.ok for check in check_policy(Policy(built_in(name), network), None)):
-                finding.take(_whole(f"built-in {name}", built_in(name)))
-                finding.by_shape = True
+                finding.source, finding.by_shape = f"built-in {name}", True
+                drafts.append(_whole(finding.source, built_in(name)))
                 break
+    for draft in reversed(drafts):
+        for part, value in draft.parts.items():
+            merges = part in finding.parts and isinstance(value, dict)
+            finding.origins[part] = f"{finding.origins[part]}, and {draft.origin}" if merges else draft.origin
+        finding.parts = corrected(finding.parts, draft, robot)
+    finding.gaps = {part: gap for draft in drafts for part, gap in draft.gaps.items() if not finding.has(part)}
     if finding.source and "rate" not in finding.parts:
         finding.gaps["rate"] = "the control rate: give --rate HZ, which is 1 / (timestep × decimation) in training"
     return finding
+
+
+def _require_known_keys(draft: Draft) -> None:
+    """Before the whole is validated, since a misspelt `observations` would pass for a correcting file."""
+    if unknown := [key for key in draft.parts if key not in Contract.model_fields]:
+        raise InputError(
+            f"{draft.origin} has the unknown key {', '.join(map(repr, unknown))}.\n"
+            f"Use only {', '.join(Contract.model_fields)}."
+        )
 
 
 def _drafts(path: Path, network: Network, contract: StrPath | Contract | None) -> Iterator[Draft]:

@@ -145,5 +145,5 @@ def term_width(term: Term, contract: Contract, robot: Robot | None = None) -> in
         case "contacts":
             return (len(robot.foot_geoms) if robot else 0) or term.width
         case "constant":
-            return term.width or int(np.size(term.offset))
+            return term.width or int(np.size(term.offset)) or 1
     return KINDS[term.kind].width if term.kind in KINDS else term.width

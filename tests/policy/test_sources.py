@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 import yaml
+from onnx import helper
 
 from robot_bridge.errors import InputError
 from robot_bridge.policy.controller import Controller
@@ -159,8 +161,10 @@ def test_python_tags_in_yaml_are_never_run(linear, tmp_path):
         ("[" * 2000, "nests"),
         ("rate: [", "not YAML"),
         ("", "not a contract"),
+        ("rate: 50\n1: 2", "key 1, which is not text"),
+        ("rate: 50\nobservation: []", "unknown key 'observation'"),
     ],
-    ids=["aliases", "depth", "syntax", "empty"],
+    ids=["aliases", "depth", "syntax", "empty", "number", "misspelt"],
 )
 def test_bad_yaml_is_refused(linear, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
@@ -176,6 +180,9 @@ def test_bad_yaml_is_refused(linear, tmp_path, text, message):
         ({"action": {"mode": "absolute", "joints": ["Jaw"]}}, r"wrong +actions +1 values +6 values"),
         ({"action": {"mode": "absolute", "joints": [*OLD_NAMES[1:], "gripper"]}}, "twice"),
         ({"default_pose": {"wrist_flex": 90}}, "start of wrist_flex"),
+        ({"default_pose": {"Jaw": 90}, "start_pose": [0] * 6, "action": {"mode": "offset"}}, "default of gripper"),
+        ({"observations": [{"kind": "joint_position", "names": OLD_NAMES}]}, "choose joints with `joints`"),
+        ({"joints": ["Jaw"] * 6, "action": {"mode": "absolute", "joints": OLD_NAMES}}, "twice"),
         ({"settings": {"*": {"p": 999}}}, "less than or equal to 254"),
         ({"settings": {"knee": {"p": 9}}}, "lacks knee"),
         ({"rate": 0}, "rate"),
@@ -231,3 +238,56 @@ def test_other_robots_policies_are_inspected_and_refused(cli, data, file, width,
         cli("inspect", path, "--robot", robot.name, status=2)
         with pytest.raises(InputError, match=r"expected +found"):
             load_policy(path, robot=robot)
+
+
+@pytest.fixture
+def shaped(save_graph):
+    """A network with these axes. Action i is observation i."""
+
+    def save(inputs, outputs, **options):
+        nodes = [
+            helper.make_node("Flatten", ["obs"], ["flat"]),
+            helper.make_node("Gather", ["flat", "picks"], ["actions"], axis=1),
+        ]
+        picks = np.arange(np.prod(outputs)).reshape(outputs) % np.prod(inputs)
+        return save_graph(nodes, {"obs": [1, *inputs]}, {"actions": [1, *outputs]}, {"picks": picks}, **options)
+
+    return save
+
+
+def test_history_with_an_axis_of_its_own_is_fed_by_frame(shaped, tmp_path):
+    metadata = {"joint_names": ",".join(OLD_NAMES), "default_joint_pos": "0,0,0,0,0,0", "action_scale": "1.0"}
+    metadata |= {"observation_names": "joint_pos,joint_vel,actions", "observation_terms_history_length": "3,3,3"}
+    path = shaped([3, 18], [6], metadata=metadata | {"observation_terms_flatten_history_dim": "0.000,0.000,0.000"})
+    assert load_policy(path, rate=50, robot=ARM).contract.history_layout == "by_frame"
+    with pytest.raises(InputError, match=r"wrong +history_layout"):
+        load_policy(path, saved(tmp_path / "c.json", {"history_layout": "by_term"}), rate=50, robot=ARM)
+    file = descriptors()
+    file["observations"]["policy"][0]["overloads"] |= {"history_length": 3, "flatten_history_dim": False}  # Shared.
+    saved(tmp_path / "IO_descriptors.yaml", yaml.dump(file))
+    binary = saved(tmp_path / "c.json", {"action": {"binary": {"Jaw": [0, 1]}}})
+    assert load_policy(shaped([3, 19], [6]), binary, robot=ARM).contract.history_layout == "by_frame"
+
+
+def test_chunk_with_its_joints_first_is_refused(shaped, tmp_path):
+    contract = saved(tmp_path / "c.json", OURS | {"action": {"mode": "absolute", "chunk": 10}})
+    load_policy(shaped([6], [10, 6]), contract, robot=ARM)
+    with pytest.raises(InputError, match=r"wrong +actions +axes"):
+        load_policy(shaped([6], [6, 10]), contract, robot=ARM)
+
+
+def test_command_defaults_stay_in_their_range(linear, tmp_path):
+    ranges = {"a": {"low": 0.1, "high": 0.3}, "b": {"high": 0.3, "default": 5}}
+    contract = OURS | {"observations": [{"kind": "command", "names": ["a", "b"]}], "commands": ranges}
+    running = Controller(load_policy(linear(2, 6), saved(tmp_path / "c.json", contract)), ARM)
+    assert running.commands.values.tolist() == [0.1, 0.3]
+
+
+@pytest.mark.parametrize("driven", [None, list("abcdefg")])
+def test_inspect_needs_no_robot_to_refuse_a_contract_that_cannot_fit(cli, linear, tmp_path, driven):
+    terms = [{"kind": "joint_position"}, {"kind": "joint_speed"}]
+    contract = OURS | {"observations": terms, "action": {"mode": "absolute", "joints": driven}}
+    options = "--contract", saved(tmp_path / "c.json", contract)
+    assert "wrong" in cli("inspect", linear(15, 7), *options, status=2).stdout
+    cli("inspect", linear(15, 7), *options, "--embed", tmp_path / "e.onnx", status=2)
+    cli("inspect", linear(16 if driven else 14, 7), *options, "--embed", tmp_path / "e.onnx")  # For another robot.

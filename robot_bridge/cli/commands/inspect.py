@@ -49,7 +49,8 @@ def _show(out: "Console", result: "Inspection") -> None:
         _show_contract(out, result, result.contract)
         for gap in result.missing.values():
             out.print(f"Missing: {gap}")
-        out.print(f"Fits: {', '.join(result.runs_on) or ('no built-in robot' if not result.robot else 'no')}")
+        misfit = "no" if result.robot else "no built-in robot. Add --robot to see why, or to try your own."
+        out.print(f"Fits: {', '.join(result.runs_on) or misfit}")
     for path in result.written:
         out.print(f"Wrote {path}")
 

@@ -43,4 +43,13 @@ def read_draft(path: Path) -> Draft:
         from robot_bridge.policy.formats.isaaclab import from_descriptors
 
         return from_descriptors(content, path)
+    _require_text_keys(content, path)
     return Draft(str(path), {part: value for part, value in content.items() if value is not None})
+
+
+def _require_text_keys(content: object, path: Path) -> None:
+    """YAML reads a bare 1, `on` or date as something else."""
+    for key, value in content.items() if isinstance(content, dict) else ():
+        if not isinstance(key, str):
+            raise InputError(f"{path} has the key {key}, which is not text.\nRemove it, or put it in quotes.")
+        _require_text_keys(value, path)

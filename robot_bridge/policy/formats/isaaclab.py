@@ -16,6 +16,7 @@ from robot_bridge.policy.formats.names import (
     Foreign,
     TermOptions,
     finite_bounds,
+    history_layout,
     outside_goal,
     rate_of,
     shortened,
@@ -85,6 +86,7 @@ def from_descriptors(content: Any, path: Path) -> Draft:
         "joints": robots[0].joint_names,
         "default_pose": robots[0].default_joint_pos,
         "observations": terms,
+        "history_layout": history_layout([entry.overloads for entry in group]),
         "action": action,
     }
     return Draft(str(path), parts | ({"rate": rate_of(file.scene.dt)} if file.scene.dt else {}), gaps)

@@ -4,7 +4,7 @@ from typing import Any
 
 from robot_bridge.files import validated
 from robot_bridge.policy.formats.draft import Draft
-from robot_bridge.policy.formats.names import VELOCITY, Foreign, TermOptions, outside_goal, shortened
+from robot_bridge.policy.formats.names import VELOCITY, Foreign, TermOptions, history_layout, outside_goal, shortened
 from robot_bridge.policy.network import Network
 
 ORIGIN = "mjlab's ONNX metadata"
@@ -21,6 +21,7 @@ class _Metadata(Foreign):
     observation_terms_scale: list[float | list[float]] = []
     observation_terms_clip: list[tuple[float, float]] = []
     observation_terms_history_length: list[int] = []
+    observation_terms_flatten_history_dim: list[float | bool] = []
 
 
 def from_mjlab(network: Network) -> Draft:
@@ -33,13 +34,15 @@ def from_mjlab(network: Network) -> Draft:
     output = network.action_output(None, recurrent)
     joints = len(data.joint_names)
     driven = (network.outputs[output].size if output else None) or joints
-    terms = [_term(data, index) for index in range(len(data.observation_names))]
+    options = [_options(data, index) for index in range(len(data.observation_names))]
+    terms = [_term(data, label, one) for label, one in zip(data.observation_names, options, strict=True)]
     observation = next((tensor for name, tensor in network.inputs.items() if name not in recurrent), None)
     _size_the_unknown_term(terms, observation.size if observation else None, joints, driven)
     parts = {
         "joints": data.joint_names,
         "default_pose": data.default_joint_pos,
         "observations": terms,
+        "history_layout": history_layout(options),
         "action": {"mode": "offset", "scale": shortened(data.action_scale)},
     }
     gap = (
@@ -49,15 +52,18 @@ def from_mjlab(network: Network) -> Draft:
     return Draft(ORIGIN, parts, {} if driven == joints else {"action.joints": gap})
 
 
-def _term(data: _Metadata, index: int) -> dict[str, Any]:
-    """Term names are their author's own. Those of mjlab's stock tasks are taken to mean what they do there."""
+def _options(data: _Metadata, index: int) -> TermOptions:
     columns: dict[str, list[Any]] = {
         "scale": data.observation_terms_scale,
         "clip": data.observation_terms_clip,
         "history_length": data.observation_terms_history_length,
+        "flatten_history_dim": [bool(flag) for flag in data.observation_terms_flatten_history_dim],
     }
-    options = TermOptions(**{name: column[index] for name, column in columns.items() if index < len(column)})
-    label = data.observation_names[index]
+    return TermOptions(**{name: column[index] for name, column in columns.items() if index < len(column)})
+
+
+def _term(data: _Metadata, label: str, options: TermOptions) -> dict[str, Any]:
+    """Term names are their author's own. Those of mjlab's stock tasks are taken to mean what they do there."""
     if label == "command" and len(data.command_names) == 1 and data.command_names[0] in VELOCITY_COMMANDS:
         return options.term(label, kind="command", names=VELOCITY)
     if label == "command":

@@ -41,12 +41,19 @@ class TermOptions(Foreign):
     scale: float | list[float] | None = None
     clip: tuple[float, float] | None = None
     history_length: int = 0
+    flatten_history_dim: bool = True
 
     def term(self, label: str, **known: Any) -> dict[str, Any]:
         """A term of our contract. A name that is not stock stays as the kind, for the user to register or replace."""
         term = STOCK_TERMS.get(label, {"kind": label}) | {"label": label, "history": max(self.history_length, 1)}
         term |= {"scale": shortened(1.0 if self.scale is None else self.scale), "clip": finite_bounds(self.clip)}
         return term | {key: value for key, value in known.items() if value is not None}
+
+
+def history_layout(terms: Sequence[TermOptions]) -> str:
+    """Terms that keep their history as an axis are joined frame by frame."""
+    stacked = all(term.history_length and not term.flatten_history_dim for term in terms)
+    return "by_frame" if stacked and len({term.history_length for term in terms}) == 1 else "by_term"
 
 
 def outside_goal(width: int) -> dict[str, Any]:
