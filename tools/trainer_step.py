@@ -38,7 +38,7 @@ def follow(profile: Profile, start: Array, goals: Array, dt: float, lines: bool 
     write_servos(spec, profile, "portable")
     model = spec.compile()
     model.opt.timestep, model.actuator_ctrllimited = dt, False
-    randomiser = Randomiser(model, Ranges(robot=profile.robot, forms={"law": trainer_ranges(profile)}))
+    randomiser = Randomiser(model, Ranges(robot=profile.robot, forms={"law": trainer_ranges(profile)}), duty_caps={})
     randomiser.apply_values(np.array([entry.centre for entry in randomiser.ranges]))
     data = mujoco.MjData(model)
     data.qpos = start

@@ -11,7 +11,7 @@ from robot_bridge.export.audit import Finding, Spread, audit_draws, servo_spread
 from robot_bridge.export.draws import Draws, draws_from_ranges, run_function
 from robot_bridge.export.parts import find_servos
 from robot_bridge.export.probe import sample_function
-from robot_bridge.export.randomiser import Randomiser, form_of
+from robot_bridge.export.randomiser import Randomiser, duty_caps_of, form_of
 from robot_bridge.export.trainers import read_exported, trainer_ranges
 from robot_bridge.physics.scene import compile_spec, read_spec
 from robot_bridge.profile.profile import Form, Profile, load_profile
@@ -56,7 +56,9 @@ def audit(
     findings, notes = [], []
     if ranges is not None:
         exported = _exported(ranges)
-        randomiser = Randomiser(compiled, exported or load_ranges(ranges), form)
+        # A trainer file's torque limits are already under their caps.
+        caps = {} if exported else duty_caps_of(measured.settings) if measured else None
+        randomiser = Randomiser(compiled, exported or load_ranges(ranges), form, duty_caps=caps)
         draws, form = draws_from_ranges(randomiser, samples, seed, progress), randomiser.form
         robot = robot or randomiser.robot
         findings = [_unmatched(entry.parameter, entry.target) for entry in randomiser.unmatched]

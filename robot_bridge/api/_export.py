@@ -21,6 +21,7 @@ class Export(BaseModel):
     changes: list[Change]
     replay_rms_deg: dict[str, float]  # Of each form, on motion that its fit did not see.
     loses_deg: dict[str, float]  # Each simpler form's error above the full law's.
+    extra_delay: float = 0.0  # Seconds of loop latency that the form cannot hold, for the user's step to add.
 
 
 def export(
@@ -52,14 +53,17 @@ def export(
     else:
         text, changes, sources = export_mjcf(loaded, Path(model or loaded.description().mjcf), form, path)
     if path.exists():
-        if any(path.samefile(source) for source in sources):
+        if any(source.exists() and path.samefile(source) for source in sources):
             raise InputError(f"{path} is part of the original model, which is left alone.\nChoose another --out.")
         if not overwrite and read_bytes(path) not in (b"", text.encode()):
             raise InputError(f"{path} exists.\nChoose another --out, or add --overwrite.")
     write_atomically(path, text)
     errors = {name: score.rms_deg for name, score in loaded.scores.items()}
     loses = {name: errors[name] - errors["law"] for name in loaded.forms if {name, "law"} <= errors.keys()}
-    return Export(out=str(path), to=target, form=form, changes=changes, replay_rms_deg=errors, loses_deg=loses)
+    extra = loaded.loop_latency.value if form == "portable" else 0.0
+    return Export(
+        out=str(path), to=target, form=form, changes=changes, replay_rms_deg=errors, loses_deg=loses, extra_delay=extra
+    )
 
 
 def _destination(out: StrPath | None, target: str) -> Path:

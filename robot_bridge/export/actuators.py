@@ -17,10 +17,15 @@ MjcfForm = Literal["mjcf", "portable"]
 
 
 def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf", latency: float = 0.0) -> None:
-    """Overwrite each joint's servo values in `spec`. `latency` is added to the `mjcf` form's actuator delay."""
+    """Overwrite each joint's servo values in `spec`. Only the `mjcf` form has a delay to add `latency` to."""
     robot = profile.description()
     longest_delays = _longest_delays(profile) if form == "mjcf" else {}
     for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
+        if joint.springdamper.all():
+            raise InputError(
+                f"springdamper on {joint.name} would override the measured damping.\n"
+                "Remove it, and state any real spring as the joint's stiffness."
+            )
         values = {parameter: estimate.value for parameter, estimate in profile.estimates(form)[name].items()}
         joint.damping = np.r_[values["damping"], np.zeros(len(joint.damping) - 1)]
         joint.frictionloss = values["friction"]
@@ -53,6 +58,7 @@ def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float]) -
     actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
     actuator.set_to_position(kp=values["stiffness"], kv=0)
     actuator.inheritrange = inherited
+    actuator.damping, actuator.armature = np.zeros_like(actuator.damping), 0.0
     actuator.forcerange = -values["torque_limit"], values["torque_limit"]
     actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
 

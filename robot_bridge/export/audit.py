@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from pydantic import BaseModel
 
-from robot_bridge.export.draws import Draws, varies
+from robot_bridge.export.draws import SINGLE_PRECISION, Draws, varies
 from robot_bridge.export.parts import Servo, floor_contacts, ground_geoms, partners, servo_values
 from robot_bridge.types import Array
 
@@ -47,6 +47,7 @@ def audit_draws(draws: Draws, servos: Sequence[Servo], measured: Mapping[tuple[s
         *_idle_friction(draws),
         *_bodies(draws),
         *_actuators(draws, servos),
+        *_unphysical(draws, servos),
         *_never_varied(draws, servos),
         *_outside(servo_spreads(draws, servos), measured),
     ]
@@ -121,9 +122,10 @@ def _bodies(draws: Draws) -> Iterator[Finding]:
     model, mass = draws.model, draws.body_mass
     weighed, shifted = draws.changed("body_mass"), draws.changed("body_ipos")
     moving, empty = model.body_weldid > 0, model.body_mass < LIGHTEST_LINK
-    negative = (mass < 0).any(axis=0)
+    negative = _impossible(mass)
     for body in np.flatnonzero(negative):
-        message = f"The mass of {{}} is negative in {(mass[:, body] < 0).mean():.0%} of draws. Scale it, or add less."
+        share = 1 - (mass[:, body] >= 0).mean()
+        message = f"The mass of {{}} is negative or NaN in {share:.0%} of draws. Scale it, or add less."
         yield from _finding("negative_mass", "mass", _named(model, "body", np.arange(model.nbody) == body), message)
     yield from _finding(
         "massless_body",
@@ -168,12 +170,29 @@ def _actuators(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:
     ):
         idle = joints((draws.changed(field) & ~in_force)[index])
         yield from _finding("no_effect", parameter, idle, f"The {field} drawn for {{}} has no effect: {why}.")
-    values = [servo_values(draws, servo) for servo in servos]
-    for parameter in IMPORTANT:
-        broken = joints(np.array([not (one[parameter] >= 0).all() for one in values]))
-        yield from _finding(
-            "negative_value", parameter, broken, f"Some draws make {parameter} negative or NaN on {{}}."
-        )
+    line = model.actuator_history[:, 0] * model.opt.timestep
+    beyond = (line > 0) & (draws.actuator_delay > line * (1 + SINGLE_PRECISION)).any(axis=0)
+    yield from _finding(
+        "no_effect",
+        "delay",
+        joints(beyond[index]),
+        "Some delays on {} are cut short: they are longer than the delay line, nsample × timestep. Raise nsample.",
+    )
+
+
+def _impossible(values: Array) -> Array:
+    """For each element of the model, whether any draw is negative or NaN."""
+    return np.asarray(~(values >= 0).all(axis=(0, *range(2, values.ndim))))
+
+
+def _unphysical(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:
+    values = {servo.name: servo_values(draws, servo) for servo in servos}
+    broken = {p: [name for name, one in values.items() if _impossible(one[p])] for p in (*IMPORTANT, "delay")}
+    for field in ("body_inertia", "geom_friction", "pair_friction"):
+        broken[field] = _named(draws.model, field.partition("_")[0], _impossible(getattr(draws, field)))
+    for parameter, targets in broken.items():
+        message = f"Some draws make {parameter} negative or NaN on {{}}. Narrow the range."
+        yield from _finding("negative_value", parameter, targets, message)
 
 
 def _never_varied(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:

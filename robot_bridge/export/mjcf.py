@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.errors import InputError
-from robot_bridge.export.actuators import MjcfForm, write_servos
+from robot_bridge.export.actuators import MjcfForm, actuator_of, write_servos
 from robot_bridge.export.parts import Servo, find_servos, servo_values
 from robot_bridge.export.xml_tree import XmlTree
 from robot_bridge.files import write_atomically
@@ -20,10 +20,13 @@ from robot_bridge.profile.profile import Profile
 KEPT_ON_ACTUATORS = {"name", "class", "joint", "group", "ctrllimited", "ctrlrange", "inheritrange", "gear", "user"}
 # Friction that holds is a stiff constraint. With the single iteration of upstream's Duck model, it fells the robot.
 CONVERGED_ITERATIONS = 4
+SIGNATURE = "Servos written by robot-bridge export"
 HEADINGS = {
-    "mjcf": "Servos written by robot-bridge export, for MuJoCo 4.",
-    "portable": "Servos written by robot-bridge export, for any MuJoCo and MJX. They include the lag: add none.",
+    "mjcf": "for MuJoCo 4. They include their own lag and the loop's latency: add none.",
+    "portable": "for any MuJoCo and MJX. They include their own lag, but not the loop's latency: "
+    "delay the controls by {latency:.3g} ms, or by a Randomiser's extra_delay.",
 }
+UNTOUCHED = ("names", "body_pos", "body_mass", "body_inertia", "geom_size", "mesh_vert", "actuator_ctrlrange")
 
 
 class Change(BaseModel):
@@ -41,6 +44,8 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
     for servo in servos:
         _require_position_control(before, servo)
     write_servos(spec, profile, form, profile.loop_latency.value)
+    for key in spec.keys:
+        key.act = []  # The servos have lost their filters, and only their values are read from this copy.
     wanted = compile_spec(spec)
 
     tree = XmlTree(model)
@@ -55,10 +60,19 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
             )
         _write_joint(joints[name], wanted, servo)
         _write_actuator(actuator, before, wanted, servo)
+        _cancel_classes(joints[name], actuator, spec, name)
+    _drop_activations(tree.root, before, servos)
     tree.move_to(out.parent)
-    text = tree.text(HEADINGS[form])
+    text = tree.text(SIGNATURE, HEADINGS[form].format(latency=1000 * profile.loop_latency.value))
 
     after = _compiled(text, out)
+    for servo in servos:
+        _require_position_control(after, servo)  # What an element used to override now comes from its class.
+    if changed := [name for name in UNTOUCHED if not np.array_equal(getattr(before, name), getattr(after, name))]:
+        raise InputError(
+            f"the export would differ from {model} in {', '.join(changed)}, so it was not written.\n"
+            "Save the model as one file with MuJoCo, and export to that."
+        )
     return text, [change for servo in servos for change in _changes(servo, before, after, wanted)], tree.files
 
 
@@ -77,9 +91,17 @@ def _changes(servo: Servo, before: mujoco.MjModel, after: mujoco.MjModel, wanted
 def _require_position_control(model: mujoco.MjModel, servo: Servo) -> None:
     """Rewriting any other actuator would change what the user's controls mean."""
     actuator = model.actuator(servo.actuator)
-    affine = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE and actuator.biasprm[1] < 0
-    if not affine or actuator.gear[0] != 1 or actuator.dyntype[0] == mujoco.mjtDyn.mjDYN_INTEGRATOR:
-        raise InputError(f"the actuator on {servo.name} does not take an angle.\nMake it a <position> with gear 1.")
+    shift, stiffness = actuator.biasprm[0], -actuator.biasprm[1]
+    affine = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE and stiffness > 0 and shift == 0
+    if actuator.gaintype[0] == mujoco.mjtGain.mjGAIN_PID:
+        angle = model.actuator_ctrlspec[servo.actuator] == mujoco.mjtCtrlInput.mjINPUT_POS
+    else:
+        angle = actuator.gaintype[0] == mujoco.mjtGain.mjGAIN_FIXED and np.isclose(actuator.gainprm[0], stiffness)
+    if not (affine and angle) or actuator.gear[0] != 1 or actuator.dyntype[0] == mujoco.mjtDyn.mjDYN_INTEGRATOR:
+        raise InputError(
+            f"the actuator on {servo.name} does not take an angle in radians as its one control.\n"
+            "Make it and its class a <position> with gear 1, and convert the controls in your environment."
+        )
 
 
 def _numbers(values: float | Iterable[float]) -> str:
@@ -115,6 +137,24 @@ def _write_actuator(element: Element, before: mujoco.MjModel, wanted: mujoco.MjM
     if delay := wanted.actuator_delay[index]:
         samples = wanted.actuator_history[index, 0]
         element.attrib |= {"delay": _numbers(delay), "nsample": str(samples), "interp": "linear"}
+
+
+def _cancel_classes(joint: Element, actuator: Element, spec: mujoco.MjSpec, name: str) -> None:
+    """Zero the terms that a class would add to the profile's. Only where it has them, since MuJoCo 3 knows none."""
+    if spec.joint(name).classname.joint.damping[1:].any():
+        joint.attrib["damping"] += " 0 0"
+    inherited = actuator_of(spec, name).classname.actuator
+    if inherited.damping.any() or inherited.armature:
+        actuator.attrib |= {"damping": "0 0 0", "armature": "0"}
+
+
+def _drop_activations(root: Element, before: mujoco.MjModel, servos: Iterable[Servo]) -> None:
+    """Keyframes hold the state of the filters that the servos no longer have."""
+    first, count = before.actuator_actadr, before.actuator_actnum
+    gone = {first[servo.actuator] + place for servo in servos for place in range(count[servo.actuator])}
+    for key in root.iterfind("keyframe/key[@act]"):
+        if kept := [value for place, value in enumerate(key.attrib.pop("act").split()) if place not in gone]:
+            key.set("act", " ".join(kept))
 
 
 def _compiled(text: str, out: Path) -> mujoco.MjModel:

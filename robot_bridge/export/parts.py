@@ -49,11 +49,13 @@ def servo_values(fields: Any, servo: Servo) -> Mapping[str, Any]:
     index = servo.actuator
     own = np.where(fields.actuator_forcelimited[..., index], fields.actuator_forcerange[..., index, 1], np.inf)
     joint = np.where(fields.jnt_actfrclimited[..., servo.joint], fields.jnt_actfrcrange[..., servo.joint, 1], np.inf)
+    reflected = fields.actuator_gear[..., index, 0] ** 2  # An actuator adds damping and armature of its own.
+    damping = fields.dof_damping[..., servo.dof] + reflected * fields.actuator_damping[..., index]
     return {
         "stiffness": -fields.actuator_biasprm[..., index, 1][()],
-        "damping": (fields.dof_damping[..., servo.dof] - fields.actuator_biasprm[..., index, 2])[()],
+        "damping": (damping - fields.actuator_biasprm[..., index, 2])[()],
         "friction": fields.dof_frictionloss[..., servo.dof][()],
-        "armature": fields.dof_armature[..., servo.dof][()],
+        "armature": (fields.dof_armature[..., servo.dof] + reflected * fields.actuator_armature[..., index])[()],
         "delay": fields.actuator_delay[..., index][()],
         "torque_limit": np.minimum(own, joint)[()],
     }

@@ -1,5 +1,6 @@
 """Draws from a ranges file, applied to a plain MjModel: for MuJoCo loops and Gymnasium environments."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import mujoco
@@ -12,12 +13,15 @@ from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
 from robot_bridge.profile.sampling import Range, sample
+from robot_bridge.profile.variants import FULL_DUTY
 from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array, StrPath
 
 CHANGED_FIELDS = (
     *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_delay", "jnt_actfrcrange", "jnt_range"),
     *("dof_damping", "dof_frictionloss", "dof_armature", "qpos0"),
+    *("dof_dampingpoly", "actuator_damping", "actuator_dampingpoly", "actuator_armature"),
     *("body_mass", "body_inertia", "body_ipos", "geom_friction", "pair_friction"),
 )
 
@@ -35,15 +39,28 @@ class Randomiser:
     """Remembers the model as it is now, so that each draw starts from there and none compounds.
 
     The form is `mjcf` if the model's actuators have a delay line, and else `portable`.
+    The law's torque limit is at full duty, so it is cut to `duty_caps`: by default the profile's, or else the robot's.
     """
 
-    def __init__(self, model: mujoco.MjModel, ranges: StrPath | Ranges | Profile, form: Form | None = None) -> None:
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        ranges: StrPath | Ranges | Profile,
+        form: Form | None = None,
+        *,
+        duty_caps: Mapping[str, int] | None = None,
+    ) -> None:
         document = all_ranges(ranges) if isinstance(ranges, Profile) else load_ranges(ranges)
         self.model, self.robot = model, load_robot(document.robot)
         self.servos = find_servos(model, self.robot)
         self.form = form or (form_of(model) if len(document.forms) != 1 else next(iter(document.forms)))
         if self.form not in document.forms:
             raise InputError(f"the ranges have no {self.form} form.\nChoose one of {', '.join(document.forms)}.")
+        if duty_caps is None:
+            own = dict(zip(self.robot.joint_names, self.robot.settings, strict=True))
+            duty_caps = duty_caps_of(ranges.settings if isinstance(ranges, Profile) else own)
+        caps = duty_caps if self.form == "law" else {}  # The simpler forms are fitted under the cap.
+        self._shares = np.array([torque_share(caps.get(name, 1000)) for name in self.robot.joint_names])
         self._links = find_links(model, self.robot)
         self._floor = floor_contacts(model)
         self._nominal = {name: getattr(model, name).copy() for name in CHANGED_FIELDS}
@@ -76,6 +93,8 @@ class Randomiser:
                 column = joints.setdefault(entry.parameter, np.zeros(len(held)))
                 index = self.robot.find_joint(entry.target) if entry.target else slice(None)
                 column[index] = _operated(entry, column[index], value)
+                if (entry.parameter, entry.operation) == ("torque_limit", "replace"):
+                    column[index] *= self._shares[index]
             elif entry.parameter == MASS:
                 self._scale_mass(self._bodies(entry), _operated(entry, 1.0, value))
             elif entry.parameter == "floor_friction":
@@ -144,8 +163,9 @@ class Randomiser:
         model.actuator_biasprm[index, 1] = -values["stiffness"]
         if any(entry.parameter == "damping" for entry in self.ranges):
             model.dof_damping[servo.dof], model.actuator_biasprm[index, 2] = values["damping"], 0
+            model.dof_dampingpoly[servo.dof] = model.actuator_dampingpoly[index] = model.actuator_damping[index] = 0
         model.dof_frictionloss[servo.dof] = values["friction"]
-        model.dof_armature[servo.dof] = values["armature"]
+        model.dof_armature[servo.dof], model.actuator_armature[index] = values["armature"], 0
         if np.isfinite(limit := values["torque_limit"]):
             model.actuator_forcerange[index] = -limit, limit
             if model.jnt_actfrclimited[servo.joint]:
@@ -155,6 +175,15 @@ class Randomiser:
         model.qpos0[model.jnt_qposadr[servo.joint]] += values.get("zero_offset", 0.0)
         if servo.backlash >= 0 and values.get("backlash"):
             model.jnt_range[servo.backlash] = -values["backlash"] / 2, values["backlash"] / 2
+
+
+def duty_caps_of(settings: Mapping[str, ServoSettings]) -> dict[str, int]:
+    return {joint: one.duty_cap for joint, one in settings.items()}
+
+
+def torque_share(duty_cap: int) -> float:
+    """How much of the law's torque limit a servo has under this setting."""
+    return min(duty_cap / 1000 / FULL_DUTY, 1)
 
 
 def form_of(model: mujoco.MjModel) -> Form:

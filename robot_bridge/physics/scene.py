@@ -1,11 +1,13 @@
 """A robot's MJCF, placed in a scene and made ready for the servo law."""
 
+from pathlib import Path
 from typing import Literal
 
 import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.files import read_bytes
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
 
@@ -21,7 +23,11 @@ Scene = Literal["ground", "stand", "free"]
 
 def read_spec(path: StrPath) -> mujoco.MjSpec:
     try:
-        return mujoco.MjSpec.from_file(str(path))
+        if Path(path).suffix == ".xml" or Path(path).suffix.casefold() not in (".xml", ".mjcf"):
+            return mujoco.MjSpec.from_file(str(path))
+        with mujoco.MjVfs() as files:  # MjSpec picks its parser by the exact suffix.
+            files[f"{path}.xml"] = read_bytes(path)
+            return mujoco.MjSpec.from_file(f"{path}.xml", vfs=files)
     except ValueError as error:
         raise InputError(f"MuJoCo cannot read {path}: {str(error).strip()}\nCheck the model.") from None
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from robot_bridge import api
@@ -129,3 +130,39 @@ def test_file_given_as_ranges_is_never_run(cli, tmp_path):
     (tmp_path / "f.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     cli("audit", "--model", walker(tmp_path), "--ranges", tmp_path / "f.py", status=2)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("field", "index", "value", "finding"),
+    [
+        ("actuator_delay", 0, 0.011, ("no_effect", "delay", "hip")),
+        ("actuator_delay", 0, -0.001, ("negative_value", "delay", "hip")),
+        ("body_inertia", 2, -1, ("negative_value", "body_inertia", "trunk")),
+        ("geom_friction", 2, -1, ("negative_value", "geom_friction", "floor")),
+        ("body_mass", 2, np.nan, ("negative_mass", "mass", "trunk")),
+    ],
+)
+def test_draws_that_mujoco_takes_without_complaint_are_found(tmp_path, field, index, value, finding):
+    path = walker(tmp_path)
+    path.write_text(path.read_text().replace('kp="10"', 'kp="10" nsample="5"'))
+
+    def randomise(model, rng):
+        getattr(model, field)[index] = value
+
+    assert finding in found(api.audit(path, function=randomise, samples=20).model_dump()["findings"])
+
+
+def test_actuators_own_damping_and_armature_count(tmp_path):
+    path = walker(tmp_path)
+    path.write_text(path.read_text().replace('kp="10"', 'kp="10" damping="2" armature="0.5"'))
+    spreads = {one.parameter: one.low for one in api.audit(path, function=lambda model, rng: None, samples=20).spreads}
+    assert (spreads["damping"], spreads["armature"]) == pytest.approx((3, 0.53))
+
+
+def test_laws_ranges_are_drawn_under_the_duty_cap(profiles, tmp_path):
+    profile = load_profile(profiles["so101"])
+    model = api.export(profile, "mjcf", out=tmp_path).out
+    options = {"ranges": all_ranges(profile), "form": "law", "samples": 40}
+    result = api.audit(model, profile=profile, **options)
+    assert result.findings == []
+    assert api.audit(model, **options).spreads == result.spreads  # The robot's own caps.

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from robot_bridge import api
+from robot_bridge.errors import InputError
 from robot_bridge.export.parts import find_servos, servo_values
 from robot_bridge.export.probe import field_names
+from robot_bridge.export.xml_tree import XmlTree
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.robot.description import load_robot
 
@@ -128,3 +131,75 @@ def test_it_says_what_each_form_loses(cli, profiles, tmp_path):
 def test_upstream_models_export(cli, profiles, upstream, tmp_path, robot):
     cli("export", profiles[robot], "--to", "mjcf", "--model", upstream[robot], "--out", tmp_path)
     assert_only_servos_changed(upstream[robot], tmp_path / "model.xml", load_profile(profiles[robot]), "mjcf")
+
+
+def edited(theirs, old, new):
+    arm = theirs.parent / "parts/arm.xml"
+    assert old in arm.read_text()
+    arm.write_text(arm.read_text().replace(old, new))
+    return theirs
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('gainprm="9"', 'gainprm="-9"', "does not take an angle"),
+        ('gainprm="9"', 'gainprm="17"', "does not take an angle"),
+        ('biasprm="0 ', 'biasprm="4 ', "does not take an angle"),
+        (
+            '<general joint="Rotation" gainprm="9" biastype="affine" biasprm="0 -9 -1"',
+            '<pid joint="Rotation"',
+            "one control",
+        ),
+        ('armature="0.3"', 'armature="0.3" springdamper="0.1 1"', "springdamper on Rotation"),
+    ],
+)
+def test_servo_whose_meaning_would_change_is_refused(profiles, theirs, tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        api.export(profiles["so101"], "mjcf", model=edited(theirs, old, new), out=tmp_path)
+
+
+def test_nothing_of_the_old_servos_stays_on_top(profiles, theirs, tmp_path):
+    edited(theirs, 'armature="0.3"/><position', 'damping="1 2 3"/><position damping="1 2" armature="4" timeconst="1"')
+    edited(theirs, "<key ", '<key act="1 2 3 4 5 6" ')
+    model = mujoco.MjModel.from_xml_path(api.export(profiles["so101"], "mjcf", model=theirs, out=tmp_path).out)
+    for values in (model.actuator_damping, model.actuator_dampingpoly, model.actuator_armature):
+        assert not values[1:].any()
+    assert not model.dof_dampingpoly[:12:2].any()
+    assert (model.actuator_armature[0], model.key_act.tolist()) == (4, [[1]])  # The door's.
+
+
+def test_outer_comments_stay_and_the_heading_tells_of_the_latency(profiles, theirs, tmp_path):
+    theirs.write_text(f"<!-- Licence -->{theirs.read_text()}<!-- End -->")
+    edited(theirs, "<mujoco>", "<!-- Credit --><mujoco>")
+    first = api.export(profiles["so101"], "mjcf", model=theirs, out=tmp_path / "first.xml")
+    second = api.export(profiles["so101"], "mjcf", model=first.out, out=tmp_path, portable=True)
+    text, latency = (tmp_path / "model.xml").read_text(), load_profile(profiles["so101"]).loop_latency.value
+    assert [text.count(word) for word in ("Licence", "End", "Credit", "robot-bridge export")] == [1] * 4
+    assert (first.extra_delay, second.extra_delay) == (0, latency)
+    assert f"delay the controls by {1000 * latency:.3g} ms" in text
+
+
+def test_files_are_found_as_mujoco_finds_them(profiles, theirs, tmp_path, monkeypatch):
+    (theirs.parent / "link.obj").write_text(TETRAHEDRON.replace(".1", ".2"))
+    scene = theirs.with_name("SCENE.XML")
+    scene.write_text(
+        '<mujoco><compiler meshdir="."/><compiler assetdir="meshes"/><include file="parts\\arm.xml"/></mujoco>'
+    )
+    out = api.export(profiles["so101"], "mjcf", model=scene, out=tmp_path).out
+    assert_only_servos_changed(scene, out, load_profile(profiles["so101"]), "mjcf")
+    move = XmlTree.move_to
+    monkeypatch.setattr(XmlTree, "move_to", lambda tree, to: (tree.root.remove(tree.root[1]), move(tree, to)))
+    with pytest.raises(InputError, match=r"would differ .* body_mass"):
+        api.export(profiles["so101"], "mjcf", model=scene, out=tmp_path / "other.xml")
+
+
+@pytest.mark.parametrize("name", ["cup.xml", "body.xml"])
+def test_attached_model_is_never_replaced(profiles, theirs, name):
+    theirs.with_name("cup.xml").write_text('<mujoco><include file="body.xml"/></mujoco>')
+    theirs.with_name("body.xml").write_text('<mujoco><worldbody><body name="cup"/></worldbody></mujoco>')
+    cup = '<asset><model name="m" file="cup.xml"/></asset>'
+    cup += '<worldbody><attach model="m" body="cup" prefix="m"/></worldbody>'
+    theirs.write_text(theirs.read_text().replace("</mujoco>", f"{cup}</mujoco>"))
+    with pytest.raises(InputError, match="left alone"):
+        api.export(profiles["so101"], "mjcf", model=theirs, out=theirs.with_name(name), overwrite=True)

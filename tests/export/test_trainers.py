@@ -1,6 +1,7 @@
 """The generated files' shared part, run on NumPy. trainers/ runs the whole files in the real frameworks."""
 
 import ast
+from unittest.mock import MagicMock
 
 import mujoco
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robot_bridge import api
-from robot_bridge.export.trainers import read_exported, trainer_ranges
+from robot_bridge.export.trainers import read_exported, render_trainer, trainer_ranges
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import scene_spec
 from robot_bridge.profile.profile import assumed_profile, load_profile
@@ -84,3 +85,18 @@ def test_names_in_a_users_model_stay_text(profiles, tmp_path):
     (tmp_path / "m.xml").write_text(spec.to_xml())
     servos = on_numpy(load_profile(profiles["pendulum"]), mujoco.MjModel.from_xml_path(str(tmp_path / "m.xml")))
     assert list(servos.LINKS.values()) == [(name,)]
+
+
+@pytest.mark.parametrize("trainer", ["mjlab", "isaaclab"])
+def test_goals_are_held_to_the_joint_limits_before_the_zero_error(profiles, trainer):
+    tree = ast.parse(render_trainer(load_profile(profiles["pendulum"]), trainer, None))
+    names = {"xp": np}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name in ("_held", "apply_actions"):
+            exec(ast.unparse(node), names)
+    goals, limits, zero = np.array([[3, 0.5, -3]]), np.tile([-1.0, 2.0], (1, 3, 1)), np.full((1, 3), 0.25)
+    term = MagicMock(processed_actions=goals, _processed_actions=goals, target_ids=slice(3), _joint_ids=slice(3))
+    term._entity.data.joint_pos_limits = term._asset.data.joint_pos_limits.torch = limits
+    term._entity.data.encoder_bias, term.servos.drawn = zero, {"zero_offset": zero}
+    names["apply_actions"](term)
+    assert_allclose(term.servos.control.call_args.args[0], [[1.75, 0.25, -1.25]])

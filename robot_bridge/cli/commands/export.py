@@ -58,3 +58,5 @@ def _show(out: "Console", result: "Export") -> None:
         out.print("The profile has no replay scores, so what each form loses is unknown.")
     how = f"for {FORMS[result.form]}" if result.to == "mjcf" else "whose first lines say how to use it"
     out.print(f"Wrote {result.out}, {how}.")
+    if result.extra_delay:
+        out.print(f"It cannot hold the loop's latency: delay the controls by {1000 * result.extra_delay:.3g} ms.")

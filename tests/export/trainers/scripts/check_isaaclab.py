@@ -22,7 +22,8 @@ names = [known[-1] for known in servos.JOINTS.values()]
 at_zero = SimpleNamespace(torch=torch.zeros(4, len(names)))
 robot = create_autospec(BaseArticulation, instance=True)
 robot.joint_names, robot.num_joints = names, len(names)
-robot.data = SimpleNamespace(joint_pos=at_zero, joint_vel=at_zero, default_joint_pos=at_zero)
+limits = SimpleNamespace(torch=torch.tensor([-1.0, 1.0]).repeat(4, len(names), 1))
+robot.data = SimpleNamespace(joint_pos=at_zero, joint_vel=at_zero, default_joint_pos=at_zero, joint_pos_limits=limits)
 robot.find_joints.return_value = MagicMock(torch=torch.arange(len(names)), __len__=lambda _: len(names)), names
 env = SimpleNamespace(scene={"robot": robot}, num_envs=4, device="cpu", physics_dt=0.005, sim=MagicMock())
 action = action_cfg.class_type(action_cfg, env)
