@@ -1,8 +1,12 @@
 """Bounded reads, validated documents and atomic writes."""
 
+import atexit
 import json
 import os
 import tomllib
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,9 +35,33 @@ def shipped(*parts: str) -> Path:
 
 
 def fresh_path(stem: str, suffix: str = "") -> Path:
-    """`out/<stem>-<n><suffix>`, numbered past every earlier one."""
+    """`out/<stem>-<n><suffix>`, numbered past every earlier one, and past those that running commands will write."""
     names = (path.name.removeprefix(f"{stem}-").removesuffix(suffix) for path in Path("out").glob(f"{stem}-*{suffix}"))
-    return Path("out", f"{stem}-{max((int(name) for name in names if name.isdecimal()), default=0) + 1}{suffix}")
+    last = max((int(name) for name in names if name.isdecimal()), default=0)
+    return next(filter(_claim, (Path("out", f"{stem}-{number}{suffix}") for number in count(last + 1))))
+
+
+def _claim(path: Path) -> bool:
+    """Keep the name with a hidden file until this process ends, and then remove any folder that it left empty."""
+    path = path.absolute()
+    marker = path.with_name(f".{path.name}.claim")
+    with suppress(OSError):
+        path.parent.mkdir()
+        atexit.register(_quietly, path.parent.rmdir)
+    try:
+        marker.touch(exist_ok=False)
+    except OSError as error:
+        return not isinstance(error, FileExistsError)  # Writing the results will report any other fault.
+    atexit.register(_quietly, marker.unlink)
+    if path.exists():
+        return False
+    atexit.register(_quietly, path.rmdir)
+    return True
+
+
+def _quietly(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()
 
 
 def read_bytes(path: StrPath, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
