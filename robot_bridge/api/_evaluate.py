@@ -3,7 +3,8 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.checkpoints import arrivals, find_checkpoints
 from robot_bridge.evaluate.evaluation import Evaluation, Evaluator, Plan, Tested
+from robot_bridge.evaluate.scoring import Row
 from robot_bridge.evaluate.subject import load_subject
 from robot_bridge.evaluate.trials import Job, run_jobs
 from robot_bridge.evaluate.video import Camera, open_camera
@@ -20,6 +22,7 @@ from robot_bridge.files import fresh_path, make_folder, write_atomically, write_
 from robot_bridge.physics.fleet import fleet_spec
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.loading import load_policy
+from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
@@ -28,6 +31,7 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.types import Progress, StrPath, no_progress
 
 MAX_VIDEOS = 8
+RESULTS = "evaluation.html", "evaluation.csv", "evaluation.json"
 
 
 def evaluate(
@@ -37,8 +41,8 @@ def evaluate(
     model: StrPath | None = None,
     robot: StrPath | Robot | None = None,
     ranges: StrPath | Ranges | None = None,
-    sweeps: Sequence[str] = (),
-    worlds: Sequence[str] = (),
+    sweeps: str | Sequence[str] = (),
+    worlds: str | Sequence[str] = (),
     plants: int | None = None,
     commands: Mapping[str, Any] | None = None,
     duration: float = 5.0,
@@ -67,6 +71,7 @@ def evaluate(
     """
     given = [policies] if isinstance(policies, str | os.PathLike | Policy) else list(policies)
     paths = [Path(entry) for entry in given if not isinstance(entry, Policy)]
+    sweeps, worlds = ([texts] if isinstance(texts, str) else texts for texts in (sweeps, worlds))
     named = [*(world for text in sweeps for world in parse_sweep(text)), *map(parse_world, worlds)]
     plan = Plan(
         named, plants, commands or {}, duration, settle, seed, sensitivity, tolerance, rated_torque, allow_table
@@ -76,17 +81,20 @@ def evaluate(
         session = _Session(
             Evaluator(subject, plan, tell),
             load=lambda entry: load_policy(entry, contract, rate=rate, robot=subject.robot),
-            run=lambda batch: run_jobs(batch, jobs, dask, progress),
-            folder=Path(out) if out else fresh_path("evaluate"),
+            run=functools.partial(run_jobs, workers=jobs, dask=dask, progress=progress),
+            paths=paths,
+            watching=watch,
+            out=out,
             traces=traces,
             camera=stack.enter_context(open_camera(fleet_spec(subject.robot, mjcf=subject.mjcf))) if video else None,
             progress=progress,
-            notify=tell,
+            notify=notify,
+            notify_once=tell,
         )
         if watch:
-            return session.watch(paths, patience)
-        session.test([*(entry for entry in given if isinstance(entry, Policy)), *find_checkpoints(paths)], paths)
-        return session.result(paths)
+            return session.watch(patience)
+        session.test([*(entry for entry in given if isinstance(entry, Policy)), *find_checkpoints(paths)])
+        return session.result()
 
 
 @dataclass
@@ -95,89 +103,147 @@ class _Session:
 
     evaluator: Evaluator
     load: Callable[[Path | Policy], Policy]
-    run: Callable[[list[Job]], list[Any]]
-    folder: Path
+    run: Callable[[list[Job], Callable[[Job, list[Row] | InputError], None]], None]
+    paths: Sequence[Path]
+    watching: bool
+    out: StrPath | None
     traces: bool
     camera: Camera | None
     progress: Progress
-    notify: Callable[[str], object]  # Says each thing once.
+    notify: Callable[[str], None]
+    notify_once: Callable[[str], object]
     announcements: dict[str, str] = field(default_factory=dict)  # The first for each built-in contract.
     names: dict[Path | Policy, str] = field(default_factory=dict)
+    file_names: dict[str, str] = field(default_factory=dict)
     tested: dict[str, Tested] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
-    trace_files: dict[Path, None] = field(default_factory=dict)
+    trace_files: dict[str, list[Path]] = field(default_factory=dict)  # By policy.
+    written: list[Path] = field(default_factory=list)
+    interrupted: bool = False
 
-    def test(self, entries: Sequence[Path | Policy], required: Sequence[Path]) -> list[Tested]:
-        """A bad file is an error if it was named itself, while one in a folder is skipped."""
-        prepared = []
+    @functools.cached_property
+    def folder(self) -> Path:
+        folder = Path(self.out) if self.out else fresh_path("evaluate")
+        make_folder(folder)
+        return folder
+
+    def test(self, entries: Sequence[Path | Policy]) -> None:
+        self._name(entries)
+        for name in [self.names[entry] for entry in entries if self.names[entry] in self.tested]:
+            del self.tested[name]
+            for file in self.trace_files.pop(name, ()):
+                file.unlink(missing_ok=True)
+            self.notify(f"{name} has changed, so its results are dropped.")
+        prepared: dict[Job, tuple[Path | Policy, Tested]] = {}
         for entry in entries:
-            name = self._name(entry)
             try:
-                policy = replace(self.load(entry), name=name)
-                prepared.append(self.evaluator.prepare(policy))
+                one = self.evaluator.prepare(self._policy(entry))
+                prepared[one.job] = entry, one
             except InputError as error:
-                if isinstance(entry, Policy) or entry in required:
-                    raise
-                self.skipped[name] = str(error)
-                self.notify(f"Skipped {name}: {error}")
-            else:
-                self.skipped.pop(name, None)
-                if policy.announcement:
-                    self.notify(self.announcements.setdefault(policy.source, policy.announcement))
-        if not prepared:
-            return []
-        make_folder(self.folder)
-        rows = self.run([one.job for one in prepared])
-        done = [replace(one, rows=own) for one, own in zip(prepared, rows, strict=True)]
-        self.tested |= {one.job.policy.name: one for one in done}
-        for one in done if self.traces else ():
-            self._write_traces(one)
-        return done
+                self._skip(entry, error)
 
-    def watch(self, paths: Sequence[Path], patience: float | None) -> Evaluation:
-        if missing := [path for path in paths if not path.exists()]:
+        def finished(job: Job, rows: list[Row] | InputError) -> None:
+            entry, one = prepared[job]
+            if isinstance(rows, InputError):
+                self._skip(entry, InputError(f"{job.policy.name} cannot be simulated: {rows}"))
+                return
+            self.skipped.pop(job.policy.name, None)
+            self.tested[job.policy.name] = replace(one, rows=rows)
+            if self.traces:
+                self._write_traces(one)
+
+        if prepared:
+            make_folder(self.folder)
+            self.run(list(prepared), finished)
+
+    def watch(self, patience: float | None) -> Evaluation:
+        if missing := [path for path in self.paths if not path.exists()]:
             raise InputError(f"{missing[0]} does not exist.\nName the folder that training writes checkpoints to.")
-        make_folder(self.folder)
         self.notify(f"Watching for checkpoints; results go to {self.folder}. Ctrl-C ends it.")
         try:
-            for arrived in arrivals(paths, patience):
-                if done := {one.job.policy.name for one in self.test(arrived, ())}:
-                    result = self.result(paths, film=False)
-                    for entry in (entry for entry in result.readiness if entry.policy in done):
+            for arrived in arrivals(self.paths, patience):
+                self.test(arrived)
+                if result := self._rewrite():
+                    new = {self.names[path] for path in arrived}
+                    for entry in (entry for entry in result.readiness if entry.policy in new):
                         self.notify(f"{entry.reason} Best so far: {result.best} ({result.verdict}).")
         except KeyboardInterrupt:
-            if not self.tested:
+            self.interrupted = True
+            if (result := self._rewrite()) is None:  # Before any filming, which a second Ctrl-C may cut short.
                 raise
-            return self.result(paths, film=False).model_copy(update={"interrupted": True})
-        return self.result(paths)
+            if self.camera is None:
+                return result
+        return self.result()
 
-    def result(self, paths: Sequence[Path], film: bool = True) -> Evaluation:
+    def result(self, film: bool = True) -> Evaluation:
         if not self.tested:
             why = next(iter(self.skipped.values()), "Name an ONNX file, or a folder that holds some.")
-            raise InputError(f"there is no policy to test in {', '.join(map(str, paths))}.\n{why}")
+            raise InputError(f"there is no policy to test in {', '.join(map(str, self.paths))}.\n{why}")
         result = self.evaluator.conclude(list(self.tested.values()))
+        source = next(entry for entry, name in self.names.items() if name == result.best)
+        if isinstance(source, Path) and not source.exists():
+            gone = f"{source} has been deleted since it was tested."
+            result.reason += f" {gone}"
+            self.notify_once(f"The best checkpoint is gone: {gone}")
         best = self.tested[result.best].first_runs()
-        report, table, document = (
-            self.folder / name for name in ("evaluation.html", "evaluation.csv", "evaluation.json")
-        )
-        files = [report, table, document, *self.trace_files, *(self._film(best) if film else ())]
-        result.skipped, result.report, result.files = dict(self.skipped), str(report), [str(file) for file in files]
+        report, table, document = self.written = [self.folder / name for name in RESULTS]
+        traces = (file for files in self.trace_files.values() for file in files)
+        result.files = [str(file) for file in (*self.written, *traces, *(self._film(best) if film else ()))]
+        result.skipped, result.report, result.interrupted = dict(self.skipped), str(report), self.interrupted
         write_rows(table, result.rows)
         write_report(report, result, replace(best, trials=best.trials[:1]).trace())
         write_document(document, result)
         return result
 
-    def _name(self, entry: Path | Policy) -> str:
-        """Its file name, unless another has that."""
-        longer = f"{entry.name} {len(self.names) + 1}" if isinstance(entry, Policy) else str(entry)
-        return self.names.setdefault(entry, longer if entry.name in self.names.values() else entry.name)
+    def _rewrite(self) -> Evaluation | None:
+        """With no policy left, the last verdict must not stand."""
+        if self.tested:
+            return self.result(film=False)
+        while self.written:
+            self.written.pop().unlink(missing_ok=True)
+        return None
+
+    def _policy(self, entry: Path | Policy) -> Policy:
+        policy = replace(self.load(entry), name=self.names[entry])
+        if isinstance(entry, Path) and isinstance(policy.network, Network):
+            try:
+                policy = replace(policy, network=policy.network.detached())  # Trainers replace and delete files.
+            except InputError:
+                if not entry.exists():  # The onnx package refuses some files that run well, such as linked weights.
+                    raise
+        if policy.announcement:
+            self.notify_once(self.announcements.setdefault(policy.source, policy.announcement))
+        return policy
+
+    def _skip(self, entry: Path | Policy, error: InputError) -> None:
+        """A bad file is an error if it was named itself, while one in a folder, or being watched, is skipped."""
+        if isinstance(entry, Policy) or (entry in self.paths and not self.watching):
+            raise error
+        self.skipped[self.names[entry]] = str(error)
+        self.notify(f"Skipped {self.names[entry]}: {error}")
+
+    def _name(self, entries: Sequence[Path | Policy]) -> None:
+        """By file name, or by path where others have that name, or may yet come with it in another folder."""
+        counts = Counter(entry.name for entry in entries)
+        for entry in (entry for entry in entries if entry not in self.names):
+            by_path = isinstance(entry, Path) and (
+                counts[entry.name] > 1 or (self.watching and list(self.paths) not in ([entry], [entry.parent]))
+            )
+            self.names[entry] = _unlike(self.names.values(), str(entry) if by_path else entry.name, " ")
+
+    def _file_name(self, label: str) -> str:
+        if label not in self.file_names:
+            plain = re.sub(r"[^\w.,=+-]+", "_", label).strip(".")[-150:] or "_"
+            self.file_names[label] = _unlike(self.file_names.values(), plain, "-")
+        return self.file_names[label]
 
     def _write_traces(self, tested: Tested) -> None:
+        name = tested.job.policy.name
+        folder, files = self.folder / "traces" / self._file_name(name), self.trace_files.setdefault(name, [])
         for job in tested.first_runs().batches():
             trace = job.trace()
             for index, trial in enumerate(job.trials):
-                path = self.folder / "traces" / _file_name(job.policy.name) / f"{_file_name(trial.world)}.csv"
-                self.trace_files[write_torques(path, trace, index)] = None
+                files.append(write_torques(folder / f"{self._file_name(trial.world)}.csv", trace, index))
 
     def _film(self, job: Job) -> list[Path]:
         if self.camera is None:
@@ -186,10 +252,13 @@ class _Session:
         trace, files = job.trace(), []
         for index, trial in enumerate(job.trials):
             self.progress("Filming", index / len(job.trials))
-            path = self.folder / "videos" / f"{_file_name(trial.world)}.gif"
+            path = self.folder / "videos" / f"{self._file_name(trial.world)}.gif"
             files.append(write_atomically(path, self.camera.film(trace, index)))
         return files
 
 
-def _file_name(label: str) -> str:
-    return re.sub(r"[^\w.,=+-]+", "_", label).strip(".")[-150:]
+def _unlike(taken: Iterable[str], name: str, separator: str) -> str:
+    """`name`, numbered if it is taken. Some file systems ignore letter case."""
+    folded = set(map(str.casefold, taken))
+    numbered = (f"{name}{separator}{number}" for number in range(2, len(folded) + 2))
+    return next(option for option in (name, *numbered) if option.casefold() not in folded)

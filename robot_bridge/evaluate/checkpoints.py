@@ -10,6 +10,9 @@ from robot_bridge.errors import InputError
 
 MAX_CHECKPOINTS = 2000
 POLL_SECONDS = 0.5
+WEIGHTS_SUFFIXES = ".data", "_data"  # What exporters add to a file's name for its external weights.
+
+Stamp = list[tuple[int, int]]
 
 
 def find_checkpoints(paths: Sequence[Path]) -> list[Path]:
@@ -26,13 +29,17 @@ def find_checkpoints(paths: Sequence[Path]) -> list[Path]:
 
 
 def arrivals(paths: Sequence[Path], patience: float | None = None) -> Iterator[list[Path]]:
-    """Files that are new or rewritten, once they have stopped changing. Ends after `patience` idle seconds."""
-    seen: dict[Path, tuple[int, int]] = {}
+    """Files that are new or rewritten, once they have stopped changing; or none, to say that a file has gone.
+
+    Ends after `patience` idle seconds.
+    """
+    seen: dict[Path, Stamp] = {}
     before, idle_since = _stamps(paths), monotonic()
     while True:
         sleep(POLL_SECONDS)
         now = _stamps(paths)
-        if ready := [path for path, stamp in now.items() if stamp == before.get(path) and stamp != seen.get(path)]:
+        ready = [path for path, stamp in now.items() if stamp == before.get(path) and stamp != seen.get(path)]
+        if ready or before.keys() - now.keys():
             seen |= {path: now[path] for path in ready}
             yield ready
         if ready or now != before:
@@ -42,12 +49,12 @@ def arrivals(paths: Sequence[Path], patience: float | None = None) -> Iterator[l
         before = now
 
 
-def _stamps(paths: Sequence[Path]) -> dict[Path, tuple[int, int]]:
+def _stamps(paths: Sequence[Path]) -> dict[Path, Stamp]:
     stamps = {}
     for path in find_checkpoints(paths):
         with suppress(OSError):  # Trainers delete old checkpoints.
-            status = path.stat()
-            stamps[path] = status.st_size, status.st_mtime_ns
+            weights = filter(Path.exists, (Path(f"{path}{suffix}") for suffix in WEIGHTS_SUFFIXES))
+            stamps[path] = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, (path, *weights))]
     return stamps
 
 

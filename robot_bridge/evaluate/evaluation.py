@@ -14,6 +14,7 @@ from robot_bridge.evaluate.scoring import Aim, Row, find_aim
 from robot_bridge.evaluate.sensitivity import Sensitivity, ladders_for, sensitivities
 from robot_bridge.evaluate.subject import Subject
 from robot_bridge.evaluate.trials import Job, Trial
+from robot_bridge.evaluate.vetting import Vetter
 from robot_bridge.evaluate.worlds import Settings, World
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.controller import Controller
@@ -56,6 +57,8 @@ class Plan:
         for name, (low, high) in BOUNDS.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} cannot be {value}.\nGive a value from {low:g} to {high:g}.")
+        if self.seed < 0:
+            raise InputError(f"the seed cannot be {self.seed}.\nGive 0 or more.")
         if len(self.worlds) * (self.plants or 1) > MAX_RUNS:
             raise InputError(f"that is over the limit of {MAX_RUNS} runs a policy.\nUse fewer worlds or plants.")
         if len({world.name for world in self.worlds}) < len(self.worlds):
@@ -69,6 +72,7 @@ class Readiness(BaseModel):
     go: bool
     reason: str
     runs: Summary
+    commands: dict[str, float]  # As its contract let them through. Zeros and drawn goals are left out.
 
 
 class Evaluation(BaseModel):
@@ -79,7 +83,7 @@ class Evaluation(BaseModel):
     reason: str
     rule: str  # What a run must do to pass.
     score: str  # The field of a row that is scored.
-    commands: dict[str, float]
+    commands: dict[str, float]  # The best policy's.
     duration: float
     rated_torque: float
     rows: list[Row]
@@ -102,6 +106,7 @@ class Tested:
     asked: int
     judged: slice
     ladders: Sequence[Sequence[World]]
+    commands: dict[str, float]
     rows: Sequence[Row] = ()
 
     def first_runs(self) -> Job:
@@ -114,15 +119,14 @@ class Evaluator:
 
     def __init__(self, subject: Subject, plan: Plan, notify: Callable[[str], None]) -> None:
         self.subject, self.plan, self._notify = subject, plan, notify
-        for world in plan.worlds:
-            subject.require(world)
-            world.applied(subject.unit, subject.unit.settings, 0)
-        count = (USUAL_PLANTS if subject.law else 0) if plan.plants is None else plan.plants
+        count = (USUAL_PLANTS if subject.randomised else 0) if plan.plants is None else plan.plants
         self._nominal: dict[int | None, Unit] = {None: subject.unit}
         self._unseen: dict[int | None, Unit] = dict(
             enumerate(draw_units(subject.unit, subject.ranges, count, plan.seed))
         )
+        self._met = self._unseen if plan.plants else self._nominal
         self._first_aim: Aim | None = None
+        self._worlds(None)
 
     def prepare(self, policy: Policy) -> Tested:
         plan, subject = self.plan, self.subject
@@ -135,8 +139,9 @@ class Evaluator:
             return [self._trial(world, plant, units[plant], controller.settings, commands) for world, plant in pairs]
 
         own = trials([OWN_WORLD], self._unseen or self._nominal)
-        asked = trials(plan.worlds, self._unseen if plan.plants else self._nominal)
-        ladders = ladders_for(subject, controller.settings) if plan.sensitivity else []
+        asked = trials(self._worlds(controller.settings), self._met)
+        vetter = Vetter(subject, [subject.unit], plan.duration)
+        ladders = ladders_for(vetter, controller.settings) if plan.sensitivity else []
         climbed = (
             trials([*(world for ladder in ladders for world in ladder), OWN_WORLD], self._nominal) if ladders else []
         )
@@ -148,13 +153,15 @@ class Evaluator:
             guard=self._guard(controller.settings),
         )
         judged = slice(len(asked), len(asked) + len(own))
-        return Tested(Job(policy, aim, episode, [*asked, *own, *climbed]), len(asked or own), judged, ladders)
+        given = {name: v for name, v in zip(commands.names, commands.values.tolist(), strict=True) if abs(v) > 0}
+        return Tested(Job(policy, aim, episode, [*asked, *own, *climbed]), len(asked or own), judged, ladders, given)
 
     def conclude(self, tested: Sequence[Tested]) -> Evaluation:
         aim = tested[0].job.aim
         rows = [row for one in tested for row in one.rows[: one.asked]]
         ranking = rank(rows, aim.score)
-        readiness = {one.job.policy.name: self._readiness(one) for one in tested}
+        unequal = any(one.commands != tested[0].commands for one in tested)
+        readiness = {one.job.policy.name: self._readiness(one, unequal) for one in tested}
         best = next((readiness[r.policy] for r in ranking if readiness[r.policy].go), readiness[ranking[0].policy])
         by_world = grouped(rows, lambda row: (row.policy, row.world))
         return Evaluation(
@@ -164,7 +171,7 @@ class Evaluator:
             reason=best.reason,
             rule=aim.rule,
             score=aim.score,
-            commands={name: value for name, value in tested[0].job.trials[0].commands.items() if value},
+            commands=best.commands,
             duration=self.plan.duration,
             rated_torque=aim.rated_torque,
             rows=rows,
@@ -175,10 +182,14 @@ class Evaluator:
             simulated_seconds=sum(row.seconds for one in tested for row in one.rows),
         )
 
+    def _worlds(self, settings: Settings | None) -> list[World]:
+        vetter = Vetter(self.subject, self._met.values(), self.plan.duration)
+        return [vetter.vetted(world, settings, self._notify) for world in self.plan.worlds]
+
     def _commands(self, controller: Controller) -> Commands:
         commands, wanted = controller.commands, self.plan.commands
         if not wanted and self.subject.robot.kind == "legged" and "vx" in commands.names:
-            commands.set({"vx": WALKING_SPEED})
+            wanted = {"vx": WALKING_SPEED}
         for note in commands.set(wanted):
             self._notify(note)
         return commands
@@ -216,10 +227,9 @@ class Evaluator:
             payload=world["payload"],
         )
 
-    def _readiness(self, tested: Tested) -> Readiness:
+    def _readiness(self, tested: Tested, unequal: bool) -> Readiness:
         rows, aim, name = tested.rows[tested.judged], tested.job.aim, tested.job.policy.name
         runs = summarise(rows, aim.score, OWN_WORLD.name)
-        faults = sum(row.faulted for row in rows)
         failed = {row.world for row in tested.rows[: tested.judged.start] if not row.passed}
         if self._unseen:
             sentences = [f"{name} {aim.rule} on {runs.passes} of {runs.runs} unseen plants; a go needs {GO_SHARE:.0%}."]
@@ -228,13 +238,19 @@ class Evaluator:
             sentences = [f"{name} {outcome} on the nominal robot, where the test is that it {aim.rule}."]
         remarks = (
             (runs.falls, f"Runs that end in a fall: {runs.falls}."),
-            (faults, f"Runs with a target that is not finite, or that diverge: {faults}."),
+            (runs.faults, f"Runs with a target that is not finite, or that diverge: {runs.faults}."),
             (failed, f"It has failures in {len(failed)} of {len(self.plan.worlds)} changed worlds."),
+            (tested.ladders and not tested.rows[-1].passed, "Sensitivity is left out: the nominal run fails already."),
+            (unequal, f"It ran with {commands_text(tested.commands)}, and is ranked against runs with other commands."),
             (not self.subject.measured, "For a verdict on your own robot, give --profile."),
         )
         sentences += [remark for applies, remark in remarks if applies]
-        go = runs.passes >= GO_SHARE * runs.runs and not faults
-        return Readiness(policy=name, go=go, reason=" ".join(sentences), runs=runs)
+        go = runs.passes >= GO_SHARE * runs.runs and not runs.faults
+        return Readiness(policy=name, go=go, reason=" ".join(sentences), runs=runs, commands=tested.commands)
+
+
+def commands_text(commands: Mapping[str, float]) -> str:
+    return ", ".join(f"{name}={value:g}" for name, value in commands.items()) or "no command"
 
 
 def _sensitivities(tested: Tested) -> list[Sensitivity]:

@@ -16,9 +16,9 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 
 
 class Interval(BaseModel):
-    """`low` and `high` are null where one plant gives no spread."""
+    """`low` and `high` are null where one plant gives no spread, and `value` too where every run faults."""
 
-    value: float
+    value: float | None
     low: float | None = None
     high: float | None = None
 
@@ -31,6 +31,7 @@ class Summary(BaseModel):
     runs: int
     passes: int
     falls: int
+    faults: int
     walks: int
     pass_rate: Interval
     score: Interval
@@ -55,18 +56,19 @@ def summarise(rows: Sequence[Row], score: str, world: str | None) -> Summary:
         runs=len(rows),
         passes=sum(row.passed for row in rows),
         falls=sum(row.fell for row in rows),
+        faults=sum(row.faulted for row in rows),
         walks=sum(row.walks for row in rows),
-        pass_rate=_share(_by_plant(rows, "passed")),
-        score=_mean(_by_plant(rows, score)),
+        pass_rate=_share(_passes(rows)),
+        score=_mean(_scores(rows, score)),
     )
 
 
 def rank(rows: Sequence[Row], score: str) -> list[Rank]:
-    """By the share of runs passed, and among equals by the score."""
+    """By the share of runs that fault, then by the share passed, and among equals by the score."""
     policies = grouped(rows, lambda row: row.policy)
     sign = -1 if score in HIGHER_IS_BETTER else 1
     summaries = [summarise(own, score, None) for own in policies.values()]
-    summaries.sort(key=lambda summary: (-summary.passes / summary.runs, sign * summary.score.value))
+    summaries.sort(key=lambda s: (s.faults / s.runs, -s.passes / s.runs, sign * (s.score.value or 0)))
     best = policies[summaries[0].policy]
     return [
         Rank(**dict(summary), rank=place, tied_with_best=_tied(policies[summary.policy], best, score, sign))
@@ -75,19 +77,33 @@ def rank(rows: Sequence[Row], score: str) -> list[Rank]:
 
 
 def _tied(rows: Sequence[Row], best: Sequence[Row], score: str, sign: int) -> bool | None:
-    fewer_passes = _mean(_by_plant(best, "passed") - _by_plant(rows, "passed")).low
-    worse_score = _mean(sign * (_by_plant(rows, score) - _by_plant(best, score))).low
+    if sum(row.faulted for row in rows) > sum(row.faulted for row in best):
+        return False
+    fewer_passes = _mean(_passes(best) - _passes(rows)).low
+    worse_score = _mean(sign * (_scores(rows, score) - _scores(best, score))).low
     return None if fewer_passes is None or worse_score is None else fewer_passes <= 0 and worse_score <= 0
 
 
-def _by_plant(rows: Sequence[Row], figure: str) -> Array:
-    """One plant's runs in several worlds are not independent, so they count as one."""
+def _passes(rows: Sequence[Row]) -> Array:
+    return _by_plant(rows, lambda row: row.passed)
+
+
+def _scores(rows: Sequence[Row], score: str) -> Array:
+    return _by_plant(rows, lambda row: row.scored(score))
+
+
+def _by_plant(rows: Sequence[Row], figure: Callable[[Row], float | None]) -> Array:
+    """One plant's runs in several worlds are not independent, so they count as one. NaN if none has the figure."""
     plants = grouped(rows, lambda row: row.plant).values()
-    return np.array([sum(getattr(row, figure) for row in own) / len(own) for own in plants])
+    figures = ([value for value in map(figure, own) if value is not None] for own in plants)
+    return np.array([sum(own) / len(own) if own else np.nan for own in figures])
 
 
 def _mean(values: Array) -> Interval:
-    """Student's interval."""
+    """Student's interval, of the values that are not NaN."""
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return Interval(value=None)
     mean, count = values.mean(), len(values)
     if count == 1:
         return Interval(value=mean)

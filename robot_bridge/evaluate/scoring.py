@@ -64,6 +64,10 @@ class Row(BaseModel):
     guarded: float = 0.0  # The share of ticks on which the collision guard changed the goal.
     joints: dict[str, JointUse]
 
+    def scored(self, figure: str) -> float | None:
+        """A run that faults earns no score."""
+        return None if self.faulted else getattr(self, figure)
+
 
 @dataclass(frozen=True)
 class Aim:
@@ -109,8 +113,12 @@ def figures(trace: Trace, aim: Aim) -> list[dict[str, Any]]:
     columns |= {"seconds": trace.stopped_at, "fell": fell, "faulted": faulted, "guarded": trace.guarded}
     columns["passed"] = columns["passed"] & ~fell & ~faulted
     use = np.stack(metrics.torque_use(trace, aim.rated_torque), axis=-1).tolist()
+    # An error over the few ticks before a fault would look like a fine one.
+    columns |= {
+        name: np.where(faulted, np.array(None), values) for name, values in columns.items() if "_error_" in name
+    }
     return [
-        {name: values[index].item() for name, values in columns.items()} | {"joints": _by_joint(trace.robot, shares)}
+        {name: values.item(index) for name, values in columns.items()} | {"joints": _by_joint(trace.robot, shares)}
         for index, shares in enumerate(use)
     ]
 

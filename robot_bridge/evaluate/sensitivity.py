@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.evaluate.scoring import HIGHER_IS_BETTER, Aim, Row
-from robot_bridge.evaluate.subject import Subject
 from robot_bridge.evaluate.trials import Trial
+from robot_bridge.evaluate.vetting import Vetter
 from robot_bridge.evaluate.worlds import REGISTERS, Settings, World, parse_sweep
 
 LADDERS = (
@@ -32,7 +32,7 @@ LADDERS = (
 class Rung(BaseModel):
     world: str
     value: float  # The parameter there, averaged over the joints.
-    score: float
+    score: float | None  # Null for a run that faults.
     passed: bool
 
 
@@ -47,10 +47,10 @@ class Sensitivity(BaseModel):
     rungs: list[Rung]
 
 
-def ladders_for(subject: Subject, settings: Settings) -> list[list[World]]:
+def ladders_for(vetter: Vetter, settings: Settings) -> list[list[World]]:
     tightest = min(joint.acceleration or np.inf for joint in settings)
     ladders = [
-        [world for world in parse_sweep(text) if subject.expresses(world) and _is_worse(world, tightest)]
+        [world for world in parse_sweep(text) if vetter.accepts(world, settings) and _is_worse(world, tightest)]
         for text in LADDERS
     ]
     return [ladder for ladder in ladders if ladder]
@@ -68,15 +68,17 @@ def sensitivities(
 
 def _climb(parameter: str, runs: Sequence[tuple[Trial, Row]], nominal: tuple[Trial, Row], aim: Aim) -> Sensitivity:
     rungs = [
-        Rung(world=trial.world, value=_value(trial, parameter), score=getattr(row, aim.score), passed=row.passed)
+        Rung(world=trial.world, value=_value(trial, parameter), score=row.scored(aim.score), passed=row.passed)
         for trial, row in runs
     ]
     start, best = _value(nominal[0], parameter), getattr(nominal[1], aim.score)
     broken = next((index for index, rung in enumerate(rungs) if not rung.passed), len(rungs))
 
     def loss(rung: Rung) -> float:
+        if not rung.passed or rung.score is None:
+            return 1.0
         kept, whole = (rung.score, best) if aim.score in HIGHER_IS_BETTER else (best, rung.score)
-        return 1.0 if not rung.passed else 1 - kept / whole if whole > kept else 0.0
+        return 1 - kept / whole if whole > kept else 0.0
 
     return Sensitivity(
         policy=nominal[1].policy,

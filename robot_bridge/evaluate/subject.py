@@ -1,6 +1,6 @@
 """The robot that policies are tested on: its nominal unit, its ranges and its model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +8,12 @@ import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.worlds import REGISTERS, World
+from robot_bridge.evaluate.worlds import REGISTERS
 from robot_bridge.physics.fleet import fleet_spec
 from robot_bridge.physics.scene import FLOOR, PAYLOAD, read_spec
 from robot_bridge.physics.stock import STOCK_PARAMETERS, stock_unit
 from robot_bridge.profile.parameters import MASS, PARAMETERS
-from robot_bridge.profile.profile import Profile, assumed_profile, load_profile
+from robot_bridge.profile.profile import Form, Profile, assumed_profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.unit import EVERY_LINK, Unit, typical_unit
@@ -28,23 +28,15 @@ class Subject:
     unit: Unit
     ranges: tuple[Range, ...]
     parameters: Collection[str]  # Those that have an effect here.
+    links: Sequence[str]  # The model's bodies that can move.
     mjcf: Path | None
     law: bool
     measured: bool
+    randomised: bool  # Whether a verdict rests on unseen plants unless told otherwise.
 
     @property
     def robot(self) -> Robot:
         return self.unit.robot
-
-    def expresses(self, world: World) -> bool:
-        return all(change.parameter in self.parameters for change in world.changes)
-
-    def require(self, world: World) -> None:
-        """A change that does nothing would pass for robustness, so it is refused."""
-        if idle := [change.parameter for change in world.changes if change.parameter not in self.parameters]:
-            if not self.law and idle[0] not in STOCK_PARAMETERS:
-                raise InputError(f"an MJCF's own actuators have no {idle[0]}.\nGive --profile to use the servo law.")
-            raise InputError(f"{idle[0]} has no effect in this model of the {self.robot.title}.\nLeave it out.")
 
 
 def load_subject(
@@ -74,10 +66,12 @@ def load_subject(
         found = assumed_profile(unit, ASSUMED_SPREAD)
     if not law:
         unit = stock_unit(spec, description)
-    parameters = _effective(spec, description, law)
-    entries = _stated(ranges, description) if ranges else ranges_for(found) if law else _stock_ranges(unit)
+    parameters = _effective(spec, unit, law)
+    entries = _stated(ranges, unit, law) if ranges else ranges_for(found) if law else _stock_ranges(unit)
     fitting = [entry for entry in entries if entry.parameter in parameters and _has_target(spec, entry)]
-    return Subject(unit, tuple(fitting), parameters, mjcf, law, profile is not None)
+    moving = (body for root in spec.bodies if root.joints for body in (root, *root.find_all("body")))
+    links = list(dict.fromkeys(body.name for body in moving if body.name not in ("", PAYLOAD)))
+    return Subject(unit, tuple(fitting), parameters, links, mjcf, law, profile is not None, law or bool(ranges))
 
 
 def _robot_in(mjcf: Path | None) -> Robot:
@@ -91,14 +85,18 @@ def _robot_in(mjcf: Path | None) -> Robot:
     )
 
 
-def _stated(ranges: StrPath | Ranges, robot: Robot) -> tuple[Range, ...]:
-    stated = load_ranges(ranges)
-    if load_robot(stated.robot).name != robot.name or "law" not in stated.forms:
-        raise InputError(f"the ranges are not those of the {robot.title}'s servo law.\nUse identify's ranges.json.")
+def _stated(ranges: StrPath | Ranges, unit: Unit, law: bool) -> tuple[Range, ...]:
+    """The form that suits the actuators. The portable one has absorbed the delay, so it would count a model's twice."""
+    stated, robot = load_ranges(ranges), unit.robot
+    suitable: list[Form] = ["law"] if law else ["mjcf"] if unit.servos["delay"].any() else ["portable", "mjcf"]
+    form = next((form for form in suitable if form in stated.forms), None)
+    if load_robot(stated.robot).name != robot.name or form is None:
+        servos = "servo law" if law else f"MJCF actuators, the form {suitable[0]!r}"
+        raise InputError(f"the ranges are not those of the {robot.title}'s {servos}.\nUse identify's ranges.json.")
     links = {None, EVERY_LINK, *robot.links}
-    if unknown := [e.target for e in stated.forms["law"] if e.parameter == MASS and e.target not in links]:
+    if unknown := [e.target for e in stated.forms[form] if e.parameter == MASS and e.target not in links]:
         raise InputError(f"the {robot.title} has no link {unknown[0]!r}.\nUse one of {', '.join(robot.links)}.")
-    return stated.forms["law"]
+    return stated.forms[form]
 
 
 def _stock_ranges(unit: Unit) -> tuple[Range, ...]:
@@ -108,8 +106,12 @@ def _stock_ranges(unit: Unit) -> tuple[Range, ...]:
     return ranges_for(assumed_profile(unit, ASSUMED_SPREAD), "mjcf")
 
 
-def _effective(spec: mujoco.MjSpec, robot: Robot, law: bool) -> set[str]:
-    lacking = {"sample_lag"}
+def _effective(spec: mujoco.MjSpec, unit: Unit, law: bool) -> set[str]:
+    robot, lacking = unit.robot, {"sample_lag"}
+    if not robot.imu_site:
+        lacking |= {"gyro_noise", "accelerometer_noise"}
+    if not (unit.bench_load and unit.bench_load.mass):
+        lacking |= {"bearing_friction"}
     if spec.body(PAYLOAD) is None:
         lacking |= {"payload"}
     if robot.kind != "legged":

@@ -1,6 +1,6 @@
 """Many runs, shared out over cores or a Dask cluster. How they are batched never depends on the number of workers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -66,20 +66,39 @@ class Job:
 
 
 def run_jobs(
-    jobs: Sequence[Job], workers: int | None = None, dask: Any = None, progress: Progress = no_progress
-) -> list[list[Row]]:
-    """Each job's rows, in the order of its trials. `dask` is a scheduler's address or a `distributed.Client`."""
-    batches = [(index, batch) for index, job in enumerate(jobs) for batch in job.batches()]
+    jobs: Sequence[Job],
+    finished: Callable[[Job, list[Row] | InputError], None],
+    workers: int | None = None,
+    dask: Any = None,
+    progress: Progress = no_progress,
+) -> None:
+    """Call `finished` as each job ends, with its rows in the order of its trials, or with what stopped it.
+
+    `dask` is a scheduler's address or a `distributed.Client`.
+    """
+    batches = [(job, batch) for job in jobs for batch in job.batches()]
     workers = min(workers or joblib.cpu_count(), sum(len(job.trials) for job in jobs))
     threads = 1 if dask else max(workers // len(batches), 1)
-    rows: list[list[Row]] = [[] for _ in jobs]
+    parts: list[list[Row] | InputError] = []
     progress("Simulating", 0.0)
     with _backend(jobs, min(workers, len(batches)), dask):
-        calls = (joblib.delayed(Job.rows)(batch, threads) for _, batch in batches)
-        for done, found in enumerate(joblib.Parallel(return_as="generator", batch_size=1)(calls)):
-            rows[batches[done][0]] += found
-            progress("Simulating", (done + 1) / len(batches))
-    return rows
+        calls = (joblib.delayed(_attempt)(batch, threads) for _, batch in batches)
+        for done, part in enumerate(joblib.Parallel(return_as="generator", batch_size=1)(calls), 1):
+            job = batches[done - 1][0]
+            parts.append(part)
+            if done == len(batches) or batches[done][0] is not job:
+                errors = [part for part in parts if isinstance(part, InputError)]
+                finished(job, errors[0] if errors else [row for p in parts if isinstance(p, list) for row in p])
+                parts.clear()
+            progress("Simulating", done / len(batches))
+
+
+def _attempt(batch: Job, threads: int) -> list[Row] | InputError:
+    """Raising would end every other policy's runs too."""
+    try:
+        return batch.rows(threads)
+    except InputError as error:
+        return error
 
 
 def _poses_met(trace: Trace) -> Array:
@@ -93,6 +112,10 @@ def _poses_met(trace: Trace) -> Array:
 def _backend(jobs: Sequence[Job], workers: int, dask: Any) -> Iterator[None]:
     if dask:
         with _client(dask), joblib.parallel_config("dask", n_jobs=-1, wait_for_workers_timeout=DASK_TIMEOUT):
+            try:
+                joblib.effective_n_jobs()
+            except TimeoutError:
+                raise InputError("the Dask scheduler has no workers.\nStart some with: dask worker ADDRESS") from None
             yield
         return
     # A term that was registered from Python exists only in this process.

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import validated
 from robot_bridge.profile.parameters import PARAMETERS, SERVO_PARAMETERS, WORLD_PARAMETERS
-from robot_bridge.profile.unit import Operation, Unit
+from robot_bridge.profile.unit import Operation, Unit, operated
 from robot_bridge.robot.settings import ServoSettings
 
 REGISTERS = tuple(ServoSettings.model_fields)
@@ -49,6 +49,7 @@ class Change(NamedTuple):
 class World:
     name: str
     changes: tuple[Change, ...] = ()
+    built_in: bool = False
 
     def applied(self, unit: Unit, settings: Settings, seed: int) -> tuple[Unit, Settings]:
         """The unit in this world, and the registers that a policy which asks for `settings` gets there."""
@@ -74,8 +75,13 @@ def parse_world(text: str) -> World:
     if "=" not in text:
         if (name := text.casefold().replace("_", "-")) not in NAMED:
             raise InputError(f"unknown world {text!r}.\nUse one of {', '.join(NAMED)}, or such as torque_limit=1.86.")
-        return World(name, parse_world(NAMED[name]).changes)
+        return World(name, parse_world(NAMED[name]).changes, built_in=True)
     name, _, changes = text.rpartition(":")
+    if several := re.search(r"[^,]+,\s*[x×*+-]?[\d.][^,=]*(?=,|$)", changes):
+        raise InputError(
+            f"{several[0].strip()} gives one parameter two values.\n"
+            "Write a decimal point, like 6.5, or use --sweep for a world with each value."
+        )
     return World(name.strip() or changes, tuple(_parse_change(part) for part in changes.split(",") if part.strip()))
 
 
@@ -86,30 +92,61 @@ def parse_sweep(text: str) -> list[World]:
     if not values or "=" in listed:
         raise InputError(f"cannot read the sweep {text!r}.\nWrite one parameter a sweep, like torque_limit=3.23,1.86.")
     names = [f"{parameter.strip()}={value}" for value in values]
-    return [World(name, (_parse_change(name),)) for name in names]
+    worlds = [World(name, (_parse_change(name),)) for name in names]
+    if worlds[0].changes[0].parameter not in REGISTERS or not values[0].isdecimal():
+        refuse_decimal_commas(listed.strip())
+    return worlds
+
+
+def refuse_decimal_commas(listed: str) -> None:
+    """Whole numbers are a list if three or more are in order, or two look like one: 1,2 and 8,16 and 30,20 do."""
+    if "." in listed.replace("..", ""):
+        return
+    steps = np.diff([float(number) for number in re.findall(r"\d+", listed)])
+    in_order = len(steps) > 1 and (all(steps > 0) or all(steps < 0))
+    for sign, whole, rest in re.findall(r"([xX×*+]?)(\d+),(?=(\d+)(?:$|,|\.\.))", listed):
+        first, second = float(whole), float(rest)
+        a_list = in_order or min(first, second) >= 10 or (first > 0 and second in (first + 1, 2 * first))
+        if sign or re.match(r"0\d", rest) or not a_list:
+            raise InputError(
+                f"{sign}{whole},{rest} could be one number with a decimal comma.\n"
+                f"Write it with a decimal point, {sign}{whole}.{rest}, or two values as {sign}{whole}.0,{sign}{rest}.0."
+            )
+
+
+def plain_name(parameter: str) -> str:
+    """A parameter's own name, from any letter case, hyphens or an alias."""
+    name = parameter.strip().casefold().replace("-", "_")
+    return ALIASES.get(name, name)
 
 
 def _parse_change(text: str) -> Change:
     """`[joint.]parameter=[x|+]value[..value]`."""
     key, _, value = (part.strip() for part in text.partition("="))
     target, _, parameter = key.rpartition(".")
-    parameter = parameter.casefold().replace("-", "_")
-    parameter = ALIASES.get(parameter, parameter)
+    parameter = plain_name(parameter)
     if parameter not in (known := [*PARAMETERS, *REGISTERS]):
         advice = difflib.get_close_matches(parameter, known, cutoff=0.7) or known
         raise InputError(f"unknown parameter {parameter!r}.\nUse one of {', '.join(advice)}.")
     if target and parameter in WORLD_PARAMETERS:
         raise InputError(f"{parameter} belongs to the whole robot.\nLeave out {target!r}.")
     operation = OPERATIONS.get(value[:1].casefold(), "replace")
+    written = [end.strip() for end in value[operation != "replace" :].split("..", 1)]
     try:
-        ends = [_number(end) for end in value[operation != "replace" :].split("..", 1)]
+        ends = [_number(end) for end in written]
     except ValueError:
         raise InputError(f"cannot read {text!r}.\nWrite a value like 1.86, x0.5, +20ms or 1.4..1.9.") from None
     if operation == "scale" and min(ends) < 0:
         raise InputError(f"{text} scales by a negative factor.\nUse a factor of 0 or more.")
-    if value.endswith("ms") and (parameter in REGISTERS or PARAMETERS[parameter].unit != "s"):
-        raise InputError(f"{parameter} is not a time.\nLeave out the ms.")
-    seconds = 0.001 if value.endswith("ms") else 1.0
+    if parameter in REGISTERS and operation != "scale" and (fractions := [end for end in ends if end % 1]):
+        raise _register_error(parameter, fractions[0])
+    seconds = 1.0
+    if any(end.endswith("ms") for end in written):
+        if operation == "scale" or parameter in REGISTERS or PARAMETERS[parameter].unit != "s":
+            raise InputError(f"{'a factor' if operation == 'scale' else parameter} is not a time.\nLeave out the ms.")
+        if any(not end.endswith("ms") and 0 < abs(_number(end)) <= PARAMETERS[parameter].highest for end in written):
+            raise InputError(f"one end of {text} could be seconds or ms.\nWrite both in one unit, like 10ms..30ms.")
+        seconds = 0.001
     return Change(parameter, target or None, operation, min(ends) * seconds, max(ends) * seconds)
 
 
@@ -128,8 +165,16 @@ def _with_register(unit: Unit, settings: Settings, change: Change, value: float)
     changed = list(settings)
     for joint in _joints(unit, change.target):
         registers = settings[joint].model_dump()
-        old = registers[change.parameter]
-        new = {"replace": value, "scale": old * value, "add": old + value}[change.operation]
-        new = round(new) if math.isfinite(new) else new
-        changed[joint] = validated(ServoSettings, registers | {change.parameter: new}, new, "register value")
+        new = float(operated(registers[change.parameter], value, change.operation).round())
+        try:
+            changed[joint] = ServoSettings.model_validate(registers | {change.parameter: new})
+        except ValueError:
+            raise _register_error(change.parameter, new) from None
     return tuple(changed)
+
+
+def _register_error(register: str, value: float) -> InputError:
+    field = ServoSettings.model_json_schema()["properties"][register]
+    meaning = f" ({field['description']})" if "description" in field else ""
+    advice = f"Give a whole number from {field['minimum']} to {field['maximum']}{meaning}."
+    return InputError(f"the register {register} cannot be {value:g}.\n{advice}")

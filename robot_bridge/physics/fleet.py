@@ -80,6 +80,7 @@ class LawFleet(Plants):
 
 def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:
     """The scene with a converged solver, the robot's sensors, a floor that sets the friction and room for a payload."""
+    _keep_no_log_file()
     spec = scene_spec(robot, scene, mjcf)
     if robot.kind == "legged" and scene == "ground" and not _floats(spec, robot):
         raise InputError("the robot cannot move about.\nGive its trunk a free joint, as the model's first joint.")
@@ -94,6 +95,14 @@ def fleet_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
     if mjcf and spec.body(PAYLOAD) is None:
         _add_payload(spec, robot)
     return spec
+
+
+def _keep_no_log_file() -> None:
+    """MuJoCo would note each run that diverges in the working folder, though the results list them as faults."""
+    config = mujoco.MjLogConfig.get()
+    if config.logto_file and config.logfile == "MUJOCO_LOG.TXT":
+        config.logto_file = False
+        config.set()
 
 
 def _floats(spec: mujoco.MjSpec, robot: Robot) -> bool:

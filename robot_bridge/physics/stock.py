@@ -25,7 +25,8 @@ STOCK_PARAMETERS = (
 )
 """What such a model can express."""
 
-JOINT_FIELDS = {"damping": "dof_damping", "friction": "dof_frictionloss", "armature": "dof_armature"}
+JOINT_FIELDS = {"friction": "dof_frictionloss", "armature": "dof_armature"}
+NO_TORQUE_LIMIT = SERVO_PARAMETERS["torque_limit"].highest  # Stands in where the model has no forcerange.
 
 
 class _Servos:
@@ -38,13 +39,15 @@ class _Servos:
         self.qpos, self.dofs = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
         self.actuators = np.array([actuator_index(model, name) for name in names])
         self.stiffness = -model.actuator_biasprm[self.actuators, 1]
+        self.kv = -model.actuator_biasprm[self.actuators, 2]
+        self.damping = model.dof_damping[self.dofs] + self.kv
         for name, actuator, stiffness in zip(names, self.actuators, self.stiffness, strict=True):
             if stiffness <= 0 or model.actuator(actuator).gear.flat[0] != 1:
                 raise InputError(f"{name} has no position actuator with gear 1.\nAdd one, or give --profile.")
 
     def force_ranges(self) -> Array:
         """Shape (joints, 2): the tighter of the actuator's limit and the joint's."""
-        model, widest = self.model, np.array([-1.0, 1.0]) * SERVO_PARAMETERS["torque_limit"].highest
+        model, widest = self.model, np.array([-1.0, 1.0]) * NO_TORQUE_LIMIT
         own = np.where(model.actuator_forcelimited[:, None], model.actuator_forcerange, widest)[self.actuators]
         joint = np.where(model.jnt_actfrclimited[:, None], model.jnt_actfrcrange, widest)[self.joints]
         return np.clip(own, joint[:, :1], joint[:, 1:])
@@ -56,6 +59,7 @@ def stock_unit(spec: mujoco.MjSpec, robot: Robot) -> Unit:
     model, unit = servos.model, typical_unit(robot)
     values = {name: getattr(model, field)[servos.dofs] for name, field in JOINT_FIELDS.items()}
     values["stiffness"], values["delay"] = servos.stiffness, model.actuator_delay[servos.actuators]
+    values["damping"] = servos.damping
     values["torque_limit"] = np.abs(servos.force_ranges()).max(axis=1)
     world = {**unit.world, "loop_latency": 0.0}
     if spec.geom(FLOOR) is not None:
@@ -85,6 +89,10 @@ class StockFleet:
         apply_bodies(batch, units)
         for name, field in JOINT_FIELDS.items():
             batch.expand(field)[:, servos.dofs] = self._values[name]
+        # The actuator and the joint keep their shares of the damping, since forcerange caps only the actuator's.
+        kv = self._values["damping"] * servos.kv / np.where(servos.damping, servos.damping, 1)
+        batch.expand("actuator_biasprm")[:, servos.actuators, 2] = -kv
+        batch.expand("dof_damping")[:, servos.dofs] = self._joint_damping = self._values["damping"] - kv
         stiffer = self._values["stiffness"] / servos.stiffness
         batch.expand("actuator_gainprm")[:, servos.actuators, 0] *= stiffer
         batch.expand("actuator_biasprm")[:, servos.actuators, 1] *= stiffer
@@ -118,7 +126,8 @@ class StockFleet:
         control[..., self.model.actuator_ctrladr[self._servos.actuators]] = arriving
         record = self.batch.rollout(steps, control, record=("qfrc_actuator", "qvel"))
         torque, speed = (record[name][..., self._servos.dofs] for name in ("qfrc_actuator", "qvel"))
-        damping, friction, limit = (self._values[name][:, None] for name in ("damping", "friction", "torque_limit"))
+        friction, limit = (self._values[name][:, None] for name in ("friction", "torque_limit"))
+        damping = self._joint_damping[:, None]
         return Efforts(torque, torque - damping * speed - friction * np.sign(speed), np.abs(torque) >= AT_LIMIT * limit)
 
     def _arriving(self, goal: Array, steps: int) -> Array:

@@ -50,11 +50,18 @@ class Network:
         """From any thread, end the inference in progress. Later ones fail too, until a controller is reset."""
         self.run_options.terminate = True
 
+    def detached(self) -> "Network":
+        """A copy that outlives its files. It holds the weights twice, which a robot's computer has no room for."""
+        return Network(self._whole())
+
     def __reduce__(self) -> tuple[type["Network"], tuple[bytes]]:
         """A worker on another machine gets the weights, not their path."""
+        return Network, (self._whole(),)
+
+    def _whole(self) -> bytes:
         from robot_bridge.policy.writing import read_model
 
-        return Network, (read_model(self.model).SerializeToString(),)
+        return self.model if isinstance(self.model, bytes) else read_model(self.model).SerializeToString()
 
     def recurrent(self, stated: Mapping[str, str]) -> dict[str, str]:
         """Each state input and the output that feeds it: those `stated`, and those whose names pair up."""

@@ -97,7 +97,11 @@ def _applied(parameter: str, old: float | Array, value: float | Array, operation
     if wrong.size:
         advice = f"Give a value from {lowest:g} to {highest:g} {unit}".strip()
         raise InputError(f"{parameter} cannot be {wrong[0]:g}.\n{advice}.")
-    return np.clip({"replace": given, "scale": old * given, "add": old + given}[operation], lowest, highest)
+    return np.clip(operated(old, given, operation), lowest, highest)
+
+
+def operated(old: float | Array, value: float | Array, operation: Operation) -> Array:
+    return np.asarray({"replace": value, "scale": old * value, "add": old + value}[operation])
 
 
 def default_world(voltage: float) -> dict[str, float]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_bridge.evaluate.evaluation import Evaluation
+from robot_bridge.evaluate.evaluation import Evaluation, commands_text
 from robot_bridge.evaluate.ranking import Interval, Summary, grouped
 from robot_bridge.evaluate.scoring import JointUse, Row
 from robot_bridge.evaluate.sensitivity import Sensitivity
@@ -53,6 +53,7 @@ def write_report(path: Path, result: Evaluation, trace: Trace) -> Path:
     """`trace` holds one run of the best policy."""
     ladders = [entry for entry in result.sensitivity if entry.policy == result.best]
     use = _mean_use([row for row in result.rows if row.policy == result.best])
+    scores = _scores_plot(result)
     return write_page(
         path,
         "evaluation.html.j2",
@@ -61,7 +62,8 @@ def write_report(path: Path, result: Evaluation, trace: Trace) -> Path:
         score=SCORE_TITLES[result.score],
         weakest=ladders[0].parameter if ladders else None,
         tables=tables(result, len(ladders)),
-        scores=_scores_plot(result),
+        scores=scores,
+        has_bars=any("error_y" in points for points in scores["data"]),
         ladders=[(entry.parameter, _ladder_plot(entry, result)) for entry in ladders],
         torque_use=plots.figure(
             [plots.bars(list(use), [100 * u[name] for u in use.values()], name) for name in JointUse.model_fields],
@@ -73,23 +75,26 @@ def write_report(path: Path, result: Evaluation, trace: Trace) -> Path:
 
 
 def _worlds_table(result: Evaluation) -> Table:
-    legged = result.rows[0].distance_m is not None
+    counted = ["falls", "walks"] if result.rows[0].distance_m is not None else []
+    counted += _faults_column(result)
     runs = grouped(result.rows, lambda row: (row.policy, row.world))
     leading = {entry.policy for entry in result.ranking[:SHOWN_POLICIES]} | {result.best}
 
     def cells(summary: Summary) -> list[object]:
         use = _mean_use(runs[summary.policy, summary.world or ""])
-        counts = [summary.falls, summary.walks] if legged else []
+        counts = [getattr(summary, name) for name in counted]
         torque = [_busiest(use, "above_rated"), _busiest(use, "at_limit")]
         return [summary.policy, summary.world, _passes(summary), _interval(summary.score), *counts, *torque]
 
-    columns = ["policy", "world", "passes", SCORE_TITLES[result.score], *(["falls", "walks"] if legged else [])]
+    columns = ["policy", "world", "passes", SCORE_TITLES[result.score], *counted]
     rows = [cells(summary) for summary in result.worlds if summary.policy in leading]
     return Table("Worlds", [*columns, f"most above {result.rated_torque:g} N m", "most at its limit"], rows)
 
 
 def _ranking_table(result: Evaluation) -> Table:
     go = {entry.policy: "go" if entry.go else "no-go" for entry in result.readiness}
+    commands = {entry.policy: commands_text(entry.commands) for entry in result.readiness}
+    unequal, faults = ["command"] if len(set(commands.values())) > 1 else [], _faults_column(result)
     rows = [
         [
             f"{entry.rank}{' (tied)' if entry.tied_with_best and entry.rank > 1 else ''}",
@@ -97,12 +102,18 @@ def _ranking_table(result: Evaluation) -> Table:
             _passes(entry),
             _interval(entry.pass_rate, 2),
             _interval(entry.score),
+            *(entry.faults for _ in faults),
+            *(commands[entry.policy] for _ in unequal),
             go[entry.policy],
         ]
         for entry in result.ranking
     ]
-    columns = ["rank", "policy", "passes", "pass rate", SCORE_TITLES[result.score], "on this robot"]
+    columns = ["rank", "policy", "passes", "pass rate", SCORE_TITLES[result.score], *faults, *unequal, "on this robot"]
     return Table("Ranking, with 90 % intervals", columns, rows if len(rows) > 1 else [])
+
+
+def _faults_column(result: Evaluation) -> list[str]:
+    return ["faults"] if any(row.faulted for row in result.rows) else []
 
 
 def _sensitivity_table(result: Evaluation, parameters: int) -> Table:
@@ -158,21 +169,21 @@ def _scores_plot(result: Evaluation) -> plots.Figure:
     title = SCORE_TITLES[result.score]
 
     def scored(labels: list[str], summaries: Sequence[Summary], name: str) -> plots.Trace:
-        scores = [summary.score for summary in summaries]
-        ends = [[s.value if s.low is None else getattr(s, end) for s in scores] for end in ("low", "high")]
-        return plots.markers(labels, [score.value for score in scores], name, interval=(ends[0], ends[1]))
+        values, low, high = np.array([(s.score.value, s.score.low, s.score.high) for s in summaries], float).T
+        ends = np.fmin(low, values), np.fmax(high, values)
+        return plots.markers(labels, values, name, interval=None if np.isnan(low).all() else ends)
 
     if len(result.worlds) > len(result.ranking):
         shown = [[s for s in result.worlds if s.policy == ranked.policy] for ranked in result.ranking[:SHOWN_POLICIES]]
         return plots.figure([scored([s.world or "" for s in own], own, own[0].policy) for own in shown], y=title)
     if len(result.ranking) > 1:
         return plots.figure([scored([s.policy for s in result.worlds], result.worlds, title)], y=title)
-    points = [(row.plant or 0, getattr(row, result.score), row.passed) for row in result.rows]
+    points = [(row.plant or 0, row.scored(result.score), row.passed) for row in result.rows]
     return plots.figure(_passed_and_failed(points), x="plant", y=title)
 
 
-def _passed_and_failed(points: Sequence[tuple[float, float, bool]]) -> list[plots.Trace]:
-    x, y, passed = np.array(points).T
+def _passed_and_failed(points: Sequence[tuple[float, float | None, bool]]) -> list[plots.Trace]:
+    x, y, passed = np.array(points, float).T
     kinds = ("passed", plots.GREEN, passed == 1), ("failed", plots.RED, passed == 0)
     return [plots.markers(x[chosen], y[chosen], name, colour) for name, colour, chosen in kinds if chosen.any()]
 

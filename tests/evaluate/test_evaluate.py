@@ -198,7 +198,7 @@ def test_a_video_shows_the_run():
         (["--robot", "open-duck", "--sweep", "torque_limit=1,nan"], "cannot read"),
         (["--robot", "open-duck", "--sweep", "delay=20"], "from 0 to 0.25 s"),
         (["--robot", "open-duck", "--sweep", "torque_limit"], "cannot read the sweep"),
-        (["--robot", "open-duck", "--world", "p=300"], "less than or equal to 254"),
+        (["--robot", "open-duck", "--world", "p=300"], "whole number from 1 to 254"),
         (["--robot", "open-duck", "--world", "tail.friction=1"], "no joint 'tail'"),
         (["--robot", "open-duck", "--world", "moon"], "weak-motors"),
         (["--robot", "open-duck", "--duration", "nan"], "duration cannot be"),
