@@ -59,9 +59,10 @@ class WidthRow(BaseModel):
 class Tuning(BaseModel):
     format_version: Literal[1] = 1
     task: str
-    recommended: WidthRow
+    recommended: WidthRow  # Where a policy is written, that run's own figures and gains.
     rows: list[WidthRow]  # Medians over the seeds.
     runs: list[WidthRow]
+    baseline: WidthRow | None = None  # Width 0, where parameters are compared at one other width.
     untuned: WidthRow | None = None  # An arm that is sent its reference as it is.
     published: list[WidthRow] = []  # The published experiment's own gains, on our plants.
     policy: str | None = None
@@ -141,6 +142,12 @@ def _median_row(rows: Sequence[WidthRow]) -> WidthRow:
         "gains": {name: float(np.median([row.gains[name] for row in rows])) for name in rows[0].gains},
     }
     return rows[0].model_copy(update=middle)
+
+
+def median_run(runs: Sequence[tuple[Array, WidthRow]], like: WidthRow) -> tuple[Array, WidthRow]:
+    """Of the runs at that row's width and parameter, the one of median unseen error; of two, the worse."""
+    own = [run for run in runs if (run[1].only, run[1].width) == (like.only, like.width)]
+    return sorted(own, key=lambda run: run[1].unseen_error_deg)[len(own) // 2]
 
 
 def recommended(rows: Sequence[WidthRow]) -> WidthRow:

@@ -12,7 +12,9 @@ MOST_GAIN_COLUMNS = 4
 
 def tables(result: Tuning) -> list[Table]:
     seeds = len(result.runs) // len(result.rows)
-    found = [_table("Tuned" if seeds == 1 else f"Tuned, medians of {seeds} seeds", result.rows)]
+    found = [_table("Tuned" if seeds == 1 else f"Tuned, medians of {seeds} seeds", _compared(result))]
+    if result.policy and seeds > 1:
+        found.append(_table(f"The policy written: seed {result.recommended.seed}, the median", [result.recommended]))
     return [*found, _table("The published gains", result.published)] if result.published else found
 
 
@@ -21,16 +23,29 @@ def conclusion(result: Tuning) -> str:
     figures = f"{best.unseen_error_deg:.2f}° of error on unseen plants, and {best.successes} of {best.plants} succeed"
     if result.untuned:
         figures += f" (untuned: {result.untuned.unseen_error_deg:.2f}° and {result.untuned.successes})"
+    if result.baseline:
+        figures += f"; width 0 gives {result.baseline.unseen_error_deg:.2f}° and {result.baseline.successes}"
     if len(result.rows) == 1:
         return f"Tuned: {figures}."
     return f"Recommended width: {best.width:g}{f' on {best.only}' if best.only else ''}, with {figures}."
 
 
 def write_report(path: Path, result: Tuning) -> Path:
-    varied = dict.fromkeys(row.only for row in result.rows) if len(result.rows) > 1 else {}
-    studies = {only or "All parameters": _plot([row for row in result.rows if row.only == only]) for only in varied}
+    if result.baseline:
+        title = f"One parameter at a time, at width {result.recommended.width:g}"
+        studies = {title: _plot(_compared(result), by_parameter=True)}
+    else:
+        varied = dict.fromkeys(row.only for row in result.rows) if len(result.rows) > 1 else {}
+        studies = {only or "All parameters": _plot([r for r in result.rows if r.only == only]) for only in varied}
     context = {"conclusion": conclusion(result), "tables": tables(result), "studies": studies}
     return write_page(path, "widths.html.j2", result=result, **context)
+
+
+def _compared(result: Tuning) -> list[WidthRow]:
+    """Parameters at one width come after their baseline, the best first."""
+    if result.baseline is None:
+        return result.rows
+    return [result.baseline.model_copy(update={"only": "none"}), *sorted(result.rows, key=lambda r: r.unseen_error_deg)]
 
 
 def _table(title: str, rows: list[WidthRow]) -> Table:
@@ -49,10 +64,14 @@ def _table(title: str, rows: list[WidthRow]) -> Table:
     return Table(title, columns, cells)
 
 
-def _plot(rows: list[WidthRow]) -> plots.Figure:
+def _plot(rows: list[WidthRow], by_parameter: bool = False) -> plots.Figure:
+    x: plots.Values = [str(row.only) for row in rows] if by_parameter else [row.width for row in rows]
+
     def curve(figure: str, name: str) -> plots.Trace:
-        return plots.markers([row.width for row in rows], [getattr(row, figure) for row in rows], name, joined=True)
+        return plots.markers(x, [getattr(row, figure) for row in rows], name, joined=not by_parameter)
 
     errors = [curve("nominal_error_deg", "nominal"), curve("unseen_error_deg", "unseen")]
     counts = [curve("successes", "successes"), curve("covered", "inside the ranges")]
-    return plots.stacked({"error, °": errors, "unseen plants": counts}, x="width", panel_height=200)
+    return plots.stacked(
+        {"error, °": errors, "unseen plants": counts}, x="varied" if by_parameter else "width", panel_height=200
+    )

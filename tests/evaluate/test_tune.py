@@ -28,6 +28,25 @@ def test_of_all_parameters_only_the_delay_is_worth_randomising(cli):
     result = cli("tune", "--widths", "0.5", "--only", "each", "--json").json
     assert [row["only"] for row in result["rows"]] == ["mass", "damping", "friction", "delay"]
     assert result["recommended"]["only"] == "delay"
+    assert result["baseline"]["width"] == 0
+    assert result["baseline"]["unseen_error_deg"] > result["recommended"]["unseen_error_deg"]
+    assert Path(result["report"]).read_text().count('<div class="plot"') == 1
+
+
+def test_the_policy_written_is_the_median_run(cli):
+    arguments = "tune", "--robot", "pendulum", "--rounds", 1, "--candidates", 4, "--only", "Loop-Latency", "--json"
+    result = cli(*arguments, "--seeds", 3, "--seed", 1).json
+    median = sorted(result["runs"], key=lambda run: run["unseen_error_deg"])[1]
+    assert result["recommended"] == median != result["runs"][0]
+    alone = cli(*arguments, "--seed", median["seed"]).json
+    assert Path(alone["policy"]).read_bytes() == Path(result["policy"]).read_bytes()
+
+
+def test_earlier_results_are_kept(cli):
+    Path("tuning.json").write_text("mine")
+    arguments = "tune", "--widths", 0, "--rounds", 1, "--out", "."
+    assert "--overwrite" in cli(*arguments, status=2).stderr
+    cli(*arguments, "--overwrite")
 
 
 def test_a_tuned_policy_beats_an_untuned_one_and_is_not_overwritten(cli):
@@ -45,6 +64,10 @@ def test_a_tuned_policy_beats_an_untuned_one_and_is_not_overwritten(cli):
     [
         (["--widths", "wide"], "cannot read the widths"),
         (["--widths", "nan"], "widths cannot be"),
+        (["--widths", "0,0,5,1"], "decimal comma"),
+        (["--out", "out/x.onnx"], "makes no policy"),
+        (["--ranges", "ranges.json"], "Give --profile from identify too"),
+        (["--rounds", 10**6], "rounds cannot be"),
         (["--only", "colour"], "mass, damping, friction, delay"),
         (["--plants", 10**6], "candidates × plants"),
         (["--robot", "open-duck"], "gait"),

@@ -26,7 +26,7 @@ def tune(
     plants: Annotated[int | None, Option(min=1, help="Plants that all candidates of a round meet.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
     out: Annotated[Path | None, Option(help="The folder to write, or the ONNX file.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a policy that is there already.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a policy and results that are there.")] = False,
     as_json: Json = False,
 ) -> None:
     """Tune a small tracking policy under randomisation, and study the width.
@@ -41,7 +41,7 @@ def tune(
             robot=robot,
             ranges=ranges,
             widths=_numbers(widths) if widths else None,
-            only=[name.strip().casefold() for names in only or () for name in names.split(",")],
+            only=[name for names in only or () for name in names.split(",")],
             seeds=seeds,
             seed=seed,
             rounds=rounds,
@@ -56,6 +56,10 @@ def tune(
 
 
 def _numbers(text: str) -> list[float]:
+    from robot_bridge.evaluate.worlds import refuse_decimal_commas
+
+    if text.count(",") > 1:  # Two widths, such as 0,4, are too usual to doubt.
+        refuse_decimal_commas(text)
     try:
         return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
