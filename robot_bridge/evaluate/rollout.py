@@ -20,6 +20,7 @@ from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.unit import Unit
 from robot_bridge.robot.guard import Guard
+from robot_bridge.robot.pacing import without_shortcuts
 from robot_bridge.robot.safety import MAX_SPEED, has_fallen, limited
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.robot.state import State
@@ -143,7 +144,7 @@ class _Loop:
         wanted = self.controller.step(state)
         faulty = np.asarray(~np.isfinite(wanted).all(axis=1))
         self._mark(self.faulted_at, faulty | self.fleet.batch.warning.reshape(len(faulty), -1).any(axis=1))
-        self.goal = self._made_safe(np.where(faulty[:, None], self.goal, wanted))
+        self.goal = self._made_safe(np.where(faulty[:, None], self.goal, wanted), state)
         self.controller.sent(self.goal)
         self.rows["goal"].append(self.goal)
         if self.floating:
@@ -152,10 +153,11 @@ class _Loop:
         self.tick += 1
         self.efforts.append(self.fleet.drive(goal, round(self.t / self.fleet.timestep) - begun))
 
-    def _made_safe(self, wanted: Array) -> Array:
+    def _made_safe(self, wanted: Array, state: State) -> Array:
         goals = limited(wanted, self.goal, self.low, self.high, self.max_step)
         for index, guard in enumerate(self.guards):
-            allowed = guard.limit(self.goal[index], goals[index])
+            paced = without_shortcuts(guard, goals[index], self.goal[index], state.position[index], state.speed[index])
+            allowed = guard.limit(self.goal[index], paced)
             self.guarded[index] += not np.array_equal(allowed, goals[index])
             goals[index] = allowed
         return goals

@@ -16,7 +16,9 @@ from robot_bridge.evaluate.worlds import Settings
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.terms import BUILT_IN_KINDS
 from robot_bridge.profile.unit import Unit
-from robot_bridge.types import Array, Progress, no_progress
+from robot_bridge.robot.guard import Guard
+from robot_bridge.robot.pacing import could_cut_a_corner
+from robot_bridge.types import Progress, no_progress
 
 SMALL_BATCH, LARGE_BATCH = 32, 128  # Large ones spread Python's cost thinner, and small ones fill more cores.
 BATCH_SECONDS = 1000  # Of robot time, which bounds a batch's memory.
@@ -58,7 +60,7 @@ class Job:
             return rollout(self.policy, units, replace(episode, commands=commands), seeds, threads, settings)
 
         trace = run(replace(self.episode, guard=None))
-        return trace if guard is None or guard.is_clear(_poses_met(trace)).all() else run(self.episode)
+        return run(self.episode) if guard and _would_act(guard, trace) else trace
 
     def rows(self, threads: int = 1) -> list[Row]:
         runs = zip(self.trials, figures(self.trace(threads), self.aim), strict=True)
@@ -101,11 +103,13 @@ def _attempt(batch: Job, threads: int) -> list[Row] | InputError:
         return error
 
 
-def _poses_met(trace: Trace) -> Array:
-    """A sample of the goals. The robots take turns, so that each tick is seen, and each robot once a GUARD_PERIOD."""
+def _would_act(guard: Guard, trace: Trace) -> bool:
+    """On a sample. The robots take turns, so that each tick is seen, and each robot once a GUARD_PERIOD."""
     robots, ticks = np.indices(trace.goal.shape[:2])
     stride = min(len(trace.goal), max(round(GUARD_PERIOD / trace.t[1]), 1))
-    return trace.goal[(robots + ticks) % stride == 0]
+    sample = (robots + ticks) % stride == 0
+    moments = zip(trace.goal[sample], trace.position[sample], trace.speed[sample], strict=True)
+    return not guard.is_clear(trace.goal[sample]).all() or any(could_cut_a_corner(guard, *one) for one in moments)
 
 
 @contextmanager

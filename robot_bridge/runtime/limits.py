@@ -7,16 +7,13 @@ from numpy.typing import ArrayLike
 
 from robot_bridge.robot.calibration import Calibration
 from robot_bridge.robot.guard import Guard
+from robot_bridge.robot.pacing import without_shortcuts
 from robot_bridge.robot.safety import limited
 from robot_bridge.runtime.servos import Reading
 from robot_bridge.runtime.stops import Reason, Stop, named
 from robot_bridge.types import Array
 
-TRAILING = 0.2  # rad behind its target, beyond which a joint may be off the guarded path.
-ON_THE_WAY = np.array([0, 1 / 3, 2 / 3, 1])[:, None]
-OVERSHOOT_TIME = 0.12  # A joint runs past its target by up to this many seconds of its speed.
 HOVER = 0.3  # rad
-WORSENING = 0.001  # m
 END_MARGIN = 0.02  # rad kept from each end of the calibrated range, which is a hard stop or the encoder's seam.
 
 
@@ -46,7 +43,9 @@ class Limits:
         target = limited(wanted, previous, self._low, self._high, max_step)
         if self.guard is None:
             return target
-        paced = target if max_step == math.inf else _without_shortcuts(self.guard, target, previous, reading)
+        paced = target
+        if max_step != math.inf:
+            paced = without_shortcuts(self.guard, target, previous, reading.position, reading.speed)
         safe = self.guard.limit(previous, paced)
         self.guarded_ticks += safe is not target
         return safe
@@ -69,18 +68,3 @@ class Limits:
 
     def route(self, start: Array, goal: Array) -> list[Array] | None:
         return [goal] if self.guard is None else self.guard.route(start, goal)
-
-
-def _without_shortcuts(guard: Guard, target: Array, previous: Array, reading: Reading) -> Array:
-    """An arm that trails its targets cuts corners and overshoots, and a falling joint outruns a lifting one.
-
-    If that could be a collision, the targets wait for the arm.
-    """
-    lead = target - reading.position
-    if not (trailing := np.abs(lead) > TRAILING).any():
-        return target
-    travel = (target + OVERSHOOT_TIME * reading.speed).clip(*guard.robot.limits.T) - reading.position
-    clearance = guard.clearance(reading.position + np.vstack([ON_THE_WAY * travel, np.diag(travel)[trailing]]))
-    if (clearance >= np.minimum(clearance[0], 0) - WORSENING).all():
-        return target
-    return np.where(np.abs(lead) > np.abs(previous - reading.position), previous, target)

@@ -16,6 +16,7 @@ from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.unit import typical_unit
 from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.guard import Guard
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 ARM, DUCK = load_robot("so101"), load_robot("open-duck")
@@ -102,3 +103,15 @@ def test_a_duck_that_leans_back_is_set_down_without_toppling():
     stand = Policy(contract, lambda observation: np.zeros((1, 14)))
     dropped, set_down = (rollout(stand, [unit], Episode(2, settle=seconds)).fell_at[0] for seconds in (0, 0.5))
     assert dropped < set_down == np.inf
+
+
+def test_targets_wait_for_an_arm_that_trails_them_as_they_do_under_run(tmp_path):
+    emulator = Emulator.from_url("sim://so101?seed=3&supply=5")
+    poses = np.array([[0.5, 0.9, -1.3, 0.2, 0, 0], [-0.5, -0.3, 1.0, 0.6, 0, 0]])
+    contract = Contract(rate=50, observations=[Term(kind="phase", period=1.23)], action=Action(mode="absolute"))
+    policy = Policy(contract, lambda phase: poses[(phase[:, 1] < 0).astype(int)])
+    recording = read_recording(api.run(policy, emulator, duration=2, record=tmp_path / "run.mcap").recording)
+    sent = recording.signals["goal"][recording.signals["phase"] == Phase.POLICY]
+    guard = Guard(ARM, voltage=recording.header.supply_voltage)
+    goals = rollout(policy, [emulator.unit], Episode(2, guard=guard)).goal[0, : len(sent)]
+    assert np.sqrt(np.mean((goals - sent) ** 2)) < 0.1  # It is 0.4 if they do not wait.
