@@ -21,9 +21,9 @@ class Commands:
         self.steering = np.array([name not in outside for name in self.names], bool)
         self.low = np.array([-np.inf if command.low is None else command.low for command in stated])
         self.high = np.array([np.inf if command.high is None else command.high for command in stated])
-        self.default = np.array([command.default for command in stated], float)
+        self.default = np.array([command.default for command in stated], float).clip(self.low, self.high)
+        # Even outside the trained range: with no command, or a lost gamepad, the robot must not be told to move.
         self.default[self.steering & np.isnan(self.default)] = 0
-        self.default = self.default.clip(self.low, self.high)
         self.values = self.default.copy() if robots is None else np.tile(self.default, (robots, 1))
 
     def set(self, values: Mapping[str, ArrayLike]) -> list[str]:

@@ -276,11 +276,11 @@ def test_chunk_with_its_joints_first_is_refused(shaped, tmp_path):
         load_policy(shaped([6], [6, 10]), contract, robot=ARM)
 
 
-def test_command_defaults_stay_in_their_range(linear, tmp_path):
+def test_a_stated_default_stays_in_its_range_and_no_command_is_zero(linear, tmp_path):
     ranges = {"a": {"low": 0.1, "high": 0.3}, "b": {"high": 0.3, "default": 5}}
     contract = OURS | {"observations": [{"kind": "command", "names": ["a", "b"]}], "commands": ranges}
     running = Controller(load_policy(linear(2, 6), saved(tmp_path / "c.json", contract)), ARM)
-    assert running.commands.values.tolist() == [0.1, 0.3]
+    assert running.commands.values.tolist() == [0, 0.3]
 
 
 @pytest.mark.parametrize("driven", [None, list("abcdefg")])
