@@ -13,6 +13,7 @@ from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
 from robot_bridge.profile.sampling import Range, sample
+from robot_bridge.profile.unit import operated
 from robot_bridge.profile.variants import FULL_DUTY
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings
@@ -92,15 +93,15 @@ class Randomiser:
             if entry.parameter in SERVO_PARAMETERS:
                 column = joints.setdefault(entry.parameter, np.zeros(len(held)))
                 index = self.robot.find_joint(entry.target) if entry.target else slice(None)
-                column[index] = _operated(entry, column[index], value)
+                column[index] = operated(column[index], value, entry.operation)
                 if (entry.parameter, entry.operation) == ("torque_limit", "replace"):
                     column[index] *= self._shares[index]
             elif entry.parameter == MASS:
-                self._scale_mass(self._bodies(entry), _operated(entry, 1.0, value))
+                self._scale_mass(self._bodies(entry), operated(1.0, value, entry.operation))
             elif entry.parameter == "floor_friction":
                 world[entry.parameter] = self._set_friction(entry, value)
             else:
-                world[entry.parameter] = float(_operated(entry, world.get(entry.parameter, 0.0), value))
+                world[entry.parameter] = float(operated(world.get(entry.parameter, 0.0), value, entry.operation))
         if "payload" in world:
             self._set_payload(world["payload"])
         delayed = any(entry.parameter == "delay" for entry in self.ranges)
@@ -152,8 +153,8 @@ class Randomiser:
     def _set_friction(self, entry: Range, value: float) -> float:
         model = self.model
         geoms, pairs = ([model.geom(entry.target).id], []) if entry.target else self._floor
-        model.geom_friction[geoms, 0] = _operated(entry, model.geom_friction[geoms, 0], value)
-        model.pair_friction[pairs, :2] = _operated(entry, model.pair_friction[pairs, :2], value)
+        model.geom_friction[geoms, 0] = operated(model.geom_friction[geoms, 0], value, entry.operation)
+        model.pair_friction[pairs, :2] = operated(model.pair_friction[pairs, :2], value, entry.operation)
         return float(value)
 
     def _set_servo(self, servo: Servo, values: dict[str, float]) -> None:
@@ -188,7 +189,3 @@ def torque_share(duty_cap: int) -> float:
 
 def form_of(model: mujoco.MjModel) -> Form:
     return "mjcf" if model.actuator_history[:, 0].any() else "portable"
-
-
-def _operated(entry: Range, old: float | Array, value: float) -> float | Array:
-    return {"replace": value, "scale": old * value, "add": old + value}[entry.operation]
