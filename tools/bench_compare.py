@@ -1,9 +1,9 @@
 """How often `compare` is right, on emulated robots with and without a planted fault.
 
-    python tools/bench_compare.py [--robots 100] [--profile profile.json --policy policy.onnx]
+    python tools/bench_compare.py [--robots 100] [--robot open-duck --command vx=0.15] [--profile F] [--policy F]
 
-Without a profile and a policy, `demo` makes them. Each robot is a fresh draw from the profile's ranges, and runs the
-policy over the emulated bus.
+`demo` makes the profile and the policy that are not given. Each robot is a fresh draw from the profile's ranges,
+and runs the policy over the emulated bus.
 """
 
 import argparse
@@ -82,6 +82,7 @@ def try_robot(index: int, fault: str | None, options: argparse.Namespace) -> Out
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--robots", type=int, default=100, help="of each kind: healthy, and faulty")
+    parser.add_argument("--robot", default="so101")
     parser.add_argument("--profile", type=Path)
     parser.add_argument("--policy", type=Path)
     parser.add_argument("--command", action="append", default=[])
@@ -91,8 +92,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if not (options.profile and options.policy):
-            api.demo(out=folder)
-            options.profile, options.policy = Path(folder, "profile.json"), Path(folder, "policy.onnx")
+            api.demo(robot=options.robot, out=folder)
+            options.profile = options.profile or Path(folder, "profile.json")
+            options.policy = options.policy or Path(folder, "policy.onnx")
         cases = [(i, fault) for i in range(options.robots) for fault in (None, list(FAULTS)[i % len(FAULTS)])]
         outcomes = Parallel(options.jobs)(delayed(try_robot)(*case, options) for case in cases)
     groups = {fault or "none": [o for o in outcomes if o.fault == fault] for fault in (None, *FAULTS)}

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.comparison.cover import covering
+from robot_bridge.evaluate.comparison.goal_noise import covering_noise
 from robot_bridge.evaluate.comparison.result import Comparison
 from robot_bridge.evaluate.comparison.run import Run, run_of_logs, run_of_recording
 from robot_bridge.evaluate.comparison.verdict import Diagnosis, diagnose, first_trial
@@ -102,6 +101,5 @@ def _policy(
 
 def _proposal(ranges: Ranges, diagnosis: Diagnosis, centre: Unit) -> Ranges:
     replay = diagnosis.after.replay
-    left = np.sqrt(np.nanmean((replay.measured - replay.central) ** 2, axis=1)).max()
-    changes = [cause.change for cause in diagnosis.causes]
-    return covering(ranges, changes, centre, float(left) if diagnosis.after.failed_check() else 0.0)
+    noise = covering_noise(replay) if diagnosis.after.failed_check() is replay else 0.0
+    return covering(ranges, [cause.to_cover for cause in diagnosis.causes], centre, noise)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robot_bridge import api
-from robot_bridge.files import write_document
+from robot_bridge.files import shipped, write_document
 from robot_bridge.logs.load import load_logs
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.writing import write_policy
@@ -116,6 +116,7 @@ def test_an_obstacle_in_a_plain_log_is_a_missing_mechanism(cli, arm, healthy, tm
     result = cli("compare", path, "--profile", arm.profile, "--out", tmp_path, "--json", status=1).json
     assert (result["verdict"], result["suspects"], result["mechanism_missing"]) == ("outside", [], True)
     assert "shoulder_pan" in result["summary"]
+    assert arm.compare(path, ranges=result["ranges"]).verdict == "inside"
     assert "replay alone" in cli("compare", path, "--profile", arm.profile, "--policy", arm.policy, status=2).stderr
 
 
@@ -136,6 +137,15 @@ def test_a_duck_is_replayed_on_its_feet(cli, arm, tmp_path):
     assert result.verdict == "inside"
     assert {"fell", "mean_pitch", "foot_contact"} <= {metric.name for metric in result.metrics}
     assert "left_knee" in cli("compare", recording, "--profile", arm.profile, status=2).stderr
+
+
+def test_a_fault_that_no_one_joint_of_a_walking_duck_shows_is_found_by_the_fit(tmp_path):
+    duck = Bench(tmp_path, "open-duck", np.zeros((2, 14)))
+    port = f"sim://open-duck?profile={duck.profile}&left_ankle.friction={3 * duck.unit.value('friction', 'left_ankle')}"
+    api.run(shipped("sim", "open-duck-gait.onnx"), port, command={"vx": 0.15}, duration=3.2, record=tmp_path / "r.mcap")
+    result = duck.compare(tmp_path / "r.mcap")
+    assert {metric.source for metric in result.metrics if not metric.inside} == {"fit"}
+    assert [(suspect.joint, suspect.parameter) for suspect in result.suspects] == [("left_ankle", "friction")]
 
 
 def test_a_real_arm_passes_its_own_motion_and_fails_one_with_the_acceleration_limit_off(data, tmp_path):

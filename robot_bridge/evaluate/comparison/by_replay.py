@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from robot_bridge.evaluate.comparison.causes import Change, causes_for
 from robot_bridge.evaluate.comparison.result import Metric, held_against
 from robot_bridge.evaluate.comparison.spread import Spread
 from robot_bridge.evaluate.comparison.windows import Window
-from robot_bridge.physics.guided import replay_on_feet
+from robot_bridge.physics.guided import TILTS, replay_on_feet
 from robot_bridge.physics.replay import replay_logs
 from robot_bridge.profile.unit import Unit
 from robot_bridge.types import Array
@@ -17,6 +18,8 @@ from robot_bridge.types import Array
 ALLOWANCE = 3.0  # How many times its held-out error the model may be out, in the worst stretch of a run.
 SIGN_ALLOWANCE = 1.5  # How much of that may take the shape of any one fault.
 VISIBLE = 1.0  # A probe whose effect is under this many standard deviations cannot be seen in this motion.
+# Every plant strains against a trunk that is steered to another robot's tilt. The real robot alone did not.
+STEERED_SLACK = 2.0
 
 
 def replay_windows(units: Sequence[Unit], windows: Sequence[Window]) -> list[Array]:
@@ -25,7 +28,8 @@ def replay_windows(units: Sequence[Unit], windows: Sequence[Window]) -> list[Arr
     logs = [window.log for window in windows]
     if windows[0].gravity is None:
         return replay_logs(units, logs)
-    return replay_on_feet(units, logs, [w.gravity for w in windows], [w.gyro for w in windows])
+    traces = replay_on_feet(units, logs, [w.gravity for w in windows], [w.gyro for w in windows])
+    return [trace[:, :-TILTS] for trace in traces]
 
 
 class ReplayCheck:
@@ -41,7 +45,7 @@ class ReplayCheck:
         self.central, self.plants = traces[0], traces[1 + len(probes) :]
         self._effects = {p.cause.parameter: traces[1 + i] - self.central for i, p in enumerate(probes)}
         self._spreads = [Spread((self.plants * self._seen)[:, j], error) for j, error in enumerate(errors)]
-        self._errors = errors
+        self._errors, self._slack = errors, 1.0 if windows[0].gravity is None else STEERED_SLACK
         self.metrics = [metric for joint in range(len(errors)) for metric in self._joint_metrics(joint)]
 
     def simulate(self, units: Sequence[Unit]) -> Array:
@@ -64,14 +68,15 @@ class ReplayCheck:
         def tracking(traces: Array) -> Array:
             return np.degrees(np.sqrt(np.mean(((traces - self.goal[joint]) * seen) ** 2, axis=-1)))
 
+        held = partial(held_against, source="replay", joint=name, slack=self._slack)
         allowance = ALLOWANCE * np.degrees(self._errors[joint])
         plants, value = tracking(self.plants[:, joint]), float(tracking(measured))
-        metrics = [held_against(plants, value, allowance, "tracking_error", "replay", name, "°", lowest=0)]
+        metrics = [held(plants, value, allowance, "tracking_error", unit="°", lowest=0)]
         value, plants = spread.distance(measured)
-        distance = held_against(plants, value, ALLOWANCE, "distance", "replay", name, "σ", lowest=0)
+        distance = held(plants, value, ALLOWANCE, "distance", unit="σ", lowest=0)
         metrics.append(distance.model_copy(update={"low": 0.0, "inside": value <= distance.high}))
         for parameter, effect in self._effects.items():
             if np.linalg.norm(spread.whiten(effect[joint] * seen)) > VISIBLE:
                 value, plants = spread.along(measured, effect[joint] * seen)
-                metrics.append(held_against(plants, value, SIGN_ALLOWANCE, f"{parameter}_sign", "replay", name, "σ"))
+                metrics.append(held(plants, value, SIGN_ALLOWANCE, f"{parameter}_sign", unit="σ"))
         return metrics

@@ -12,17 +12,17 @@ SLACK = 1.2
 REASON = "widened to cover a compared run"
 
 
-def covering(ranges: Ranges, changes: Sequence[Change], centre: Unit, unexplained: float = 0.0) -> Ranges:
-    """`ranges` stretched over `changes`. Noise on the goals stands in for `unexplained` radians of error."""
+def covering(ranges: Ranges, changes: Sequence[Change], centre: Unit, noise: float = 0.0) -> Ranges:
+    """`ranges` stretched over `changes`. Up to `noise` radians on the goals stand in for what is left."""
     forms = {}
     for form, original in ranges.forms.items():
         entries = list(original)
         for change in changes:
             for parameter in (change.cause.parameter, *change.cause.also):
                 entries = _widened(entries, parameter, change, centre, add=form == "law")
-        if unexplained:
-            noise = Range(parameter="action_noise", centre=0, low=0, high=min(unexplained, 1.0), reason=REASON)
-            entries = [*(entry for entry in entries if entry.parameter != noise.parameter), noise]
+        if noise:
+            noisy = Range(parameter="action_noise", centre=0, low=0, high=noise, reason=REASON)
+            entries = [*(entry for entry in entries if entry.parameter != noisy.parameter), noisy]
         forms[form] = tuple(entries)
     return ranges.model_copy(update={"forms": forms})
 

@@ -12,12 +12,14 @@ from robot_bridge.types import Array
 # by this factor, and at least this many standard deviations out.
 MARGIN, DEVIATIONS = 1.5, 3.0
 
+Source = Literal["recording", "replay", "fit", "policy"]
+
 
 class Metric(BaseModel):
     """One figure of the real run, against the same figure on every plant."""
 
     name: str
-    source: Literal["recording", "replay", "policy"]
+    source: Source
     joint: str | None
     unit: str
     value: float
@@ -68,16 +70,17 @@ def held_against(
     value: float,
     allowance: float,
     name: str,
-    source: Literal["recording", "replay", "policy"],
+    source: Source,
     joint: str | None = None,
     unit: str = "",
     *,
     lowest: float = -np.inf,
+    slack: float = 1.0,
 ) -> Metric:
-    """`allowance` widens the plants' limits, for what no plant models."""
+    """`allowance` widens the plants' limits, for what no plant models. `slack` is a factor on the result."""
     median = float(np.median(plants))
     reach = np.maximum(MARGIN * np.array([median - plants.min(), plants.max() - median]), DEVIATIONS * plants.std())
-    below, above = np.hypot(reach, allowance).tolist()
+    below, above = (slack * np.hypot(reach, allowance)).tolist()
     low, high = max(median - below, lowest), median + above
     return Metric(
         name=name,

@@ -1,6 +1,7 @@
 """Which single change to the robot best explains a run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from robot_bridge.types import Array
 FINALISTS = 8
 SUBDIVISIONS = 8
 ORDINARY = 9.0  # A part's squared misfit that needs no explanation.
+NEARLY_AS_GOOD = 0.8  # Of the misfit that the best cause removes.
 REFINEMENTS = (-0.7, 0.0, 0.7)  # Of the distance between two steps.
 
 Misfit = Callable[[Sequence[Unit]], Array]
@@ -21,6 +23,11 @@ Misfit = Callable[[Sequence[Unit]], Array]
 class Explanation(NamedTuple):
     change: Change
     share: float  # Of the squared misfit, beyond the ordinary, that the change removes.
+    furthest: float | None = None  # A larger amount that is plausible too.
+
+    @property
+    def to_cover(self) -> Change:
+        return self.change if self.furthest is None else replace(self.change, amount=self.furthest)
 
 
 class _Candidate(NamedTuple):
@@ -32,14 +39,18 @@ class _Candidate(NamedTuple):
 
 def explanations(misfit: Misfit, centre: Unit) -> list[Explanation]:
     """The best change for each of the likeliest joints and parameters, best first."""
-    causes = causes_for(centre)
-    tried = [Change(cause, amount).applied(centre) for cause in causes for amount in cause.steps]
-    unchanged, *swept = np.split(misfit([centre, *tried]), np.cumsum([1, *(len(c.steps) for c in causes)])[:-1])
-    before = (unchanged[0] ** 2).sum(axis=-1)
+    causes, joints = causes_for(centre), centre.robot.joint_names
+    before = (misfit([centre])[0] ** 2).sum(axis=-1)
+    sweeps: list[tuple[Cause, str | None]] = [(cause, None) for cause in causes]
+    if centre.robot.kind == "legged" and len(before) == len(joints):
+        # The floor ties one leg to the other, so the likeliest joint gets sweeps of its own.
+        sweeps += [(cause, joints[before.argmax()]) for cause in causes if cause.per_joint and cause.probe]
+    tried = [Change(cause, amount, joint).applied(centre) for cause, joint in sweeps for amount in cause.steps]
+    swept = np.split(misfit(tried), np.cumsum([len(cause.steps) for cause, _ in sweeps])[:-1])
     candidates = [
         candidate
-        for cause, residuals in zip(causes, swept, strict=True)
-        for candidate in _screened(cause, residuals, before, centre.robot.joint_names)
+        for sweep, residuals in zip(sweeps, swept, strict=True)
+        for candidate in _screened(*sweep, residuals, before, joints)
     ]
     finalists = sorted(candidates, key=lambda candidate: candidate.cost)[:FINALISTS]
     changes = [
@@ -56,12 +67,14 @@ def explanations(misfit: Misfit, centre: Unit) -> list[Explanation]:
     return list(best.values())
 
 
-def _screened(cause: Cause, residuals: Array, before: Array, joints: Sequence[str]) -> list[_Candidate]:
-    """The sweep changed every joint at once. Joints barely affect each other, so each can be read on its own."""
+def _screened(
+    cause: Cause, joint: str | None, residuals: Array, before: Array, joints: Sequence[str]
+) -> list[_Candidate]:
+    """Most joints barely affect each other, so a sweep of every joint at once can also be read for each alone."""
     places, costs = _between(residuals)
     total = costs.sum(axis=1)
-    candidates = [_Candidate(total.min() + cause.handicap, cause, None, places[total.argmin()])]
-    if cause.per_joint and len(before) == len(joints) > 1:
+    candidates = [_Candidate(total.min() + cause.handicap, cause, joint, places[total.argmin()])]
+    if joint is None and cause.per_joint and len(before) == len(joints) > 1:
         alone = before.sum() - before + costs.min(axis=0) + cause.handicap
         candidates += map(_Candidate, alone, [cause] * len(joints), joints, places[costs.argmin(axis=0)])
     return candidates

@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from robot_bridge.evaluate.comparison.by_fit import POPULATION, FitCheck, is_narrow, last_strides
 from robot_bridge.evaluate.comparison.by_policy import PolicyCheck
 from robot_bridge.evaluate.comparison.by_replay import ReplayCheck, replay_windows
 from robot_bridge.evaluate.comparison.causes import LOOP_LATENCY, VOLTAGE, Change
+from robot_bridge.evaluate.comparison.goal_noise import straying
 from robot_bridge.evaluate.comparison.result import MARGIN, Metric, held_against
 from robot_bridge.evaluate.comparison.run import Run
-from robot_bridge.evaluate.comparison.search import Explanation, explanations
+from robot_bridge.evaluate.comparison.search import NEARLY_AS_GOOD, Explanation, explanations
 from robot_bridge.evaluate.comparison.windows import Window, choose_windows
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Profile
@@ -25,6 +27,7 @@ from robot_bridge.types import Array, Progress
 ERROR_FLOOR, WALKING_ERROR_FLOOR = 0.05, 0.1
 UNSCORED_ERROR = 0.25  # For a profile with no held-out score.
 LATENCY_ALLOWANCE = 0.006
+TOO_GROSS_TO_FIT = 1.5  # Times a limit of replay. The fit is linear.
 MAX_CAUSES = 2
 WORTH_TRYING = 0.3  # The least share of the misfit that a cause must remove.
 MOSTLY = 0.85
@@ -40,19 +43,38 @@ class Trial:
     centre: Unit
     plants: Sequence[Unit]
     errors: Array  # The model's own on each joint, in radians.
+    population: Sequence[Unit] = ()  # Many more plants, to fit a walk with.
 
     @cached_property
     def replay(self) -> ReplayCheck:
-        return ReplayCheck(self.windows, self.centre, self.plants, self.errors)
+        return ReplayCheck(self.windows, self.centre, self.plants, self._errors_with_footfalls)
+
+    @cached_property
+    def fit(self) -> FitCheck | None:
+        if not (self.population and self.strides and is_narrow(self.population)):
+            return None
+        subtle = max(metric.excess for metric in self.replay.metrics) < TOO_GROSS_TO_FIT
+        sound = all(metric.inside for metric in self.conditions)
+        return FitCheck(self.strides, self.centre, self.population, self.errors) if subtle and sound else None
+
+    @cached_property
+    def strides(self) -> Window | None:
+        """From the latest window in which the robot stepped."""
+        return next(filter(None, map(last_strides, reversed(self.windows))), None) if self.run.on_feet else None
 
     @cached_property
     def policy(self) -> PolicyCheck | None:
-        run = self.run.policy
-        return PolicyCheck(run, self.centre, self.plants, self.errors) if run and run.kept_its_rate else None
+        run, errors = self.run.policy, self._errors_with_footfalls
+        return PolicyCheck(run, self.centre, self.plants, errors) if run and run.kept_its_rate else None
 
     @property
     def metrics(self) -> list[Metric]:
-        return [*self.conditions, *self.replay.metrics, *(self.policy.metrics if self.policy else ())]
+        checks = [check for check in (self.replay, self.fit, self.policy) if check]
+        return [*self.conditions, *(metric for check in checks for metric in check.metrics)]
+
+    @property
+    def _errors_with_footfalls(self) -> Array:
+        return np.maximum(self.errors, np.radians(WALKING_ERROR_FLOOR) * self.run.on_feet)
 
     @property
     def conditions(self) -> list[Metric]:
@@ -77,7 +99,8 @@ class Trial:
         return self.policy if self.policy and not all(metric.inside for metric in self.policy.metrics) else None
 
     def changed(self, change: Change) -> "Trial":
-        return replace(self, centre=change.applied(self.centre), plants=[change.applied(p) for p in self.plants])
+        plants = [change.applied(plant) for plant in self.plants]
+        return replace(self, centre=change.applied(self.centre), plants=plants, population=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +117,17 @@ def first_trial(
 ) -> Trial:
     unit, log = profile.unit(), run.logs[0]
     central = apply_draw(unit, ranges, np.array([entry.centre for entry in ranges]))
-    centre, *drawn = (_as_set(plant, log) for plant in (central, *draw_units(unit, ranges, plants, seed)))
+    drawn = draw_units(unit, ranges, POPULATION if run.on_feet else plants, seed)
+    centre, *drawn = (_as_set(plant, log) for plant in (central, *drawn))
     score = profile.scores.get("law")
     errors = [
         score.joints_rms_deg.get(name, score.rms_deg) if score else UNSCORED_ERROR for name in log.robot.joint_names
     ]
-    floor = WALKING_ERROR_FLOOR if run.on_feet else ERROR_FLOOR
     windows = choose_windows(run.wholes, centre, replay_windows, progress)
-    return Trial(run, windows, centre, drawn, np.radians(np.maximum(errors, floor)))
+    allowed = np.radians(np.maximum(errors, ERROR_FLOOR))
+    if noise := max((entry.high for entry in ranges if entry.parameter == "action_noise"), default=0.0):
+        allowed = np.hypot(allowed, straying(windows, centre, [noise])[0])
+    return Trial(run, windows, centre, drawn[:plants], allowed, drawn)
 
 
 def diagnose(trial: Trial, progress: Progress) -> Diagnosis:
@@ -117,14 +143,21 @@ def diagnose(trial: Trial, progress: Progress) -> Diagnosis:
 
 def _search(start: Trial, progress: Progress) -> Diagnosis:
     trial, found, alternatives = start, list[Explanation](), list[Explanation]()
+    if start.fit and (fitted := start.fit.explanations()):
+        changed = start.changed(fitted[0].change)
+        # If replay failed and still does, the fault is too large to be linear, or of a kind that the fit lacks.
+        if changed.failed_check() is not changed.replay or start.failed_check() is not start.replay:
+            trial, found, alternatives = changed, fitted[:1], fitted[1:]
     while (check := trial.failed_check()) and len(found) < MAX_CAUSES:
         progress(SEARCHING, len(found) / MAX_CAUSES)
         best, *others = explanations(check.misfit, trial.centre)
         changed = trial.changed(best.change)
-        # A policy's few figures are easily matched by accident, so a cause found from them must settle everything.
-        if best.share < WORTH_TRYING or (check is not trial.replay and changed.failed_check()):
+        # A policy's few figures, or the little that a strong cause leaves, are easily matched by accident.
+        doubtful = check is not trial.replay or any(best.share < MOSTLY <= cause.share for cause in found)
+        if best.share < WORTH_TRYING or (doubtful and changed.failed_check()):
             break
-        alternatives = alternatives if found else [other for other in others if other.share > 0.8 * best.share]
+        if not found:
+            alternatives = [other for other in others if other.share > NEARLY_AS_GOOD * best.share]
         found.append(best)
         trial = changed
     if check is trial.replay and 1 - np.prod([1 - cause.share for cause in found]) < MOSTLY:

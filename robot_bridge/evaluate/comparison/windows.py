@@ -37,10 +37,10 @@ class Window:
     def title(self) -> str:
         return f"{self.log.name}, {self.began + self.lead_in:.0f}–{self.began + self.log.t[-1]:.0f} s"
 
-    def part(self, first: int, end: int) -> "Window":
+    def part(self, first: int, end: int, lead_in: tuple[float, float] = LEAD_IN) -> "Window":
         """These rows, led in from a calm moment before them, since a plant starts at rest."""
         log = self.log
-        earliest, latest = np.searchsorted(log.t, log.t[first] - np.array(LEAD_IN))
+        earliest, latest = np.searchsorted(log.t, log.t[first] - np.array(lead_in))
         unrest = np.abs(log.goal[earliest : latest + 2] - log.position[earliest : latest + 2]).max(axis=1)
         rows = slice(earliest + np.nan_to_num(unrest[:-1] + unrest[1:], nan=np.inf).argmin(), end)
         start = log.t[rows.start]

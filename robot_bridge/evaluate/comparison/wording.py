@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from robot_bridge.evaluate.comparison.by_fit import SHORTEST_RUN
 from robot_bridge.evaluate.comparison.by_policy import MAX_SECONDS
 from robot_bridge.evaluate.comparison.result import Comparison, Suspect
 from robot_bridge.evaluate.comparison.search import Explanation
@@ -98,6 +99,8 @@ def _notes(trial: Trial) -> list[str]:
     notes = list(dict.fromkeys(note for log in run.logs for note in log.notes))
     if robot.kind == "legged" and not run.on_feet:
         notes.append("This is no walking run with IMU readings, so the robot is taken to hang on a stand.")
+    if run.on_feet and not trial.strides:
+        notes.append(f"Only large faults show here. For small ones, end a run with {SHORTEST_RUN:g} s of walking.")
     if list(trial.windows) != list(run.wholes):
         seconds, spans = sum(log.t[-1] for log in run.logs), "; ".join(window.title for window in trial.windows)
         notes.append(f"The central plant replayed all {seconds:.0f} s, and every plant its worst stretches: {spans}.")
