@@ -25,6 +25,7 @@ LOOKALIKES = 64  # Plants that match the run, simulated to learn how far the slo
 SECONDS = 2.2  # A few strides say as much as many.
 LEAD_IN = 3.0, 2.0  # A plant that starts in mid-stride needs a few more to find its footing.
 SHORTEST_RUN, LEAST_SWING = 3.0, np.radians(0.25)
+WIDEST = 2.5  # A range's top over its bottom.
 IMU_LAG = 0.02  # s. No profile measures how the fused tilt is timed against the encoders.
 ERROR_SHAPES = 10  # A model's error repeats with the gait, so it spreads over this few shapes in each trace.
 FALSE_ALARMS = 0.02  # For each kind of fault, shared among its joints.
@@ -74,9 +75,9 @@ def last_strides(window: Window) -> Window | None:
 
 
 def is_narrow(population: Sequence[Unit]) -> bool:
-    """Ranges in which an acceleration limit may be on or off are nowhere near linear."""
-    limits = np.array([unit.servos["acceleration_limit"] for unit in population])
-    return bool((limits.max(axis=0) <= 2 * limits.min(axis=0)).all())
+    """Whether the motors vary little enough for their effect to be near linear."""
+    values = np.array([[unit.servos[name] for name in ("stiffness", "acceleration_limit")] for unit in population])
+    return bool((values.max(axis=0) <= WIDEST * values.min(axis=0)).all())
 
 
 def _moving(window: Window) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robot_bridge.evaluate.comparison.by_fit import SHORTEST_RUN
+from robot_bridge.evaluate.comparison.by_fit import SHORTEST_RUN, is_narrow
 from robot_bridge.evaluate.comparison.by_policy import MAX_SECONDS
 from robot_bridge.evaluate.comparison.result import Comparison, Suspect
 from robot_bridge.evaluate.comparison.search import Explanation
@@ -101,6 +101,8 @@ def _notes(trial: Trial) -> list[str]:
         notes.append("This is no walking run with IMU readings, so the robot is taken to hang on a stand.")
     if run.on_feet and not trial.strides:
         notes.append(f"Only large faults show here. For small ones, end a run with {SHORTEST_RUN:g} s of walking.")
+    elif run.on_feet and not is_narrow(trial.population):
+        notes.append("Only large faults show against ranges as wide as these.")
     if list(trial.windows) != list(run.wholes):
         seconds, spans = sum(log.t[-1] for log in run.logs), "; ".join(window.title for window in trial.windows)
         notes.append(f"The central plant replayed all {seconds:.0f} s, and every plant its worst stretches: {spans}.")
