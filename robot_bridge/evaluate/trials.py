@@ -24,6 +24,7 @@ SMALL_BATCH, LARGE_BATCH = 32, 128  # Large ones spread Python's cost thinner, a
 BATCH_SECONDS = 1000  # Of robot time, which bounds a batch's memory.
 MOST_THREADS = 4  # Beyond this the interpreter's lock shows, and processes are worth their start-up.
 GUARD_PERIOD = 1.0
+RARE_WAITS = 0.02  # Of the ticks. Targets that wait for the arm this seldom hardly change its motion.
 DASK_TIMEOUT = 10
 
 
@@ -60,7 +61,7 @@ class Job:
             return rollout(self.policy, units, replace(episode, commands=commands), seeds, threads, settings)
 
         trace = run(replace(self.episode, guard=None))
-        return run(self.episode) if guard and _would_act(guard, trace) else trace
+        return run(self.episode) if guard and _would_act(guard, trace, self.episode.law) else trace
 
     def rows(self, threads: int = 1) -> list[Row]:
         runs = zip(self.trials, figures(self.trace(threads), self.aim), strict=True)
@@ -103,13 +104,16 @@ def _attempt(batch: Job, threads: int) -> list[Row] | InputError:
         return error
 
 
-def _would_act(guard: Guard, trace: Trace) -> bool:
+def _would_act(guard: Guard, trace: Trace, law: bool) -> bool:
     """On a sample. The robots take turns, so that each tick is seen, and each robot once a GUARD_PERIOD."""
     robots, ticks = np.indices(trace.goal.shape[:2])
     stride = min(len(trace.goal), max(round(GUARD_PERIOD / trace.t[1]), 1))
     sample = (robots + ticks) % stride == 0
     moments = zip(trace.goal[sample], trace.position[sample], trace.speed[sample], strict=True)
-    return not guard.is_clear(trace.goal[sample]).all() or any(could_cut_a_corner(guard, *one) for one in moments)
+    if not guard.is_clear(trace.goal[sample]).all():
+        return True
+    # How far an MJCF's own actuators trail says little about the real arm.
+    return law and bool(np.mean([could_cut_a_corner(guard, *moment) for moment in moments]) > RARE_WAITS)
 
 
 @contextmanager
