@@ -17,3 +17,8 @@ class SafetyError(BridgeError):
     """A safety rule stopped the robot."""
 
     exit_status = 3
+
+
+def require_seed(seed: int) -> None:
+    if seed < 0:
+        raise InputError(f"the seed cannot be {seed}.\nGive 0 or more.")

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.bus import registers as reg
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, require_seed
 from robot_bridge.files import validated
 from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.plan import Plan, make_plan, tick_rate
@@ -106,8 +106,7 @@ def record(
 def _check_options(variant: str | None, load: PendulumLoad | None, seed: int) -> None:
     if load and not (0 < load.inertia < math.inf and 0 <= load.gravity_torque < math.inf):
         raise InputError(f"the bench cannot carry {load}.\nGive a positive inertia (kg m²) and gravity torque (N m).")
-    if seed < 0:
-        raise InputError(f"the seed cannot be {seed}.\nGive 0 or more.")
+    require_seed(seed)
     if variant:
         find_variant(variant)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import joblib
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, require_seed
 from robot_bridge.evaluate.search import Budget
 from robot_bridge.evaluate.subject import load_subject
 from robot_bridge.evaluate.torque_joint import TorqueJoint
@@ -106,8 +106,7 @@ def _check(
     if not all(0 <= width <= MAX_WIDTH for width in widths):
         advice = f"Give numbers from 0 to {MAX_WIDTH}, with a decimal point for a fraction."
         raise InputError(f"the widths cannot be {', '.join(map(str, widths))}.\n{advice}")
-    if seeds.start < 0:
-        raise InputError(f"the seed cannot be {seeds.start}.\nGive 0 or more.")
+    require_seed(seeds.start)
     if not 1 <= rounds <= MAX_ROUNDS:
         raise InputError(f"rounds cannot be {rounds}.\nGive a number from 1 to {MAX_ROUNDS}.")
     if unknown := [name for name in varied if name is not None and name not in task.parameters]:

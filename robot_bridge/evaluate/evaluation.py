@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, require_seed
 from robot_bridge.evaluate.ranking import Rank, Summary, grouped, rank, summarise
 from robot_bridge.evaluate.rollout import Episode
 from robot_bridge.evaluate.scoring import Aim, Row, find_aim
@@ -57,8 +57,7 @@ class Plan:
         for name, (low, high) in BOUNDS.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} cannot be {value}.\nGive a value from {low:g} to {high:g}.")
-        if self.seed < 0:
-            raise InputError(f"the seed cannot be {self.seed}.\nGive 0 or more.")
+        require_seed(self.seed)
         if len(self.worlds) * (self.plants or 1) > MAX_RUNS:
             raise InputError(f"that is over the limit of {MAX_RUNS} runs a policy.\nUse fewer worlds or plants.")
         if len({world.name for world in self.worlds}) < len(self.worlds):

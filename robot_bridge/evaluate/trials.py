@@ -109,9 +109,9 @@ def _would_act(guard: Guard, trace: Trace, law: bool) -> bool:
     robots, ticks = np.indices(trace.goal.shape[:2])
     stride = min(len(trace.goal), max(round(GUARD_PERIOD / trace.t[1]), 1))
     sample = (robots + ticks) % stride == 0
-    moments = zip(trace.goal[sample], trace.position[sample], trace.speed[sample], strict=True)
     if not guard.is_clear(trace.goal[sample]).all():
         return True
+    moments = zip(trace.goal[sample], trace.position[sample], trace.speed[sample], strict=True)
     # How far an MJCF's own actuators trail says little about the real arm.
     return law and bool(np.mean([could_cut_a_corner(guard, *moment) for moment in moments]) > RARE_WAITS)
 

@@ -14,7 +14,7 @@ from robot_bridge.profile.profile import Form, Profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
 from robot_bridge.profile.sampling import Range, sample
 from robot_bridge.profile.unit import operated
-from robot_bridge.profile.variants import FULL_DUTY
+from robot_bridge.profile.variants import torque_share
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array, StrPath
@@ -180,11 +180,6 @@ class Randomiser:
 
 def duty_caps_of(settings: Mapping[str, ServoSettings]) -> dict[str, int]:
     return {joint: one.duty_cap for joint, one in settings.items()}
-
-
-def torque_share(duty_cap: int) -> float:
-    """How much of the law's torque limit a servo has under this setting."""
-    return min(duty_cap / 1000 / FULL_DUTY, 1)
 
 
 def form_of(model: mujoco.MjModel) -> Form:

@@ -12,14 +12,13 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.export.mjcf import CONVERGED_ITERATIONS
 from robot_bridge.export.parts import Links, find_links, find_servos
-from robot_bridge.export.randomiser import torque_share
 from robot_bridge.files import read_text, validated
 from robot_bridge.physics.scene import TIMESTEP, make_friction_stick
 from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges, ranges_for
 from robot_bridge.profile.sampling import Range
-from robot_bridge.profile.variants import DUTY_PER_RADIAN
+from robot_bridge.profile.variants import DUTY_PER_RADIAN, torque_share
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 IN_THE_STEP = (

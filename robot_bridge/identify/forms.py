@@ -15,7 +15,7 @@ from robot_bridge.physics.scene import TIMESTEP
 from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, FormFit, Joints
 from robot_bridge.profile.unit import Unit
-from robot_bridge.profile.variants import FULL_DUTY
+from robot_bridge.profile.variants import torque_share
 from robot_bridge.types import Array
 
 ROUNDS = 3
@@ -78,7 +78,7 @@ def _first_guess(form: str, law: Unit, tracks: Sequence[Track]) -> Unit:
     load = np.array([track.gravity(law.value) for track in tracks])
     limit = servos["acceleration_limit"]
     lag = servos["delay"] + np.where(limit > 0, np.sqrt(TYPICAL_STEP / np.maximum(limit, 1e-9)) / 2, 0)
-    caps = np.array([min(settings.duty_cap / 1000 / FULL_DUTY, 1) for settings in law.settings])
+    caps = np.array([torque_share(settings.duty_cap) for settings in law.settings])
     hung_mass = law.bench_load.mass if law.bench_load else 0
     loaded = (servos["load_friction"] + servos["drive_friction"]) * load / 2
     plain: dict[str, Array] = {name: np.zeros(len(tracks)) for name in SERVO_PARAMETERS} | {

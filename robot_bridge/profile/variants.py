@@ -72,3 +72,8 @@ def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dic
         "sample_lag": 0.0,
         "zero_offset": 0.0,
     }
+
+
+def torque_share(duty_cap: int) -> float:
+    """How much of the law's torque limit a servo has under this setting."""
+    return min(duty_cap / 1000 / FULL_DUTY, 1)
