@@ -1,4 +1,7 @@
-"""Failures that users can act on. Each message names the cause and the next step."""
+"""Failures that users can act on. Each message names the cause and the next step.
+
+A message names an argument in backquotes, as Python spells it: `allow_table=True`. The command line shows its flag.
+"""
 
 
 class BridgeError(Exception):

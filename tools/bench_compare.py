@@ -21,8 +21,8 @@ from robot_bridge.cli.terminal import console, table
 from robot_bridge.policy.commands import parse_commands
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.profile.ranges import ranges_for
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import draw_units
-from robot_bridge.profile.unit import Unit
 from robot_bridge.robot.settings import ACCELERATION_UNIT
 
 # Each fault's changes. The first one's parameter is the right answer.
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def url_of(unit: Unit, profile: Path) -> str:
+def url_of(unit: RobotParams, profile: Path) -> str:
     settings = {"profile": profile, **{name: value for name, value in unit.world.items() if name != "push"}}
     settings |= {f"{body}.mass": factor for body, factor in unit.link_mass.items()}
     for parameter, values in unit.servos.items():
@@ -50,7 +50,7 @@ def url_of(unit: Unit, profile: Path) -> str:
     return f"sim://{unit.robot.source}?{urlencode(settings, quote_via=quote)}"
 
 
-def planted(unit: Unit, fault: str, rng: np.random.Generator) -> tuple[Unit, str | None]:
+def planted(unit: RobotParams, fault: str, rng: np.random.Generator) -> tuple[RobotParams, str | None]:
     """A fault hits one joint that moves the robot, or one time in three the whole robot."""
     joints = [joint.name for joint in unit.robot.joints if not joint.gripper and joint.settings.p > 8]
     whole = FAULTS[fault][0][0] == "payload" or rng.random() < 1 / 3

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
+from robot_bridge.motion.guard import Guard
 from robot_bridge.robot.description import load_robot
-from robot_bridge.robot.guard import Guard
 from robot_bridge.types import Array
 
 RATE, SECONDS = 200, 20

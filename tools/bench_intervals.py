@@ -17,11 +17,11 @@ from robot_bridge.api._fitting import EXACT_MASS_SPREAD
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import BridgeError
 from robot_bridge.files import write_document
-from robot_bridge.identify.fit import fit_logs
+from robot_bridge.identify.fit.pipeline import fit_logs
 from robot_bridge.logs.load import load_logs
 from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import Estimate, assumed_profile
-from robot_bridge.profile.unit import typical_unit
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
 
 EFFECTS = ("none", "jitter", "cogging", "friction shape", "none")
@@ -29,7 +29,7 @@ EFFECTS = ("none", "jitter", "cogging", "friction shape", "none")
 
 def true_unit(seed):
     rng = np.random.default_rng(seed)
-    unit = typical_unit(load_robot("so101"))
+    unit = typical_params(load_robot("so101"))
 
     def factor():
         return np.clip(2 ** (rng.uniform(-1, 1) + rng.uniform(-0.2, 0.2, 6)), 0.5, 2)

@@ -16,14 +16,14 @@ from joblib import Parallel, delayed
 from robot_bridge import api
 from robot_bridge.cli.terminal import console, table
 from robot_bridge.evaluate.search import Budget
-from robot_bridge.evaluate.subject import load_subject
-from robot_bridge.evaluate.tracker import Tracker, sweeping_motion
-from robot_bridge.evaluate.widths import tune_task
+from robot_bridge.evaluate.tested_robot import load_subject
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.profile.sampling import Range
 from robot_bridge.robot.description import load_robot
+from robot_bridge.tune.tracker import Tracker, sweeping_motion
+from robot_bridge.tune.widths import tune_task
 
 ARM = load_robot("so101")
 IDENTIFIED = "identified ranges"

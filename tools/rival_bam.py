@@ -14,7 +14,7 @@ from bam.logs import Logs
 from bam.model import load_model
 from bam.simulate import Simulator
 
-from robot_bridge.identify.screening import without_spikes
+from robot_bridge.identify.fit.screening import without_spikes
 from robot_bridge.logs.load import load_logs
 from robot_bridge.physics.replay import inputs_at
 

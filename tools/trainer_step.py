@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from robot_bridge.export.actuators import write_servos
 from robot_bridge.export.randomiser import Randomiser
 from robot_bridge.export.trainers import render_trainer, trainer_ranges
-from robot_bridge.identify.scoring import score
+from robot_bridge.identify.fit.scoring import score
 from robot_bridge.logs.load import load_logs
 from robot_bridge.physics.replay import first_pose, inputs_at
 from robot_bridge.physics.scene import scene_spec

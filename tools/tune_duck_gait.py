@@ -25,12 +25,12 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.writing import embed_contract, make_model
 from robot_bridge.profile.profile import assumed_profile
 from robot_bridge.profile.ranges import ranges_for
+from robot_bridge.profile.robot_params import RobotParams, typical_params
 from robot_bridge.profile.sampling import Range, draw_units
-from robot_bridge.profile.unit import Unit, typical_unit
 from robot_bridge.robot.description import load_robot
 from robot_bridge.types import Array, Progress
 
-DUCK = typical_unit(load_robot("open-duck"))
+DUCK = typical_params(load_robot("open-duck"))
 WEAK, CATALOGUE = (1.40, 1.90), 1.86  # N m
 EPISODE = 4.0  # s
 PERIOD = 0.48  # s, for a step with each foot
@@ -159,7 +159,7 @@ def write_gait(gains: Array, path: Path) -> None:
     embed_contract(make_model(graph), CONTRACT, path)
 
 
-def weak_plants(count: int, seed: int) -> list[Unit]:
+def weak_plants(count: int, seed: int) -> list[RobotParams]:
     """The usual ranges for a Duck, with each joint's torque limit drawn from WEAK."""
     ranges = [entry for entry in ranges_for(assumed_profile(DUCK)) if entry.parameter != "torque_limit"]
     ranges += [

@@ -4,23 +4,23 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.api._hands import hands_for, require_consent
 from robot_bridge.api._ports import PortLike, connect
+from robot_bridge.api._prompts import hands_for, require_consent
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.checks import checked
+from robot_bridge.calibration.files import duck_text, lerobot_text, read_calibration_json
+from robot_bridge.calibration.lookup import duck_config_path, read_sweeps
 from robot_bridge.errors import InputError
 from robot_bridge.files import fresh_path, write_atomically
 from robot_bridge.maintenance import calibrating
 from robot_bridge.maintenance.guide import Guide
 from robot_bridge.maintenance.measuring import align_joints, sweep_arm
-from robot_bridge.robot.calibration_checks import checked
-from robot_bridge.robot.calibration_files import duck_text, lerobot_text, read_calibration_json
-from robot_bridge.robot.calibration_lookup import duck_config_path, read_sweeps
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Confirm, StrPath
 
 
-class Calibrated(BaseModel):
+class CalibrateResult(BaseModel):
     robot: str
     file: Path | None = Field(description="For LeRobot or the Duck's runtime; none when restoring")
     backup: Path | None = Field(description="Of the EEPROM as it was, if anything was saved")
@@ -47,7 +47,7 @@ def calibrate(
     guide: Guide | None = None,
     confirm: Confirm | None = None,
     notify: Callable[[str], None] = lambda message: None,
-) -> Calibrated:
+) -> CalibrateResult:
     """Zero and range the joints while a person moves the limp robot. The result is saved at the end.
 
     An arm's calibration goes into its servos and a LeRobot file, a Duck's into a duck_config.json. With `restore`,
@@ -69,7 +69,7 @@ def calibrate(
             outcome = (_arm if described.kind == "arm" else _duck)(connection, memories, hands, out, notify)
         backup, changed = calibrating.store(bus, memories, outcome.values)
         sweeps = dict(zip(described.joint_names, read_sweeps(bus, described), strict=True))
-    return Calibrated(
+    return CalibrateResult(
         robot=described.name,
         file=outcome.file,
         backup=backup,

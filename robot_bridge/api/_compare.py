@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from robot_bridge.compare.cover import covering
+from robot_bridge.compare.goal_noise import covering_noise
+from robot_bridge.compare.result import Comparison
+from robot_bridge.compare.run import Run, run_of_logs, run_of_recording
+from robot_bridge.compare.verdict import Diagnosis, diagnose, first_trial
+from robot_bridge.compare.wording import comparison_of
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.comparison.cover import covering
-from robot_bridge.evaluate.comparison.goal_noise import covering_noise
-from robot_bridge.evaluate.comparison.result import Comparison
-from robot_bridge.evaluate.comparison.run import Run, run_of_logs, run_of_recording
-from robot_bridge.evaluate.comparison.verdict import Diagnosis, diagnose, first_trial
-from robot_bridge.evaluate.comparison.wording import comparison_of
 from robot_bridge.files import fresh_path, validated, write_document
 from robot_bridge.logs.load import is_recording, load_logs
 from robot_bridge.logs.reader import Recording, read_recording
@@ -18,7 +18,7 @@ from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.profile import Profile, load_profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.report.comparison import write_comparison
 from robot_bridge.types import Progress, StrPath, no_progress
 
@@ -99,7 +99,7 @@ def _policy(
     return loaded
 
 
-def _proposal(ranges: Ranges, diagnosis: Diagnosis, centre: Unit) -> Ranges:
+def _proposal(ranges: Ranges, diagnosis: Diagnosis, centre: RobotParams) -> Ranges:
     replay = diagnosis.after.replay
     noise = covering_noise(replay) if diagnosis.after.failed_check() is replay else 0.0
     return covering(ranges, [cause.to_cover for cause in diagnosis.causes], centre, noise)

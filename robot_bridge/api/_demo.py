@@ -10,17 +10,17 @@ from robot_bridge.api._evaluate import evaluate
 from robot_bridge.api._identify import Identified, identify
 from robot_bridge.api._run import run
 from robot_bridge.api._tune import tune
+from robot_bridge.compare.result import Comparison
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError, SafetyError
-from robot_bridge.evaluate.comparison.result import Comparison
 from robot_bridge.evaluate.evaluation import Evaluation
-from robot_bridge.evaluate.widths import Tuning
 from robot_bridge.files import fresh_path, read_bytes, shipped, write_atomically
 from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import Estimate
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.description import load_robot
 from robot_bridge.runtime.result import RunResult
+from robot_bridge.tune.widths import Tuning
 from robot_bridge.types import Progress, StrPath, no_progress
 
 RUN_SECONDS = 5.0
@@ -99,7 +99,7 @@ def demo(
     )
 
 
-def _findings(found: Identified, truth: Unit) -> dict[str, dict[str, Finding]]:
+def _findings(found: Identified, truth: RobotParams) -> dict[str, dict[str, Finding]]:
     return {
         joint: {name: Finding(**dict(estimates[name]), true=truth.value(name, joint)) for name in CORE_PARAMETERS}
         for joint, estimates in found.joints.items()

@@ -16,7 +16,7 @@ from robot_bridge.robot.truth import Truth
 from robot_bridge.types import StrPath
 
 
-class Emulation(BaseModel):
+class EmulateResult(BaseModel):
     robot: str
     link: str
     ids: list[int]
@@ -32,8 +32,8 @@ def emulate(
     settings: Sequence[str] = (),
     *,
     duration: float | None = None,
-    on_ready: Callable[[Emulation], None] | None = None,
-) -> Emulation:
+    on_ready: Callable[[EmulateResult], None] | None = None,
+) -> EmulateResult:
     """Serve `robot` at `link` until `duration` seconds have passed, or Ctrl-C, SIGTERM or SIGHUP.
 
     `robot` is a name, a TOML file or a whole sim:// URL, and each of `settings` is NAME=VALUE as in such a URL.
@@ -61,8 +61,8 @@ def emulate(
     return _described(emulator, link)
 
 
-def _described(emulator: Emulator, link: StrPath, interrupted: bool = False) -> Emulation:
-    return Emulation(
+def _described(emulator: Emulator, link: StrPath, interrupted: bool = False) -> EmulateResult:
+    return EmulateResult(
         robot=emulator.robot.name,
         link=str(link),
         ids=[servo.id for servo in emulator.servos if servo.attached],

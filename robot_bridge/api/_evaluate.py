@@ -10,7 +10,7 @@ from typing import Any
 from robot_bridge.api._evaluation_session import EvaluationSession
 from robot_bridge.evaluate.checkpoints import find_checkpoints
 from robot_bridge.evaluate.evaluation import Evaluation, Evaluator, Plan
-from robot_bridge.evaluate.subject import load_subject
+from robot_bridge.evaluate.tested_robot import load_subject
 from robot_bridge.evaluate.trials import run_jobs
 from robot_bridge.evaluate.video import open_camera
 from robot_bridge.evaluate.worlds import parse_sweep, parse_world

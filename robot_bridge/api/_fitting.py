@@ -6,10 +6,10 @@ from pathlib import Path
 
 from robot_bridge.export.actuators import model_spec
 from robot_bridge.files import write_atomically, write_document
-from robot_bridge.identify.fit import Fit, fit_logs
-from robot_bridge.identify.remarks import remarks
-from robot_bridge.identify.scoring import envelope, score_pieces
-from robot_bridge.identify.screening import Flaw
+from robot_bridge.identify.fit.pipeline import Fit, fit_logs
+from robot_bridge.identify.fit.remarks import remarks
+from robot_bridge.identify.fit.scoring import envelope, score_pieces
+from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.logs.log import Log
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
 from robot_bridge.physics.scene import compile_spec, scene_spec

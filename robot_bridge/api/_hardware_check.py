@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.api._hands import hands_for, require_consent
 from robot_bridge.api._ports import PortLike, connect
+from robot_bridge.api._prompts import hands_for, require_consent
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.frames import Status
 from robot_bridge.errors import BridgeError
@@ -27,7 +27,7 @@ class Answer(BaseModel):
     assumed: str = Field(description="What the emulator does by default")
 
 
-class HardwareCheck(BaseModel):
+class HardwareCheckResult(BaseModel):
     format_version: Literal[1] = 1
     joint: str
     firmware: str
@@ -45,7 +45,7 @@ def hardware_check(
     guide: Guide | None = None,
     confirm: Confirm | None = None,
     notify: Callable[[str], None] = lambda message: None,
-) -> HardwareCheck:
+) -> HardwareCheckResult:
     """Try one servo of a limp robot on each firmware behaviour that public sources leave open. Nothing is saved to it.
 
     `joint` should be one that gravity does not load. The default is the one with the widest range.
@@ -67,7 +67,7 @@ def hardware_check(
                     answer = trial.run(probe, hands)
                 answers.append(Answer(key=trial.key, question=trial.question, answer=answer, assumed=trial.answers[0]))
     found = memories[chosen.id]
-    result = HardwareCheck(
+    result = HardwareCheckResult(
         joint=chosen.name,
         firmware=f"{reg.FIRMWARE_MAJOR.get(found)}.{reg.FIRMWARE_MINOR.get(found)}",
         voltage=reg.PRESENT_VOLTAGE.get(found) / 10,

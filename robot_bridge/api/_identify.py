@@ -9,11 +9,11 @@ from pathlib import Path
 from pydantic import Field
 
 from robot_bridge.api._ports import PortLike
-from robot_bridge.api._record import Recorded, record
+from robot_bridge.api._record import RecordResult, record
 from robot_bridge.errors import InputError, SafetyError
 from robot_bridge.files import Document, fresh_path, make_folder
+from robot_bridge.logs.bench_weights import read_loads
 from robot_bridge.logs.load import load_logs
-from robot_bridge.logs.loads import read_loads
 from robot_bridge.profile.parameters import WORLD_PARAMETERS
 from robot_bridge.profile.profile import Profile, load_profile
 from robot_bridge.profile.variants import find_variant
@@ -117,7 +117,7 @@ def _check(folder: Path, payload: float | None, variant: str | None, repeat: int
 
 
 def _record(
-    take: Callable[..., Recorded],
+    take: Callable[..., RecordResult],
     folder: Path,
     repeat: int,
     seed: int,

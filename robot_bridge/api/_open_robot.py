@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.logs.recording import Phase
+from robot_bridge.motion.config import MAX_SPEED
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.safety import MAX_SPEED
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.robot.state import State
-from robot_bridge.runtime import briefing
+from robot_bridge.runtime import consent as briefing
 from robot_bridge.runtime.recording import recorded
+from robot_bridge.runtime.safety.stops import require_positive
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.stops import require_positive
 from robot_bridge.types import Confirm, StrPath
 
 

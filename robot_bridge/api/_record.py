@@ -16,18 +16,18 @@ from robot_bridge.identify.excitation.plan import Plan, make_plan, tick_rate
 from robot_bridge.identify.excitation.playing import play
 from robot_bridge.identify.excitation.stand import Stand
 from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.motion.guard import Guard
 from robot_bridge.policy.builtin import BUILT_IN, built_in
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.formats.files import read_draft
 from robot_bridge.profile.variants import find_variant, usual_variant
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.guard import Guard
 from robot_bridge.robot.settings import ServoSettings
-from robot_bridge.runtime.parking import Outcome
 from robot_bridge.runtime.recording import recorded
+from robot_bridge.runtime.safety.parking import Outcome
+from robot_bridge.runtime.safety.stops import Reason, Stop
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.stops import Reason, Stop
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 PREPARATION = {
@@ -37,7 +37,7 @@ PREPARATION = {
 }
 
 
-class Recorded(BaseModel):
+class RecordResult(BaseModel):
     """A recording that stopped early holds everything up to the stop, and can be fitted."""
 
     path: Path
@@ -66,7 +66,7 @@ def record(
     confirm: Confirm | None = None,
     notify: Callable[[str], None] = lambda message: None,
     progress: Progress = no_progress,
-) -> Recorded:
+) -> RecordResult:
     """Take the robot through the identification motion, and write it to the new MCAP file `out`.
 
     `payload` is kg at the robot's payload site, and `load` a bench's weight. The servos take `settings`, or else those
@@ -164,12 +164,12 @@ def _announcement(session: Session, plan: Plan) -> str:
     return "\n".join(lines)
 
 
-def _result(session: Session) -> Recorded:
+def _result(session: Session) -> RecordResult:
     reason, message, recorder = session.reason or Reason.FINISHED, session.message, session.recorder
     assert recorder is not None
     if recorder.error and reason is Reason.FINISHED:
         reason, message = Reason.RECORDING, f"{recorder.error}.\nFree some space, or record elsewhere."
-    return Recorded(
+    return RecordResult(
         path=recorder.path,
         robot=session.robot.source,
         stop_reason=reason,

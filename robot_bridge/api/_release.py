@@ -2,16 +2,16 @@ from contextlib import suppress
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.api._hands import require_consent
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.bus.limp import make_limp
+from robot_bridge.api._prompts import require_consent
+from robot_bridge.bus.torque_off import make_limp
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.scan import at_baud, other_bauds, scan
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 
-class Released(BaseModel):
+class ReleaseResult(BaseModel):
     limp: list[int] = Field(description="The IDs of the servos that confirm it")
     unconfirmed: list[int] = Field(description="Servos that were told, but are silent or still on")
 
@@ -22,7 +22,7 @@ def release(
     *,
     confirm: Confirm | None = None,
     progress: Progress = no_progress,
-) -> Released:
+) -> ReleaseResult:
     """Turn torque off in every servo on the wire, whatever its ID, baud rate or faults. The robot will drop."""
     with connect(port, robot) as connection:
         require_consent(connection, confirm, "Every servo will go limp, so support the robot.")
@@ -38,4 +38,4 @@ def release(
         for servo, baud in scan(bus, expected, progress):
             with at_baud(bus, baud):
                 (unconfirmed if make_limp(bus, (servo,)) else limp).add(servo)
-    return Released(limp=sorted(limp), unconfirmed=sorted(unconfirmed | (set(expected) - limp)))
+    return ReleaseResult(limp=sorted(limp), unconfirmed=sorted(unconfirmed | (set(expected) - limp)))

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.identify.scoring import score
-from robot_bridge.identify.screening import without_spikes
+from robot_bridge.identify.fit.scoring import score
+from robot_bridge.identify.fit.screening import without_spikes
 from robot_bridge.logs.load import load_logs
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
 from robot_bridge.physics.scene import scene_spec

@@ -5,25 +5,25 @@ from contextlib import ExitStack, closing
 from typing import Literal
 
 from robot_bridge.api._ports import PortLike, connect
+from robot_bridge.calibration.lookup import find_calibration
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
+from robot_bridge.motion.config import MAX_SPEED
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
-from robot_bridge.robot.calibration import Calibration
-from robot_bridge.robot.calibration_lookup import find_calibration
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.safety import MAX_SPEED
-from robot_bridge.runtime import briefing
-from robot_bridge.runtime.gamepad import Gamepad
-from robot_bridge.runtime.keyboard import Keyboard
+from robot_bridge.runtime import consent as briefing
+from robot_bridge.runtime.input.gamepad import Gamepad
+from robot_bridge.runtime.input.keyboard import Keyboard
+from robot_bridge.runtime.input.steering import CallbackSteering, CommandCallback, CommandValues, Steering
 from robot_bridge.runtime.loop import PolicyLoop, with_gait_rate
 from robot_bridge.runtime.recording import recorded
 from robot_bridge.runtime.result import RunResult, result_of
+from robot_bridge.runtime.safety.stops import Interrupted, Reason, Stop, require_positive
 from robot_bridge.runtime.session import Session
 from robot_bridge.runtime.status import Status, repeating, status_of
-from robot_bridge.runtime.steering import CallbackSteering, CommandCallback, CommandValues, Steering
-from robot_bridge.runtime.stops import Interrupted, Reason, Stop, require_positive
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 SIMULATED_DURATION = 10.0

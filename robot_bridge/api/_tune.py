@@ -8,16 +8,16 @@ import joblib
 
 from robot_bridge.errors import InputError, require_seed
 from robot_bridge.evaluate.search import Budget
-from robot_bridge.evaluate.subject import load_subject
-from robot_bridge.evaluate.torque_joint import TorqueJoint
-from robot_bridge.evaluate.tracker import Tracker, sweeping_motion
-from robot_bridge.evaluate.widths import Task, Tuning, WidthRow, assess, median_run, medians, recommended, try_width
+from robot_bridge.evaluate.tested_robot import load_subject
 from robot_bridge.evaluate.worlds import plain_name
 from robot_bridge.files import fresh_path, make_folder, write_document
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.report.widths import write_report
 from robot_bridge.robot.description import Robot
+from robot_bridge.tune.torque_joint import TorqueJoint
+from robot_bridge.tune.tracker import Tracker, sweeping_motion
+from robot_bridge.tune.widths import Task, Tuning, WidthRow, assess, median_run, medians, recommended, try_width
 from robot_bridge.types import Array, Progress, StrPath, no_progress
 
 EACH = "each"

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from robot_bridge.cli.flags import learn_flags
 from robot_bridge.cli.terminal import reporting_errors
 
 COMMANDS = (
@@ -42,6 +43,7 @@ def _options(
 
 for name in COMMANDS:
     command = getattr(import_module(f"robot_bridge.cli.commands.{name}"), name)
+    learn_flags(command)
     app.command(short_help=command.__doc__.splitlines()[0])(reporting_errors(command))
 
 

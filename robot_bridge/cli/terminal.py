@@ -2,13 +2,17 @@
 
 import functools
 import json
+import logging
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import typer
 
+from robot_bridge.cli.flags import with_flags
 from robot_bridge.errors import BridgeError, InputError
 
 if TYPE_CHECKING:
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
     from robot_bridge.types import Confirm, Progress
 
 INTERRUPTED = 130
+CLEAR_LINE = "\r\x1b[K"
 ResultT = TypeVar("ResultT", bound="BaseModel")
 
 
@@ -45,13 +50,56 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str |
 
 def emit(result: ResultT, as_json: bool, show: Callable[["Console", ResultT], None]) -> None:
     """Show `result` to a person; with `--json` that goes to stderr and the object to stdout."""
-    show(console(stderr=as_json), result)
+    shown = console(stderr=as_json)
+    with shown.capture() as captured:
+        show(shown, result)
     if as_json:
-        print(result.model_dump_json())
+        notify(captured.get().removesuffix("\n"))
+        _print_result(result.model_dump_json() + "\n")
+    else:
+        _print_result(with_flags(captured.get()))
+
+
+def _print_result(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except OSError as error:
+        _discard(sys.stdout)
+        raise BridgeError(f"cannot print the result: {error.strerror}.\nSend the output somewhere else.") from None
 
 
 def notify(message: str) -> None:
-    print(message, file=sys.stderr)
+    """One message on stderr. A terminal that has gone is no reason to stop."""
+    try:
+        print(with_flags(message), file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try the stream again as it exits, and change the exit status when that fails."""
+    with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class _ToTerminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        over_status_line = CLEAR_LINE if sys.stderr.isatty() else ""
+        notify(over_status_line + record.getMessage())
+
+
+@contextmanager
+def _showing_the_log() -> Iterator[None]:
+    """What the library logs at INFO and above goes to stderr."""
+    library, handler = logging.getLogger("robot_bridge"), _ToTerminal()
+    level = library.level
+    library.setLevel(logging.INFO)
+    library.addHandler(handler)
+    try:
+        yield
+    finally:
+        library.removeHandler(handler)
+        library.setLevel(level)
 
 
 def confirmation(yes: bool) -> "Confirm":
@@ -105,14 +153,16 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapped(**options: Any) -> None:
         try:
-            return command(**options)
+            with _showing_the_log():
+                return command(**options)
         except BridgeError as error:
             message, status = str(error), error.exit_status
         except KeyboardInterrupt:
             message, status = "interrupted.", INTERRUPTED
         notify(f"error: {message}")
         if options.get("as_json"):
-            print(json.dumps({"error": message}))
+            with suppress(BridgeError):
+                _print_result(json.dumps({"error": with_flags(message)}) + "\n")
         raise typer.Exit(status)
 
     return wrapped

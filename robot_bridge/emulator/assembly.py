@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.files import read_calibration
+from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, DuckConfig, Sweep, turns_freely
 from robot_bridge.emulator.options import Build
 from robot_bridge.emulator.servo import factory_memory
 from robot_bridge.emulator.url import Setting
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.profile.profile import load_profile
-from robot_bridge.profile.unit import Unit, random_unit, typical_unit
+from robot_bridge.profile.robot_params import RobotParams, random_params, typical_params
 from robot_bridge.profile.variants import find_variant
-from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, DuckConfig, Sweep, turns_freely
-from robot_bridge.robot.calibration_files import read_calibration
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
@@ -36,12 +36,12 @@ class Fitting(NamedTuple):
     mount: int  # The raw encoder count at angle 0.
 
 
-def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> Unit:
-    unit = _measured_unit(robot, build) if build.profile else typical_unit(robot, build.variant, build.supply)
+def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> RobotParams:
+    unit = _measured_unit(robot, build) if build.profile else typical_params(robot, build.variant, build.supply)
     if build.supply:
         unit = unit.changed("voltage", build.supply).changed("supply_resistance", _supply_resistance(build.supply))
     if build.seed is not None:
-        unit = random_unit(unit, build.seed)
+        unit = random_params(unit, build.seed)
     elif robot.kind == "arm" and not build.profile:
         unit = unit.changed("zero_offset", np.resize(ZERO_ERRORS, len(robot.joints)))
     for setting in settings:
@@ -51,7 +51,7 @@ def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> Unit:
     return unit
 
 
-def _measured_unit(robot: Robot, build: Build) -> Unit:
+def _measured_unit(robot: Robot, build: Build) -> RobotParams:
     unit = load_profile(build.profile or "").unit()
     if unit.robot.joint_names != robot.joint_names:
         raise InputError(
@@ -68,7 +68,7 @@ def _supply_resistance(volts: float) -> float:
     return 0.25 if volts < 6 else 0.08 if volts < 9 else 0.15
 
 
-def hard_stops(unit: Unit) -> Array:
+def hard_stops(unit: RobotParams) -> Array:
     """Shape (joints, 2), in the model's radians. An arm's calibrated zero lies midway between them."""
     robot = unit.robot
     if robot.kind != "arm":
@@ -95,7 +95,7 @@ def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
     return DuckConfig(joints_offsets=by_name, imu_upside_down=upside_down)
 
 
-def fit_servos(unit: Unit, build: Build, offsets: dict[str, float] | None) -> list[Fitting]:
+def fit_servos(unit: RobotParams, build: Build, offsets: dict[str, float] | None) -> list[Fitting]:
     robot, rng, fittings = unit.robot, np.random.default_rng(build.seed or 0), []
     for index, joint in enumerate(robot.joints):
         values = _as_made(unit, index) | {reg.ID: joint.id}
@@ -117,7 +117,7 @@ def fit_servos(unit: Unit, build: Build, offsets: dict[str, float] | None) -> li
     return fittings
 
 
-def _as_made(unit: Unit, index: int) -> dict[reg.Register, int]:
+def _as_made(unit: RobotParams, index: int) -> dict[reg.Register, int]:
     top_speed = round(unit.servos["speed_limit"][index] / (50 * RADIANS_PER_COUNT))
     return {
         reg.MODEL_NUMBER: STS3250_MODEL if unit.variant == "sts3250" else reg.MODEL_NUMBER.default,

@@ -12,7 +12,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import FLOOR, find_joints, scene_spec
 from robot_bridge.physics.sensors import BodySensors, add_body_sensors
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.servo.bank import SERVO
 from robot_bridge.types import Array
 
@@ -29,7 +29,7 @@ MOTOR: Any = np.ctypeslib.as_ctypes_type(cast(Any, SERVO))
 class Body:
     """`motors` are the law's records as ctypes structures, whose fields are far quicker to reach than NumPy's."""
 
-    def __init__(self, unit: Unit, build: Build) -> None:
+    def __init__(self, unit: RobotParams, build: Build) -> None:
         robot = unit.robot
         if robot.kind != "legged" and (build.stand or build.lying):
             raise InputError(f"the {robot.title} is fixed to its table.\nLeave out stand and lying.")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.body import Body
+from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.robot import bno055
-from robot_bridge.robot.kinematics import GRAVITY
 
 REGISTER_COUNT = 0x80
 SAMPLES = slice(bno055.ACCELERATION, bno055.GRAVITY + 6)

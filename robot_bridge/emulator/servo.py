@@ -9,8 +9,8 @@ from robot_bridge.bus.registers import Register
 from robot_bridge.emulator import feedback
 from robot_bridge.emulator.audit import Kind
 from robot_bridge.emulator.bench import Bench
-from robot_bridge.emulator.drive import POSITION_MODE, PWM_MODE, STEP_MODE, VELOCITY_MODE, Drive
 from robot_bridge.emulator.encoder import Encoder
+from robot_bridge.emulator.motor_control import POSITION_MODE, PWM_MODE, STEP_MODE, VELOCITY_MODE, MotorControl
 from robot_bridge.emulator.options import ServoConditions
 from robot_bridge.emulator.protections import Protections
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -52,7 +52,7 @@ class Servo:
         self.backup[reg.MAX_VOLTAGE_LIMIT.span] = eeprom[reg.MAX_VOLTAGE_LIMIT.span]
         self.held_write: tuple[int, bytes] | None = None
         self._bench = bench
-        self._drive = Drive(motor, self.memory, self.encoder, bench, acceleration_of)
+        self._drive = MotorControl(motor, self.memory, self.encoder, bench, acceleration_of)
         self._speed_register = reg.MAXIMUM_VELOCITY.get(eeprom)
         self.boot()
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_bridge.profile.parameters import FIRST_PUSH, PUSH_PERIOD
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array
 
 NOISES = {
@@ -19,7 +19,7 @@ BLOCK_TICKS = 256
 
 
 class Disturbances:
-    def __init__(self, units: Sequence[Unit], seeds: Sequence[int]) -> None:
+    def __init__(self, units: Sequence[RobotParams], seeds: Sequence[int]) -> None:
         levels = {signal: np.array([[unit.world[name]] for unit in units]) for signal, name in NOISES.items()}
         self._levels = {signal: level for signal, level in levels.items() if level.any()}
         self._push = np.array([[unit.world["push"]] for unit in units])

@@ -12,17 +12,17 @@ from robot_bridge.evaluate.ranking import Rank, Summary, grouped, rank, summaris
 from robot_bridge.evaluate.rollout import Episode
 from robot_bridge.evaluate.scoring import Aim, Row, find_aim
 from robot_bridge.evaluate.sensitivity import Sensitivity, ladders_for, sensitivities
-from robot_bridge.evaluate.subject import Subject
+from robot_bridge.evaluate.tested_robot import Subject
 from robot_bridge.evaluate.trials import Job, Trial
-from robot_bridge.evaluate.vetting import Vetter
+from robot_bridge.evaluate.world_checks import Vetter
 from robot_bridge.evaluate.worlds import Settings, World
+from robot_bridge.motion.guard import Guard
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.policy import Policy
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import draw_units
-from robot_bridge.profile.unit import Unit
 from robot_bridge.profile.variants import find_variant
-from robot_bridge.robot.guard import Guard
 
 OWN_WORLD = World("unchanged")
 USUAL_PLANTS = 32
@@ -119,8 +119,8 @@ class Evaluator:
     def __init__(self, subject: Subject, plan: Plan, notify: Callable[[str], None]) -> None:
         self.subject, self.plan, self._notify = subject, plan, notify
         count = (USUAL_PLANTS if subject.randomised else 0) if plan.plants is None else plan.plants
-        self._nominal: dict[int | None, Unit] = {None: subject.unit}
-        self._unseen: dict[int | None, Unit] = dict(
+        self._nominal: dict[int | None, RobotParams] = {None: subject.unit}
+        self._unseen: dict[int | None, RobotParams] = dict(
             enumerate(draw_units(subject.unit, subject.ranges, count, plan.seed))
         )
         self._met = self._unseen if plan.plants else self._nominal
@@ -133,7 +133,7 @@ class Evaluator:
         commands = self._commands(controller)
         aim = self._aim(policy, commands)
 
-        def trials(worlds: Sequence[World], units: Mapping[int | None, Unit]) -> list[Trial]:
+        def trials(worlds: Sequence[World], units: Mapping[int | None, RobotParams]) -> list[Trial]:
             pairs = [(world, plant) for world in worlds for plant in units]
             return [self._trial(world, plant, units[plant], controller.settings, commands) for world, plant in pairs]
 
@@ -201,7 +201,9 @@ class Evaluator:
             raise InputError(f"{policy.name} is to {aim.kind}, and the others to {first.kind}.\nEvaluate it apart.")
         return aim
 
-    def _trial(self, world: World, plant: int | None, unit: Unit, settings: Settings, commands: Commands) -> Trial:
+    def _trial(
+        self, world: World, plant: int | None, unit: RobotParams, settings: Settings, commands: Commands
+    ) -> Trial:
         seed = (self.plan.seed << 32) + (0 if plant is None else plant + 1)
         values = commands.values
         if np.isnan(values).any():

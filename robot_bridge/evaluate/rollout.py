@@ -12,18 +12,19 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.disturbances import Disturbances
 from robot_bridge.evaluate.trace import Trace
+from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.motion.guard import Guard
+from robot_bridge.motion.limiter import limited
+from robot_bridge.motion.pacing import without_shortcuts
 from robot_bridge.physics.fleet import Efforts, Fleet, LawFleet, fleet_spec
 from robot_bridge.physics.scene import Scene
 from robot_bridge.physics.sensors import BodySensors, heading_of
 from robot_bridge.physics.stock import StockFleet
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.policy import Policy
-from robot_bridge.profile.unit import Unit
-from robot_bridge.robot.guard import Guard
-from robot_bridge.robot.pacing import without_shortcuts
-from robot_bridge.robot.safety import MAX_SPEED, has_fallen, limited
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.settings import ServoSettings
-from robot_bridge.robot.state import State
+from robot_bridge.robot.state import State, has_fallen
 from robot_bridge.types import Array, StrPath
 
 SETTLE = 0.5
@@ -49,7 +50,7 @@ class Episode:
 
 def rollout(
     policy: Policy,
-    units: Sequence[Unit],
+    units: Sequence[RobotParams],
     episode: Episode | None = None,
     seeds: Sequence[int] | None = None,
     threads: int = 1,
@@ -75,7 +76,9 @@ def rollout(
     return loop.trace()
 
 
-def _fleet(units: Sequence[Unit], episode: Episode, threads: int, settings: Sequence[Sequence[ServoSettings]]) -> Fleet:
+def _fleet(
+    units: Sequence[RobotParams], episode: Episode, threads: int, settings: Sequence[Sequence[ServoSettings]]
+) -> Fleet:
     spec = fleet_spec(units[0].robot, episode.scene, episode.mjcf)
     spec.compiler.discardvisual = True
     if not episode.law:
@@ -87,7 +90,9 @@ def _fleet(units: Sequence[Unit], episode: Episode, threads: int, settings: Sequ
 
 
 class _Loop:
-    def __init__(self, controller: Controller, fleet: Fleet, units: Sequence[Unit], disturbances: Disturbances) -> None:
+    def __init__(
+        self, controller: Controller, fleet: Fleet, units: Sequence[RobotParams], disturbances: Disturbances
+    ) -> None:
         if controller.period < fleet.timestep:
             raise InputError(f"the policy runs faster than the model's {fleet.timestep:g} s step.\nLower its rate.")
         self.controller, self.fleet, self.disturbances = controller, fleet, disturbances

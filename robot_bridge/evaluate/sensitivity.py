@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from robot_bridge.evaluate.scoring import HIGHER_IS_BETTER, Aim, Row
 from robot_bridge.evaluate.trials import Trial
-from robot_bridge.evaluate.vetting import Vetter
+from robot_bridge.evaluate.world_checks import Vetter
 from robot_bridge.evaluate.worlds import REGISTERS, Settings, World, parse_sweep
 
 LADDERS = (

@@ -13,11 +13,11 @@ from robot_bridge.evaluate.rollout import Episode, rollout
 from robot_bridge.evaluate.scoring import Aim, Row, figures
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.evaluate.worlds import Settings
+from robot_bridge.motion.guard import Guard
+from robot_bridge.motion.pacing import could_cut_a_corner
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.terms import BUILT_IN_KINDS
-from robot_bridge.profile.unit import Unit
-from robot_bridge.robot.guard import Guard
-from robot_bridge.robot.pacing import could_cut_a_corner
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Progress, no_progress
 
 SMALL_BATCH, LARGE_BATCH = 32, 128  # Large ones spread Python's cost thinner, and small ones fill more cores.
@@ -31,7 +31,7 @@ DASK_TIMEOUT = 10
 class Trial(NamedTuple):
     world: str
     plant: int | None
-    unit: Unit
+    unit: RobotParams
     settings: Settings
     seed: int
     commands: Mapping[str, float]

@@ -11,7 +11,7 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import PARAMETERS, SERVO_PARAMETERS, WORLD_PARAMETERS
-from robot_bridge.profile.unit import Operation, Unit, operated
+from robot_bridge.profile.robot_params import Operation, RobotParams, operated
 from robot_bridge.robot.settings import ServoSettings
 
 REGISTERS = tuple(ServoSettings.model_fields)
@@ -51,7 +51,7 @@ class World:
     changes: tuple[Change, ...] = ()
     built_in: bool = False
 
-    def applied(self, unit: Unit, settings: Settings, seed: int) -> tuple[Unit, Settings]:
+    def applied(self, unit: RobotParams, settings: Settings, seed: int) -> tuple[RobotParams, Settings]:
         """The unit in this world, and the registers that a policy which asks for `settings` gets there."""
         rng = np.random.default_rng([seed, 1])
         for change in self.changes:
@@ -157,11 +157,11 @@ def _number(text: str) -> float:
     return number
 
 
-def _joints(unit: Unit, target: str | None) -> Sequence[int]:
+def _joints(unit: RobotParams, target: str | None) -> Sequence[int]:
     return range(len(unit.settings))[unit.joints(target)]
 
 
-def _with_register(unit: Unit, settings: Settings, change: Change, value: float) -> Settings:
+def _with_register(unit: RobotParams, settings: Settings, change: Change, value: float) -> Settings:
     changed = list(settings)
     for joint in _joints(unit, change.target):
         registers = settings[joint].model_dump()

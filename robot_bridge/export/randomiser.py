@@ -12,8 +12,8 @@ from robot_bridge.physics.scene import NO_MASS, PAYLOAD
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
+from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range, sample
-from robot_bridge.profile.unit import operated
 from robot_bridge.profile.variants import torque_share
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings

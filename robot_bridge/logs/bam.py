@@ -9,9 +9,9 @@ from pydantic_core import from_json
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
+from robot_bridge.logs.bench_weights import Loads, weight_on_arm
 from robot_bridge.logs.checks import NotALog, checked
 from robot_bridge.logs.joints import joint_order
-from robot_bridge.logs.loads import Loads, weight_on_arm
 from robot_bridge.logs.log import Log, PendulumLoad
 from robot_bridge.logs.unpack import log_name, unpack
 from robot_bridge.robot.description import Robot, load_robot

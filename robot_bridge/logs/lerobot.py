@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from robot_bridge.calibration.files import read_calibration
+from robot_bridge.calibration.model import LEROBOT_DEGREES_PER_COUNT, Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.files import read_json, validated
 from robot_bridge.logs.checks import checked
@@ -14,8 +16,6 @@ from robot_bridge.logs.joints import joint_order, with_idle_gripper
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.parquet import read_frames
 from robot_bridge.logs.unpack import log_name
-from robot_bridge.robot.calibration import LEROBOT_DEGREES_PER_COUNT, Calibration
-from robot_bridge.robot.calibration_files import read_calibration
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array, StrPath

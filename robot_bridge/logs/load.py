@@ -10,8 +10,8 @@ from pathlib import Path
 from robot_bridge.errors import InputError
 from robot_bridge.logs import lerobot, sage
 from robot_bridge.logs.bam import read_bam
+from robot_bridge.logs.bench_weights import loads_beside, read_loads
 from robot_bridge.logs.checks import NotALog
-from robot_bridge.logs.loads import loads_beside, read_loads
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.plain_csv import read_csv
 from robot_bridge.logs.reader import read_recording

@@ -6,16 +6,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from robot_bridge.calibration.files import read_calibration
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
+from robot_bridge.logs.bench_weights import Loads
 from robot_bridge.logs.checks import checked
 from robot_bridge.logs.joints import with_idle_gripper
-from robot_bridge.logs.loads import Loads
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.table import Table, words
 from robot_bridge.logs.units import ANGLE_UNITS, RADIANS, SECONDS, Units
 from robot_bridge.logs.unpack import log_name
-from robot_bridge.robot.calibration import Calibration
-from robot_bridge.robot.calibration_files import read_calibration
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 from robot_bridge.types import Array, StrPath
 

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from robot_bridge.files import Document
 from robot_bridge.logs.log import PendulumLoad
-from robot_bridge.robot.safety import MAX_SPEED
+from robot_bridge.motion.config import MAX_SPEED
 from robot_bridge.robot.settings import ServoSettings
 
 HEADER_RECORD = "robot_bridge/header"

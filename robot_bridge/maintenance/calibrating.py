@@ -8,8 +8,11 @@ import numpy as np
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
-from robot_bridge.bus.limp import make_limp
 from robot_bridge.bus.registers import Register
+from robot_bridge.bus.torque_off import make_limp
+from robot_bridge.calibration.files import read_calibration, read_calibration_json
+from robot_bridge.calibration.lookup import SWEEP_REGISTERS, looks_like_a_leaders, sweep_in
+from robot_bridge.calibration.model import Calibration, CalibrationError, Sweep
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import fresh_path, validated
 from robot_bridge.maintenance import eeprom
@@ -18,9 +21,6 @@ from robot_bridge.maintenance.measuring import wrapped
 from robot_bridge.maintenance.scan import USUAL_BAUD, Address
 from robot_bridge.maintenance.survey import survey
 from robot_bridge.maintenance.wiring_checks import shared_ids
-from robot_bridge.robot.calibration import Calibration, CalibrationError, Sweep
-from robot_bridge.robot.calibration_files import read_calibration, read_calibration_json
-from robot_bridge.robot.calibration_lookup import SWEEP_REGISTERS, looks_like_a_leaders, sweep_in
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.supply import supply_fault
 from robot_bridge.types import StrPath

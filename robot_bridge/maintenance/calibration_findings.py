@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.model import LAST_COUNT, Calibration, turns_freely
 from robot_bridge.maintenance.findings import Finding
 from robot_bridge.maintenance.survey import Servo
-from robot_bridge.robot.calibration import LAST_COUNT, Calibration, turns_freely
-from robot_bridge.runtime.readiness import PAST_CALIBRATION, PAST_MODEL
+from robot_bridge.runtime.safety.readiness import PAST_CALIBRATION, PAST_MODEL
 
 PAST_STOPS = 0.3  # rad: an SO-101's wrist stops lie 0.22 beyond its model's range.
 

@@ -9,18 +9,18 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.frames import Status
 from robot_bridge.bus.poller import Poller
+from robot_bridge.calibration.lookup import find_calibration, sweep_in
+from robot_bridge.calibration.model import CalibrationError
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance import host
 from robot_bridge.maintenance.calibration_findings import calibration_notes, check_pose
 from robot_bridge.maintenance.findings import Finding, listed
 from robot_bridge.maintenance.scan import USUAL_BAUD, echoes, scan
-from robot_bridge.maintenance.second_opinion import disagreements, sdk_scan
+from robot_bridge.maintenance.sdk_scan import disagreements, sdk_scan
 from robot_bridge.maintenance.servo_checks import check_servo
 from robot_bridge.maintenance.survey import Servo, ServoReport, survey, sustainable_rate
 from robot_bridge.maintenance.wiring_checks import check_wiring, shared_ids, silent_bus
 from robot_bridge.robot import bno055
-from robot_bridge.robot.calibration import CalibrationError
-from robot_bridge.robot.calibration_lookup import find_calibration, sweep_in
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 from robot_bridge.types import Progress, StrPath

@@ -10,10 +10,10 @@ from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import COUNTS_PER_TURN
+from robot_bridge.calibration.checks import NOTABLY_SHORT, TOO_SHORT, doubt_about_span
+from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, Sweep, turns_freely
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.guide import Guide, Step, wait_for
-from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Sweep, turns_freely
-from robot_bridge.robot.calibration_checks import NOTABLY_SHORT, TOO_SHORT, doubt_about_span
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 

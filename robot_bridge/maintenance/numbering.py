@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import BusError
-from robot_bridge.bus.hearing import COLLIDING, FEW_READS, listen
+from robot_bridge.bus.shared_ids import COLLIDING, FEW_READS, listen
+from robot_bridge.calibration.lookup import sweep_in
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import Document, fresh_path
 from robot_bridge.maintenance.eeprom import back_up
 from robot_bridge.maintenance.findings import listed
 from robot_bridge.maintenance.scan import USUAL_BAUD, Address, at_baud, scan
 from robot_bridge.maintenance.survey import read_whole_memory
-from robot_bridge.robot.calibration_lookup import sweep_in
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.types import Progress
 

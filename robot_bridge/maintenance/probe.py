@@ -9,12 +9,12 @@ from typing import Self
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import NoReplyError
-from robot_bridge.bus.limp import make_limp
 from robot_bridge.bus.registers import Register
+from robot_bridge.bus.torque_off import make_limp
 from robot_bridge.errors import SafetyError
 from robot_bridge.maintenance.measuring import wrapped
 from robot_bridge.maintenance.scan import at_baud
-from robot_bridge.runtime.watchdog import SIGNALS
+from robot_bridge.runtime.safety.watchdog import SIGNALS
 
 STEP = 80  # Counts: 7 degrees.
 STRAY = 3 * STEP

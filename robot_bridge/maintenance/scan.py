@@ -9,7 +9,7 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import PATIENT, Bus, Wait
 from robot_bridge.bus.errors import BusError
 from robot_bridge.bus.frames import OVERHEAD
-from robot_bridge.bus.hearing import TURNAROUND
+from robot_bridge.bus.shared_ids import TURNAROUND
 from robot_bridge.types import Progress, no_progress
 
 ALL_IDS = range(frames.BROADCAST)

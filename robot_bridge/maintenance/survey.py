@@ -11,9 +11,9 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.frames import OVERHEAD, Status
-from robot_bridge.bus.hearing import Hearing, listen
 from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import Register
+from robot_bridge.bus.shared_ids import Hearing, listen
 from robot_bridge.maintenance.scan import Address, at_baud
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ACCELERATION_UNIT

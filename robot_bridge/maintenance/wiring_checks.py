@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.hearing import shared_among
+from robot_bridge.bus.shared_ids import shared_among
 from robot_bridge.maintenance.findings import Finding, listed, runs_of
 from robot_bridge.maintenance.scan import USUAL_BAUD
 from robot_bridge.maintenance.survey import Servo

@@ -8,13 +8,13 @@ from mujoco.batch import Batch
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.physics.scene import FLOOR, NO_MASS, PAYLOAD
-from robot_bridge.profile.unit import EVERY_LINK, Unit
-from robot_bridge.robot.kinematics import GRAVITY
+from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams
 from robot_bridge.types import Array
 
 
-def apply_bodies(batch: Batch, units: Sequence[Unit]) -> None:
+def apply_bodies(batch: Batch, units: Sequence[RobotParams]) -> None:
     """Start from the batch's model, so that repeated calls do not compound. Call `set_const` afterwards."""
     model = batch.model
     mass, inertia = batch.expand("body_mass"), batch.expand("body_inertia")
@@ -35,7 +35,7 @@ def apply_bodies(batch: Batch, units: Sequence[Unit]) -> None:
         batch.expand("geom_friction")[:, floor, 0] = [unit.world["floor_friction"] for unit in units]
 
 
-def _mass_factors(model: mujoco.MjModel, unit: Unit) -> Array:
+def _mass_factors(model: mujoco.MjModel, unit: RobotParams) -> Array:
     factors = np.full(model.nbody, unit.link_mass.get(EVERY_LINK, 1.0))
     for name in unit.link_mass.keys() - {EVERY_LINK}:
         body = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, name)

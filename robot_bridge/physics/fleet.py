@@ -12,7 +12,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import FLOOR, PAYLOAD, Scene, find_joints, scene_spec, shaft_name
 from robot_bridge.physics.sensors import add_body_sensors, find_feet
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import FULL_DUTY
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -50,7 +50,7 @@ class Fleet(Protocol):
 class LawFleet(Plants):
     """Robots under the servo law."""
 
-    def __init__(self, spec: mujoco.MjSpec, units: Sequence[Unit], threads: int = 1) -> None:
+    def __init__(self, spec: mujoco.MjSpec, units: Sequence[RobotParams], threads: int = 1) -> None:
         # The firmware's profile does not care when a goal comes, so a late goal equals a late setpoint.
         late = [replace(u, servos={**u.servos, "delay": u.servos["delay"] + u.world["loop_latency"]}) for u in units]
         super().__init__(spec, late, threads=threads)

@@ -16,7 +16,7 @@ from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.replay import first_pose, inputs_at
 from robot_bridge.physics.scene import scene_spec
 from robot_bridge.physics.sensors import gravity_in_frame
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array
 
 # N m/rad and N m s/rad for each kilogram: enough to stop a Duck tipping, and too little to carry its load.
@@ -29,9 +29,9 @@ TILTS = 2
 
 
 def replay_on_feet(
-    units: Sequence[Unit], logs: Sequence[Log], gravity: Sequence[Any], gyro: Sequence[Any]
+    units: Sequence[RobotParams], logs: Sequence[Log], gravity: Sequence[Any], gyro: Sequence[Any]
 ) -> list[Array]:
-    """Unit i's prediction of log i. `gravity[i]` and `gyro[i]` have shape (rows, 3).
+    """Robot i's prediction of log i. `gravity[i]` and `gyro[i]` have shape (rows, 3).
 
     A row holds the joints' angles, then the trunk's roll and pitch away from the recorded tilt.
     """
@@ -39,7 +39,9 @@ def replay_on_feet(
     return [trace for part in batches for trace in _replay(units[part], logs[part], gravity[part], gyro[part])]
 
 
-def _replay(units: Sequence[Unit], logs: Sequence[Log], gravity: Sequence[Array], gyro: Sequence[Array]) -> list[Array]:
+def _replay(
+    units: Sequence[RobotParams], logs: Sequence[Log], gravity: Sequence[Array], gyro: Sequence[Array]
+) -> list[Array]:
     plants = _standing(units, logs)
     times = np.arange(int(max(log.t[-1] for log in logs) / plants.timestep) + 2) * plants.timestep
     goals = np.stack([inputs_at(log, times + plants.timestep / 2)[0] for log in logs], axis=1)
@@ -60,7 +62,7 @@ def _replay(units: Sequence[Unit], logs: Sequence[Log], gravity: Sequence[Array]
     return [resampled(readings[:, row], times, log.t) for row, log in enumerate(logs)]
 
 
-def _standing(units: Sequence[Unit], logs: Sequence[Log]) -> Plants:
+def _standing(units: Sequence[RobotParams], logs: Sequence[Log]) -> Plants:
     threads = min(joblib.cpu_count(), math.ceil(len(units) / ROBOTS_PER_THREAD))
     plants = Plants(scene_spec(logs[0].robot), units, quantised=False, threads=threads)
     for row, log in enumerate(logs):

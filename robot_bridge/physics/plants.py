@@ -8,7 +8,7 @@ from mujoco.batch import Batch
 
 from robot_bridge.physics.bodies import apply_bodies
 from robot_bridge.physics.scene import TIMESTEP, compile_spec, find_joints, hand_over_to_law, shaft_name
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.servo.bank import apply_settings, make_servos, step_servos
 from robot_bridge.types import Array
@@ -24,7 +24,7 @@ class Plants:
     def __init__(
         self,
         spec: mujoco.MjSpec,
-        units: Sequence[Unit],
+        units: Sequence[RobotParams],
         *,
         quantised: bool = True,
         threads: int = 1,

@@ -12,7 +12,7 @@ from robot_bridge.logs.log import Log
 from robot_bridge.physics.bodies import apply_bodies
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import compile_spec, find_joints, scene_spec
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array, Progress, no_progress
 
 BLOCK_STEPS = 2000
@@ -36,15 +36,15 @@ def first_setpoint(pose: Array, goal: Array) -> Array:
     return np.where(np.abs(goal - pose) < HELD_WITHIN, goal, pose)
 
 
-def as_logged(unit: Unit, log: Log, *, payload: bool = True) -> Unit:
+def as_logged(unit: RobotParams, log: Log, *, payload: bool = True) -> RobotParams:
     """`unit` with the supply, payload and bench load that the log recorded."""
     recorded = {"voltage": log.supply_voltage, "payload": log.payload if payload else None}
     world = {**unit.world, **{name: value for name, value in recorded.items() if value is not None}}
     return replace(unit, world=world, bench_load=log.load or unit.bench_load)
 
 
-def replay_logs(units: Sequence[Unit], logs: Sequence[Log], progress: Progress = no_progress) -> list[Array]:
-    """Unit i's prediction of log i under the servo law, shape (rows, joints), with contacts off.
+def replay_logs(units: Sequence[RobotParams], logs: Sequence[Log], progress: Progress = no_progress) -> list[Array]:
+    """Robot i's prediction of log i under the servo law, shape (rows, joints), with contacts off.
 
     Gains are the log's. The acceleration setting is the log's if it recorded one, and else the unit's.
     Pass `as_logged(unit, log)` to use the log's supply and load too.
@@ -66,7 +66,7 @@ def replay_logs(units: Sequence[Unit], logs: Sequence[Log], progress: Progress =
 
 
 def replay_mjcf(
-    spec: mujoco.MjSpec, logs: Sequence[Log], unit: Unit | None = None, progress: Progress = no_progress
+    spec: mujoco.MjSpec, logs: Sequence[Log], unit: RobotParams | None = None, progress: Progress = no_progress
 ) -> list[Array]:
     """Each log's prediction by a model's own position actuators in stock MuJoCo.
 

@@ -13,7 +13,7 @@ from robot_bridge.physics.fleet import AT_LIMIT, Efforts
 from robot_bridge.physics.replay import actuator_index
 from robot_bridge.physics.scene import FLOOR, PAYLOAD, compile_spec, find_joints
 from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS, WORLD_PARAMETERS
-from robot_bridge.profile.unit import Unit, typical_unit
+from robot_bridge.profile.robot_params import RobotParams, typical_params
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
@@ -53,10 +53,10 @@ class _Servos:
         return np.clip(own, joint[:, :1], joint[:, 1:])
 
 
-def stock_unit(spec: mujoco.MjSpec, robot: Robot) -> Unit:
+def stock_unit(spec: mujoco.MjSpec, robot: Robot) -> RobotParams:
     """The robot as the model states it, with no latency and no noise."""
     servos = _Servos(spec, robot)
-    model, unit = servos.model, typical_unit(robot)
+    model, unit = servos.model, typical_params(robot)
     values = {name: getattr(model, field)[servos.dofs] for name, field in JOINT_FIELDS.items()}
     values["stiffness"], values["delay"] = servos.stiffness, model.actuator_delay[servos.actuators]
     values["damping"] = servos.damping
@@ -72,7 +72,7 @@ def stock_unit(spec: mujoco.MjSpec, robot: Robot) -> Unit:
 class StockFleet:
     """Units are changed copies of `stock_unit`. Readings are exact, as they are in training."""
 
-    def __init__(self, spec: mujoco.MjSpec, units: Sequence[Unit], threads: int = 1) -> None:
+    def __init__(self, spec: mujoco.MjSpec, units: Sequence[RobotParams], threads: int = 1) -> None:
         self._servos = servos = _Servos(spec, units[0].robot)
         self._values = {name: np.array([unit.servos[name] for unit in units]) for name in units[0].servos}
         self.model, self.timestep = servos.model, servos.model.opt.timestep

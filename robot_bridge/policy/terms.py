@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.policy.contract import Contract, Term, plain_word
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.tip import tip_pose
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.kinematics import kinematics_of
 from robot_bridge.robot.state import State
 from robot_bridge.types import Array
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robot_bridge.robot.kinematics import Kinematics
+from robot_bridge.motion.kinematics import Kinematics
 from robot_bridge.types import Array
 
 

@@ -9,8 +9,8 @@ from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS, require_possible
+from robot_bridge.profile.robot_params import RobotParams, default_world
 from robot_bridge.profile.sampling import Correlations
-from robot_bridge.profile.unit import Unit, default_world
 from robot_bridge.profile.variants import find_variant
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.robot.settings import ServoSettings
@@ -131,12 +131,12 @@ class Profile(Document):
             )
         return robot
 
-    def unit(self) -> Unit:
+    def unit(self) -> RobotParams:
         """The robot at the centre of every interval, for the full law."""
         robot = self.description()
         find_variant(self.variant)
         names = robot.joint_names
-        return Unit(
+        return RobotParams(
             robot=robot,
             variant=self.variant,
             servos={p: np.array([self.joints[name][p].value for name in names]) for p in SERVO_PARAMETERS},
@@ -157,7 +157,7 @@ def load_profile(path: StrPath | Profile) -> Profile:
     return path if isinstance(path, Profile) else validated(Profile, read_json(path), path, "profile")
 
 
-def assumed_profile(unit: Unit, spread: float = 0.15) -> Profile:
+def assumed_profile(unit: RobotParams, spread: float = 0.15) -> Profile:
     """A profile that states `unit` without measuring it: every value is a prior, give or take `spread`."""
 
     def prior(value: float) -> Estimate:

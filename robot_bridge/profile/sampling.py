@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from robot_bridge.files import Document
-from robot_bridge.profile.unit import Operation, Unit
+from robot_bridge.profile.robot_params import Operation, RobotParams
 from robot_bridge.types import Array
 
 
@@ -73,14 +73,16 @@ def covered(ranges: Sequence[Range], values: Array) -> Array:
     return np.all((values >= low) & (values <= high), axis=-1)
 
 
-def apply_draws(unit: Unit, ranges: Sequence[Range], draws: Array) -> list[Unit]:
+def apply_draws(unit: RobotParams, ranges: Sequence[Range], draws: Array) -> list[RobotParams]:
     """`unit` with each row of `sample` applied."""
     return unit.varied([(entry.parameter, entry.operation, entry.target) for entry in ranges], draws)
 
 
-def apply_draw(unit: Unit, ranges: Sequence[Range], draw: Array) -> Unit:
+def apply_draw(unit: RobotParams, ranges: Sequence[Range], draw: Array) -> RobotParams:
     return apply_draws(unit, ranges, np.asarray(draw)[None])[0]
 
 
-def draw_units(unit: Unit, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0) -> list[Unit]:
+def draw_units(
+    unit: RobotParams, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0
+) -> list[RobotParams]:
     return apply_draws(unit, ranges, sample(ranges, count, seed))

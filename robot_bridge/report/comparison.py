@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_bridge.evaluate.comparison.result import Comparison
-from robot_bridge.evaluate.comparison.verdict import Diagnosis, Trial
-from robot_bridge.evaluate.comparison.wording import describe
+from robot_bridge.compare.result import Comparison
+from robot_bridge.compare.verdict import Diagnosis, Trial
+from robot_bridge.compare.wording import describe
 from robot_bridge.report import plots
 from robot_bridge.report.page import write_page
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_bridge.identify.pieces import Piece
-from robot_bridge.identify.remarks import DETERMINED_BY
-from robot_bridge.identify.scoring import Band
-from robot_bridge.identify.screening import Flaw
+from robot_bridge.identify.fit.remarks import DETERMINED_BY
+from robot_bridge.identify.fit.scoring import Band
+from robot_bridge.identify.fit.screening import Flaw
+from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Profile
 from robot_bridge.report import plots

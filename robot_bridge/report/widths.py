@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from robot_bridge.evaluate.widths import Tuning, WidthRow
 from robot_bridge.report import plots
 from robot_bridge.report.page import significant, write_page
 from robot_bridge.report.table import Table
+from robot_bridge.tune.widths import Tuning, WidthRow
 
 MOST_GAIN_COLUMNS = 4
 

@@ -22,6 +22,7 @@ class Joint(Document):
     name: str
     id: int = Field(ge=0, le=253)
     range: tuple[float, float]
+    stop_span: float | None = Field(None, gt=0, description="From one hard stop to the other, on a real robot")
     home: float = 0.0
     rest: float = 0.0
     aliases: tuple[str, ...] = ()

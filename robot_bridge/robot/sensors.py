@@ -13,7 +13,7 @@ class ImuSample(NamedTuple):
 
     gyro: tuple[float, ...]  # rad/s
     accelerometer: tuple[float, ...]  # m/s^2, about +9.8 on z when upright and still
-    gravity: tuple[float, ...]  # Unit vector: (0, 0, -1) when upright.
+    gravity: tuple[float, ...]  # RobotParams vector: (0, 0, -1) when upright.
 
 
 class Imu(Protocol):

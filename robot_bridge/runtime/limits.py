@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_bridge.robot.calibration import Calibration
-from robot_bridge.robot.guard import Guard
-from robot_bridge.robot.pacing import without_shortcuts
-from robot_bridge.robot.safety import limited
+from robot_bridge.calibration.model import Calibration
+from robot_bridge.motion.guard import Guard
+from robot_bridge.motion.limiter import limited
+from robot_bridge.motion.pacing import without_shortcuts
+from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Reading
-from robot_bridge.runtime.stops import Reason, Stop, named
 from robot_bridge.types import Array
 
 HOVER = 0.3  # rad

@@ -12,9 +12,9 @@ from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.truth import Truth
-from robot_bridge.runtime.parking import HOMING_SPEED
+from robot_bridge.runtime.input.steering import WALKING, Steering
+from robot_bridge.runtime.safety.parking import HOMING_SPEED
 from robot_bridge.runtime.session import EASING_SPEED, Session
-from robot_bridge.runtime.steering import WALKING, Steering
 from robot_bridge.types import Array
 
 LATE_SHARE, FEW_TICKS = 0.1, 5

@@ -7,8 +7,8 @@ from typing import Any
 from robot_bridge.files import fresh_path
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Header
+from robot_bridge.runtime.safety.stops import Reason, cause_of, disk_stop
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.stops import Reason, cause_of, disk_stop
 from robot_bridge.types import StrPath
 
 

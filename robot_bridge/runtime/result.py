@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 from robot_bridge.errors import SafetyError
 from robot_bridge.runtime.loop import PolicyLoop
-from robot_bridge.runtime.parking import Outcome
+from robot_bridge.runtime.safety.parking import Outcome
+from robot_bridge.runtime.safety.stops import Reason
 from robot_bridge.runtime.status import status_of
-from robot_bridge.runtime.stops import Reason
 
 
 class JointReading(BaseModel):

@@ -8,10 +8,10 @@ import numpy as np
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
-from robot_bridge.bus.limp import make_limp
 from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import AMPERES_PER_STEP
-from robot_bridge.robot.calibration import LAST_COUNT, MIDDLE, Calibration
+from robot_bridge.bus.torque_off import make_limp
+from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, Calibration
 from robot_bridge.runtime.tuning import speed_unit
 from robot_bridge.types import Array
 

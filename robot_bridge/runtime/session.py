@@ -8,28 +8,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.lookup import find_calibration
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Phase
-from robot_bridge.robot.calibration import Calibration
-from robot_bridge.robot.calibration_lookup import find_calibration
+from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.motion.guard import Guard
 from robot_bridge.robot.connection import Connection
-from robot_bridge.robot.guard import Guard
-from robot_bridge.robot.safety import MAX_SPEED
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.robot.state import State
-from robot_bridge.runtime import arming, readiness
-from robot_bridge.runtime.drive import Drive, Monitors, reads_per_tick
-from robot_bridge.runtime.effort import Effort
+from robot_bridge.runtime.control_cycle import ControlCycle, Monitors, reads_per_tick
 from robot_bridge.runtime.limits import Limits
 from robot_bridge.runtime.messages import Messages
-from robot_bridge.runtime.monitors import BodyMonitor, ServoMonitor, Thresholds
-from robot_bridge.runtime.parking import Outcome, Parking
-from robot_bridge.runtime.resets import ResetMonitor
+from robot_bridge.runtime.safety import arming, readiness
+from robot_bridge.runtime.safety.blocking import Effort
+from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor, Thresholds
+from robot_bridge.runtime.safety.parking import Outcome, Parking
+from robot_bridge.runtime.safety.restarts import ResetMonitor
+from robot_bridge.runtime.safety.stops import Reason, Stop, cause_of, disk_stop, require_positive
+from robot_bridge.runtime.safety.watchdog import Watchdog
 from robot_bridge.runtime.servos import Reading, Servos
-from robot_bridge.runtime.stops import Reason, Stop, cause_of, disk_stop, require_positive
 from robot_bridge.runtime.tuning import tuning_for
-from robot_bridge.runtime.watchdog import Watchdog
 from robot_bridge.types import Array, StrPath
 
 PATIENCE, VIRTUAL_PATIENCE = 1.0, 3.0  # Seconds between two steps. Simulated time stands still meanwhile.
@@ -97,7 +97,7 @@ class Session:
                 payload=payload,
             )
         self.limiter = Limits(calibration, None if dry_run else self.guard)
-        self.drive = Drive(servos, self._sensors, self._monitors(payload), rate)
+        self.drive = ControlCycle(servos, self._sensors, self._monitors(payload), rate)
         self.drive.before_tick = self._heed_signals_and_disk
 
     def _monitors(self, payload: float) -> Monitors:

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from robot_bridge.profile.parameters import SERVO_PARAMETERS
-from robot_bridge.profile.unit import Unit
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
 from robot_bridge.robot.settings import ACCELERATION_UNIT, RADIANS_PER_COUNT, ServoSettings
 from robot_bridge.servo import law
@@ -47,7 +47,7 @@ MEMORY = ("play", "window_position", "window_error", "error_change", "error_sum"
 SERVO = np.dtype([(name, np.float64) for name in (*SERVO_PARAMETERS, *CONSTANTS, *INPUTS, *OUTPUTS, *MEMORY)])
 
 
-def make_servos(units: Sequence[Unit]) -> Array:
+def make_servos(units: Sequence[RobotParams]) -> Array:
     """SERVO records of shape (units, joints), limp, with each unit's own settings."""
     servos = np.zeros((len(units), len(units[0].settings)), SERVO)
     for row, unit in zip(servos, units, strict=True):
@@ -63,7 +63,7 @@ def make_servos(units: Sequence[Unit]) -> Array:
     return servos
 
 
-def apply_settings(servos: Array, unit: Unit, settings: Sequence[ServoSettings]) -> None:
+def apply_settings(servos: Array, unit: RobotParams, settings: Sequence[ServoSettings]) -> None:
     """Put register values into one robot's servos."""
     for name in ("p", "i", "d"):
         servos[name] = [getattr(joint, name) for joint in settings]
@@ -73,7 +73,7 @@ def apply_settings(servos: Array, unit: Unit, settings: Sequence[ServoSettings])
     servos["acceleration"] = [acceleration_at(unit, j, joint.acceleration) for j, joint in enumerate(settings)]
 
 
-def acceleration_at(unit: Unit, joint: int, register: int) -> float:
+def acceleration_at(unit: RobotParams, joint: int, register: int) -> float:
     """The limit in force: the unit's own at the setting where it was measured, else the register's."""
     if register == unit.settings[joint].acceleration:
         return float(unit.servos["acceleration_limit"][joint])

@@ -6,13 +6,13 @@ import pytest
 from pytest import approx
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.lookup import find_calibration
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.emulator.options import Build, Conditions, Events, ServoConditions
 from robot_bridge.emulator.scenarios import SCENARIOS
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped, write_document
 from robot_bridge.profile.profile import assumed_profile
-from robot_bridge.robot.calibration_lookup import find_calibration
 
 
 def calibration_of(rig):

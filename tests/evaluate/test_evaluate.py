@@ -13,13 +13,13 @@ from robot_bridge import api
 from robot_bridge.evaluate import checkpoints, trials
 from robot_bridge.evaluate.worlds import NAMED, parse_world
 from robot_bridge.files import shipped, write_document
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.policy.contract import Action, Command, Contract, Term
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.writing import write_policy
 from robot_bridge.profile.profile import assumed_profile
-from robot_bridge.profile.unit import typical_unit
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
-from robot_bridge.robot.kinematics import kinematics_of
 
 ARM, DUCK = load_robot("so101"), load_robot("open-duck")
 GAIT = shipped("sim", "open-duck-gait.onnx")
@@ -38,7 +38,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def profile():
-    return write_document("profile.json", assumed_profile(typical_unit(DUCK), 0.05))
+    return write_document("profile.json", assumed_profile(typical_params(DUCK), 0.05))
 
 
 def write_constant(path, value=0.0):
@@ -120,7 +120,7 @@ def test_every_kind_of_world_changes_the_run():
 
 
 def test_a_span_is_drawn_for_each_joint_and_plant():
-    unit, world = typical_unit(DUCK), parse_world(" Torque-Limit = 1.4..1.9 ")
+    unit, world = typical_params(DUCK), parse_world(" Torque-Limit = 1.4..1.9 ")
     limits = np.array([world.applied(unit, unit.settings, seed)[0].servos["torque_limit"] for seed in (0, 1)])
     assert len(np.unique(limits)) == 28
     assert 1.4 <= limits.min() < limits.max() <= 1.9

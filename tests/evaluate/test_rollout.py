@@ -5,19 +5,19 @@ from robot_bridge import api
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.evaluate import metrics
 from robot_bridge.evaluate.rollout import Episode, rollout
-from robot_bridge.evaluate.tracker import Tracker, sweeping_motion
 from robot_bridge.files import shipped
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
+from robot_bridge.motion.guard import Guard
 from robot_bridge.physics.fleet import fleet_spec
 from robot_bridge.physics.stock import stock_unit
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
-from robot_bridge.profile.unit import typical_unit
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
-from robot_bridge.robot.guard import Guard
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.tune.tracker import Tracker, sweeping_motion
 
 ARM, DUCK = load_robot("so101"), load_robot("open-duck")
 GAIT, FORWARD = shipped("sim", "open-duck-gait.onnx"), {"vx": 0.15}
@@ -51,7 +51,7 @@ def test_a_duck_walks_as_it_does_under_run():
 
 @pytest.mark.parametrize("law", [True, False])
 def test_latency_delays_the_motion_by_just_that_long(law):
-    unit = typical_unit(ARM) if law else stock_unit(fleet_spec(ARM), ARM)
+    unit = typical_params(ARM) if law else stock_unit(fleet_spec(ARM), ARM)
     units = [unit, unit.changed("loop_latency", 0.04, "add"), unit.changed("delay", 0.04, "add")]
     prompt, *late = rollout(OBEDIENT, units, Episode(0.6, {"pan": 0.5}, law=law)).angles[..., 0]
     assert prompt[-1] == pytest.approx(0.5, abs=0.02)
@@ -61,12 +61,12 @@ def test_latency_delays_the_motion_by_just_that_long(law):
 
 def test_a_command_series_and_a_start_pose_are_followed():
     start, series = np.array([-0.3, 0, 0, 0, 0, 0]), np.repeat([[-0.3], [0.3]], 25, axis=0)
-    pan = rollout(OBEDIENT, [typical_unit(ARM)], Episode(1, command_series=series, start=start)).angles[0, :, 0]
+    pan = rollout(OBEDIENT, [typical_params(ARM)], Episode(1, command_series=series, start=start)).angles[0, :, 0]
     assert pan[[0, 25, 50]] == pytest.approx([-0.3, -0.3, 0.3], abs=0.02)
 
 
 def test_noise_follows_the_seed_and_not_the_place_in_the_batch():
-    unit = typical_unit(ARM).changed("position_noise", 0.02).changed("action_noise", 0.05)
+    unit = typical_params(ARM).changed("position_noise", 0.02).changed("action_noise", 0.05)
     trace = rollout(OBEDIENT, [unit] * 3, Episode(2), seeds=[7, 8, 7])
     assert np.array_equal(trace.position[0], trace.position[2])
     assert np.std(trace.position[0] - trace.angles[0]) == pytest.approx(0.02, rel=0.15)
@@ -75,13 +75,13 @@ def test_noise_follows_the_seed_and_not_the_place_in_the_batch():
 
 def test_a_target_that_is_not_finite_stops_only_its_own_robot():
     policy = Policy(PAN, lambda observation: observation * [[1], [np.nan]])
-    trace = rollout(policy, [typical_unit(ARM)] * 2, Episode(0.5, {"pan": 0.3}))
+    trace = rollout(policy, [typical_params(ARM)] * 2, Episode(0.5, {"pan": 0.3}))
     assert list(trace.faulted_at) == [np.inf, 0]
     assert trace.angles[:, -1, 0] == pytest.approx([0.3, 0], abs=0.02)
 
 
 def test_a_hard_push_fells_a_duck_and_ends_its_figures_there():
-    unit = typical_unit(DUCK)
+    unit = typical_params(DUCK)
     trace = rollout(load_policy(GAIT), [unit, unit.changed("push", 2.0)], Episode(3, FORWARD))
     assert trace.fell_at[0] == np.inf
     assert 1 < trace.fell_at[1] == trace.stopped_at[1] < 2
@@ -89,14 +89,14 @@ def test_a_hard_push_fells_a_duck_and_ends_its_figures_there():
 
 
 def test_sliding_on_one_foot_is_not_walking():
-    trace = rollout(load_policy(GAIT), [typical_unit(DUCK)], Episode(3, FORWARD))
+    trace = rollout(load_policy(GAIT), [typical_params(DUCK)], Episode(3, FORWARD))
     trace.feet[..., 1] *= 0.0042 / metrics.gait(trace).lift[0, 1]
     assert metrics.distance(trace)[0] > 0.1
     assert not metrics.gait(trace).walks[0]
 
 
 def test_a_duck_that_leans_back_is_set_down_without_toppling():
-    unit = typical_unit(DUCK)
+    unit = typical_params(DUCK)
     for ankle in ("left_ankle", "right_ankle"):
         unit = unit.changed("zero_offset", 0.06, target=ankle)
     contract = Contract(rate=50, observations=[Term(kind="gyro")], action=Action(mode="offset"))

@@ -2,13 +2,13 @@ import mujoco
 import numpy as np
 import pytest
 
-from robot_bridge.evaluate import torque_joint
 from robot_bridge.evaluate.search import Budget, cross_entropy
-from robot_bridge.evaluate.torque_joint import TorqueJoint
-from robot_bridge.evaluate.widths import tune_task
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.profile.sampling import Range, covered, draw_units, sample
-from robot_bridge.profile.unit import typical_unit
 from robot_bridge.robot.description import load_robot
+from robot_bridge.tune import torque_joint
+from robot_bridge.tune.torque_joint import TorqueJoint
+from robot_bridge.tune.widths import tune_task
 
 
 def test_luck_that_all_candidates_share_does_not_mislead_the_search():
@@ -45,7 +45,7 @@ def test_only_ranges_drawn_per_episode_change_between_rounds():
 
 
 def test_draws_scale_add_and_replace_within_their_ranges():
-    unit = typical_unit(load_robot("so101"))
+    unit = typical_params(load_robot("so101"))
     ranges = [
         Range(parameter="friction", centre=1, low=0.25, high=4, distribution="log_uniform", operation="scale"),
         Range(parameter="delay", target="elbow_flex", centre=0, low=0, high=0.02, operation="add"),

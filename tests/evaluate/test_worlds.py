@@ -7,7 +7,7 @@ import pytest
 
 from robot_bridge import api
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.subject import load_subject
+from robot_bridge.evaluate.tested_robot import load_subject
 from robot_bridge.evaluate.worlds import parse_sweep
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.policy import Policy

@@ -2,7 +2,7 @@ import pytest
 
 from robot_bridge.files import write_document
 from robot_bridge.profile.profile import assumed_profile
-from robot_bridge.profile.unit import random_unit, typical_unit
+from robot_bridge.profile.robot_params import random_params, typical_params
 from robot_bridge.robot.description import load_robot
 
 
@@ -10,7 +10,7 @@ from robot_bridge.robot.description import load_robot
 def profiles(tmp_path_factory):
     """A profile file for each robot, whose servos all differ."""
     folder = tmp_path_factory.mktemp("profiles")
-    units = {name: random_unit(typical_unit(load_robot(name)), 1) for name in ("so101", "open-duck", "pendulum")}
+    units = {name: random_params(typical_params(load_robot(name)), 1) for name in ("so101", "open-duck", "pendulum")}
     return {name: write_document(folder / f"{name}.json", assumed_profile(unit)) for name, unit in units.items()}
 
 

@@ -8,7 +8,7 @@ from pytest import approx
 
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.files import write_document
-from robot_bridge.identify.fit import fit_logs
+from robot_bridge.identify.fit.pipeline import fit_logs
 from robot_bridge.logs.load import load_logs
 from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import assumed_profile

@@ -7,10 +7,10 @@ import pytest
 from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.plan import make_plan
 from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.motion.guard import Guard, poses_along
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.profile.variants import usual_variant
 from robot_bridge.robot.description import load_robot
-from robot_bridge.robot.guard import Guard, poses_along
-from robot_bridge.robot.kinematics import kinematics_of
 
 ARM = load_robot("so101")
 

@@ -5,20 +5,20 @@ import pytest
 from pytest import approx
 
 from robot_bridge.errors import InputError
-from robot_bridge.identify.fit import fit_logs
-from robot_bridge.identify.kernel import OWN_ACCELERATION
-from robot_bridge.identify.pieces import Piece
-from robot_bridge.identify.problem import run_candidates
-from robot_bridge.identify.remarks import remarks
-from robot_bridge.identify.tracks import make_tracks
+from robot_bridge.identify.fit.joint_series import make_tracks
+from robot_bridge.identify.fit.kernel import OWN_ACCELERATION
+from robot_bridge.identify.fit.pipeline import fit_logs
+from robot_bridge.identify.fit.problem import run_candidates
+from robot_bridge.identify.fit.remarks import remarks
+from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.physics.replay import as_logged, replay_logs
 from robot_bridge.profile.profile import Score, assumed_profile
-from robot_bridge.profile.unit import random_unit, typical_unit
+from robot_bridge.profile.robot_params import random_params, typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings
 
-ARM = random_unit(typical_unit(load_robot("so101")), 3)
-BENCH = typical_unit(load_robot("pendulum")).changed("damping", 0.7, "scale").changed("delay", 0.012)
+ARM = random_params(typical_params(load_robot("so101")), 3)
+BENCH = typical_params(load_robot("pendulum")).changed("damping", 0.7, "scale").changed("delay", 0.012)
 
 
 def rms_deg(error):
@@ -39,7 +39,7 @@ def test_a_fit_at_one_gain_and_supply_predicts_another(simulate_log):
     profile = fit_logs([simulate_log(BENCH)]).profile
     other = simulate_log(BENCH.changed("voltage", 9), seed=1, settings=(ServoSettings(p=6, d=0, acceleration=0),))
     fitted, typical = replay_logs(
-        [as_logged(u, other) for u in (profile.unit(), typical_unit(BENCH.robot))], [other] * 2
+        [as_logged(u, other) for u in (profile.unit(), typical_params(BENCH.robot))], [other] * 2
     )
     assert rms_deg(fitted - other.position) < 0.3 < 3 < rms_deg(typical - other.position)
     assert profile.joints["joint"]["delay"].value == approx(0.012, abs=0.002)
@@ -110,7 +110,7 @@ def test_a_poor_fit_and_an_unstated_payload_are_pointed_out(simulate_log):
 
 
 def test_hours_of_logs_are_thinned_to_bound_memory(simulate_log, monkeypatch):
-    monkeypatch.setattr("robot_bridge.identify.fit.MOST_READINGS", 2000)
+    monkeypatch.setattr("robot_bridge.identify.fit.pipeline.MOST_READINGS", 2000)
     profile = fit_logs([simulate_log(BENCH, 10, seed, f"log{seed}") for seed in range(12)]).profile
     assert profile.provenance.seconds_fitted == approx(40, abs=1)
     assert "evenly spaced 40%" in " ".join(profile.provenance.notes)
@@ -140,8 +140,8 @@ def test_shaking_at_rest_is_reported(simulate_log):
 )
 def test_a_duck_too_slow_for_its_gait_is_told_why(simulate_log, variant, voltage, acceleration, cause):
     duck, still = load_robot("open-duck"), [simulate_log(BENCH, 2)]
-    assert remarks(assumed_profile(typical_unit(duck)), still) == ()
-    slow = typical_unit(duck, variant, voltage).changed("acceleration_limit", acceleration)
+    assert remarks(assumed_profile(typical_params(duck)), still) == ()
+    slow = typical_params(duck, variant, voltage).changed("acceleration_limit", acceleration)
     assert cause in remarks(assumed_profile(slow), still)[0]
 
 

@@ -7,11 +7,11 @@ import pytest
 from robot_bridge import api
 from robot_bridge.api._ports import connect
 from robot_bridge.bus import registers as reg
-from robot_bridge.emulator.owner import EmulatedOwner
+from robot_bridge.calibration.lookup import find_calibration
+from robot_bridge.emulator.hand_mover import EmulatedOwner
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import shipped
 from robot_bridge.maintenance.measuring import centred_sweep, wrapped
-from robot_bridge.robot.calibration_lookup import find_calibration
 
 NEW = "so101?calibrated=0&settings=factory"
 

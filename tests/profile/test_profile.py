@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.subject import load_subject
+from robot_bridge.evaluate.tested_robot import load_subject
 from robot_bridge.files import shipped, write_document
 from robot_bridge.profile.profile import assumed_profile, load_profile
 from robot_bridge.profile.ranges import all_ranges, load_ranges, ranges_for
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.profile.sampling import Range, covered, draw_units, sample
-from robot_bridge.profile.unit import typical_unit
 from robot_bridge.robot.description import load_robot
 
-ARM = assumed_profile(typical_unit(load_robot("so101")))
+ARM = assumed_profile(typical_params(load_robot("so101")))
 
 
 def test_profile_and_ranges_survive_a_round_trip(tmp_path):
@@ -81,7 +81,7 @@ def test_draws_keep_their_distribution_whatever_their_loadings(low, ratio, distr
 
 
 def test_one_supply_moves_every_joints_stiffness_and_torque_limit_together():
-    exact = assumed_profile(typical_unit(load_robot("open-duck")), spread=0.01)
+    exact = assumed_profile(typical_params(load_robot("open-duck")), spread=0.01)
     units = draw_units(exact.unit(), ranges_for(exact), 200)
     stiffness = [unit.value("stiffness", "left_knee") for unit in units]
     limit = [unit.value("torque_limit", "right_knee") for unit in units]

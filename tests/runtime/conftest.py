@@ -5,7 +5,7 @@ from robot_bridge import api
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.writing import write_policy
-from robot_bridge.runtime.stops import Stop
+from robot_bridge.runtime.safety.stops import Stop
 
 
 class Trial:

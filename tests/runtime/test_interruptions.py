@@ -11,7 +11,7 @@ from robot_bridge import api
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.writing import embed_contract, make_model
-from robot_bridge.runtime.stops import Interrupted, Stop
+from robot_bridge.runtime.safety.stops import Interrupted, Stop
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty tha
 RUN = """
 import sys
 from robot_bridge.cli.app import main
-from robot_bridge.runtime import monitors, session
+from robot_bridge.runtime.safety import monitors
+from robot_bridge.runtime import session
 monitors.STALE = monitors.IMU_STALE = session.PATIENCE = 60  # A loaded machine can stall the emulator for longer.
 sys.modules.update(mujoco=None, scipy=None, numba=None)  # So that importing one fails.
 main()

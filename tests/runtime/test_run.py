@@ -10,7 +10,7 @@ from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.builtin import built_in
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.profile import assumed_profile
-from robot_bridge.profile.unit import typical_unit
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
@@ -91,7 +91,7 @@ def test_servos_or_a_supply_that_the_policy_was_not_trained_for_are_flagged_firs
 
 
 def test_run_can_compare_afterwards(cli, policy, tmp_path):
-    (tmp_path / "profile.json").write_text(assumed_profile(typical_unit(load_robot("pendulum"))).model_dump_json())
+    (tmp_path / "profile.json").write_text(assumed_profile(typical_params(load_robot("pendulum"))).model_dump_json())
     options = "--command", "vx=0.5", "--duration", 2, "--compare", "--profile", "profile.json", "--json"
     assert cli("run", policy(1), "--port", "sim://pendulum", *options).json["comparison"]["verdict"] == "inside"
 

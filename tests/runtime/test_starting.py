@@ -6,7 +6,7 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import BusError
 from robot_bridge.errors import InputError
 from robot_bridge.robot.settings import ServoSettings
-from robot_bridge.runtime.stops import Stop
+from robot_bridge.runtime.safety.stops import Stop
 
 HELD_OUT = "torque=1&shoulder_lift.angle=0&elbow_flex.angle=0&wrist_flex.angle=0"
 

@@ -10,7 +10,7 @@ from robot_bridge import api
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.contract import Command
-from robot_bridge.runtime import gamepad
+from robot_bridge.runtime.input import gamepad
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty, and SDL's library by its path")
 

@@ -5,7 +5,7 @@ from pytest import approx
 from robot_bridge.bus import registers as reg
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
-from robot_bridge.runtime.stops import Stop
+from robot_bridge.runtime.safety.stops import Stop
 
 
 def test_an_arm_returns_to_where_it_was_found_limp(trial):

@@ -4,7 +4,7 @@ from pytest import approx
 
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import scene_spec
-from robot_bridge.profile.unit import typical_unit
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
 from robot_bridge.servo import law
@@ -44,7 +44,7 @@ def held(unit, goal, settings=None):
 
 
 def test_droop_follows_stiffness_at_any_gain_and_supply():
-    unit = typical_unit(BENCH)
+    unit = typical_params(BENCH)
     for name in ("friction", "load_friction", "drive_friction", "backlash", "duty_droop"):
         unit = unit.changed(name, 0)
     for p, voltage in ((16, 12), (8, 12), (16, 9)):
@@ -55,21 +55,21 @@ def test_droop_follows_stiffness_at_any_gain_and_supply():
 
 
 def test_a_stuck_joint_does_not_creep():
-    plants = held(typical_unit(BENCH), 1.0)
+    plants = held(typical_params(BENCH), 1.0)
     before = plants.angles.copy()
     plants.step(5000)
     assert plants.angles == approx(before, abs=RADIANS_PER_COUNT / 2)
 
 
 def test_torque_limit_caps_the_motor():
-    plants = held(typical_unit(BENCH).changed("torque_limit", 0.4), 1.5)
+    plants = held(typical_params(BENCH).changed("torque_limit", 0.4), 1.5)
     assert plants.servos["torque"][0, 0] == approx(0.4)
     assert plants.angles[0, 0] < 0.8
 
 
 def test_delay_shifts_the_response_by_parts_of_a_step():
     def response(delay):
-        plants = Plants(scene_spec(BENCH, "free"), [typical_unit(BENCH).changed("delay", delay)], quantised=False)
+        plants = Plants(scene_spec(BENCH, "free"), [typical_params(BENCH).changed("delay", delay)], quantised=False)
         return plants.follow(np.full((150, 1, 1), 0.5), np.ones((150, 1, 1)))[:, 0, 0]
 
     t = np.arange(150) * 0.002

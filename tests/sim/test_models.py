@@ -7,7 +7,7 @@ from robot_bridge.evaluate.rollout import Episode, rollout
 from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import scene_spec
 from robot_bridge.policy.loading import load_policy
-from robot_bridge.profile.unit import typical_unit
+from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import BUILT_IN, load_robot
 
 PUBLISHED = {"so101": "models/so101/scene.xml", "open-duck": "models/open_duck_mini_v2/scene_flat_terrain.xml"}
@@ -84,7 +84,7 @@ def test_the_stock_servos_are_the_published_ones(pair):
 
 def test_a_limp_arm_stays_at_rest():
     robot = load_robot("so101")
-    plants = Plants(scene_spec(robot), [typical_unit(robot)])
+    plants = Plants(scene_spec(robot), [typical_params(robot)])
     plants.reset(robot.rest, powered=False)
     plants.step(1000)
     assert np.abs(plants.angles[0] - robot.rest).max() < 0.03
@@ -104,7 +104,7 @@ def test_the_duck_stands_at_home_and_lies_on_the_floor_when_toppled():
 
 
 def test_the_published_gait_walks_on_our_soles_as_on_the_published_ones(data):
-    policy, duck = load_policy(data / "policies/BEST_WALK_ONNX.onnx"), typical_unit(load_robot("open-duck"))
+    policy, duck = load_policy(data / "policies/BEST_WALK_ONNX.onnx"), typical_params(load_robot("open-duck"))
     units = [duck, duck.changed("torque_limit", 1.86)]
     ours, theirs = (
         metrics.distance(rollout(policy, units, Episode(5.0, {"vx": 0.15}, mjcf=mjcf)))

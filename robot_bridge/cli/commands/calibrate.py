@@ -9,7 +9,7 @@ from robot_bridge.cli.terminal import confirmation, emit, notify, table
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._calibrate import Calibrated
+    from robot_bridge.api._calibrate import CalibrateResult
 
 
 def calibrate(
@@ -40,7 +40,7 @@ def calibrate(
     emit(result, as_json, _show)
 
 
-def _show(out: "Console", result: "Calibrated") -> None:
+def _show(out: "Console", result: "CalibrateResult") -> None:
     columns = next(iter(result.joints.values()))
     out.print(table(("joint", *columns), [(name, *values.values()) for name, values in result.joints.items()]))
     for warning in result.warnings:

@@ -11,7 +11,7 @@ from robot_bridge.cli.terminal import emit, notify, progress_bar, table
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.evaluate.comparison.result import Comparison
+    from robot_bridge.compare.result import Comparison
 
 SHOWN_METRICS = 8
 

@@ -10,7 +10,7 @@ from robot_bridge.cli.terminal import INTERRUPTED, console, emit, notify
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._emulate import Emulation
+    from robot_bridge.api._emulate import EmulateResult
 
 
 def emulate(
@@ -30,7 +30,7 @@ def emulate(
     """Serve an emulated servo bus on a pty, in real time, for any client."""
     from robot_bridge import api
 
-    def announce(emulation: "Emulation") -> None:
+    def announce(emulation: "EmulateResult") -> None:
         emit(emulation, as_json, _show)
         sys.stdout.flush()  # Scripts wait for this.
 
@@ -47,7 +47,7 @@ def emulate(
         raise Exit(INTERRUPTED)
 
 
-def _show(console: "Console", emulation: "Emulation") -> None:
+def _show(console: "Console", emulation: "EmulateResult") -> None:
     ids = ", ".join(map(str, emulation.ids)) or "none"
     console.print(f"Emulating {emulation.robot} on {emulation.link}: IDs {ids}, at {emulation.voltage:g} V.")
     console.print(f"Try, in another terminal: robot-bridge doctor --port {emulation.link}\nCtrl-C stops it.")

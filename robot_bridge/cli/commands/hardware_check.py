@@ -8,7 +8,7 @@ from robot_bridge.cli.terminal import confirmation, emit, notify, table
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._hardware_check import HardwareCheck
+    from robot_bridge.api._hardware_check import HardwareCheckResult
 
 
 def hardware_check(
@@ -30,7 +30,7 @@ def hardware_check(
     emit(result, as_json, _show)
 
 
-def _show(out: "Console", result: "HardwareCheck") -> None:
+def _show(out: "Console", result: "HardwareCheckResult") -> None:
     rows = [(a.key, a.question, a.answer or "could not tell", a.assumed) for a in result.answers]
     title = f"{result.joint}: firmware {result.firmware} at {result.voltage:.1f} V"
     out.print(table(("key", "question", "answer", "assumed"), rows, title))

@@ -9,7 +9,7 @@ from robot_bridge.cli.terminal import confirmation, emit, progress_bar
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._release import Released
+    from robot_bridge.api._release import ReleaseResult
 
 
 def release(port: Port = None, robot: RobotName = None, yes: Yes = False, as_json: Json = False) -> None:
@@ -25,7 +25,7 @@ def release(port: Port = None, robot: RobotName = None, yes: Yes = False, as_jso
         raise Exit(1)
 
 
-def _show(out: "Console", result: "Released") -> None:
+def _show(out: "Console", result: "ReleaseResult") -> None:
     out.print(f"Limp: IDs {', '.join(map(str, result.limp))}." if result.limp else "No servo answers.")
     if result.unconfirmed:
         out.print(f"Told, but not confirmed: IDs {', '.join(map(str, result.unconfirmed))}.")

@@ -51,9 +51,9 @@ def run(
 ) -> None:
     """Run an ONNX policy on a robot, inside the safety rules."""
     from robot_bridge import api
+    from robot_bridge.motion.config import MAX_SPEED
     from robot_bridge.policy.commands import parse_commands
-    from robot_bridge.robot.safety import MAX_SPEED
-    from robot_bridge.runtime.stops import Interrupted
+    from robot_bridge.runtime.safety.stops import Interrupted
 
     if keyboard and gamepad:
         raise InputError("only one thing can steer.\nChoose --keyboard or --gamepad.")

@@ -10,7 +10,7 @@ from robot_bridge.errors import InputError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.evaluate.widths import Tuning
+    from robot_bridge.tune.widths import Tuning
 
 
 def tune(

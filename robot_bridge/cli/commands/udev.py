@@ -9,7 +9,7 @@ from robot_bridge.cli.terminal import emit
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._udev import UdevRules
+    from robot_bridge.api._udev import UdevResult
 
 
 def udev(
@@ -25,7 +25,7 @@ def udev(
     emit(api.udev(install=install, name=name, port=port, folder=folder), as_json, _show)
 
 
-def _show(out: "Console", result: "UdevRules") -> None:
+def _show(out: "Console", result: "UdevResult") -> None:
     if not result.installed:
         out.print("".join(result.rules.values()), end="")
         return

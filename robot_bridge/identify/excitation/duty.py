@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, typical_values
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.kinematics import kinematics_of
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array
 

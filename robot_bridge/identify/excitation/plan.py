@@ -11,8 +11,8 @@ from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.signals import Signals, glide
 from robot_bridge.identify.excitation.stances import Stance, Workspace
 from robot_bridge.identify.excitation.swings import swings
+from robot_bridge.motion.guard import Guard, poses_along
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.guard import Guard, poses_along
 from robot_bridge.types import Array
 
 PAUSE = 0.5  # s of stillness before each stretch, so that it begins at rest.

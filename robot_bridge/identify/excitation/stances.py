@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.identify.excitation.duty import DutyEstimate
-from robot_bridge.robot.guard import Guard
+from robot_bridge.motion.guard import Guard
 from robot_bridge.types import Array
 
 FROM_HOME = {"arm": 1.15, "legged": 0.9, "bench": 1.9}  # rad. Cables and cameras are not in the model.

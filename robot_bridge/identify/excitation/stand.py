@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from robot_bridge.identify.excitation.signals import glide
-from robot_bridge.robot.kinematics import kinematics_of
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.robot.state import State
-from robot_bridge.runtime.monitors import Lasting
+from robot_bridge.runtime.safety.monitors import Lasting
+from robot_bridge.runtime.safety.stops import Reason, Stop
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.stops import Reason, Stop
 from robot_bridge.types import Array
 
 MOST_LEAN = math.radians(25)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_bridge.identify.excitation.signals import MOST_DUTY
 from robot_bridge.identify.excitation.stances import Stance, Workspace
-from robot_bridge.robot.guard import poses_along
+from robot_bridge.motion.guard import poses_along
 from robot_bridge.types import Array
 
 SIZES = np.arange(16, 0, -1) / 10  # rad

@@ -1,0 +1,1 @@
+"""What ties encoder counts to joint angles: the model, its files, finding it and checking it."""

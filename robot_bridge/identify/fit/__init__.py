@@ -1,0 +1,1 @@
+"""Fitting the servo law to logs, with intervals."""

@@ -1,0 +1,96 @@
+"""Turns the law's fit into a profile."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import numpy as np
+
+from robot_bridge.identify.fit.acceleration import describe
+from robot_bridge.identify.fit.law_fit import LawFit
+from robot_bridge.identify.fit.priors import Key
+from robot_bridge.identify.fit.uncertainty import NINETY_PERCENT, Uncertainty, assess, repeat_spread
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.parameters import MASS, SERVO_PARAMETERS
+from robot_bridge.profile.profile import Estimate, Profile, Provenance
+
+UNSEEN_ON_A_STAND = ("torque_limit", "load_friction", "drive_friction", "load_breakaway")
+ASSUMED_LATENCY = Estimate(value=0.0, low=0.0, high=0.008, source="prior")
+
+
+def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
+    """A profile with no MJCF forms or scores yet."""
+    unit, robot = fit.start, fit.start.robot
+    uncertainty = assess(fit.solution, fit.tracks)
+    keys = fit.solution.prior.keys
+    spread = repeat_spread(fit.solution, fit.tracks, fit.parents)
+    notes = [note for log in logs for note in log.notes]
+    if fit.inference:
+        notes.append(describe(fit.inference, logs))
+    if any(own.p != usual.p for log in logs for own, usual in zip(log.settings, unit.settings, strict=True)):
+        notes.append(
+            f"The logs have several P gains. model.xml holds only P {unit.settings[0].p} and the stock model one "
+            "stiffness, so the logs at other gains add to their errors."
+        )
+    if not any(log.supply_voltage for log in logs):
+        notes.append(f"The supply was not logged, and is taken as {unit.reference_voltage:g} V.")
+    return Profile(
+        robot=robot.source,
+        variant=unit.variant,
+        supply_voltage=unit.reference_voltage,
+        supply_resistance=unit.world["supply_resistance"],
+        payload=fit.solution.values.get(("payload", ""), unit.world["payload"]),
+        bench_load=unit.bench_load,
+        loop_latency=_loop_latency(logs),
+        settings=dict(zip(robot.joint_names, unit.settings, strict=True)),
+        joints={joint: _joint_estimates(fit, uncertainty, joint) for joint in robot.joint_names},
+        link_mass={link: uncertainty.estimate((MASS, link)) for link in robot.links if (MASS, link) in keys},
+        loadings=uncertainty.loadings(robot.joint_names),
+        repeat_spread={
+            joint: {p: round(spread[p, joint], 5) for p in SERVO_PARAMETERS if (p, joint) in spread}
+            for joint in (robot.joint_names if spread else ())
+        },
+        provenance=Provenance(
+            tool=f"robot-bridge {version('robot-bridge')}",
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            logs=tuple(log.name for log in logs),
+            notes=tuple(dict.fromkeys(notes)),
+        ),
+    )
+
+
+def _joint_estimates(fit: LawFit, uncertainty: Uncertainty, joint: str) -> dict[str, Estimate]:
+    values = fit.solution.values
+    estimates = {}
+    for parameter in SERVO_PARAMETERS:
+        if (parameter, joint) in values:
+            trusted = fit.start.robot.kind != "legged" or parameter not in UNSEEN_ON_A_STAND
+            estimates[parameter] = uncertainty.estimate((parameter, joint), trusted=trusted)
+        else:
+            value = fit.start.value(parameter, joint)
+            estimates[parameter] = Estimate(value=value, low=value, high=value, source="prior")
+    # Only the delay less the sample lag shows in a log, so at most one of the two is above zero.
+    if (lag := -values["delay", joint]) > 0:
+        half = NINETY_PERCENT * uncertainty.spread(("delay", joint))
+        estimates["sample_lag"] = Estimate(value=lag, low=max(lag - half, 0), high=lag + half, source="fitted")
+        estimates["delay"] = estimates["delay"].model_copy(update={"high": max(estimates["delay"].high, half)})
+    return estimates | {"output_torque": _output_torque(uncertainty, joint, estimates["torque_limit"])}
+
+
+def _output_torque(uncertainty: Uncertainty, joint: str, limit: Estimate) -> Estimate:
+    """The load that the shaft can just lift: the motor's limit, less what friction takes on the way."""
+    names = ("torque_limit", "friction", "drive_friction", "load_friction")
+    keys: list[Key] = [(name, joint) for name in names]
+    torque, friction, drive, load = uncertainty.draws(keys)
+    output = np.maximum(torque * (1 - drive) - friction, 0) / (1 + load)
+    low, value, high = np.quantile(output, [0.05, 0.5, 0.95]).tolist()
+    low, high = min(low, value * limit.low / limit.value), max(high, value * limit.high / limit.value)
+    return Estimate(value=value, low=low, high=high, source=limit.source)
+
+
+def _loop_latency(logs: Sequence[Log]) -> Estimate:
+    waits = [log.goal_t - log.t for log in logs if log.loop_latency is not None]
+    if not waits:
+        return ASSUMED_LATENCY
+    low, value, high = np.clip(np.quantile(np.concatenate(waits), [0.05, 0.5, 0.95]), 0, 0.25).tolist()
+    return Estimate(value=value, low=low, high=high, source="fitted")

@@ -1,0 +1,173 @@
+"""Fits the full servo law to pieces of logs."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from robot_bridge.identify.fit.acceleration import Inference, infer_acceleration
+from robot_bridge.identify.fit.duty_caps import KEPT, LOOSE_SPREADS, odd_ceilings
+from robot_bridge.identify.fit.joint_series import Track, make_tracks
+from robot_bridge.identify.fit.kernel import OWN_ACCELERATION
+from robot_bridge.identify.fit.priors import SPREADS, Key, Prior, make_prior
+from robot_bridge.identify.fit.problem import JointProblem, run_candidates
+from robot_bridge.identify.fit.registers import measure_supply, register_evidence, with_shown_acceleration
+from robot_bridge.identify.fit.screening import Flaw
+from robot_bridge.identify.fit.segments import Piece
+from robot_bridge.identify.fit.solver import Solution, solve, starting_at, typical_error
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.robot_params import RobotParams, typical_params
+from robot_bridge.robot.settings import ACCELERATION_UNIT, ServoSettings
+from robot_bridge.types import Array
+
+FIRST_ROUNDS, LAST_ROUNDS = 5, 6
+QUICK_SECONDS = 150  # How much motion the first rounds see.
+TOLERANCE = 4.5
+WEIGHED_LOAD_SPREAD = 0.25  # Of the allowance for link masses that come from a drawing.
+BEARING_FRICTION = 0.02  # N m/kg: where its fit starts.
+
+
+@dataclass(frozen=True)
+class LawFit:
+    start: RobotParams  # Typical values, at the settings and supply that the profile will state.
+    solution: Solution
+    tracks: list[Track]
+    parents: Array  # The log of each stretch.
+    inference: Inference | None
+    flaws: list[Flaw]
+
+
+def fit_law(
+    logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None, mass_spread: float, advance: Callable[[], None]
+) -> LawFit:
+    """Fit roughly; use that to find collisions and unrecorded settings; then fit what is left with care."""
+    unit, supplies = _starting_point(logs, pieces, variant)
+    tracks = make_tracks(pieces, supplies)
+    parents = np.array([piece.parent for piece in pieces])
+    values: dict[Key, float] = {}
+    inference = None
+    flaws: list[Flaw] = []
+    spreads = SPREADS
+    for rough in (True, False):
+        if not all(log.acceleration_recorded for log in logs):
+            inference = infer_acceleration(tracks, parents, logs, unit, values)
+            unit, values = _with_inference(unit, values, logs, inference)
+        tracks = _with_limits(tracks, pieces, unit, inference)
+        if not rough:
+            simulated = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
+            pieces, flaws = _without_collisions(pieces, simulated)
+            usable = np.concatenate([piece.counted for piece in pieces])
+            tracks = [replace(track, usable=rows.copy()) for track, rows in zip(tracks, usable.T, strict=True)]
+        seen = [track.thinned(QUICK_SECONDS) for track in tracks] if rough else tracks
+        prior = _prior(unit, logs, mass_spread, spreads)
+        solution = _solved(seen, pieces, unit, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
+        if rough and (ceilings := odd_ceilings(seen, unit, solution.values)):
+            spreads = SPREADS | LOOSE_SPREADS
+            prior = _prior(unit, logs, mass_spread, spreads)
+            start = {key: value for key, value in solution.values.items() if key[0] in KEPT} | ceilings
+            solution = _solved(seen, pieces, unit, prior, start, 2 * FIRST_ROUNDS, lambda: None)
+        values = solution.values
+    return LawFit(unit, solution, tracks, parents, inference, flaws)
+
+
+def _solved(
+    tracks: Sequence[Track],
+    pieces: Sequence[Piece],
+    unit: RobotParams,
+    prior: Prior,
+    start: dict[Key, float],
+    rounds: int,
+    advance: Callable[[], None],
+) -> Solution:
+    solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], unit, prior, start))
+    solve([JointProblem(track, unit, prior) for track in tracks], solution, rounds, TOLERANCE, advance)
+    return solution
+
+
+def _starting_point(
+    logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None
+) -> tuple[RobotParams, list[Array | float]]:
+    """Typical servos at the logs' usual settings and supply, and each piece's supply as a share of that."""
+    robot = logs[0].robot
+    seconds: Counter[tuple[ServoSettings, ...]] = Counter()
+    for log in logs:
+        seconds[log.settings] += int(log.t[-1]) + 1
+    settings = robot.settings if robot.settings in seconds else seconds.most_common(1)[0][0]
+    robot = robot.model_copy(
+        update={
+            "joints": tuple(j.model_copy(update={"settings": s}) for j, s in zip(robot.joints, settings, strict=True))
+        }
+    )
+    measured = [measure_supply(log) for log in logs]
+    stated = [supply.voltage if supply else log.supply_voltage for supply, log in zip(measured, logs, strict=True)]
+    voltage = round(float(np.median([v for v in stated if v] or [robot.supply_voltage])), 2)
+    unit = with_shown_acceleration(typical_params(robot, variant or logs[0].variant, voltage), logs)
+    unit = unit.changed("supply_resistance", np.median([s.resistance for s in measured if s] or [0]))
+    unit = unit.changed("payload", logs[0].payload or 0.0)
+    loads = sorted({log.load for log in logs if log.load}, key=lambda load: load.gravity_torque)
+    if len({load.mass for load in loads}) > 1:
+        unit = unit.changed("bearing_friction", BEARING_FRICTION)
+    supplies = [
+        (supply.under(piece.log) if (supply := measured[piece.parent]) else stated[piece.parent] or voltage) / voltage
+        for piece in pieces
+    ]
+    return replace(unit, robot=logs[0].robot, bench_load=loads[len(loads) // 2] if loads else None), supplies
+
+
+def _with_inference(
+    unit: RobotParams, values: dict[Key, float], logs: Sequence[Log], inference: Inference
+) -> tuple[RobotParams, dict[Key, float]]:
+    delays = {("delay", joint): unit.value("delay", joint) for joint in unit.robot.joint_names}
+    values = values | {key: values.get(key, delay) + inference.delay_shift for key, delay in delays.items()}
+    if any(log.acceleration_recorded for log in logs) or unit.settings[0].acceleration == inference.stated:
+        return unit, values
+    settings = tuple(joint.model_copy(update={"acceleration": inference.stated}) for joint in unit.settings)
+    unit = replace(unit, settings=settings).changed("acceleration_limit", inference.stated * ACCELERATION_UNIT)
+    return unit, {key: value for key, value in values.items() if key[0] != "acceleration_limit"}
+
+
+def _with_limits(
+    tracks: list[Track], pieces: Sequence[Piece], unit: RobotParams, inference: Inference | None
+) -> list[Track]:
+    """Only the profile's own acceleration setting is fitted; others take their register's value."""
+    inferred = inference.by_log if inference else {}
+    registers = np.array([[inferred.get(p.parent, joint.acceleration) for joint in p.log.settings] for p in pieces])
+    own = registers == [joint.acceleration for joint in unit.settings]
+    limits = np.where(own, OWN_ACCELERATION, registers * ACCELERATION_UNIT)
+    return [track.with_acceleration(column) for track, column in zip(tracks, limits.T, strict=True)]
+
+
+def _prior(
+    unit: RobotParams, logs: Sequence[Log], mass_spread: float, spreads: dict[str, tuple[float, float]]
+) -> Prior:
+    robot = unit.robot
+    payload_spread = 0.0
+    if logs[0].load:
+        mass_spread = min(mass_spread, WEIGHED_LOAD_SPREAD)
+    if robot.payload_site and robot.kind == "arm":
+        payload_spread = _payload_spread(logs[0].payload)
+    return make_prior(
+        unit,
+        spreads,
+        links=robot.links,
+        payload_spread=mass_spread * payload_spread,
+        mass_spread=mass_spread,
+        known_load=len({log.payload or 0 for log in logs}) > 1,
+    )
+
+
+def _payload_spread(stated: float | None) -> float:
+    """In kg. Another tool's log may hide a camera and its mount; our own recordings asked, but owners forget."""
+    if stated is None:
+        return 0.05
+    return 0.002 + 0.05 * stated if stated else 0.015
+
+
+def _without_collisions(pieces: Sequence[Piece], simulated: Array) -> tuple[list[Piece], list[Flaw]]:
+    errors = simulated - np.concatenate([piece.log.position for piece in pieces])
+    typical = float(np.median([typical_error(error[np.isfinite(error)]) for error in errors.T]))
+    predictions = np.split(simulated, np.cumsum([len(piece.log.t) for piece in pieces])[:-1])
+    found = [piece.collisions(prediction, typical) for piece, prediction in zip(pieces, predictions, strict=True)]
+    return [piece.without(flaws) for piece, flaws in zip(pieces, found, strict=True)], list(chain(*found))

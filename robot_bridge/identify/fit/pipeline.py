@@ -1,0 +1,83 @@
+"""From logs to a scored profile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from robot_bridge.identify.fit import forms, law_fit
+from robot_bridge.identify.fit.estimates import law_profile
+from robot_bridge.identify.fit.scoring import SCORED_JOINT_SECONDS, evenly_spaced
+from robot_bridge.identify.fit.screening import Flaw, find_clamps, with_motion, without_spikes
+from robot_bridge.identify.fit.segments import Piece, split
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.profile import Profile
+from robot_bridge.types import Progress, no_progress
+
+STAGE = "Fitting"
+MOST_READINGS = 600_000  # More would narrow no interval, and each costs about 600 bytes.
+
+
+@dataclass(frozen=True)
+class Fit:
+    profile: Profile  # Not yet scored.
+    held_out: list[Piece]  # With the acceleration settings that were inferred from the other pieces.
+    flaws: list[Flaw]
+
+
+def fit_logs(
+    logs: Sequence[Log], *, variant: str | None = None, mass_spread: float = 1.0, progress: Progress = no_progress
+) -> Fit:
+    """Fit the law and both MJCF forms. `mass_spread` scales how far link masses may be from the model's."""
+    progress(STAGE, 0.0)
+    moving = with_motion(logs)
+    cleaned, spikes = zip(*map(without_spikes, moving), strict=True)
+    fitted, held_out, gaps = split(cleaned)
+    held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
+    clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
+    fitted, sampled = _within_memory(fitted)
+    fitted = [piece.without(clamps) for piece in fitted]
+    advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
+
+    law = law_fit.fit_law(cleaned, fitted, variant, mass_spread, advance)
+    profile = law_profile(law, cleaned)
+    unit = profile.unit()
+    still = [f"{log.name} has no motion, and was left out." for log in logs if log not in moving]
+    provenance = {
+        "seconds_fitted": round(sum(float(piece.log.t[-1]) for piece in fitted), 1),
+        "seconds_held_out": round(sum(float(piece.log.t[-1]) for piece in held_out), 1),
+        "notes": (*profile.provenance.notes, *still, *sampled),
+    }
+    completed = {
+        "forms": {
+            form: forms.fit_form(form, unit, profile.joints, cleaned[0].payload or 0.0, law.tracks, advance)
+            for form in ("mjcf", "portable")
+        },
+        "provenance": profile.provenance.model_copy(update=provenance),
+    }
+    progress(STAGE, 1.0)
+    inferred = law.inference.by_log if law.inference else {}
+    return Fit(
+        profile.model_copy(update=completed),
+        [_with_setting(piece, inferred.get(piece.parent)) for piece in held_out],
+        [*(flaw for found in spikes for flaw in found), *gaps, *clamps, *law.flaws],
+    )
+
+
+def _within_memory(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:
+    """The pieces to fit, and a note if that is not all of them."""
+    share = MOST_READINGS / sum(piece.counted.size for piece in pieces)
+    if share >= 1:
+        return pieces, []
+    chosen = evenly_spaced(pieces, share * sum(piece.log.t[-1] for piece in pieces))
+    return [pieces[k] for k in chosen], [f"The fit used an evenly spaced {share:.0%} of the motion, which is ample."]
+
+
+def _counter(progress: Progress, total: int) -> Callable[[], None]:
+    counts = iter(range(1, total + 1))
+    return lambda: progress(STAGE, next(counts) / total)
+
+
+def _with_setting(piece: Piece, register: int | None) -> Piece:
+    if register is None:
+        return piece
+    settings = tuple(joint.model_copy(update={"acceleration": register}) for joint in piece.log.settings)
+    return replace(piece, log=replace(piece.log, settings=settings, acceleration_recorded=True))

@@ -1,0 +1,156 @@
+"""What an owner should look into: a poor fit, a joint unlike its siblings or its former self, and the like."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from robot_bridge.identify.fit.duty_caps import EARLY
+from robot_bridge.identify.fit.screening import runs
+from robot_bridge.logs.log import Log
+from robot_bridge.profile.profile import Estimate, Profile
+from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+
+# For each parameter: the ratio that is worth a remark, and likely causes of more and of less.
+NOTABLE = {
+    "stiffness": (1.3, "a stronger servo type, or a lighter link than the model's", "a weak motor or another type"),
+    "damping": (1.4, "another gear ratio, or stiff grease", "another gear ratio"),
+    "armature": (1.6, "another gear ratio, or an unstated mass", "another gear ratio"),
+    "friction": (2.2, "wear, dirt, or a part that rubs", "a gearbox that has run in"),
+    "backlash": (2.5, "a loose horn or worn gears", "a tightened horn"),
+}
+RATED_PLAY, WORRYING_PLAY = np.radians([0.5, 1.0])
+POOR_FIT_DEG = 1.0
+NOTABLE_PAYLOAD = 0.03  # kg
+SHAKE = 4 * RADIANS_PER_COUNT
+GAIT_SPEED = 5.24  # rad/s: the limit on targets that the Duck's walking policies were trained with.
+
+DETERMINED_BY = {
+    "stiffness": "holding and moving against gravity, with the payload stated",
+    "damping": "ramps at several speeds",
+    "friction": "slow ramps both ways, with little gravity on the joint",
+    "armature": "steps, and chirps up to 4 Hz",
+    "delay": "steps or chirps, logged at 50 Hz or more",
+    "torque_limit": "a step long enough to reach full duty, and a known load",
+    "speed_limit": "a step of 60° or more",
+    "acceleration_limit": "steps of 10° or more, with the limit turned on",
+    "load_friction": "slow ramps up and down, in poses with different gravity loads",
+    "backlash": "slow reversals with little gravity on the joint",
+}
+
+
+def remarks(profile: Profile, logs: Sequence[Log], previous: Profile | None = None) -> tuple[str, ...]:
+    changes = _changes(profile, previous) if previous else ()
+    of_joints = (*_unlike_siblings(profile), *changes, *_play(profile), *_ceilings(profile), *_shaking(logs))
+    return (*_poor_fit(profile), *of_joints, *_unstated_payload(profile, logs), *_slowness(profile))
+
+
+def _poor_fit(profile: Profile) -> Iterator[str]:
+    if profile.scores and profile.scores["law"].rms_deg > max(POOR_FIT_DEG, profile.scores["stock"].rms_deg / 2):
+        yield (
+            "The fit predicts the held-out motion poorly. Unless the report shows collisions or clamped goals there, "
+            "check the payload or loads, the units and the servo settings."
+        )
+
+
+def _unstated_payload(profile: Profile, logs: Sequence[Log]) -> Iterator[str]:
+    """Other tools' logs state none, and their motion seldom tells a payload from friction."""
+    if (stated := logs[0].payload) is not None and (extra := profile.payload - stated) > NOTABLE_PAYLOAD:
+        yield (
+            f"The arm moves as if it carried {1000 * extra:.0f} g more than was stated, which model.xml leaves out. "
+            "If it has a camera or tool, weigh that and give --payload."
+        )
+
+
+def _ceilings(profile: Profile) -> Iterator[str]:
+    duties = {
+        joint: e["torque_limit"].value * DUTY_PER_RADIAN * profile.settings[joint].p / e["stiffness"].value
+        for joint, e in profile.joints.items()
+        if e["torque_limit"].source == "fitted"
+    }
+    if early := {joint: duty for joint, duty in duties.items() if duty < 0.9 * EARLY}:
+        yield (
+            f"The torque of {', '.join(early)} stops rising at {np.mean(list(early.values())):.0%} duty: "
+            "look for a lowered torque limit, or a supply that limits its current."
+        )
+
+
+def _comparable(profile: Profile, joint: str, parameter: str) -> Estimate:
+    """Stiffness for each volt and unit of P, so that gains and supplies drop out."""
+    estimate = profile.joints[joint][parameter]
+    return estimate.times(1 / (profile.settings[joint].p * profile.supply_voltage) if parameter == "stiffness" else 1)
+
+
+def _departure(joint: str, parameter: str, estimate: Estimate, usual: float, against: str) -> Iterator[str]:
+    ratio, more, less = NOTABLE[parameter]
+    if estimate.source != "fitted" or usual <= 0 or (parameter == "backlash" and estimate.low < RATED_PLAY):
+        return
+    found = estimate.value / usual
+    if (found > ratio and estimate.low > usual * ratio**0.5) or (
+        found < 1 / ratio and estimate.high < usual / ratio**0.5
+    ):
+        yield f"{joint} has {found:.1f} times the {parameter} {against}: look for {more if found > 1 else less}."
+
+
+def _unlike_siblings(profile: Profile) -> Iterator[str]:
+    for parameter in NOTABLE if len(profile.joints) >= 3 else ():
+        estimates = {joint: _comparable(profile, joint, parameter) for joint in profile.joints}
+        for joint, estimate in estimates.items():
+            others = [other.value for name, other in estimates.items() if name != joint and other.source == "fitted"]
+            usual = float(np.median(others)) if len(others) >= 2 else 0.0
+            if estimate.value > usual or parameter not in ("friction", "backlash"):
+                yield from _departure(joint, parameter, estimate, usual, "of the other joints")
+
+
+def _changes(profile: Profile, previous: Profile) -> Iterator[str]:
+    for joint in profile.joints:
+        for parameter in NOTABLE:
+            before = _comparable(previous, joint, parameter)
+            if before.source == "fitted":
+                now = _comparable(profile, joint, parameter)
+                yield from _departure(joint, parameter, now, before.value, "that it had in the earlier profile")
+
+
+def _play(profile: Profile) -> Iterator[str]:
+    for joint, estimates in profile.joints.items():
+        if estimates["backlash"].low > WORRYING_PLAY:
+            yield f"{joint} has {np.degrees(estimates['backlash'].value):.1f}° of play: tighten its horn's screws."
+
+
+def _shaking(logs: Sequence[Log]) -> Iterator[str]:
+    for j, joint in enumerate(logs[0].robot.joint_names):
+        swings = []
+        for log in logs:
+            steady = (np.diff(log.goal, axis=0) == 0).all(axis=1) & (
+                True if log.powered is None else log.powered[1:, j]
+            )
+            for first, end in runs(steady):
+                if log.t[end] - log.t[first] > 1:
+                    settled = log.position[np.searchsorted(log.t, log.t[end] - 0.4) : end, j]
+                    moves = np.diff(settled[np.isfinite(settled)])
+                    turns = np.count_nonzero(np.diff(np.sign(moves[moves != 0])))
+                    swings.append(np.ptp(np.cumsum(moves)) if turns >= 3 else 0.0)
+        if len(swings) >= 2 and (swing := np.quantile(swings, 0.7, method="lower")) > SHAKE:
+            yield f"{joint} shakes by {np.degrees(swing):.1f}° at rest: lower its P gain, or take up its play."
+
+
+def _slowness(profile: Profile) -> Iterator[str]:
+    """For a walking robot, whether its joints can keep up with a gait, and if not, why."""
+    if profile.description().kind != "legged":
+        return
+    unit = profile.unit()
+    rated = find_variant(profile.variant).rated_voltage
+    speed = min(
+        (unit.value("torque_limit") - unit.value("friction")) / unit.value("damping"), unit.value("speed_limit")
+    )
+    limit = float(unit.servos["acceleration_limit"].max())
+    if limit and (peak := (0.5 * limit) ** 0.5) < min(speed, 0.9 * GAIT_SPEED):
+        speed, cause = peak, f"the acceleration limit of {limit:.0f} rad/s² is on; a gait needs it off"
+    elif rated > 9 and profile.supply_voltage < 10:
+        cause = f"12 V servos are running on {profile.supply_voltage:.1f} V"
+    elif profile.supply_voltage < 0.9 * rated:
+        cause = f"the supply gives only {profile.supply_voltage:.1f} V; charge the battery"
+    else:
+        cause = "the motors are slower than their type; check that they are not 12 V servos"
+    if speed < 0.75 * GAIT_SPEED:
+        yield f"The joints reach {speed:.1f} rad/s in a stride, where the usual gait needs {GAIT_SPEED}: {cause}."

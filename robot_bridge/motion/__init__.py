@@ -1,0 +1,1 @@
+"""From a wanted pose to a safe target: kinematics, the collision guard and the limiter."""

@@ -1,0 +1,1 @@
+"""Where steering commands come from: a keyboard, a gamepad or a function."""

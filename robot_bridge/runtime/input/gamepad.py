@@ -1,0 +1,93 @@
+"""Steering with a gamepad, laid out as in the Open Duck's own runtime."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.commands import Commands
+from robot_bridge.robot.state import State
+from robot_bridge.runtime.input.steering import WALKING, Steering
+
+LOOKING = "head_pitch", "head_yaw", "head_roll"
+DEAD_ZONE = 0.12
+FULL_TRAVEL = 32767
+SDL_SETTINGS = {
+    "PYGAME_HIDE_SUPPORT_PROMPT": "1",  # It goes to stdout, where --json must stand alone.
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_JOYSTICK_ALLOW_BACKGROUND_EVENTS": "1",
+    "SDL_NO_SIGNAL_HANDLERS": "1",
+}
+
+
+class Gamepad(Steering):
+    """Uses SDL's standard layout. Raw axis numbers differ between USB and Bluetooth, where a stick may be a trigger."""
+
+    help = "Left stick to walk, right stick to turn, A to pause, Y to steer the head, Start to finish."
+
+    def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
+        super().__init__(commands, say)
+        if not set(WALKING + LOOKING) & set(commands.names):
+            raise InputError(f"the policy takes none of the gamepad's commands, {', '.join(WALKING)}.\nUse --keyboard.")
+        self._steered = WALKING
+        self._pad: Any = None
+
+    def open(self) -> None:
+        os.environ.update(SDL_SETTINGS | {name: os.environ[name] for name in SDL_SETTINGS if name in os.environ})
+        try:
+            import pygame
+            from pygame._sdl2 import controller
+        except ImportError:
+            raise InputError("a gamepad needs pygame.\nInstall it: pip install 'robot-bridge[duck]'") from None
+        self._pygame, self._sdl = pygame, controller
+        pygame.display.init()  # Events come through the display module, even with no window.
+        controller.init()
+        if not self._connect():
+            raise InputError("no gamepad is connected.\nTurn it on and pair it, or use --keyboard or --command.")
+
+    def update(self, elapsed: float, state: State) -> None:
+        pygame = self._pygame
+        for event in pygame.event.get():
+            if event.type == pygame.CONTROLLERBUTTONDOWN:
+                self._press(event.button)
+            elif event.type == pygame.CONTROLLERDEVICEADDED and self._pad is None and self._connect():
+                self.say("The gamepad is back.")
+        if self._pad is not None and not self._pad.attached():
+            self.close()
+            self.commands.zero()
+            self.say("The gamepad was lost, so the command is zero.")
+        if self._pad is not None:
+            axes = pygame.CONTROLLER_AXIS_LEFTY, pygame.CONTROLLER_AXIS_LEFTX, pygame.CONTROLLER_AXIS_RIGHTX
+            for name, axis in zip(self._steered, axes, strict=True):
+                self._steer(name, -self._pad.get_axis(axis) / FULL_TRAVEL)
+
+    def close(self) -> None:
+        if self._pad is not None:
+            self._pad.quit()
+            self._pad = None
+
+    def _connect(self) -> bool:
+        found = [index for index in range(self._sdl.get_count()) if self._sdl.is_controller(index)]
+        try:
+            self._pad = self._sdl.Controller(found[0]) if found else None
+        except self._pygame.error:
+            self._pad = None
+        return self._pad is not None
+
+    def _press(self, button: int) -> None:
+        self.paused ^= button == self._pygame.CONTROLLER_BUTTON_A
+        self.finished |= button == self._pygame.CONTROLLER_BUTTON_START
+        if button == self._pygame.CONTROLLER_BUTTON_Y:
+            self._steered = LOOKING if self._steered is WALKING else WALKING
+            self.commands.zero()
+
+    def _steer(self, name: str, tilt: float) -> None:
+        """Full tilt is the end of the trained range, or 1 if the contract gives none."""
+        commands = self.commands
+        if name in commands.names:
+            column = commands.names.index(name)
+            end = commands.high[column] if tilt > 0 else commands.low[column]
+            end = end if math.isfinite(end) else math.copysign(1.0, end)
+            share = min(max(abs(tilt) - DEAD_ZONE, 0.0) / (1 - DEAD_ZONE), 1.0)
+            commands.values[column] = commands.default[column] + share * (end - commands.default[column])

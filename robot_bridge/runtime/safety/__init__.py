@@ -1,0 +1,1 @@
+"""The rules for starting, watching and stopping a robot."""

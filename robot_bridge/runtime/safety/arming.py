@@ -1,0 +1,111 @@
+"""Taking charge of servos without moving them, whether they are limp or already hold a pose."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import Bus
+from robot_bridge.calibration.model import LAST_COUNT, MIDDLE
+from robot_bridge.runtime import tuning
+from robot_bridge.runtime.safety.stops import Reason, Stop
+from robot_bridge.runtime.servos import Servos
+from robot_bridge.runtime.tuning import Tuning
+from robot_bridge.types import Array
+
+CREEP_SPEED = 150  # counts/s: 13 degrees a second.
+PROBE_TIME = 0.06
+PROBE_DRIFT = 3  # Counts.
+LONGEST_CREEP = 2.0
+FARTHEST_SETPOINT = 400  # Counts from the shaft. No pose needs more error to hold it.
+RAMPED = (reg.P_GAIN, reg.TORQUE_LIMIT)
+RAMP_STEPS, RAMP_TIME = 20, 0.6
+
+
+def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Array:
+    """Give `joints` their tunings and turn them on where they are. Returns their goals in counts."""
+    bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
+    wanted = {servos.ids[joint]: tunings[joint] for joint in joints}
+    found = dict(zip(ids, bus.read_memory(ids, reg.MAX_TORQUE_LIMIT, reg.MAXIMUM_ACCELERATION), strict=True))
+    powered = [servo for servo in ids if reg.TORQUE_ENABLE.get(found[servo]) == 1]
+    first = {servo: _while_arming(wanted[servo], found[servo], servo in powered) for servo in ids}
+    for servo in ids:
+        if servo not in powered:
+            bus.reset_state(servo)  # After a turn by hand across the seam, a goal could mean a full turn.
+    try:
+        tuning.apply(bus, {servo: tuning.changes(first[servo], found[servo]) for servo in ids})
+        goals = np.clip(_holding_goals(bus, ids), servos.calibration.low[joints], servos.calibration.high[joints])
+        _creep_to(bus, ids, goals)
+    finally:
+        bus.set(ids, reg.GOAL_VELOCITY, [wanted[servo][reg.GOAL_VELOCITY] for servo in ids])
+    servos.live.update(joints)
+    for register in RAMPED:
+        _ramp(bus, register, {servo: (first[servo][register], wanted[servo][register]) for servo in powered})
+    return goals
+
+
+def _while_arming(wanted: Tuning, found: bytes, powered: bool) -> Tuning:
+    """The first goal is followed at a creep, and a servo that carries a load keeps its strength for now."""
+    kept = {register: tuning.as_found(found)[register] for register in RAMPED if powered}
+    return wanted | kept | {reg.GOAL_VELOCITY: CREEP_SPEED // tuning.speed_unit(found)}
+
+
+def _holding_goals(bus: Bus, ids: Sequence[int]) -> list[int]:
+    """A powered servo holds its load by the gap between setpoint and shaft, so its goal is the setpoint."""
+    goals = []
+    for memory in bus.read_memory(ids, reg.TORQUE_ENABLE, reg.SETPOINT):
+        position = reg.PRESENT_POSITION.get(memory) & LAST_COUNT
+        held = reg.SETPOINT.get(memory) or reg.GOAL_POSITION.get(memory) or position  # Either reads 0 if unset.
+        gap = _shortest(held - position) if reg.TORQUE_ENABLE.get(memory) == 1 else 0
+        goals.append(position + (gap if abs(gap) <= FARTHEST_SETPOINT else 0))
+    return goals
+
+
+def _creep_to(bus: Bus, ids: Sequence[int], goals: Array) -> None:
+    """Write the goals, which turns torque on, and wait while any joint past its range creeps into it."""
+    bus.set(ids, reg.GOAL_POSITION, goals)
+    bus.set(ids, reg.TORQUE_ENABLE, 1)
+    gaps = _gaps(bus, ids, goals)
+    for probe in range(round(LONGEST_CREEP / PROBE_TIME)):
+        bus.transport.sleep_until(bus.transport.now() + PROBE_TIME)
+        earlier, gaps = gaps, _gaps(bus, ids, goals)
+        if (turning := gaps > earlier + PROBE_DRIFT).any():
+            goals[turning] = [_clear_turns(bus, servo, again=probe > 0) for servo in np.compress(turning, ids).tolist()]
+            gaps = _gaps(bus, ids, goals)
+        elif (gaps <= PROBE_DRIFT).all() or (gaps == earlier).all():
+            return
+
+
+def _clear_turns(bus: Bus, servo: int, again: bool) -> int:
+    """A setpoint that leaves its goal has set out on a full turn: the servo was powered with its counter wound."""
+    bus.reset_state(servo)
+    if again:
+        bus.set([servo], reg.TORQUE_ENABLE, 0)
+        raise Stop(
+            Reason.RUNAWAY,
+            f"servo ID {servo} moves away from a goal at its own position, so it was made limp.\n"
+            "Support the robot, turn its power off and on, then run: robot-bridge doctor",
+        )
+    goal = bus.read(servo, reg.PRESENT_POSITION) & LAST_COUNT
+    bus.set([servo], reg.GOAL_POSITION, goal)
+    return goal
+
+
+def _gaps(bus: Bus, ids: Sequence[int], goals: Array) -> Array:
+    return np.abs([_shortest(gap) for gap in bus.read_all(ids, reg.SETPOINT) - goals])
+
+
+def _shortest(counts: int) -> int:
+    return ((counts + MIDDLE) & LAST_COUNT) - MIDDLE
+
+
+def _ramp(bus: Bus, register: reg.Register, ends: dict[int, tuple[int, int]]) -> None:
+    """A change of gain moves a loaded joint, so spread it out. Equal ratios give nearly equal moves."""
+    ids = [servo for servo, (start, end) in ends.items() if start != end]
+    if not ids:
+        return
+    starts, finals = np.array([ends[servo] for servo in ids]).T
+    for values in np.geomspace(np.maximum(starts, 1), np.maximum(finals, 1), RAMP_STEPS):
+        bus.sync_write(ids, register, np.rint(values).astype(int))
+        bus.transport.sleep_until(bus.transport.now() + RAMP_TIME / RAMP_STEPS)
+    bus.set(ids, register, finals)

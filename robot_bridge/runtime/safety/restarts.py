@@ -1,0 +1,100 @@
+"""Notices a servo that has restarted, as after a brown-out. It comes back limp, with its saved gains."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.bus.driver import Wait
+from robot_bridge.bus.poller import SLACK
+from robot_bridge.runtime.safety.stops import Reason, Stop, named
+from robot_bridge.runtime.servos import Reading, Servos
+from robot_bridge.runtime.tuning import Tuning, differences
+from robot_bridge.types import Array
+
+FIRST, SIZE = reg.P_GAIN.address, reg.MAXIMUM_ACCELERATION.span.stop - reg.P_GAIN.address
+AUDIT_PERIOD = 0.2
+IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
+MOST_SINGLE_READS = 2
+
+
+class ResetMonitor:
+    """The tick's block does not show a restart, and the next goal would hide it by turning torque back on.
+
+    So a servo that misses a reply, or has no duty though away from its goal, gets no goal until it confirms its torque.
+    In case one slips through, each servo's settings are also read back in turn.
+    """
+
+    def __init__(self, servos: Servos, tunings: Sequence[Tuning]) -> None:
+        self.restarted: set[int] = set()
+        self._servos, self._tunings = servos, tunings
+        self._turn, self._next_audit = 0, 0.0
+
+    @property
+    def _wait(self) -> Wait:
+        return Wait(self._servos.latency + SLACK, self._servos.latency + SLACK)
+
+    def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
+        """Call this between a tick's read and its write."""
+        live, duties = self._servos.live, reading.duty.tolist()
+        idle = [joint for joint, duty in enumerate(duties) if not duty]
+        doubted = {joint for joint in idle if abs(target[joint] - reading.position[joint]) > IDLE_ERROR}
+        if not reading.complete or len(live) < len(duties):
+            heard = set(np.flatnonzero(reading.fresh).tolist())
+            doubted = (doubted & heard) | (heard ^ live)  # Those just lost, and those just back.
+        if doubted and (doubted := doubted - self.restarted) and self._any_limp(sorted(doubted)):
+            yield self._stop_after_asking_all()
+
+    def audit(self, now: float, spare_time: float) -> Iterator[Stop]:
+        """Call this in a tick's idle time."""
+        servos = self._servos
+        if now < self._next_audit or spare_time < servos.bus.wire_time(2 * SIZE) + servos.latency:
+            return
+        self._turn, self._next_audit = (self._turn + 1) % len(servos.ids), now + AUDIT_PERIOD
+        if self._turn in servos.live and self._has_changed(self._turn):
+            yield self._stop_after_asking_all()
+
+    def audit_all(self) -> Iterator[Stop]:
+        stop = self._stop_after_asking_all()
+        if self.restarted:
+            yield stop
+
+    def stop(self) -> Stop:
+        return Stop(
+            Reason.BROWNOUT,
+            f"{named(self._servos.robot, sorted(self.restarted))} lost its torque or its settings, as a servo does "
+            "when its supply dips or its current trips.\nUse a stronger supply, and check the power leads.",
+        )
+
+    def _stop_after_asking_all(self) -> Stop:
+        for joint in sorted(self._servos.live):  # They share a supply.
+            if self._has_changed(joint) is None:
+                self._servos.live.discard(joint)  # Until it confirms its torque.
+        return self.stop()
+
+    def _any_limp(self, joints: list[int]) -> bool:
+        servos, address = self._servos, reg.TORQUE_ENABLE.address
+        ids = [servos.ids[joint] for joint in joints]
+        if len(ids) > MOST_SINGLE_READS:
+            replies = servos.bus.sync_read(ids, address, 1, self._wait)
+        else:
+            replies = {servo: reply for servo in ids if (reply := servos.bus.read_once(servo, address, 1, self._wait))}
+        torques = {
+            joint: replies[servo].payload[0] for joint, servo in zip(joints, ids, strict=True) if servo in replies
+        }
+        limp = {joint for joint, torque in torques.items() if torque != 1}
+        servos.live -= set(joints)
+        servos.live |= torques.keys() - limp
+        self.restarted |= limp
+        return bool(limp)
+
+    def _has_changed(self, joint: int) -> bool | None:
+        """None if the servo does not answer."""
+        servos = self._servos
+        reply = servos.bus.read_once(servos.ids[joint], FIRST, SIZE, self._wait)
+        if reply is None:
+            return None
+        if differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
+            servos.live.discard(joint)
+            self.restarted.add(joint)
+        return joint in self.restarted

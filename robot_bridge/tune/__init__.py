@@ -1,0 +1,1 @@
+"""Tuning a small controller under randomisation, and studying how wide that should be."""

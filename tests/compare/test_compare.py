@@ -1,0 +1,158 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from robot_bridge import api
+from robot_bridge.files import shipped, write_document
+from robot_bridge.logs.load import load_logs
+from robot_bridge.policy.contract import Action, Contract, Term
+from robot_bridge.policy.writing import write_policy
+from robot_bridge.profile.profile import Score, assumed_profile
+from robot_bridge.profile.ranges import load_ranges
+from robot_bridge.profile.robot_params import typical_params
+from robot_bridge.report.spreadsheet import write_csv
+from robot_bridge.robot.description import load_robot
+
+ARM_WAVES = np.array([[0.4, 0.25, -0.3, 0.4, 0.5, 0.2], [0.1, 0.08, 0.1, -0.12, 0.15, 0.05]])
+
+
+class Bench:
+    """A profile, and a policy that waves the joints about the home pose."""
+
+    def __init__(self, folder, robot, waves):
+        self.folder, self.robot, self.unit = folder, robot, typical_params(load_robot(robot))
+        scores = {"law": Score(rms_deg=0.06, mae_deg=0.05)}
+        profile = assumed_profile(self.unit, 0.1).model_copy(update={"scores": scores})
+        self.profile = write_document(folder / "profile.json", profile)
+        self.policy = self.waving("policy.onnx", waves)
+
+    def waving(self, name, waves):
+        phases = [Term(kind="phase", period=period) for period in (2.5, 0.9)]
+        contract = Contract(rate=50, robot=self.robot, observations=phases, action=Action(mode="offset"))
+        weights = np.zeros((4, waves.shape[1]))
+        weights[1::2] = waves
+        return write_policy(self.folder / name, contract, [(weights, np.zeros(waves.shape[1]))])
+
+    def run(self, folder, settings="", name="run.mcap"):
+        api.run(
+            self.policy, f"sim://{self.robot}?profile={self.profile}&{settings}", duration=2.5, record=folder / name
+        )
+        return folder / name
+
+    def compare(self, recording, policy=None, **options):
+        return api.compare(recording, self.profile, policy, plants=24, out=recording.parent / "out", **options)
+
+
+@pytest.fixture(scope="module")
+def arm(tmp_path_factory):
+    return Bench(tmp_path_factory.mktemp("arm"), "so101", ARM_WAVES)
+
+
+@pytest.fixture(scope="module")
+def healthy(arm):
+    return arm.run(arm.folder, name="<img src=x>.mcap")
+
+
+def test_a_robot_within_its_ranges_is_inside(cli, arm, healthy, tmp_path):
+    options = "--profile", arm.profile, "--policy", arm.policy, "--out", tmp_path, "--json"
+    result = cli("compare", healthy, *options).json
+    assert (result["verdict"], result["suspects"], result["ranges"]) == ("inside", [], None)
+    assert {metric["source"] for metric in result["metrics"]} == {"recording", "replay", "policy"}
+    lift = [m for m in result["metrics"] if (m["name"], m["joint"]) == ("tracking_error", "shoulder_lift")]
+    assert [5 < metric["percentile"] < 95 for metric in lift] == [True, True]
+    page = Path(result["report"]).read_text()
+    assert "&lt;img src=x&gt;" in page
+    assert "<img src=x>" not in page
+
+
+@pytest.mark.parametrize(
+    ("joint", "parameter", "change"),
+    [
+        ("elbow_flex", "friction", lambda usual: 4 * usual),
+        ("shoulder_pan", "stiffness", lambda usual: usual / 2),
+        (None, "delay", lambda usual: usual + 0.02),
+        (None, "payload", lambda usual: 0.15),
+    ],
+)
+def test_a_planted_fault_is_named_and_the_proposed_ranges_cover_it(arm, tmp_path, joint, parameter, change):
+    value = change(arm.unit.value(parameter))
+    recording = arm.run(tmp_path, f"{joint}.{parameter}={value}".removeprefix("None."))
+    result = arm.compare(recording)
+    (suspect,) = result.suspects
+    assert (result.verdict, result.mechanism_missing) == ("outside", False)
+    assert (suspect.joint, suspect.parameter, suspect.value) == (joint, parameter, pytest.approx(value, rel=0.2))
+    widened = [r for r in load_ranges(result.ranges).forms["law"] if r.parameter == parameter and "widened" in r.reason]
+    assert widened
+    assert all(entry.low <= value <= 1.1 * entry.high for entry in widened)
+    assert arm.compare(recording, ranges=result.ranges).verdict == "inside"
+
+
+def test_a_long_vigorous_run_is_judged_on_its_worst_stretches(arm, tmp_path):
+    policy = arm.waving("vigorous.onnx", ARM_WAVES * [[0.5], [4]])
+    api.run(policy, f"sim://so101?profile={arm.profile}", duration=21, record=tmp_path / "run.mcap")
+    result = arm.compare(tmp_path / "run.mcap")
+    assert result.verdict == "inside"
+    assert "replayed all 21 s" in result.notes[0]
+
+
+def test_a_loop_too_slow_for_the_policy_is_blamed_on_latency(arm, tmp_path):
+    result = arm.compare(arm.run(tmp_path, "loop_latency=0.03"), arm.policy)
+    assert ([suspect.parameter for suspect in result.suspects], result.mechanism_missing) == (["loop_latency"], False)
+
+
+def test_a_low_supply_is_named_from_the_recording(arm, tmp_path):
+    result = arm.compare(arm.run(tmp_path, "voltage=9.5"))
+    assert [(s.parameter, s.value) for s in result.suspects] == [("voltage", pytest.approx(9.5, abs=0.2))]
+
+
+def test_an_obstacle_in_a_plain_log_is_a_missing_mechanism(cli, arm, healthy, tmp_path):
+    (log,) = load_logs(healthy)
+    rows = ~log.in_transit
+    position = log.position[rows]
+    position[:, 0] = position[:, 0].clip(max=0.2)
+    titles = [f"{joint}_{role}_rad" for role in ("goal", "position") for joint in log.robot.joint_names]
+    path = write_csv(tmp_path / "log.csv", ["t_s", *titles], np.column_stack([log.t[rows], log.goal[rows], position]))
+    result = cli("compare", path, "--profile", arm.profile, "--out", tmp_path, "--json", status=1).json
+    assert (result["verdict"], result["suspects"], result["mechanism_missing"]) == ("outside", [], True)
+    assert "shoulder_pan" in result["summary"]
+    assert arm.compare(path, ranges=result["ranges"]).verdict == "inside"
+    assert "replay alone" in cli("compare", path, "--profile", arm.profile, "--policy", arm.policy, status=2).stderr
+
+
+def test_another_policy_than_the_one_that_ran_is_outside(arm, healthy):
+    told = []
+    result = arm.compare(healthy, arm.waving("timid.onnx", ARM_WAVES * [0.3, 1, 1, 1, 1, 1]), notify=told.append)
+    assert {(m.source, m.joint) for m in result.metrics if not m.inside} == {("policy", "shoulder_pan")}
+    assert result.mechanism_missing
+    assert "was made by policy.onnx" in told[0]
+
+
+def test_a_duck_is_replayed_on_its_feet(cli, arm, tmp_path):
+    waves = np.zeros((2, 14))
+    waves[1, [2, 3, 4, 11, 12, 13]] = -0.06, 0.12, -0.06, 0.06, 0.12, -0.06
+    duck = Bench(tmp_path, "open-duck", waves)
+    recording = duck.run(tmp_path)
+    result = duck.compare(recording, duck.policy)
+    assert result.verdict == "inside"
+    assert {"fell", "mean_pitch", "foot_contact"} <= {metric.name for metric in result.metrics}
+    assert "left_knee" in cli("compare", recording, "--profile", arm.profile, status=2).stderr
+
+
+def test_a_fault_that_no_one_joint_of_a_walking_duck_shows_is_found_by_the_fit(tmp_path):
+    duck = Bench(tmp_path, "open-duck", np.zeros((2, 14)))
+    port = f"sim://open-duck?profile={duck.profile}&left_ankle.friction={3 * duck.unit.value('friction', 'left_ankle')}"
+    api.run(shipped("sim", "open-duck-gait.onnx"), port, command={"vx": 0.15}, duration=3.2, record=tmp_path / "r.mcap")
+    result = duck.compare(tmp_path / "r.mcap")
+    assert {metric.source for metric in result.metrics if not metric.inside} == {"fit"}
+    assert [(suspect.joint, suspect.parameter) for suspect in result.suspects] == [("left_ankle", "friction")]
+
+
+def test_a_real_arm_passes_its_own_motion_and_fails_one_with_the_acceleration_limit_off(data, tmp_path):
+    api.identify(logs=data / "so101-lerobot/train", out=tmp_path)
+    own, other = (
+        api.compare(data / log, tmp_path / "profile.json", plants=24, out=tmp_path)
+        for log in ("so101-lerobot/validation/multisine", "so101-mixed/train/prbs_excitation")
+    )
+    assert (own.verdict, other.verdict) == ("inside", "outside")
+    assert (other.suspects[0].parameter, other.suspects[0].joint) == ("acceleration_limit", None)
