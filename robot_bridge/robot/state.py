@@ -1,6 +1,6 @@
 """What a policy can know about a robot at one instant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from robot_bridge.types import Array
 
@@ -9,10 +9,20 @@ FALLEN_GRAVITY_Z = -0.5  # The trunk leans 60 degrees.
 
 @dataclass(slots=True)
 class State:
-    """Sensor readings in SI units, joints in the description's order.
+    """A robot's sensor readings at one instant, in SI units.
 
-    Arrays have shape (width,) for one robot and (robots, width) for a batch. A missing sensor is None.
-    The body frame is x forward, y left, z up.
+    Arrays have shape (width,) for one robot and (robots, width) for a batch. A sensor that the robot lacks is None.
+    Joints are in the description's order. The body frame is x forward, y left, z up.
+
+    Attributes:
+        t: The time, in s.
+        position: Each joint's angle, in rad.
+        speed: Each joint's speed, in rad/s.
+        gyro: The body's rates of turn, in rad/s.
+        accelerometer: In m/s², about +9.8 on z when upright and still.
+        gravity: The direction of gravity as a unit vector, (0, 0, -1) when upright.
+        contacts: 1 for each of the description's feet that is down, else 0.
+        extra: The readings of the user's own sensors, by name.
     """
 
     t: float
@@ -20,8 +30,9 @@ class State:
     speed: Array
     gyro: Array | None = None
     accelerometer: Array | None = None
-    gravity: Array | None = None  # RobotParams vector: (0, 0, -1) when upright.
-    contacts: Array | None = None  # 0 or 1 for each of the description's feet.
+    gravity: Array | None = None
+    contacts: Array | None = None
+    extra: dict[str, Array] = field(default_factory=dict)
 
 
 def has_fallen(gravity: Array) -> Array:
