@@ -43,9 +43,7 @@ class StoredCalibration(Document):
     def restored(self, robot: Robot, source: str) -> Calibration:
         """The calibration again. `source` names the file that held it."""
         if tuple(self.joints) != robot.joint_names:
-            raise InputError(
-                f"{source} does not hold a calibration of the {robot.title}.\nCheck the path."
-            )
+            raise InputError(f"{source} does not hold a calibration of the {robot.title}.\nCheck the path.")
         joints = self.joints.values()
         sweeps = tuple(Sweep(j.homing_offset, j.low, j.high) for j in joints if j.homing_offset is not None)
         return Calibration(
