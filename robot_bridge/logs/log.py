@@ -1,25 +1,66 @@
 """One stretch of motion in SI units, whichever tool recorded it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import numpy as np
+
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array
 
+CUT_OFF = "cut off"
+
 
 @dataclass(frozen=True)
 class PendulumLoad:
-    inertia: float  # kg m^2 about the shaft
-    gravity_torque: float  # N m, held level
-    mass: float = 0.0  # kg on the bearing, where known
+    """What a pendulum bench swings.
+
+    Attributes:
+        inertia: About the shaft, in kg m².
+        gravity_torque: With the arm held level, in N m.
+        mass: On the bearing, in kg, where known.
+    """
+
+    inertia: float
+    gravity_torque: float
+    mass: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Row k holds what was read at `t[k]` and the goal that was sent at `goal_t[k]`.
+    """Goals and positions over time. Row k holds what was read at `t[k]` and the goal that was sent at `goal_t[k]`.
 
-    Times are seconds from the first row. Signals have shape (rows, joints), with every joint of `robot` in its
-    order, and NaN for a lost reading. A signal that the source lacks is None.
+    Signals have shape (rows, joints), with every joint of `robot` in its order, and NaN for a lost reading.
+    Whatever the source lacks is None.
+
+    Attributes:
+        name: A short name, which can be a file's.
+        source: Where it came from, for messages.
+        robot: The robot that moved.
+        t: Seconds from the first row, shape (rows,).
+        goal_t: Likewise.
+        goal: Radians.
+        position: Radians.
+        settings: Each servo's gains and limits.
+        acceleration_recorded: If not, `settings[j].acceleration` is only the robot's default.
+        powered: False where torque was off.
+        setpoint: The servo's own smoothed goal, in rad.
+        duty: -1 to 1, positive towards larger angles.
+        current: Supply amperes, unsigned.
+        voltage: As each servo read it, in V.
+        supply_voltage: Volts.
+        variant: The servo type, such as `sts3215-12v`.
+        loop_latency: Seconds from a reading to the arrival of the goal that answers it.
+        payload: Kilograms at the robot's payload site.
+        load: What a pendulum bench swung.
+        held_out: Shape (rows,): motion that the plan set aside for scoring.
+        in_transit: Shape (rows,): leaving or returning to rest, and so perhaps touching something.
+        on_its_feet: Whether a foot switch closed, so that the floor took part.
+        calibration: What turned counts into these angles, in one of our own recordings.
+        stop_reason: Why one of our own recordings ended, or `CUT_OFF` if it does not say.
+        notes: Assumptions that a reader of the results must know.
     """
 
     name: str
@@ -30,19 +71,34 @@ class Log:
     goal: Array
     position: Array
     settings: tuple[ServoSettings, ...]
-    acceleration_recorded: bool = False  # If not, `settings[j].acceleration` is only the robot's default.
-    powered: Array | None = None  # False where torque was off.
+    acceleration_recorded: bool = False
+    powered: Array | None = None
     setpoint: Array | None = None
-    duty: Array | None = None  # -1 to 1, positive towards larger angles.
-    current: Array | None = None  # Supply amperes, unsigned.
+    duty: Array | None = None
+    current: Array | None = None
     voltage: Array | None = None
     supply_voltage: float | None = None
-    variant: str | None = None  # Servo type, where the source tells.
-    loop_latency: float | None = None  # Seconds from a reading to the arrival of the goal that answers it.
-    payload: float | None = None  # kg at the robot's payload site.
+    variant: str | None = None
+    loop_latency: float | None = None
+    payload: float | None = None
     load: PendulumLoad | None = None
-    held_out: Array | None = None  # Shape (rows,): motion that the plan set aside for scoring.
-    in_transit: Array | None = None  # Shape (rows,): leaving or returning to rest, and so perhaps touching something.
-    on_its_feet: bool = False  # A foot switch closed, so the floor took part.
-    loses_readings: bool = False  # Whether NaN is how this source marks a lost reply.
-    notes: tuple[str, ...] = ()  # Assumptions that a reader of the results must know.
+    held_out: Array | None = None
+    in_transit: Array | None = None
+    on_its_feet: bool = False
+    loses_readings: bool = False
+    calibration: Calibration | None = None
+    stop_reason: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def rows(self, rows: slice | Array) -> Self:
+        """A log of only these rows (a slice, a mask or indices), with its times counted from the first of them."""
+        signals: dict[str, Any] = {
+            name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
+        }
+        start = signals["t"][0]
+        signals.update(t=signals["t"] - start, goal_t=signals["goal_t"] - start)
+        return replace(self, **signals)
+
+    def noted(self, *notes: str) -> Self:
+        """The same log with more notes."""
+        return replace(self, notes=(*self.notes, *notes))

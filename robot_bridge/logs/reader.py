@@ -16,12 +16,14 @@ from mcap.exceptions import McapError
 from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 
+from robot_bridge.calibration.model import Calibration
+from robot_bridge.calibration.stored import StoredCalibration
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
 from robot_bridge.logs import recording
 from robot_bridge.logs.checks import MAX_ROWS, NotALog, checked
 from robot_bridge.logs.joints import joint_order
-from robot_bridge.logs.log import Log
+from robot_bridge.logs.log import CUT_OFF, Log
 from robot_bridge.logs.recording import Header, Phase
 from robot_bridge.logs.unpack import log_name
 from robot_bridge.robot.description import Robot, load_robot
@@ -43,6 +45,13 @@ class Recording:
     events: tuple[tuple[float, str], ...]
     stop_reason: str | None  # None if the file was cut off.
 
+    def calibration(self) -> Calibration | None:
+        """The calibration that turned counts into these angles, if the recording holds it."""
+        if self.header.calibration is None:
+            return None
+        stored = validated(StoredCalibration, self.header.calibration, self.path, "recording")
+        return stored.restored(self.robot, str(self.path))
+
     def log(self, rows: slice | None = None) -> Log:
         """These rows as a log; by default, all from the first complete reading on."""
         complete = np.isfinite(self.signals["position"]).all(axis=1)
@@ -50,7 +59,7 @@ class Recording:
         goal = _held(signals["goal"])
         waited = (signals["goal_t"] - signals["t"])[np.isfinite(signals["goal"]).any(axis=1)]
         held_out = signals["phase"] == Phase.HELD_OUT
-        cut_off = f"{self.path.name} was cut off, and is read up to that point."
+        cut_off = f"{self.path.name} is cut off or damaged, and is read up to that point."
         log = Log(
             name=log_name(self.path),
             source=str(self.path),
@@ -76,6 +85,8 @@ class Recording:
             in_transit=np.isin(signals["phase"], (Phase.WAITING, Phase.EASING, Phase.PARKING)),
             on_its_feet=bool(np.mean(signals.get("contacts", 0) == 1) > 0.1),
             loses_readings=True,
+            calibration=self.calibration(),
+            stop_reason=CUT_OFF if self.stop_reason is None else self.stop_reason,
             notes=(cut_off,) if self.stop_reason is None else (),
         )
         return checked(log, lambda row: f"tick {row + 1}")
@@ -111,12 +122,16 @@ def read_recording(path: StrPath, robot: StrPath | Robot | None = None) -> Recor
 
 
 def _header(content: _Content, path: Path) -> Header:
+    record = content.metadata.get(recording.HEADER_RECORD, {})
+    has_checksum = len(record) > 1  # Version 0.2.0 wrote none.
+    if has_checksum and record != recording.header_record(record.get("json", "")):
+        raise InputError(f"{path} is damaged: its header does not match its checksum.\nCopy it again.")
     try:
-        document = json.loads(content.metadata[recording.HEADER_RECORD]["json"])
+        document = json.loads(record["json"])
         version = document["format_version"]
     except (KeyError, TypeError, ValueError, RecursionError):
         raise InputError(
-            f"{path} has no robot-bridge header: it is cut off, or another program's MCAP file."
+            f"{path} has no robot-bridge header: it is cut off, damaged, or another program's MCAP file."
             "\nCopy it again, or export its goals and positions as CSV."
         ) from None
     if version != 1:
@@ -140,7 +155,7 @@ def _read_content(path: Path) -> _Content:
 
 
 def _scan(file: BinaryIO, path: Path, finished: bool) -> _Content:
-    content, messages = _Content(), 0
+    content, messages, indexed = _Content(), 0, 0
     topics: dict[int, str] = {}
     try:
         for record in _records(file):
@@ -149,6 +164,8 @@ def _scan(file: BinaryIO, path: Path, finished: bool) -> _Content:
                 _add_message(content, topics.get(record.channel_id), record.data)
                 if messages > MAX_ROWS or len(content.rows) > MAX_RECORDING_BYTES:
                     raise InputError(f"{path} is over the limit of {MAX_ROWS:,} ticks or 1 GiB.\nRecord shorter runs.")
+            elif isinstance(record, records.MessageIndex):
+                indexed += len(record.records)
             elif isinstance(record, records.Channel):
                 topics[record.id] = record.topic
             elif isinstance(record, records.Metadata):
@@ -156,7 +173,9 @@ def _scan(file: BinaryIO, path: Path, finished: bool) -> _Content:
     except (*_DAMAGE, KeyError, TypeError):
         # A crash leaves no closing magic, and all before the cut is good. With the magic, the damage came later.
         if finished:
-            raise InputError(f"{path} is damaged after {messages} ticks.\nCopy it again.") from None
+            raise InputError(f"{path} is damaged: a checksum or a length in it is wrong.\nCopy it again.") from None
+    if indexed > messages:  # MCAP readers pass over a chunk whose type byte has changed.
+        raise InputError(f"{path} is damaged: {indexed - messages} of its ticks cannot be read.\nCopy it again.")
     return content
 
 
@@ -173,7 +192,7 @@ def _add_message(content: _Content, topic: str | None, message: bytes) -> None:
 def _records(file: BinaryIO) -> Iterator[records.McapRecord]:
     """Every record in file order. Chunks are unpacked here, since the library would unpack one of any size."""
     unpacked = 0
-    for record in StreamReader(file, emit_chunks=True, record_size_limit=MAX_CHUNK_BYTES).records:
+    for record in StreamReader(file, emit_chunks=True, validate_crcs=True, record_size_limit=MAX_CHUNK_BYTES).records:
         if not isinstance(record, records.Chunk):
             yield record
             continue

@@ -8,6 +8,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
+from uuid import uuid4
 
 import numpy as np
 from mcap.writer import Writer
@@ -15,6 +16,7 @@ from mcap.writer import Writer
 from robot_bridge.errors import InputError
 from robot_bridge.logs import recording
 from robot_bridge.logs.recording import Header, Phase
+from robot_bridge.outputs import require_free
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.state import State
 from robot_bridge.types import Array, StrPath
@@ -26,13 +28,24 @@ _EVENT_SCHEMA = {"type": "object", "properties": {"t": {"type": "number"}, "text
 
 
 class Recorder:
-    """`append` queues a row; a thread writes the queue twice a second.
+    """Writes one recording. `append` queues a row; a thread writes the queue twice a second.
 
     Nothing raises once the file is open. If the disk fills or stalls, `error` says so and later rows are dropped.
+
+    Args:
+        path: The MCAP file to write.
+        robot: The robot whose joints and sensors the rows hold.
+        header: What stays the same throughout.
+        overwrite: Replace a file at `path`. That happens only once the first rows are on the disk.
     """
 
-    def __init__(self, path: StrPath, robot: Robot, header: Header) -> None:
+    def __init__(self, path: StrPath, robot: Robot, header: Header, overwrite: bool = False) -> None:
+        require_free([path], overwrite)
         self.path = Path(path)
+        self._destination = self.path.absolute()  # The caller's code may change the working folder.
+        self._file_path = self._destination
+        if overwrite and os.path.lexists(path):
+            self._file_path = self._destination.with_name(f".{uuid4().hex}.partial")
         self.phase = Phase.WAITING
         self.error: str | None = None
         self.rows = 0
@@ -88,7 +101,7 @@ class Recorder:
             self._events.append((float(self._row[0]), text))
 
     def close(self, stop_reason: str = "") -> None:
-        """Finish the file. A recording with no rows is removed."""
+        """Finish the file. A recording with no rows is removed, and an earlier file of its name stays."""
         if self._closing.is_set():
             return
         self._stop_reason = stop_reason
@@ -96,8 +109,10 @@ class Recorder:
         self._thread.join(CLOSE_TIMEOUT)
         if self._thread.is_alive():
             self.error = f"the disk does not answer, so {self.path} is unfinished"
-        elif not self.rows:
-            self.path.unlink(missing_ok=True)
+        elif not self.rows or self._file_path != self._destination:
+            self.rows = 0  # None reached the disk.
+            with suppress(OSError):
+                self._file_path.unlink()
 
     def __enter__(self) -> Self:
         return self
@@ -106,11 +121,9 @@ class Recorder:
         self.close("" if kind is None else "interrupted" if issubclass(kind, KeyboardInterrupt) else "error")
 
     def _open(self, header: Header) -> None:
-        if os.path.lexists(self.path):
-            raise InputError(f"{self.path} already exists.\nChoose another name, or move that file away.")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self.path.open("xb")
+            self._file = self._file_path.open("xb")
         except OSError as error:
             raise InputError(f"{self._failure(error)}.\nChoose another place for the recording.") from None
         try:
@@ -118,13 +131,13 @@ class Recorder:
         except OSError as error:
             with suppress(OSError):
                 self._file.close()
-            self.path.unlink(missing_ok=True)
+            self._file_path.unlink(missing_ok=True)
             raise InputError(f"{self._failure(error)}.\nChoose another place, or free some space.") from None
 
     def _begin(self, header: Header) -> None:
-        writer = self._writer = Writer(self._file)
+        writer = self._writer = Writer(self._file, enable_data_crcs=True)
         writer.start()
-        writer.add_metadata(recording.HEADER_RECORD, {"json": header.model_dump_json()})
+        writer.add_metadata(recording.HEADER_RECORD, recording.header_record(header.model_dump_json()))
         tick = writer.register_schema("robot_bridge/msg/Tick", "ros2msg", recording.tick_schema(header).encode())
         event = writer.register_schema("robot_bridge.Event", "jsonschema", json.dumps(_EVENT_SCHEMA).encode())
         self._tick_channel = writer.register_channel(recording.TICK_TOPIC, "cdr", tick)
@@ -145,7 +158,8 @@ class Recorder:
             self.error = self._failure(error)
 
     def _write_waiting(self) -> None:
-        for _ in range(len(self._waiting)):
+        rows = len(self._waiting)
+        for _ in range(rows):
             t, row = self._waiting.popleft()
             self._add(self._tick_channel, t, recording.CDR_LITTLE_ENDIAN + row)
         while self._events and self._epoch_ns is not None:
@@ -153,6 +167,8 @@ class Recorder:
             self._add(self._event_channel, t, json.dumps({"t": t, "text": text}).encode())
         self._writer.flush()
         os.fsync(self._file.fileno())  # A battery robot's computer can lose power at any time.
+        if rows and self._file_path != self._destination:
+            self._file_path = self._file_path.replace(self._destination)
 
     def _add(self, channel: int, t: float, message: bytes) -> None:
         stamp = max((self._epoch_ns or 0) + round(t * 1e9), 0)

@@ -5,6 +5,7 @@ it is the bytes of a NumPy array.
 """
 
 import re
+import zlib
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Literal
@@ -30,6 +31,8 @@ IMU_SIGNALS = ("gyro", "accelerometer", "gravity")
 
 
 class Phase(IntEnum):
+    """What the robot was doing at a tick."""
+
     WAITING = 0
     EASING = 1
     POLICY = 2
@@ -61,6 +64,11 @@ class Header(Document):
     commands: tuple[str, ...] = Field((), max_length=1024, description="A label for each value of `command`")
     imu: bool = Field(False, description="Set by the recorder")
     feet: tuple[str, ...] = Field((), max_length=64, description="Set by the recorder")
+
+
+def header_record(text: str) -> dict[str, str]:
+    """A header's JSON with its checksum. MCAP's own covers it only once the file is finished."""
+    return {"json": text, "crc32": f"{zlib.crc32(text.encode()):08x}"}
 
 
 def vector_signals(header: Header) -> dict[str, Sequence[str]]:

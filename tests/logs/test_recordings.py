@@ -133,6 +133,46 @@ def test_an_existing_file_is_never_overwritten(tmp_path):
     assert (tmp_path / "run.mcap").read_bytes() == before
 
 
+def test_an_earlier_recording_is_replaced_only_by_rows(tmp_path):
+    path = record(tmp_path / "run.mcap")
+    before = path.read_bytes()
+    Recorder(path, DUCK, HEADER, overwrite=True).close()
+    assert path.read_bytes() == before
+    with Recorder(path, DUCK, HEADER, overwrite=True) as recorder:
+        add_ticks(recorder, range(7))
+    assert len(read_recording(path).signals["t"]) == 7
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "cut off"])
+def test_no_changed_byte_changes_what_is_read_in_silence(tmp_path, finished):
+    content = record(tmp_path / "run.mcap", ticks=6).read_bytes()
+    content = content if finished else content[: content.index(b"robot_bridge/end") - 5]
+    (tmp_path / "run.mcap").write_bytes(content)
+    sound, rng = read_recording(tmp_path / "run.mcap"), random.Random(1)
+    header = range(content.index(b"json"), content.index(b"crc32") + 17)
+    for place in [*header[:12], *header[-24:], *rng.sample(range(len(content)), 150)]:
+        damaged = bytearray(content)
+        damaged[place] ^= 1
+        (tmp_path / "run.mcap").write_bytes(damaged)
+        try:
+            read = read_recording(tmp_path / "run.mcap")
+        except InputError:
+            continue
+        assert place not in header
+        assert (read.header, read.stop_reason) == (sound.header, sound.stop_reason)
+        assert (read.signals["position"] == sound.signals["position"]).all()
+
+
+def test_a_chunk_that_readers_would_pass_over_is_missed(tmp_path):
+    content = bytearray(STORED.read_bytes())
+    with STORED.open("rb") as file:
+        content[make_reader(file).get_summary().chunk_indexes[0].chunk_start_offset] = 0x80
+    (tmp_path / "run.mcap").write_bytes(content)
+    with pytest.raises(InputError, match="21 of its ticks cannot be read"):
+        read_recording(tmp_path / "run.mcap")
+
+
 def test_a_recording_with_no_rows_leaves_no_file(tmp_path):
     Recorder(tmp_path / "run.mcap", DUCK, HEADER).close()
     assert not list(tmp_path.iterdir())

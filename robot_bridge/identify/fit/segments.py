@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -88,9 +88,6 @@ def _piece(log: Log, parent: int, earliest: int, first: int, end: int) -> Piece:
     """Rows `first` to `end`, with a lead-in that goes back no further than row `earliest`."""
     rows = slice(max(int(np.searchsorted(log.t, log.t[first] - LEAD_IN)), earliest), end)
     start = float(log.t[rows][0])
-    values = {field.name: getattr(log, field.name) for field in fields(log)}
-    signals: dict[str, Any] = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
-    signals.update(t=log.t[rows] - start, goal_t=log.goal_t[rows] - start)
-    part = replace(log, **signals)
+    part = log.rows(rows)
     from_time = max(log.t[first] - start, LEAD_IN if earliest else 0)
     return Piece(part, parent, start, np.isfinite(part.position) & (part.t >= from_time)[:, None])
