@@ -34,8 +34,9 @@ class Actor:
         ]
         self._stride = action.speed_limit / joints.contract.rate if action.speed_limit else None
 
-    def reset(self) -> None:
-        self.target[:] = self._start
+    def reset(self, rows: Array | slice) -> None:
+        """Put the last target of these robots back at the start pose."""
+        self.target[rows] = self._start
 
     def clipped(self, action: Array) -> Array:
         """Shape (robots, driven joints). An infinite action becomes NaN, so that no clip can hide it."""

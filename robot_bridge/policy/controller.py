@@ -4,11 +4,13 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
 from robot_bridge.policy.action import Actor
 from robot_bridge.policy.checks import is_crosswise, require_fit
 from robot_bridge.policy.commands import Commands
+from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.inference import Inference
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.network import Network
@@ -21,9 +23,32 @@ from robot_bridge.types import Array
 
 
 class Controller:
-    """With `robots`, arrays have a leading axis of that length. `spans` are the calibrated ranges, in radians."""
+    """Turns a robot's states into a policy's observations, and its actions into joint targets.
 
-    def __init__(self, policy: Policy, robot: Robot, robots: int | None = None, spans: Array | None = None) -> None:
+    A tick is `observe` and then `act`. `step` does both, with the policy's network between them.
+
+    Args:
+        policy: A policy, or only a contract if the caller brings the actions, as a trainer does.
+        robot: The robot's description.
+        robots: The size of a batch, whose arrays all have a leading axis of that length. None for one robot.
+        spans: `Calibration.travel`, on which LeRobot's units are based. Default: a typical calibration's.
+
+    Attributes:
+        rate: Ticks a second; `period` is its inverse, in s.
+        settings: Each servo's registers, as the contract wants them.
+        start_pose: Where the robot should be at the first tick, in rad.
+        sensors: The readings that the observation needs, besides the joints'.
+        commands: The steering commands and outside values that the policy observes.
+        observation: The last one, with the network's inputs side by side.
+        action: The last one, after the contract's clip.
+        ticks: How many have passed since all robots were last reset together.
+    """
+
+    def __init__(
+        self, policy: Policy | Contract, robot: Robot, robots: int | None = None, spans: Array | None = None
+    ) -> None:
+        if isinstance(policy, Contract):
+            policy = Policy(policy, _no_network)
         require_fit(policy, robot)
         self.policy, self.robot = policy, robot
         self.contract = contract = policy.contract
@@ -35,52 +60,111 @@ class Controller:
         self.commands = Commands(contract, robots)
 
         count = robots or 1
-        self._own = 0 if robots is None else slice(None)
+        self._own = 0 if robots is None else slice(None)  # Inside, even one robot is a batch.
         self._observer, self._actor = Observer(joints, count), Actor(joints, count)
         edges = np.cumsum([0, *self._observer.widths]).tolist()
-        self._inputs = [np.s_[:, start:end] for start, end in pairwise(edges)]
+        self._inputs = [np.s_[..., start:end] for start, end in pairwise(edges)]
         network = policy.network
         self._infer: Callable[..., Array] = (
             Inference(network, contract, count) if isinstance(network, Network) else network
         )
         self._chunk_shape = count, contract.action.chunk, len(joints.driven)
+        self._action_shape = count, len(joints.driven)
         self._execute = contract.action.execute or contract.action.chunk
+        self._chunk = np.zeros(self._chunk_shape)
         self.observation = np.zeros((count, edges[-1]), np.float32)[self._own]
         if isinstance(network, Network):
             # A network that cannot run, or gives the wrong width, must fail before the robot moves.
-            self._chunk_for(np.zeros((count, edges[-1]), np.float32))
+            self._ask_network(np.zeros((count, edges[-1]), np.float32))
         self.reset()
 
-    def reset(self) -> None:
-        """Forget the past: history, recurrent state, phase and last target. Commands stay."""
+    def reset(self, which: ArrayLike | None = None) -> None:
+        """Forget the past: history, recurrent state, phase, place in a chunk, last action and target. Commands stay.
+
+        Args:
+            which: Indices or a mask of the robots to reset; the others go on undisturbed. Default: all.
+        """
+        if which is None:
+            self._reset_all()
+            return
+        rows = np.zeros(self._action_shape[0], bool)
+        if np.size(which):
+            rows[np.asarray(which)] = True
+        if rows.all():
+            self._reset_all()
+        elif rows.any():
+            self._count = np.where(rows[:, None], 0, self._count)
+            self.action = np.where(rows[:, None], 0.0, self.action)
+            self._actor.reset(rows)
+            self._targets[rows] = self._actor.target[rows]
+            if isinstance(self._infer, Inference):
+                self._infer.forget(rows)
+
+    def observe(self, state: State) -> Array:
+        """The observation, of shape (width,) or (robots, width). Until `act`, another call replaces this one."""
+        self._observe(state)
+        return self.observation
+
+    def act(self, action: ArrayLike, state: State) -> Array:
+        """End the tick with this action, of shape (driven joints,) or (robots, driven joints).
+
+        Returns:
+            Targets in rad for all of the robot's joints, inside their limits. NaN where an action is not finite.
+        """
+        given = np.asarray(action)
+        if given.shape != self.action.shape:
+            raise InputError(f"the action has the shape {given.shape}.\nGive one of shape {self.action.shape}.")
+        return self._act(given.reshape(self._action_shape), state)
+
+    def step(self, state: State) -> Array:
+        """`observe`, the network and `act` in one. With chunks of actions, the network is asked only when one ends."""
+        observation = self._observe(state)
+        place = self._count % self._execute
+        if isinstance(place, int):
+            if place == 0:
+                self._chunk = self._ask_network(observation)
+            return self._act(self._chunk[:, place], state)
+        due = place[:, 0] == 0
+        if due.any():
+            self._chunk = np.where(due[:, None, None], self._ask_network(observation, due), self._chunk)
+        return self._act(self._chunk[np.arange(len(due)), place[:, 0]], state)
+
+    def sent(self, targets: Array) -> None:
+        """Say what really went to the servos, in rad. Where that differs, the policy sees it and goes on from it."""
+        np.copyto(self._actor.target, targets, where=targets != self._targets)
+
+    def _reset_all(self) -> None:
         self.ticks = 0
-        self.action = np.zeros(self._chunk_shape[::2])[self._own]
-        self._actor.reset()
+        self._count: int | Array = 0  # Ticks since each robot's own reset: one number for as long as they agree.
+        self.action = np.zeros(self._action_shape)[self._own]
+        self._actor.reset(slice(None))
         self._targets = self._actor.target.copy()
         if isinstance(self._infer, Inference):
             self._infer.reset()
 
-    def step(self, state: State) -> Array:
-        """Targets in radians for all of the robot's joints, inside their limits; NaN where the network fails."""
+    def _observe(self, state: State) -> Array:
         if not self.ticks:
             self._require(state)
-        tick = Tick(state, self.ticks, self.commands.values, self.action, self._actor.target[self._own])
-        observation = self._observer.observe(tick)
-        place = self.ticks % self._execute
-        if not place:
-            self._chunk = self._chunk_for(observation)
-        action = self._actor.clipped(self._chunk[:, place])
+        tick = Tick(state, self._count, self.commands.values, self.action, self._actor.target[self._own])
+        observation = self._observer.observe(tick, self.ticks)
+        self.observation = observation[self._own]
+        return observation
+
+    def _act(self, action: Array, state: State) -> Array:
+        action = self._actor.clipped(action)
         self._targets = self._actor.act(action, state.position)
-        self.observation, self.action = observation[self._own], action[self._own]
+        self.action = action[self._own]
         self.ticks += 1
+        self._count = self._count + 1
         return self._targets[self._own].copy()
 
-    def sent(self, targets: Array) -> None:
-        """Say what really went to the servos. Where that differs, the policy sees it and goes on from it."""
-        np.copyto(self._actor.target, targets, where=targets != self._targets)
-
-    def _chunk_for(self, observation: Array) -> Array:
-        actions = np.asarray(self._infer(*[observation[part] for part in self._inputs]))
+    def _ask_network(self, observation: Array, due: Array | None = None) -> Array:
+        """Shape (robots, ticks, driven joints). Only robots in the mask `due` move on in their recurrent state."""
+        inputs = [observation[part] for part in self._inputs]
+        if due is not None and isinstance(self._infer, Inference):
+            actions = self._infer.only_for(due, *inputs)
+        else:
+            actions = np.asarray(self._infer(*inputs))
         robots, ticks, joints = self._chunk_shape
         if ticks > 1 and is_crosswise(actions.shape, ticks, joints):  # A file may leave its output's shape open.
             raise InputError(f"{self.policy.name} gave its joints before its ticks.\nSwap its output's last two axes.")
@@ -96,3 +180,7 @@ class Controller:
         self.commands.require()
         if missing := sorted(sensor for sensor in self.sensors if getattr(state, sensor) is None):
             raise InputError(f"{self.policy.name} needs {', '.join(missing)}, and got no reading.\nCheck that sensor.")
+
+
+def _no_network(*observations: Array) -> Array:
+    raise InputError("this controller has a contract and no network.\nCall `observe` and `act`, or give it a Policy.")

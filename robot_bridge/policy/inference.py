@@ -53,6 +53,27 @@ class Inference:
         blank = [np.zeros(shape, state.dtype) for shape, state in zip(shapes, self._states, strict=True)]
         self._memory = [blank] * (self._robots // self._at_once)
 
+    def forget(self, rows: Array) -> None:
+        """Zero the recurrent state of the robots in this mask."""
+        self._restore(rows, [[np.zeros_like(state) for state in memory] for memory in self._memory])
+
+    def only_for(self, rows: Array, *observations: Array) -> Array:
+        """Every robot's output, though only those in the mask move on in their recurrent state."""
+        before = [list(memory) for memory in self._memory]
+        actions = self(*observations)
+        self._restore(~rows, before)
+        return actions
+
+    def _restore(self, rows: Array, memories: list[list[Array]]) -> None:
+        if self._at_once == 1:
+            self._memory = [new if row else old for row, new, old in zip(rows, memories, self._memory, strict=True)]
+            return
+        axes = self._axes[len(self._inputs) - len(self._states) :]
+        self._memory[0] = [
+            np.where(rows.reshape(-1, *[1] * (old.ndim - axis - 1)), new, old)
+            for new, old, axis in zip(memories[0], self._memory[0], axes, strict=True)
+        ]
+
     def __call__(self, *observations: Array) -> Array:
         if self._at_once == self._robots:
             session = self._batched or self._single

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.policy.contract import EVERY_JOINT, Contract, JointName, Pose
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
@@ -29,7 +30,7 @@ class JointMap:
         self.driven = self.indices(contract.action.joints)
         self.default_pose = self._pose(contract.default_pose, robot.home)
         self.start_pose = self._pose(contract.start_pose, self.default_pose)
-        self.gain, self.bias = self._units(robot.limits if spans is None else spans)
+        self.gain, self.bias = self._units(Calibration.typical(robot).travel if spans is None else spans)
 
     def indices(self, joints: Sequence[JointName] | None) -> Array:
         """Where these joints, or else the contract's, are on the robot."""
@@ -65,5 +66,5 @@ class JointMap:
             elif self.contract.units == "lerobot_normalised":
                 gain[index], bias[index] = 200 / (high - low), -100 * (high + low) / (high - low)
             else:
-                gain[index] = LEROBOT_DEGREES_PER_RADIAN
+                gain[index], bias[index] = LEROBOT_DEGREES_PER_RADIAN, -LEROBOT_DEGREES_PER_RADIAN * (high + low) / 2
         return gain, bias

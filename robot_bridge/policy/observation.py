@@ -48,8 +48,11 @@ class Observer:
         self._flat_ring = self._ring.reshape(robots, -1)
         self._picks = ages * len(self._columns) + in_frame
 
-    def observe(self, tick: Tick) -> Array:
-        """Shape (robots, sum of `widths`). The first tick's frame fills the whole history."""
+    def observe(self, tick: Tick, clock: int) -> Array:
+        """Shape (robots, sum of `widths`). A robot's first frame after its reset fills its whole history.
+
+        `clock` counts ticks for the whole batch. A second call at the same `clock` replaces that tick's frame.
+        """
         for slot, read in self._readers:
             slot[...] = read(tick)
         frame = self._readings.take(self._columns, axis=1)
@@ -58,8 +61,10 @@ class Observer:
         if self._clips:
             np.minimum(np.maximum(frame, self._low, out=frame), self._high, out=frame)
         frame *= self._scale
-        newest = -tick.count % self._depth
-        self._ring[:, slice(newest, None, self._depth) if tick.count else slice(None)] = frame[:, None]
+        newest = -clock % self._depth
+        self._ring[:, newest :: self._depth] = frame[:, None]
+        if not isinstance(tick.count, int) or tick.count == 0:
+            np.copyto(self._ring, frame[:, None], where=np.equal(tick.count, 0)[..., None])
         return self._flat_ring.take(self._picks + newest * frame.shape[1], axis=1)
 
 

@@ -23,7 +23,7 @@ class Tick:
     """All that a term may read. Arrays have a leading robots axis in a batch; index them with `[..., i]`."""
 
     state: State
-    count: int  # Ticks since the reset.
+    count: int | Array  # Ticks since the reset. Shape (robots, 1) once only part of a batch has been reset.
     commands: Array  # In the order of `Contract.command_names`.
     action: Array  # The last one, as the network gave it.
     target: Array  # The last one: radians, for all of the robot's joints.
@@ -79,11 +79,11 @@ def _named(term: Term, joints: JointMap) -> Signal:
 def _phase(term: Term, joints: JointMap) -> Signal:
     step = 2 * math.pi / ((term.period or 1) * joints.contract.rate)
 
-    def read(tick: Tick) -> tuple[float, float]:
-        if term.starts_at_zero and not tick.count:
-            return 0.0, 0.0
-        angle = step * tick.count + 2 * math.pi * term.shift
-        return math.cos(angle), math.sin(angle)
+    start = 2 * math.pi * term.shift - np.array([0, math.pi / 2])  # A sine is a cosine, a quarter turn late.
+
+    def read(tick: Tick) -> Array:
+        phase = np.cos(step * tick.count + start)
+        return phase * (tick.count > 0) if term.starts_at_zero else phase
 
     return Signal(read, 2, np.array([1, 0] if term.sine_first else [0, 1]))
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.policy.builtin import built_in
 from robot_bridge.policy.commands import Commands, parse_commands
@@ -227,3 +228,43 @@ def test_batch_acts_as_its_robots_do_alone():
         states = duck_state(rng, 3)
         last = State(0.0, *(getattr(states, field)[2] for field in State.__slots__[1:7]))
         assert_allclose(batch.step(states)[2], alone.step(last), atol=1e-6)
+
+
+def test_observing_and_acting_apart_needs_no_network_and_equals_a_step():
+    rng = np.random.default_rng(2)
+    weights, contract = rng.normal(0, 0.1, (101, 14)), built_in("open-duck-walk")
+    joined, apart = Controller(Policy(contract, lambda obs: obs @ weights), DUCK, 2), Controller(contract, DUCK, 2)
+    for _ in range(6):
+        state = duck_state(rng, 2)
+        apart.observe(duck_state(rng, 2))  # Replaced by the next call.
+        assert_allclose(apart.act(apart.observe(state) @ weights, state), joined.step(state))
+    with pytest.raises(InputError, match="no network"):
+        apart.step(state)
+    with pytest.raises(InputError, match=r"shape \(2, 14\)"):
+        apart.act(np.zeros((14, 2)), state)
+
+
+@pytest.mark.parametrize("which", [[1], [False, True, False]])
+def test_one_robot_of_a_batch_starts_anew_while_the_others_go_on(which):
+    rng = np.random.default_rng(3)
+    weights = rng.normal(0, 0.1, (101, 14))
+    policy = Policy(built_in("open-duck-walk"), lambda obs: obs @ weights)
+    batch, undisturbed, new = (Controller(policy, DUCK, 3) for _ in range(3))
+    for tick in range(12):
+        state = duck_state(rng, 3)
+        batch.reset(which if tick == 5 else [])
+        expected = undisturbed.step(state)
+        if tick >= 5:
+            expected[1] = new.step(state)[1]
+        assert_allclose(batch.step(state), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("units", "lerobots"), [("lerobot_degrees", "degrees"), ("lerobot_normalised", "percent")])
+def test_lerobot_units_mean_the_same_counts_after_the_zeros_are_corrected(units, lerobots):
+    swept, counts = Calibration.typical(ARM), np.array([1900, 2200, 1700, 2500, 2100, 1800])
+    expected = swept.to_lerobot(swept.to_radians(counts), lerobots)
+    for calibration in (swept, swept.corrected(np.radians([0, 5, -7, 3, 0, 0]), np.zeros(6))):
+        running = controller([{"kind": "joint_position"}], output=expected, spans=calibration.travel, units=units)
+        targets = running.step(arm_state(calibration.to_radians(counts)))
+        assert_allclose(running.observation, expected, rtol=1e-6)
+        assert calibration.to_counts(targets).tolist() == counts.tolist()

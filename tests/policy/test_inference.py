@@ -113,3 +113,22 @@ def test_one_robot_needs_no_heavy_package(linear):
     )
     modules = json.loads(subprocess.check_output([sys.executable, "-c", script, linear(101, 14)]))
     assert not {"onnx", "mujoco", "scipy", "numba"} & set(modules)
+
+
+@pytest.mark.parametrize("batches", [True, False])
+def test_reset_of_one_robot_restarts_its_recurrent_state_and_its_chunk(save_graph, batches):
+    nodes = [
+        make_node("ReduceMax", ["obs"], ["largest"], **({"axes": [1]} if batches else {})),
+        make_node("Add", ["largest", "h_in"], ["h_out"]),
+        make_node("Mul", ["h_out", "ramp"], ["actions"]),
+    ]
+    shapes = {"obs": [1, 6], "h_in": [1, 1]}, {"actions": [1, 3], "h_out": [1, 1]}
+    contract = Contract(rate=50, observations=[POSITION], action={"mode": "absolute", "joints": [0], "chunk": 3})
+    policy = load_policy(save_graph(nodes, *shapes, {"ramp": np.array([1, 1.1, 1.2])}), contract)
+    expected = targets(policy, POSES, ticks=11)
+    expected[4:, 2] = expected[:7, 2].copy()
+    running = Controller(policy, ARM, len(POSES))
+    for tick in range(11):
+        running.reset([2] if tick == 4 else [])
+        assert_allclose(running.step(State(0.0, POSES, POSES)), expected[tick], atol=1e-6)
+    assert all(policy.network.batched.values()) == batches
