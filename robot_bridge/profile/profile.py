@@ -5,6 +5,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from robot_bridge.calibration.stored import StoredCalibration
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
 from robot_bridge.logs.log import PendulumLoad
@@ -83,6 +84,7 @@ class Profile(Document):
     supply_resistance: float = Field(0.0, ge=0, le=20)
     payload: float = Field(0.0, ge=0, le=5)
     bench_load: PendulumLoad | None = None
+    calibration: StoredCalibration | None = Field(None, description="The one under which the robot was measured")
     loop_latency: Estimate
     settings: dict[str, ServoSettings]
     joints: Joints
@@ -108,6 +110,8 @@ class Profile(Document):
                     raise ValueError(f"{joint} lacks {', '.join(missing)}")
                 for name in estimates.keys() & SERVO_PARAMETERS.keys():
                     require_possible(name, estimates[name].value, f"{joint}.{name}")
+        if self.calibration and set(self.calibration.joints) != set(self.settings):
+            raise ValueError("calibration and settings must name the same joints")
         require_possible("loop_latency", self.loop_latency.value, "loop_latency")
         for body, factor in self.link_mass.items():
             require_possible(MASS, factor.value, f"link_mass.{body}")
@@ -132,6 +136,9 @@ class Profile(Document):
         return robot
 
     def unit(self) -> RobotParams:
+        return self.params()
+
+    def params(self) -> RobotParams:
         """The robot at the centre of every interval, for the full law."""
         robot = self.description()
         find_variant(self.variant)
