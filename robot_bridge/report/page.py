@@ -9,15 +9,18 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from robot_bridge.files import write_atomically
+from robot_bridge.outputs import write_result
 from robot_bridge.types import StrPath
 
 
-def write_page(path: StrPath, template: str, **context: Any) -> Path:
-    """Fill `templates/<template>`, which extends `base.html.j2`. Every value in `context` is escaped."""
+def page_text(template: str, **context: Any) -> str:
+    """The HTML of `templates/<template>`, which extends `base.html.j2`. Every value in `context` is escaped."""
     plotly = Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"))
-    page = _environment().get_template(template).render(plotly=plotly, **context)
-    return write_atomically(path, page.encode(errors="replace"))
+    return _environment().get_template(template).render(plotly=plotly, **context)
+
+
+def write_page(path: StrPath, template: str, **context: Any) -> Path:
+    return write_result(path, page_text(template, **context), overwrite=True)
 
 
 def significant(value: float | None, digits: int = 3) -> str:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_bridge.files import write_atomically
+from robot_bridge.outputs import write_result
 from robot_bridge.types import Array, StrPath
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_csv(path: StrPath, columns: Sequence[str], rows: Iterable[Sequence[object]] | Array) -> Path:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers are left alone."""
+def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]] | Array) -> str:
+    """A table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_inert, columns))
@@ -22,7 +22,11 @@ def write_csv(path: StrPath, columns: Sequence[str], rows: Iterable[Sequence[obj
         np.savetxt(text, rows, "%.10g", ",", "\r\n")
     else:
         writer.writerows(map(_inert, row) for row in rows)
-    return write_atomically(path, text.getvalue().encode(errors="replace"))
+    return text.getvalue()
+
+
+def write_csv(path: StrPath, columns: Sequence[str], rows: Iterable[Sequence[object]] | Array) -> Path:
+    return write_result(path, csv_text(columns, rows), overwrite=True)
 
 
 def _inert(cell: object) -> object:
