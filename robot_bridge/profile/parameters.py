@@ -36,7 +36,7 @@ SERVO_PARAMETERS = {
     "derivative_gain": Parameter("", "the D term's strength against the firmware's formula", 0, 10),
     "backlash": Parameter("rad", "total play in the gears", 0, 0.2),
     "sample_lag": Parameter("s", "how long after a log row's time the joint was read", 0, 0.05),
-    "zero_offset": Parameter("rad", "what the encoder reads at the model's zero", -0.5, 0.5),
+    "zero_offset": Parameter("rad", "what the encoder reads at the model's zero", -3.2, 3.2),
 }
 
 WORLD_PARAMETERS = {

@@ -1,5 +1,6 @@
 """`profile.json`: a robot's identified parameters, each with how well it is known."""
 
+import math
 from typing import Literal, Self
 
 import numpy as np
@@ -32,10 +33,21 @@ class Estimate(Document):
     def times(self, factor: float) -> Self:
         return self.model_copy(update={name: getattr(self, name) * factor for name in ("value", "low", "high")})
 
+    def plus(self, shift: float) -> Self:
+        """The same with its value and interval moved by `shift`."""
+        return self.model_copy(update={name: getattr(self, name) + shift for name in ("value", "low", "high")})
+
 
 Joints = dict[str, dict[str, Estimate]]
 Loadings = dict[str, dict[str, Correlations]]
 """Joint, then parameter, then shared cause: the correlation of the parameter's error with that cause."""
+
+
+class MeasuredZero(Document):
+    """Where gravity shows a joint's zero to be, under the profile's `calibration`."""
+
+    offset: float = Field(ge=-math.pi / 2, le=math.pi / 2, description="What the joint reads at its true zero, in rad")
+    bound: float = Field(gt=0, le=math.pi / 2, description="How far `offset` may be from the truth, in rad")
 
 
 class FormFit(Document):
@@ -85,6 +97,7 @@ class Profile(Document):
     payload: float = Field(0.0, ge=0, le=5)
     bench_load: PendulumLoad | None = None
     calibration: StoredCalibration | None = Field(None, description="The one under which the robot was measured")
+    zeros: dict[str, MeasuredZero] = Field({}, description="Only of the joints whose zeros gravity showed")
     loop_latency: Estimate
     settings: dict[str, ServoSettings]
     joints: Joints
@@ -112,6 +125,8 @@ class Profile(Document):
                     require_possible(name, estimates[name].value, f"{joint}.{name}")
         if self.calibration and set(self.calibration.joints) != set(self.settings):
             raise ValueError("calibration and settings must name the same joints")
+        if unknown := self.zeros.keys() - self.settings.keys():
+            raise ValueError(f"zeros names {', '.join(sorted(unknown))}, which settings lacks")
         require_possible("loop_latency", self.loop_latency.value, "loop_latency")
         for body, factor in self.link_mass.items():
             require_possible(MASS, factor.value, f"link_mass.{body}")
