@@ -8,7 +8,9 @@ import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.files import read_calibration
-from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, DuckConfig, Sweep, turns_freely
+from robot_bridge.calibration.model import MIDDLE, DuckConfig
+from robot_bridge.emulator.hand_calibration import calibrate_by_hand, stops_of
+from robot_bridge.emulator.motor_control import VELOCITY_MODE
 from robot_bridge.emulator.options import Build
 from robot_bridge.emulator.servo import factory_memory
 from robot_bridge.emulator.url import Setting
@@ -21,12 +23,12 @@ from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
-STOP_MARGIN = 0.06  # A real arm's stops lie about this far beyond its model's range.
 ZERO_ERRORS = (-0.008, 0.012, 0.014, 0.008, -0.01, 0.0)  # Of the default arm's calibration by hand.
-SWEEP_SHORTFALL = 2  # Counts by which a sweep by hand misses each stop.
 LARGEST_OFFSET = 1.25
 STS3250_MODEL = 2825
 LEROBOT_GRIPPER = {reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
+LEADER_VARIANT, LEADER_SUPPLY = "sts3215-7.4v", 5.0
+LEADER_VOLTAGE_LIMIT, LEADER_LIFT_ID = 120, 2  # Only the lift, which is geared as a follower's, has the usual 80.
 
 
 class Fitting(NamedTuple):
@@ -37,6 +39,10 @@ class Fitting(NamedTuple):
 
 
 def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> RobotParams:
+    robot = _with_own_stops(robot, settings)
+    if build.leader and not build.profile:
+        defaults = {"variant": build.variant or LEADER_VARIANT, "supply": build.supply or LEADER_SUPPLY}
+        build = build.model_copy(update=defaults)
     unit = _measured_unit(robot, build) if build.profile else typical_params(robot, build.variant, build.supply)
     if build.supply:
         unit = unit.changed("voltage", build.supply).changed("supply_resistance", _supply_resistance(build.supply))
@@ -49,6 +55,17 @@ def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> Robot
             changed = unit.changed(setting.name, setting.value, target=setting.target)  # This checks later ones too.
             unit = changed if setting.start is None else unit
     return unit
+
+
+def _with_own_stops(robot: Robot, settings: Sequence[Setting]) -> Robot:
+    for setting in settings:
+        if setting.name == "stop_span":
+            joints = tuple(
+                joint.model_copy(update={"stop_span": setting.value}) if setting.target in (None, joint.name) else joint
+                for joint in robot.joints
+            )
+            robot = robot.model_copy(update={"joints": joints})
+    return robot
 
 
 def _measured_unit(robot: Robot, build: Build) -> RobotParams:
@@ -73,8 +90,7 @@ def hard_stops(unit: RobotParams) -> Array:
     robot = unit.robot
     if robot.kind != "arm":
         return robot.limits
-    margins = STOP_MARGIN * np.array([(0 if joint.gripper else -1, 1) for joint in robot.joints])
-    return robot.limits + margins - unit.servos["zero_offset"][:, None]
+    return np.array([stops_of(joint) for joint in robot.joints]) - unit.servos["zero_offset"][:, None]
 
 
 def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
@@ -95,14 +111,22 @@ def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
     return DuckConfig(joints_offsets=by_name, imu_upside_down=upside_down)
 
 
-def fit_servos(unit: RobotParams, build: Build, offsets: dict[str, float] | None) -> list[Fitting]:
-    robot, rng, fittings = unit.robot, np.random.default_rng(build.seed or 0), []
+def fit_servos(
+    unit: RobotParams, build: Build, settings: Sequence[Setting], offsets: dict[str, float] | None
+) -> list[Fitting]:
+    """The servo of each joint. `offsets` are a Duck's, in rad."""
+    robot, fittings = unit.robot, []
+    calibrated = calibrate_by_hand(robot, build, settings) if robot.kind == "arm" else []
     for index, joint in enumerate(robot.joints):
         values = _as_made(unit, index) | {reg.ID: joint.id}
+        if build.leader and joint.id != LEADER_LIFT_ID:
+            values[reg.MAX_VOLTAGE_LIMIT] = LEADER_VOLTAGE_LIMIT
         if build.settings == "usual":
+            values[reg.MAXIMUM_ACCELERATION] = joint.settings.acceleration
+        if build.settings == "usual" and not build.leader:
             values |= _as_configured(joint, robot)
         if robot.kind == "arm":
-            sweep, zero = _as_calibrated(joint, rng)
+            sweep, zero = calibrated[index]
             mount = zero + sweep.homing_offset
             if build.calibrated:
                 values |= dict(
@@ -110,11 +134,22 @@ def fit_servos(unit: RobotParams, build: Build, offsets: dict[str, float] | None
                 )
         else:
             mount = MIDDLE + reg.HOMING_OFFSET.default + round((offsets or {}).get(joint.name, 0) / RADIANS_PER_COUNT)
-        eeprom = factory_memory()
-        for register, value in values.items():
-            eeprom[register.span] = register.encode(value)
-        fittings.append(Fitting(eeprom, mount))
+        fittings.append(Fitting(_eeprom(values), mount))
     return fittings
+
+
+def fit_wheels(unit: RobotParams, count: int) -> list[Fitting]:
+    """Servos in velocity mode on the IDs after an arm's, as LeRobot sets up a LeKiwi's wheels."""
+    first_id = max(unit.robot.ids) + 1
+    values = _as_made(unit, 0) | {reg.OPERATING_MODE: VELOCITY_MODE, reg.HOMING_OFFSET: 0}
+    return [Fitting(_eeprom(values | {reg.ID: first_id + wheel}), MIDDLE) for wheel in range(count)]
+
+
+def _eeprom(values: dict[reg.Register, int]) -> bytearray:
+    eeprom = factory_memory()
+    for register, value in values.items():
+        eeprom[register.span] = register.encode(value)
+    return eeprom
 
 
 def _as_made(unit: RobotParams, index: int) -> dict[reg.Register, int]:
@@ -133,19 +168,6 @@ def _as_configured(joint: Joint, robot: Robot) -> dict[reg.Register, int]:
         reg.P_GAIN: reg.P_GAIN.default if robot.kind == "legged" else settings.p,
         reg.I_GAIN: settings.i,
         reg.D_GAIN: settings.d,
-        reg.MAXIMUM_ACCELERATION: settings.acceleration,
         reg.MAX_TORQUE_LIMIT: settings.duty_cap,
         **(LEROBOT_GRIPPER if joint.gripper else {}),
     }
-
-
-def _as_calibrated(joint: Joint, rng: np.random.Generator) -> tuple[Sweep, int]:
-    """LeRobot's sweep, and the count at angle 0."""
-    homing_offset = int(rng.integers(-1500, 1500))
-    if turns_freely(joint):
-        return Sweep(homing_offset, 0, LAST_COUNT), MIDDLE
-    low, high = (round(end / RADIANS_PER_COUNT) for end in joint.range)
-    margin = round(STOP_MARGIN / RADIANS_PER_COUNT) - SWEEP_SHORTFALL
-    room = max(min(MIDDLE - (high - low) // 2 - margin - 1, 100), 0)
-    zero = MIDDLE - (low + high) // 2 + int(rng.integers(-room, room + 1))
-    return Sweep(homing_offset, zero + low - (0 if joint.gripper else margin), zero + high + margin), zero

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from random import Random
 from typing import Self
 
+import numpy as np
+
 from robot_bridge.bus import registers as reg
-from robot_bridge.emulator.assembly import build_unit, duck_config, fit_servos
+from robot_bridge.calibration.lookup import sweep_in
+from robot_bridge.calibration.model import Calibration
+from robot_bridge.emulator.assembly import build_unit, duck_config, fit_servos, fit_wheels
 from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.body import Body
 from robot_bridge.emulator.faults import BROWNOUT_TIME, Faults
@@ -49,12 +54,17 @@ class Emulator:
         resistance = find_variant(unit.variant).resistance
         self.servos = [
             Servo(body.motors[joint], *fitting, resistance, partial(acceleration_at, unit, joint), bench)
-            for joint, fitting in enumerate(fit_servos(unit, build, self.joint_offsets))
+            for joint, fitting in enumerate(fit_servos(unit, build, settings, self.joint_offsets))
         ]
-        self.wire = Wire(self.servos, bench, self._run_to, body.shaft_angles)
+        self.wheels = [  # Their motors are not part of the body, so they never turn.
+            Servo(copy(body.motors[0]), *fitting, resistance, partial(acceleration_at, unit, 0), bench)
+            for fitting in fit_wheels(unit, build.wheels)
+        ]
+        self.wire = Wire(self.servos + self.wheels, bench, self._run_to, self._shaft_angles)
         self.faults = Faults(self.servos, body, bench)
         self.i2c, self.pins = EmulatedBno055(body, bench, self.imu_upside_down), EmulatedPins(body, bench)
         self._slow_ticks, self._next_push = 1, FIRST_PUSH
+        self._held_angles, self._held_until = body.angles, -math.inf
         self._leave_as_found(build, settings)
 
     @classmethod
@@ -85,7 +95,7 @@ class Emulator:
 
     def power_cycle(self) -> None:
         """Switch the supply off and on, in no time."""
-        for servo in self.servos:
+        for servo in self.wire.servos:
             servo.boot()
 
     def move_by_hand(self, angles: Sequence[float] | Array, speed: float = HAND_SPEED) -> None:
@@ -94,8 +104,12 @@ class Emulator:
         steps = math.ceil(abs(angles - start).max() / (speed * self.plants.timestep)) or 1
         for step in range(1, steps + 1):
             self.wait(self.plants.timestep)
-            for joint, angle in enumerate(start + (angles - start) * step / steps):
-                self.body.place(joint, angle)
+            self._place(start + (angles - start) * step / steps)
+
+    def hold_by_hand(self, angles: Array, seconds: float) -> None:
+        """Put the joints at `angles`, or at their stops, and keep them there for the next `seconds`."""
+        self._held_angles, self._held_until = angles, self._bench.time + seconds
+        self._place(angles)
 
     def mark(self) -> None:
         self.body.mark()
@@ -107,6 +121,7 @@ class Emulator:
             time=self.time,
             angles=body.angles.tolist(),
             speeds=body.speeds.tolist(),
+            zero_errors=self._zero_errors(),
             powered=tuple(bool(servo.motor.powered) for servo in self.servos),
             temperatures=tuple(servo.protections.temperature for servo in self.servos),
             position=body.position.tolist(),
@@ -122,6 +137,14 @@ class Emulator:
             goals_after_torque_off=counts["goal_after_torque_off"],
             largest_arming_jump=self.audit.largest_arming_jump * RADIANS_PER_COUNT,
         )
+
+    def _zero_errors(self) -> tuple[float, ...]:
+        if self.robot.kind != "arm":
+            return tuple(servo.motor.zero_offset for servo in self.servos)
+        sweeps = [sweep_in(bytes(servo.memory)) for servo in self.servos]
+        counts = np.array([servo.encoder.counts(servo.motor.zero_offset) for servo in self.servos])
+        errors = Calibration.from_sweeps(self.robot, sweeps, self.name).to_radians(counts)
+        return tuple(math.remainder(error, math.tau) for error in errors)
 
     def _leave_as_found(self, build: Build, settings: Sequence[Setting]) -> None:
         """LeRobot leaves an arm limp and unlocked; the Duck's runtime leaves it standing."""
@@ -147,12 +170,21 @@ class Emulator:
                 servo.attached = joint in chosen
                 servo.boot()
 
+    def _place(self, angles: Array) -> None:
+        for joint, angle in enumerate(angles):
+            self.body.place(joint, angle)
+
+    def _shaft_angles(self) -> list[float]:
+        return self.body.shaft_angles() + [0.0] * len(self.wheels)
+
     def _run_to(self, time: float) -> None:
         bench = self._bench
         while bench.time < time:
             slow_tick = self._slow_ticks * SLOW_TICK
             bench.time = min(time, slow_tick, self.faults.next_due)
             self.body.step_to(bench.time)
+            if bench.time < self._held_until:
+                self._place(self._held_angles)
             self.faults.run_due()
             if bench.time == slow_tick:
                 self._slow_ticks += 1

@@ -24,8 +24,7 @@ class EmulatedOwner:
             self._step, self._path = step, self._plan(step)
         if not self._path:
             return True
-        for joint, angle in enumerate(self._path.pop(0)):
-            self._emulator.body.place(joint, angle)
+        self._emulator.hold_by_hand(self._path.pop(0), 2 * PERIOD)  # Until the command has read it.
         return False
 
     def _plan(self, step: Step) -> list[Array]:

@@ -37,7 +37,7 @@ def carry_out(servo: Servo, request: Frame, angle: float, now: float) -> bytes |
         case Instruction.PING:
             return b""
         case Instruction.READ:
-            valid = request.id != BROADCAST and len(parameters) == 2 and parameters[0] < reg.MEMORY_SIZE
+            valid = request.id != BROADCAST and len(parameters) == 2 and servo.has_register(parameters[0])
             return servo.read(parameters[0], parameters[1], angle) if valid else None
         case Instruction.REBOOT:
             servo.boot(awake_at=now + BOOT_TIME)

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from robot_bridge.bus.registers import MEMORY_SIZE, STATUS
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=4095)]
 Angle = Annotated[float, Field(ge=-7, le=7)]
@@ -38,10 +40,31 @@ class Build(Options):
     lying: bool = False
     torque: bool | None = None
     calibrated: bool = True
+    calibration: Literal["careful", "owner"] = "careful"
+    leader: bool = False
+    wheels: int = Field(0, ge=0, le=8)
     settings: Literal["usual", "factory"] = "usual"
     offsets: str | None = None
     imu_upside_down: bool = False
     servos: Annotated[tuple[str, ...] | None, _split(",")] = None
+
+
+class JointCalibration(Options):
+    """How the owner of an arm calibrated one joint. This cannot change later.
+
+    Attributes:
+        short_low: How far short of the low stop the sweep ended, in rad.
+        short_high: The same at the high stop.
+        held_at: The true angle at which the joint was held to be homed, in rad. By default, about its middle.
+        stop_span: From one of this arm's hard stops to the other, in rad. By default, the description's.
+        swept: Whether it was swept at all. By default every joint is, except one that turns freely.
+    """
+
+    short_low: float = Field(0.0, ge=0, le=7)
+    short_high: float = Field(0.0, ge=0, le=7)
+    held_at: float | None = Field(None, ge=-3.2, le=3.2)
+    stop_span: float | None = Field(None, gt=0, le=6.2)
+    swept: bool | None = None
 
 
 class Conditions(Options):
@@ -79,6 +102,7 @@ class ServoConditions(Options):
     heating: float = Field(1.0, ge=0, le=1000)
     spikes: Share = 0.0
     encoder_fault: bool = False
+    registers: int = Field(MEMORY_SIZE, ge=STATUS.span.stop, le=MEMORY_SIZE)
 
 
 class Events(Options):

@@ -38,7 +38,7 @@ SCENARIOS = {
     "slow-acceleration": Scenario("open-duck", "r85=50&r41=0"),
     "slow-supply": Scenario("open-duck", "supply=5"),
     "slow-servos": Scenario("open-duck", "variant=sts3215-12v"),
-    "deep-fold": Scenario("so101", "elbow_flex.zero_offset=0.13&shoulder_lift.angle=-2&wrist_flex.angle=1.19"),
+    "deep-fold": Scenario("so101", "3.stop_span=3.51&3.zero_offset=0.13&2.angle=-2&4.angle=1.19"),
     "flat-battery": Scenario("open-duck", "supply=7.4&drain=0.2"),
     "weak-supply": Scenario("so101", "supply=5&supply_resistance=2"),
 }

@@ -80,9 +80,13 @@ class Servo:
         self._drive.load_acceleration()
         self._force_duty()
 
+    def has_register(self, address: int) -> bool:
+        """Whether this servo's table reaches as far as `address`."""
+        return address < self.conditions.registers
+
     def read(self, address: int, size: int, angle: float) -> bytes:
-        """`angle` is where the encoder's shaft is at this instant."""
-        memory, end = self.memory, address + size
+        """`size` bytes, or fewer at the table's end. `angle` is where the encoder's shaft is at this instant."""
+        memory, end = self.memory, min(address + size, self.conditions.registers)
         if address < feedback.END and end > feedback.FIRST:
             counts, heat = self.encoder.counts(angle), self.protections.temperature
             feedback.report_state(memory, self.motor, counts, heat, self.conditions.spikes, self._bench)
@@ -99,7 +103,8 @@ class Servo:
             return
         locked = reg.LOCK.get(self.memory)
         dropped = STORED if locked and self._bench.conditions.locked_writes == "drop" else set()
-        changes = {a: value for a, value in enumerate(data, address) if a in WRITABLE and a not in dropped}
+        accepted = {a for a in WRITABLE - dropped if self.has_register(a)}
+        changes = {a: value for a, value in enumerate(data, address) if a in accepted}
         self._note("write", address)
         if not locked and not STORED.isdisjoint(changes):
             self._note("eeprom_save", address)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from robot_bridge.emulator.options import Build, Conditions, Events, Options, ServoConditions
+from robot_bridge.emulator.options import Build, Conditions, Events, JointCalibration, Options, ServoConditions
 from robot_bridge.emulator.scenarios import scenario_settings
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
@@ -19,12 +19,20 @@ MAX_SETTINGS = 1000
 REGISTER = re.compile(r"r(\d{1,2})")
 _TIMED = re.compile(r"(.*)@(\d*\.?\d+)(?:-(\d*\.?\d+))?")
 _SCHEMAS: dict[str, type[Options]] = {
-    name: schema for schema in (Build, Conditions, ServoConditions, Events) for name in schema.model_fields
+    name: schema
+    for schema in (Build, JointCalibration, Conditions, ServoConditions, Events)
+    for name in schema.model_fields
 }
-_FOR_ONE_JOINT = {*SERVO_PARAMETERS, *ServoConditions.model_fields, *Events.model_fields} - {"shove"}
+_FOR_ONE_JOINT = {
+    *SERVO_PARAMETERS,
+    *JointCalibration.model_fields,
+    *ServoConditions.model_fields,
+    *Events.model_fields,
+} - {"shove"}
+_FOR_ARMS = {"calibration", "leader", "wheels", *JointCalibration.model_fields}
 # Parameters that are built into the plant, and so cannot change while it runs.
 BUILT_IN = {MASS, "payload", "floor_friction", "stiffness", "armature", "delay", "acceleration_limit", "zero_offset"}
-FIXED = {*Build.model_fields, *BUILT_IN}
+FIXED = {*Build.model_fields, *JointCalibration.model_fields, *BUILT_IN}
 
 
 class Setting(NamedTuple):
@@ -61,6 +69,8 @@ def _parse(robot: Robot, key: str, text: str) -> Setting:
     name = name.casefold().replace("-", "_")
     if name in ("imu", "imu_upside_down", "feet", "shove") and robot.kind != "legged":
         raise InputError(f"the {robot.title} has no IMU or feet, and cannot be shoved.\nLeave out {name}.")
+    if name in _FOR_ARMS and robot.kind != "arm":
+        raise InputError(f"{name} is a setting for arms, not for the {robot.title}.\nLeave it out.")
     timed = _TIMED.fullmatch(text)
     setting = Setting(name, _value(name, timed[1] if timed else text), _target(robot, name, target) if target else None)
     if not timed:

@@ -79,7 +79,7 @@ class Wire:
 
     def _sync_read(self, parameters: bytes, listeners: dict[int, list[int]]) -> list[Slot]:
         """Each servo waits on a timer, so a silent one leaves a gap."""
-        if len(parameters) < 3 or parameters[0] >= reg.MEMORY_SIZE:
+        if len(parameters) < 3:
             return []
         address, size, slots, angles = parameters[0], parameters[1], [], self._shaft_angles()
         if address == reg.PRESENT_POSITION.address:
@@ -88,6 +88,8 @@ class Wire:
             speakers = []
             for index in listeners.get(servo_id, ()):
                 servo = self.servos[index]
+                if not servo.has_register(address):
+                    continue
                 frame = encode(servo_id, servo.protections.status, servo.read(address, size, angles[index]))
                 spoilt = servo.conditions.bad_sync_read and self._happens(BAD_SYNC_READ_SHARE)
                 speakers.append((servo, self._flip_a_bit(frame) if spoilt else frame))

@@ -13,6 +13,7 @@ class Truth(BaseModel):
     time: float
     angles: tuple[float, ...]
     speeds: tuple[float, ...]
+    zero_errors: tuple[float, ...] = Field(description="Radians that each joint's calibration reads at its true zero")
     powered: tuple[bool, ...]
     temperatures: tuple[float, ...]
     position: tuple[float, ...] = Field(description="Of the trunk or base, in the world")

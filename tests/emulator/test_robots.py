@@ -8,7 +8,7 @@ from pytest import approx
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.lookup import find_calibration
 from robot_bridge.emulator.emulator import Emulator
-from robot_bridge.emulator.options import Build, Conditions, Events, ServoConditions
+from robot_bridge.emulator.options import Build, Conditions, Events, JointCalibration, ServoConditions
 from robot_bridge.emulator.scenarios import SCENARIOS
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped, write_document
@@ -140,5 +140,6 @@ def test_every_scenario_runs(name):
 def test_the_manual_names_every_setting_and_scenario():
     manual = (Path(__file__).parents[2] / "docs" / "emulator.md").read_text()
     documented = set(re.findall(r"`(?:J\.)?([\w-]+)[=`]", manual))
-    options = {name for schema in (Build, Conditions, ServoConditions, Events) for name in schema.model_fields}
+    schemas = Build, JointCalibration, Conditions, ServoConditions, Events
+    options = {name for schema in schemas for name in schema.model_fields}
     assert {*options, *SCENARIOS} - documented == set()
