@@ -13,15 +13,15 @@ from robot_bridge.export.parts import find_servos
 from robot_bridge.export.probe import sample_function
 from robot_bridge.export.randomiser import Randomiser, duty_caps_of, form_of
 from robot_bridge.export.trainers import read_exported, trainer_ranges
-from robot_bridge.physics.scene import compile_spec, read_spec
 from robot_bridge.profile.profile import Form, Profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges
+from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import Progress, StrPath, no_progress
 
 SAMPLES = range(20, 10_001)
 
 
-class Audit(BaseModel):
+class AuditResult(BaseModel):
     samples: int
     form: Form
     findings: list[Finding]
@@ -40,7 +40,7 @@ def audit(
     seed: int = 0,
     python: StrPath | None = None,
     progress: Progress = no_progress,
-) -> Audit:
+) -> AuditResult:
     """Sample a randomisation on `model`, and report draws that do nothing, break physics or miss `profile`.
 
     `ranges` is a ranges file or a trainer file from `export`, and is only read. `function` is a `domain_randomize`,
@@ -70,7 +70,7 @@ def audit(
             notes.append("Only the model was audited: delay, noise and pushes in the environment's step are not seen.")
     servos = find_servos(compiled, robot)
     findings += audit_draws(draws, servos, _measured(measured, form, bool(draws.stated)) if measured else {})
-    return Audit(samples=samples, form=form, findings=findings, spreads=servo_spreads(draws, servos), notes=notes)
+    return AuditResult(samples=samples, form=form, findings=findings, spreads=servo_spreads(draws, servos), notes=notes)
 
 
 def _exported(ranges: StrPath | Ranges) -> Ranges | None:

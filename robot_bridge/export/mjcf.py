@@ -1,8 +1,8 @@
 """A profile's servos, written into the user's own MJCF."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
+from uuid import uuid4
 from xml.etree.ElementTree import Element
 
 import mujoco
@@ -13,9 +13,8 @@ from robot_bridge.errors import InputError
 from robot_bridge.export.actuators import MjcfForm, actuator_of, write_servos
 from robot_bridge.export.parts import Servo, find_servos, servo_values
 from robot_bridge.export.xml_tree import XmlTree
-from robot_bridge.files import write_atomically
-from robot_bridge.physics.scene import compile_spec, read_spec
 from robot_bridge.profile.profile import Profile
+from robot_bridge.robot.mjcf import compile_spec, read_spec
 
 KEPT_ON_ACTUATORS = {"name", "class", "joint", "group", "ctrllimited", "ctrlrange", "inheritrange", "gear", "user"}
 # Friction that holds is a stiff constraint. With the single iteration of upstream's Duck model, it fells the robot.
@@ -26,6 +25,7 @@ HEADINGS = {
     "portable": "for any MuJoCo and MJX. They include their own lag, but not the loop's latency: "
     "delay the controls by {latency:.3g} ms, or by a Randomiser's extra_delay.",
 }
+FLATTEN = "Save the model as one file with MuJoCo, and export to that."
 UNTOUCHED = ("names", "body_pos", "body_mass", "body_inertia", "geom_size", "mesh_vert", "actuator_ctrlrange")
 
 
@@ -70,8 +70,7 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
         _require_position_control(after, servo)  # What an element used to override now comes from its class.
     if changed := [name for name in UNTOUCHED if not np.array_equal(getattr(before, name), getattr(after, name))]:
         raise InputError(
-            f"the export would differ from {model} in {', '.join(changed)}, so it was not written.\n"
-            "Save the model as one file with MuJoCo, and export to that."
+            f"the export would differ from {model} in {', '.join(changed)}, so it was not written.\n{FLATTEN}"
         )
     return text, [change for servo in servos for change in _changes(servo, before, after, wanted)], tree.files
 
@@ -158,9 +157,13 @@ def _drop_activations(root: Element, before: mujoco.MjModel, servos: Iterable[Se
 
 
 def _compiled(text: str, out: Path) -> mujoco.MjModel:
-    """As it will load from beside `out`."""
-    trial = write_atomically(out.with_name(f".{out.stem}.{os.getpid()}.xml"), text)
-    try:
-        return compile_spec(read_spec(trial))
-    finally:
-        trial.unlink()
+    """As it will load from `out`, without writing anything."""
+    place = str(out.parent.resolve() / f"{uuid4().hex}.xml")  # Under `out`'s own name it could hide an attached file.
+    with mujoco.MjVfs() as files:
+        files[place] = text.encode()
+        try:
+            return mujoco.MjSpec.from_file(place, vfs=files).compile()
+        except ValueError as error:
+            raise InputError(
+                f"the export would not load, so it was not written: {str(error).strip()}\n{FLATTEN}"
+            ) from None

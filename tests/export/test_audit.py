@@ -4,7 +4,7 @@ import pytest
 from robot_bridge import api
 from robot_bridge.export.actuators import model_spec
 from robot_bridge.export.randomiser import Randomiser
-from robot_bridge.files import write_document
+from robot_bridge.outputs import write_result
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.profile.ranges import all_ranges
 
@@ -75,7 +75,7 @@ def test_each_kind_of_fault_is_named(tmp_path, floor, field, index, span, messag
 
 @pytest.mark.parametrize("robot", ["so101", "open-duck", "pendulum"])
 def test_our_own_exports_have_no_findings(cli, profiles, tmp_path, robot):
-    ranges = write_document(tmp_path / "ranges.json", all_ranges(load_profile(profiles[robot])))
+    ranges = write_result(tmp_path / "ranges.json", all_ranges(load_profile(profiles[robot])))
     models = [api.export(profiles[robot], "mjcf", out=tmp_path / f"{p}.xml", portable=p).out for p in (False, True)]
     trainer = api.export(profiles[robot], "mjlab", out=tmp_path).out
     for model, table, form in (

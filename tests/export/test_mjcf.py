@@ -119,6 +119,25 @@ def test_no_file_is_replaced_unasked_and_the_original_never(cli, profiles, their
     cli(*export, tmp_path / "mine.xml", "--overwrite")
 
 
+@pytest.mark.parametrize(("to", "name"), [("mjcf", "model.xml"), ("mjlab", "servos_mjlab.py")])
+def test_even_an_empty_or_identical_file_needs_overwrite(cli, profiles, tmp_path, to, name):
+    export = "export", profiles["pendulum"], "--to", to, "--out", tmp_path
+    (tmp_path / name).touch()
+    assert "--overwrite" in cli(*export, status=2).stderr
+    cli(*export, "--overwrite")
+    cli(*export, status=2)
+
+
+def test_out_false_and_a_refusal_leave_nothing_behind(profiles, theirs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = api.export(profiles["so101"], "mjcf", model=theirs, out=False)
+    assert (result.out, mujoco.MjModel.from_xml_string(result.text).nmesh) == (None, 2)
+    for out in (None, tmp_path / "new/folder"):
+        with pytest.raises(InputError):
+            api.export(profiles["open-duck"], "mjcf", model=theirs, out=out)
+    assert list(tmp_path.iterdir()) == [theirs.parent]
+
+
 def test_it_says_what_each_form_loses(cli, profiles, tmp_path):
     scores = {form: {"rms_deg": error, "mae_deg": 0} for form, error in (("law", 0.25), ("mjcf", 0.5), ("portable", 1))}
     (tmp_path / "p.json").write_text(json.dumps(json.loads(profiles["so101"].read_text()) | {"scores": scores}))

@@ -10,7 +10,7 @@ from robot_bridge.errors import BridgeError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._audit import Audit
+    from robot_bridge.api._audit import AuditResult
 
 
 def audit(
@@ -50,7 +50,7 @@ def audit(
         raise Exit(BridgeError.exit_status)
 
 
-def _show(out: "Console", result: "Audit") -> None:
+def _show(out: "Console", result: "AuditResult") -> None:
     for finding in result.findings:
         out.print(f"{finding.code}: {finding.message}")
     out.print(f"Findings in {result.samples} draws, as the {result.form} form: {len(result.findings) or 'none'}.")

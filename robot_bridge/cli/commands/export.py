@@ -3,13 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robot_bridge.cli.options import Json
+from robot_bridge.cli.options import Json, Overwrite
 from robot_bridge.cli.terminal import emit, table
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._export import Export
+    from robot_bridge.api._export import ExportResult
 
 FORMS = {
     "law": "the full servo law",
@@ -25,7 +25,7 @@ def export(
     model: Annotated[Path | None, Option(help="Your MJCF, which is left as it is. Default: our own.")] = None,
     out: Annotated[Path | None, Option(help="The file to write. Default: a new one under out/.")] = None,
     portable: Annotated[bool, Option("--portable", help="Write MJCF for MuJoCo 3 and MJX, not MuJoCo 4.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier file at --out.")] = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Write a profile into your own MJCF, or into a file for your trainer."""
@@ -34,7 +34,7 @@ def export(
     emit(api.export(profile, to, model=model, out=out, portable=portable, overwrite=overwrite), as_json, _show)
 
 
-def _show(out: "Console", result: "Export") -> None:
+def _show(out: "Console", result: "ExportResult") -> None:
     if result.changes:
         cells = {
             (change.joint, change.parameter): f"{'none' if change.before is None else f'{change.before:.4g}'}"
