@@ -38,7 +38,7 @@ def inspect(
         from robot_bridge.policy.writing import embed_contract
 
         whole = load_policy(path, contract, rate=rate, robot=description).contract
-        result.written.append(str(embed_contract(path, whole, embed)))
+        result.written.append(str(embed_contract(path, whole, embed, overwrite)))
     if write is not None:
         result.written.append(str(write_atomically(write, contract_text(path, network, finding))))
     return result

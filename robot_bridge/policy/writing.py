@@ -9,11 +9,14 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import write_atomically
+from robot_bridge.outputs import write_result
 from robot_bridge.policy.contract import METADATA_KEY, Contract
 from robot_bridge.types import Array, StrPath
 
 OPSET, IR_VERSION = 17, 8  # Old enough for the onnxruntime builds that a Raspberry Pi has.
+
+Layers = Sequence[tuple[Array, Array]]
+Activation = Literal["tanh", "relu", "elu"]
 
 
 def read_model(model: onnx.ModelProto | StrPath | bytes) -> onnx.ModelProto:
@@ -26,21 +29,34 @@ def read_model(model: onnx.ModelProto | StrPath | bytes) -> onnx.ModelProto:
         raise InputError(f"cannot read {model} as ONNX: {error}\nCheck the file and its weights.") from None
 
 
-def embed_contract(model: onnx.ModelProto | StrPath, contract: Contract, out: StrPath) -> Path:
-    """Write one file that holds the network, its weights and its contract."""
+def with_contract(model: onnx.ModelProto | StrPath, contract: Contract) -> bytes:
+    """The content of one ONNX file that holds the network, its weights and its contract."""
     model = read_model(model)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     helper.set_model_props(model, metadata | {METADATA_KEY: contract.to_json()})
-    return write_atomically(out, model.SerializeToString())
+    return model.SerializeToString()
+
+
+def embed_contract(model: onnx.ModelProto | StrPath, contract: Contract, out: StrPath, overwrite: bool = False) -> Path:
+    """Write the network with its weights and its contract to `out`, which must be new unless `overwrite`."""
+    return write_result(out, with_contract(model, contract), overwrite)
 
 
 def write_policy(
-    path: StrPath,
-    contract: Contract,
-    layers: Sequence[tuple[Array, Array]],
-    activation: Literal["tanh", "relu", "elu"] = "tanh",
+    path: StrPath, contract: Contract, layers: Layers, activation: Activation = "tanh", overwrite: bool = True
 ) -> Path:
-    """Write a perceptron with its contract. Layers are weights (in, out) and biases (out,); the last is linear."""
+    """Write the perceptron of `policy_bytes` to `path`. Like `numpy.save`, it replaces a file unless told not to."""
+    return write_result(path, policy_bytes(contract, layers, activation), overwrite)
+
+
+def policy_bytes(contract: Contract, layers: Layers, activation: Activation = "tanh") -> bytes:
+    """The content of an ONNX file that holds a perceptron and its contract.
+
+    Args:
+        contract: What the perceptron observes and drives.
+        layers: Each layer's weights, of shape (in, out), and biases, of shape (out,).
+        activation: What follows each layer but the last.
+    """
     nodes, value = [], "obs"
     weights: list[TensorProto] = []
     for index, (weight, bias) in enumerate(layers):
@@ -54,12 +70,11 @@ def write_policy(
         value = result
     observation = helper.make_tensor_value_info("obs", TensorProto.FLOAT, ["batch", len(layers[0][0])])
     actions = helper.make_tensor_value_info("actions", TensorProto.FLOAT, ["batch", len(layers[-1][1])])
-    return embed_contract(
-        make_model(helper.make_graph(nodes, "policy", [observation], [actions], weights)), contract, path
-    )
+    return with_contract(make_model(helper.make_graph(nodes, "policy", [observation], [actions], weights)), contract)
 
 
 def make_model(graph: onnx.GraphProto) -> onnx.ModelProto:
+    """A model around `graph`, in a version of ONNX that a robot's computer can run."""
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="robot-bridge")
 
