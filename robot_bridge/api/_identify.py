@@ -28,6 +28,10 @@ class Identified(Profile):
 
     folder: Path = Field(exclude=True)
 
+    @property
+    def profile(self) -> Profile:
+        return Profile(**{name: getattr(self, name) for name in Profile.model_fields})
+
 
 class Recordings(Document):
     recordings: tuple[Path, ...]
