@@ -14,6 +14,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.evaluate.rollout import Episode, rollout
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase
+from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.guard import Guard
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.policy import Policy
@@ -62,7 +63,7 @@ class PolicyRun:
             start=np.nan_to_num(np.where(np.isfinite(held) & (rows[0] > 0), held, found)),
             scene="ground" if on_feet or recording.robot.kind != "legged" else "stand",
             guard=_guard(recording),
-            max_speed=recording.header.max_speed,
+            safety=SafetyConfig(max_speed=recording.header.max_speed),
         )
 
 

@@ -3,61 +3,69 @@
 import math
 from typing import Any, cast
 
-import mujoco
 import numpy as np
 
 from robot_bridge.emulator.assembly import hard_stops
 from robot_bridge.emulator.options import Build
 from robot_bridge.errors import InputError
-from robot_bridge.physics.plants import Plants
-from robot_bridge.physics.scene import FLOOR, find_joints, scene_spec
-from robot_bridge.physics.sensors import BodySensors, add_body_sensors
+from robot_bridge.physics.scene import add_sensors, find_joints, raise_table, scene_spec
+from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.profile.robot_params import RobotParams
+from robot_bridge.robot.state import FALLEN_GRAVITY_Z
 from robot_bridge.servo.bank import SERVO
 from robot_bridge.types import Array
 
-TABLE_SENSOR = "table_contacts"
-FALLEN_COSINE = 0.5  # Of the trunk's tilt.
 LYING = (0, 0, 0.17, math.sqrt(0.5), math.sqrt(0.5), 0, 0)  # On its right side.
 SETTLING_TIME = 2.0  # For a limp robot to slump as far as it will.
 SETTLING_FRICTION = 0.06  # N m
-CLEAR_TIME = 0.2  # Seconds off the table before a touch counts as a new hit.
-NEAR_REST = 0.2  # rad. A folded arm is meant to lie on the table.
+CLEAR_TIME = 0.2  # Seconds apart before a touch counts as a new hit.
+NEAR_REST = 0.2  # rad. A folded arm is meant to lie on the table, and against itself.
+CONTACT_SIGNALS = ("table_contacts", "self_contacts")
 MOTOR: Any = np.ctypeslib.as_ctypes_type(cast(Any, SERVO))
 
 
 class Body:
-    """`motors` are the law's records as ctypes structures, whose fields are far quicker to reach than NumPy's."""
+    """One simulated robot, between physics steps as well as at them.
 
-    def __init__(self, unit: RobotParams, build: Build) -> None:
-        robot = unit.robot
+    Args:
+        params: The robot.
+        build: How it is found.
+        table_height: An arm's table above the underside of its base, in m.
+
+    Attributes:
+        sim: The simulator, with this one robot in it.
+        motors: The law's records as ctypes structures, whose fields are far quicker to reach than NumPy's.
+        stops: Each joint's hard stops in rad, shape (joints, 2).
+        fell: Whether the trunk has ever lain over.
+        heading: The trunk's angle about the vertical in rad, unwrapped.
+    """
+
+    def __init__(self, params: RobotParams, build: Build, table_height: float = 0.0) -> None:
+        robot = self.robot = params.robot
         if robot.kind != "legged" and (build.stand or build.lying):
             raise InputError(f"the {robot.title} is fixed to its table.\nLeave out stand and lying.")
         if build.stand and build.lying:
             raise InputError("the robot can hang on a stand or lie down, but not both.\nLeave one out.")
         spec = scene_spec(robot, "stand" if build.stand else "ground")
-        self.stops = hard_stops(unit)
+        self.stops = hard_stops(params)
         for joint, stops in zip(find_joints(spec, robot), self.stops, strict=True):
             joint.range, joint.limited = np.degrees(stops) if spec.compiler.degree else stops, True
-        add_body_sensors(spec, robot)
-        has_table = robot.kind == "arm" and spec.geom(FLOOR) is not None
-        if has_table:
-            contact, geom = mujoco.mjtSensor.mjSENS_CONTACT, mujoco.mjtObj.mjOBJ_GEOM
-            spec.add_sensor(name=TABLE_SENSOR, type=contact, objtype=geom, objname=FLOOR, intprm=[1, 0, 1])
-        self.plants = plants = Plants(spec, [unit])
-        self.motors = list((MOTOR * len(robot.joints)).from_buffer(plants.servos.data))
-        self.sensors = BodySensors(plants.model)
-        self.sensordata = plants.batch.bind("sensordata")[0]
-        self._qpos, self._qvel = plants.batch.bind("qpos")[0], plants.batch.bind("qvel")[0]
-        self._records = plants.servos[0]
-        self._table = int(plants.model.sensor(TABLE_SENSOR).adr[0]) if has_table else None
-        self.floats = plants.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
-        self.fell, self.table_hits, self.heading = False, 0, 0.0
-        self._touched_at = 0.0
+        add_sensors(spec, robot)
+        raise_table(spec, robot, table_height)
+        self.sim = self.plants = sim = VectorSim(spec, [params])
+        self._law, self._records, self._trunk = sim.law, sim.servos[0], sim.trunk
+        self._qpos, self._qvel, self._sensordata = sim.qpos[0], sim.qvel[0], sim.sensordata[0]
+        self.motors = list((MOTOR * len(robot.joints)).from_buffer(sim.servos.data))
+        self.floats = sim.trunk is not None
+        self.fell, self.heading = False, 0.0
+        self._watched = {
+            name: int(sim.sensors.columns[name][0]) for name in sim.sensors.columns.keys() & CONTACT_SIGNALS
+        }
+        self._hits, self._touched_at = dict.fromkeys(CONTACT_SIGNALS, 0), dict.fromkeys(CONTACT_SIGNALS, 0.0)
         self._lead = 0.0  # Seconds from the last physics step to the present; less than a step either way.
         start = robot.home if robot.kind == "legged" else robot.rest
-        base = np.array(LYING) if build.lying and self.floats else None
-        plants.reset(start + self._records["zero_offset"], powered=False, base=base)
+        trunk = LYING if build.lying and self.floats else None
+        sim.reset(start + self._records["zero_offset"], powered=False, trunk=trunk)
         self.starts_powered = self.floats and not build.lying if build.torque is None else build.torque
         if robot.kind == "arm" or build.lying or (build.stand and not self.starts_powered):
             self._settle()
@@ -65,78 +73,97 @@ class Body:
 
     def _settle(self) -> None:
         """Slump, as if helped by a hand where the gears are stiff, and start the clock afresh there."""
-        plants, records = self.plants, self._records
+        sim, records = self.sim, self._records
         friction = records["friction"].copy()
         records["friction"] = friction.clip(max=SETTLING_FRICTION)
-        plants.step(round(SETTLING_TIME / plants.timestep))
-        base, play = self._qpos[:7].copy() if self.floats else None, records["play"].copy()
-        plants.reset(plants.angles[0] + records["zero_offset"], powered=False, base=base)
+        sim.step(round(SETTLING_TIME / sim.timestep))
+        trunk, play = sim.trunk.pose.copy() if sim.trunk else None, records["play"].copy()
+        sim.reset(sim.angles + records["zero_offset"], powered=False, trunk=trunk)
         records["friction"], records["play"] = friction, play
         records["position"] = records["window_position"] = self.shaft_angles()
 
     @property
     def angles(self) -> Array:
-        return self._qpos[self.plants.qpos_index] + self._lead * self.speeds
+        """The true joint angles now, in rad."""
+        return self._qpos[self.sim.joints.qpos] + self._lead * self.speeds
 
     @property
     def speeds(self) -> Array:
-        return self._qvel[self.plants.dof_index]
+        """The true joint speeds, in rad/s."""
+        return self._qvel[self.sim.joints.dofs]
+
+    @property
+    def position(self) -> Array:
+        """Of the trunk or the base, in the world, in m."""
+        return self._trunk.position[0].copy() if self._trunk else self.sim.model.body_pos[self.sim.root_body]
+
+    @property
+    def table_hits(self) -> int:
+        """How often an arm has touched its table, away from its rest pose."""
+        return self._hits["table_contacts"]
+
+    @property
+    def self_hits(self) -> int:
+        """How often an arm has touched itself, away from its rest pose."""
+        return self._hits["self_contacts"]
 
     def signals(self) -> dict[str, Array]:
-        return self.sensors.signals(self.sensordata)
+        """`BodySensors.signals`, now."""
+        return self.sim.sensors.signals(self._sensordata)
+
+    def extra(self) -> dict[str, Array]:
+        """The readings of the MJCF's own sensors, by name."""
+        return self.sim.sensors.extra(self._sensordata)
 
     def shaft_angles(self) -> list[float]:
-        """What the encoders face now, before their steps. The law's `play` is a step old, so it is brought along."""
-        age, angles = self.plants.timestep + self._lead, []
-        for motor, angle, speed in zip(self.motors, self.angles.tolist(), self.speeds.tolist(), strict=True):
-            play, slack = motor.play - speed * age, motor.backlash / 2
-            angles.append(angle + motor.zero_offset + (slack if play > slack else -slack if play < -slack else play))
+        """What the encoders face now, in rad, before they round it to counts."""
+        angles: list[float] = self._law.encoders(self._lead, quantised=False)[0].tolist()
         return angles
 
     def step_to(self, time: float) -> None:
-        plants = self.plants
-        if (count := round(time / plants.timestep) - plants.steps) > 0:
-            plants.step(count)
-        self._lead = time - plants.time
+        """Run the physics to the step that is nearest to `time`."""
+        sim = self.sim
+        if (count := round(time / sim.timestep) - sim.steps) > 0:
+            sim.step(count)
+        self._lead = time - sim.time
 
     def place(self, joint: int, angle: float) -> None:
         """Put a joint at `angle`, or at its stop if that comes first."""
         low, high = self.joint_range(joint)
         motor = self.motors[joint]
-        self._qpos[self.plants.qpos_index[joint]] = angle = min(max(angle, low), high)
-        self._qvel[self.plants.dof_index[joint]] = 0
+        self._qpos[self.sim.joints.qpos[joint]] = angle = min(max(angle, low), high)
+        self._qvel[self.sim.joints.dofs[joint]] = 0
         motor.position = motor.window_position = angle + motor.zero_offset + motor.play
 
     def joint_range(self, joint: int) -> Array:
         """The stops in force, which can be written."""
-        model = self.plants.model
-        return self.plants.batch.expand("jnt_range")[0, model.dof_jntid[self.plants.dof_index[joint]]]
+        return self.sim.batch.expand("jnt_range")[0, self.sim.joints.ids[joint]]
 
     def shove(self, speed: float, bearing: float) -> None:
-        """Add `speed` to a floating trunk, `bearing` radians to the left of its heading."""
-        if self.floats:
-            self._qvel[:2] += speed * math.cos(self.heading + bearing), speed * math.sin(self.heading + bearing)
+        """Add `speed` in m/s to a floating trunk, `bearing` radians to the left of its heading."""
+        if self._trunk:
+            direction = self.heading + bearing
+            self._trunk.velocity[0, :2] += speed * math.cos(direction), speed * math.sin(direction)
 
     def observe(self, now: float) -> None:
-        if self.floats:
-            w, x, y, z = self._qpos[3:7].tolist()
-            self.fell |= 1 - 2 * (x * x + y * y) < FALLEN_COSINE
+        """Note falls, turns and hits. It is called often, so it works on plain floats."""
+        if self._trunk:
+            w, x, y, z = self._trunk.orientation[0].tolist()
+            self.fell |= 2 * (x * x + y * y) - 1 > FALLEN_GRAVITY_Z
             yaw = math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
             self.heading += math.remainder(yaw - self.heading, math.tau)
-        if self._table is not None and self.sensordata[self._table]:
-            if now - self._touched_at > CLEAR_TIME:
-                self.table_hits += self._away_from_rest()
-            self._touched_at = now
+        for signal, column in self._watched.items():
+            if self._sensordata[column]:
+                if now - self._touched_at[signal] > CLEAR_TIME and self._away_from_rest():
+                    self._hits[signal] += 1
+                self._touched_at[signal] = now
 
     def _away_from_rest(self) -> bool:
-        joints = zip(self.plants.robot.joints, self.angles.tolist(), strict=True)
+        joints = zip(self.robot.joints, self.angles.tolist(), strict=True)
         return any(abs(angle - joint.rest) > NEAR_REST for joint, angle in joints if not joint.gripper)
 
-    @property
-    def position(self) -> Array:
-        return self._qpos[:3].copy() if self.floats else self.plants.model.body_pos[1]
-
     def mark(self) -> None:
+        """Measure `travel` from here."""
         self._mark = self.position, self.heading
 
     def travel(self) -> tuple[float, float, float]:
@@ -147,5 +174,6 @@ class Body:
         return x * cos + y * sin, y * cos - x * sin, self.heading - heading
 
     def contacts(self) -> list[tuple[str, str]]:
-        geom = self.plants.model.geom
-        return sorted({(geom(a).name, geom(b).name) for a, b in self.plants.batch.get_data(0).contact.geom})
+        """The names of each pair of shapes that touch now."""
+        geom = self.sim.model.geom
+        return sorted({(geom(a).name, geom(b).name) for a, b in self.sim.batch.get_data(0).contact.geom})

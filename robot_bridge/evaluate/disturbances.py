@@ -19,10 +19,10 @@ BLOCK_TICKS = 256
 
 
 class Disturbances:
-    def __init__(self, units: Sequence[RobotParams], seeds: Sequence[int]) -> None:
-        levels = {signal: np.array([[unit.world[name]] for unit in units]) for signal, name in NOISES.items()}
+    def __init__(self, params: Sequence[RobotParams], seeds: Sequence[int]) -> None:
+        levels = {signal: np.array([[own.world[name]] for own in params]) for signal, name in NOISES.items()}
         self._levels = {signal: level for signal, level in levels.items() if level.any()}
-        self._push = np.array([[unit.world["push"]] for unit in units])
+        self._push = np.array([[own.world["push"]] for own in params])
         self._seeds = seeds
         self._blocks: dict[str, Array] = {}
         self._pushes = 0

@@ -1,4 +1,4 @@
-"""Each unit's masses and floor, written into a batch."""
+"""Each simulated robot's masses and floor, written into a batch."""
 
 from collections.abc import Sequence
 
@@ -9,39 +9,49 @@ from mujoco.batch import Batch
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.motion.kinematics import GRAVITY
-from robot_bridge.physics.scene import FLOOR, NO_MASS, PAYLOAD
+from robot_bridge.physics.scene import NO_MASS, PAYLOAD
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams
+from robot_bridge.robot.mjcf import FLOOR
 from robot_bridge.types import Array
 
 
-def apply_bodies(batch: Batch, units: Sequence[RobotParams]) -> None:
-    """Start from the batch's model, so that repeated calls do not compound. Call `set_const` afterwards."""
+def apply_bodies(batch: Batch, joints: Array, robots: Array, params: Sequence[RobotParams]) -> None:
+    """Write `params` into the simulations `robots`. Call `set_const` afterwards.
+
+    `joints` are the model's IDs of the robot's joints. Bodies outside their trees are objects, and keep their mass.
+    Each call starts from the batch's model, so that calls do not compound.
+    """
     model = batch.model
     mass, inertia = batch.expand("body_mass"), batch.expand("body_inertia")
+    is_link = np.isin(model.body_rootid, model.body_rootid[model.jnt_bodyid[joints]])
     payload = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, PAYLOAD)
-    for index, unit in enumerate(units):
+    for index, own in zip(robots, params, strict=True):
         mass[index], inertia[index] = model.body_mass, model.body_inertia
-        if unit.bench_load:
-            _hang_weight(unit.bench_load, mass[index], inertia[index], batch.expand("body_ipos")[index])
-        factors = _mass_factors(model, unit)
+        if own.robot.kind == "bench":
+            weight, centre = model.jnt_bodyid[joints[-1]], batch.expand("body_ipos")[index]
+            centre[weight] = model.body_ipos[weight]
+            if own.bench_load:
+                mass[index, weight], distance, inertia[index, weight] = weight_for(own.bench_load)
+                centre[weight] = 0, 0, -distance
+        factors = _mass_factors(model, own, is_link)
         mass[index] *= factors
         inertia[index] *= factors[:, None]
         if payload >= 0:
-            mass[index, payload] = max(unit.world["payload"], NO_MASS)
-        elif unit.world["payload"]:
+            mass[index, payload] = max(own.world["payload"], NO_MASS)
+        elif own.world["payload"]:
             raise InputError("the model has no place for a payload.\nLeave it out, or give the robot a payload_site.")
     floor = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_GEOM, FLOOR)
     if floor >= 0:
-        batch.expand("geom_friction")[:, floor, 0] = [unit.world["floor_friction"] for unit in units]
+        batch.expand("geom_friction")[robots, floor, 0] = [own.world["floor_friction"] for own in params]
 
 
-def _mass_factors(model: mujoco.MjModel, unit: RobotParams) -> Array:
-    factors = np.full(model.nbody, unit.link_mass.get(EVERY_LINK, 1.0))
-    for name in unit.link_mass.keys() - {EVERY_LINK}:
+def _mass_factors(model: mujoco.MjModel, params: RobotParams, is_link: Array) -> Array:
+    factors = np.where(is_link, params.link_mass.get(EVERY_LINK, 1.0), 1.0)
+    for name in params.link_mass.keys() - {EVERY_LINK}:
         body = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, name)
         if body < 0:
-            raise InputError(f"the model has no body {name!r}.\nUse one of {', '.join(unit.robot.links)}.")
-        factors[body] *= unit.link_mass[name]
+            raise InputError(f"the model has no body {name!r}.\nUse one of {', '.join(params.robot.links)}.")
+        factors[body] *= params.link_mass[name]
     return factors
 
 
@@ -50,8 +60,3 @@ def weight_for(load: PendulumLoad) -> tuple[float, float, float]:
     moment = max(load.gravity_torque / GRAVITY, NO_MASS)
     distance = min(0.9 * load.inertia / moment, 0.15)
     return moment / distance, distance, load.inertia - moment * distance
-
-
-def _hang_weight(load: PendulumLoad, mass: Array, inertia: Array, centre: Array) -> None:
-    mass[-1], distance, inertia[-1] = weight_for(load)
-    centre[-1] = 0, 0, -distance

@@ -1,53 +1,37 @@
-"""A robot's MJCF, placed in a scene and made ready for the servo law."""
+"""A robot's MJCF, placed in a scene."""
 
-from pathlib import Path
 from typing import Literal
 
 import mujoco
-import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import read_bytes
+from robot_bridge.physics.sensors import add_body_sensors, add_contact_sensors, find_feet
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.mjcf import FLOOR as FLOOR
+from robot_bridge.robot.mjcf import compile_spec as compile_spec
+from robot_bridge.robot.mjcf import read_spec as read_spec
 from robot_bridge.types import StrPath
 
 TIMESTEP = 0.002
-FLOOR = "floor"
 PAYLOAD = "payload_mass"
 STAND_HEIGHT = 0.2
 NO_MASS = 1e-9
+SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS = 100, 50
+TILE = 0.1  # m
+VERTICAL = 0.999  # The least upward share of an axis that counts as vertical.
 
 Scene = Literal["ground", "stand", "free"]
 """On its table or floor; with the trunk clamped clear of the floor; or clamped, with no contacts or joint stops."""
 
 
-def read_spec(path: StrPath) -> mujoco.MjSpec:
-    try:
-        if Path(path).suffix == ".xml" or Path(path).suffix.casefold() not in (".xml", ".mjcf"):
-            return mujoco.MjSpec.from_file(str(path))
-        with mujoco.MjVfs() as files:  # MjSpec picks its parser by the exact suffix.
-            files[f"{path}.xml"] = read_bytes(path)
-            return mujoco.MjSpec.from_file(f"{path}.xml", vfs=files)
-    except ValueError as error:
-        raise InputError(f"MuJoCo cannot read {path}: {str(error).strip()}\nCheck the model.") from None
-
-
-def compile_spec(spec: mujoco.MjSpec) -> mujoco.MjModel:
-    try:
-        return spec.compile()
-    except ValueError as error:
-        raise InputError(f"MuJoCo cannot compile the model: {str(error).strip()}\nCheck the model.") from None
-
-
 def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:
     """The robot's own MJCF, or `mjcf`, with its actuators as written and an empty payload."""
     spec = read_spec(mjcf or robot.mjcf)
-    if scene != "ground":
-        for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
-            joint.parent.pos[2] += STAND_HEIGHT
-            for key in list(spec.keys):
-                spec.delete(key)
-            spec.delete(joint)
+    if scene != "ground" and (floating := find_trunk_joint(spec, robot)) is not None:
+        floating.parent.pos[2] += STAND_HEIGHT
+        for key in list(spec.keys):
+            spec.delete(key)
+        spec.delete(floating)
     if scene == "free":
         spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_LIMIT
     site = spec.site(robot.payload_site) if robot.payload_site else None
@@ -55,6 +39,89 @@ def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
         point_mass = {"mass": NO_MASS, "ipos": (0, 0, 0), "inertia": (1e-13,) * 3, "explicitinertial": True}
         site.parent.add_body(name=PAYLOAD, pos=site.pos, **point_mass)
     return spec
+
+
+def closed_loop_spec(
+    robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None, table_height: float = 0.0
+) -> mujoco.MjSpec:
+    """A scene in which a policy can run: with the robot's sensors, a converged solver and room for a payload.
+
+    Args:
+        robot: Whose joints the model has.
+        scene: Where the robot is put.
+        mjcf: A model to use in place of the robot's own. Its objects and sensors stay.
+        table_height: How far an arm's table, and what lies on it, is raised, in m.
+    """
+    _keep_no_log_file()
+    spec = scene_spec(robot, scene, mjcf)
+    if robot.kind == "legged" and scene == "ground" and find_trunk_joint(spec, robot) is None:
+        raise InputError("the robot cannot move about.\nGive its trunk a free joint.")
+    spec.option.iterations = max(spec.option.iterations, SOLVER_ITERATIONS)
+    spec.option.ls_iterations = max(spec.option.ls_iterations, LINE_SEARCH_ITERATIONS)
+    spec.option.disableflags |= (
+        mujoco.mjtDisableBit.mjDSBL_ISLAND
+    )  # With one robot, the search costs more than it saves.
+    add_sensors(spec, robot)
+    if robot.foot_geoms:
+        _let_floor_set_friction(spec, robot)
+    if mjcf and spec.body(PAYLOAD) is None:
+        _add_payload(spec, robot)
+    raise_table(spec, robot, table_height)
+    return spec
+
+
+def add_sensors(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """Add what `BodySensors` reads: the IMU, the feet, the tip, and an arm's contacts with its table and itself."""
+    add_body_sensors(spec, robot)
+    if robot.kind == "arm":
+        add_contact_sensors(spec, _named(spec, find_root(spec, robot)), _name_floor(spec))
+
+
+def raise_table(spec: mujoco.MjSpec, robot: Robot, height: float) -> None:
+    """Move an arm's table, and the free objects on it, up by `height` m. Other robots have no table."""
+    if not height or robot.kind != "arm" or (floor := _name_floor(spec)) is None:
+        return
+    floor.pos[2] += height
+    for joint in spec.joints:
+        if joint.type == mujoco.mjtJoint.mjJNT_FREE:
+            joint.parent.pos[2] += height
+    joints = find_joints(spec, robot)
+    model = compile_spec(spec)
+    for key, compiled in zip(spec.keys, model.key_qpos.copy(), strict=True):
+        compiled[model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 2] += height
+        key.qpos = compiled if len(key.qpos) else []
+    # The table is an endless plane, so a high one would cut through a turret that no real table could touch.
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    for joint in joints:
+        if abs(data.joint(joint.name).xaxis[2]) < VERTICAL:
+            break
+        spec.add_exclude(bodyname1=_named(spec, floor.parent).name, bodyname2=_named(spec, joint.parent).name)
+
+
+def tile_floors(spec: mujoco.MjSpec) -> None:
+    """Give plain floors a pattern. Without one, a robot that the camera follows seems to walk on the spot."""
+    name, greys = "robot_bridge_tiles", {"rgb1": (0.8, 0.82, 0.85), "rgb2": (0.65, 0.68, 0.72)}
+    checker = {"type": mujoco.mjtTexture.mjTEXTURE_2D, "builtin": mujoco.mjtBuiltin.mjBUILTIN_CHECKER}
+    spec.add_texture(name=name, width=128, height=128, **checker, **greys)
+    material = spec.add_material(name=name, texuniform=True, texrepeat=(1 / TILE, 1 / TILE))
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    for geom in spec.geoms:
+        if geom.type == mujoco.mjtGeom.mjGEOM_PLANE and not geom.material:
+            geom.material, geom.rgba = name, (1, 1, 1, 1)
+
+
+def find_root(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjsBody:
+    """The robot's outermost body: an arm's base, or a walker's trunk."""
+    body = find_joints(spec, robot)[0].parent
+    while body.parent.name != spec.worldbody.name:
+        body = body.parent
+    return body
+
+
+def find_trunk_joint(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjsJoint | None:
+    """The free joint on which the robot itself floats, if it does. Other free joints are objects'."""
+    return next((joint for joint in find_root(spec, robot).joints if joint.type == mujoco.mjtJoint.mjJNT_FREE), None)
 
 
 def find_joints(spec: mujoco.MjSpec, robot: Robot) -> list[mujoco.MjsJoint]:
@@ -75,25 +142,53 @@ def make_friction_stick(joint: mujoco.MjsJoint, timestep: float) -> None:
     joint.solref_friction = [2 * timestep, 1]
 
 
-def hand_over_to_law(spec: mujoco.MjSpec, robot: Robot, timestep: float) -> None:
-    """Switch off the model's own servos, and add a sensor for the load on each shaft."""
-    spec.option.timestep = timestep
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
-    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
-    for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
-        joint.damping = np.zeros_like(joint.damping)
-        joint.frictionloss = 0.1  # Any value above zero makes MuJoCo keep the constraint.
-        make_friction_stick(joint, timestep)
-        along_axis = np.zeros(4)
-        mujoco.mju_quatZ2Vec(along_axis, joint.axis)
-        joint.parent.add_site(name=shaft_name(name), pos=joint.pos, quat=along_axis, group=5)
-        spec.add_sensor(
-            name=shaft_name(name),
-            type=mujoco.mjtSensor.mjSENS_TORQUE,
-            objtype=mujoco.mjtObj.mjOBJ_SITE,
-            objname=shaft_name(name),
+def _keep_no_log_file() -> None:
+    """MuJoCo would note each run that diverges in the working folder, though the results list them as faults."""
+    config = mujoco.MjLogConfig.get()
+    if config.logto_file and config.logfile == "MUJOCO_LOG.TXT":
+        config.logto_file = False
+        config.set()
+
+
+def _named(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> mujoco.MjsBody:
+    """Sensors and exclusions refer to bodies by name, which MJCF leaves optional."""
+    if not body.name:
+        body.name = f"robot_bridge_body_{sum(bool(other.name) for other in spec.bodies)}"
+    return body
+
+
+def _name_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom | None:
+    """The geom that is called FLOOR, or else the first plane or height field, which takes that name."""
+    grounds = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
+    floor = spec.geom(FLOOR) or next((geom for geom in spec.geoms if geom.type in grounds), None)
+    if floor is None or floor.name == FLOOR:
+        return floor
+    references = [(pair, ("geomname1", "geomname2")) for pair in spec.pairs]
+    references += [(sensor, ("objname",)) for sensor in spec.sensors if sensor.objtype == mujoco.mjtObj.mjOBJ_GEOM]
+    references += [(sensor, ("refname",)) for sensor in spec.sensors if sensor.reftype == mujoco.mjtObj.mjOBJ_GEOM]
+    for element, fields in references:
+        for field in fields:
+            if getattr(element, field) == floor.name:
+                setattr(element, field, FLOOR)
+    floor.name = FLOOR
+    return floor
+
+
+def _let_floor_set_friction(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """MuJoCo takes the larger of two equal geoms' frictions, so a grippy foot would hide a slippery floor."""
+    if (floor := _name_floor(spec)) is None:
+        raise InputError("the model has no floor.\nGive the scene file that includes the robot.")
+    for foot in find_feet(spec, robot):
+        if foot.priority >= floor.priority:
+            floor.friction[0] = max(foot.friction[0], floor.friction[0] if foot.priority == floor.priority else 0)
+            foot.priority, foot.friction[0] = floor.priority, 0
+
+
+def _add_payload(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """Carry it where our own model does, if the model has that link."""
+    own_spec = scene_spec(robot)
+    own = own_spec.body(PAYLOAD)
+    if own is not None and (link := spec.body(own.parent.name)) is not None:
+        link.add_body(
+            name=PAYLOAD, pos=own.pos, ipos=own.ipos, mass=own.mass, inertia=own.inertia, explicitinertial=True
         )
-
-
-def shaft_name(joint: str) -> str:
-    return f"{joint}_shaft"

@@ -7,8 +7,10 @@ from robot_bridge.errors import InputError
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
-PREFIX = "body_sensor:"
-SITE, GEOM = mujoco.mjtObj.mjOBJ_SITE, mujoco.mjtObj.mjOBJ_GEOM
+PREFIX = "robot_bridge:"  # Marks our own sensors. Any other that has a name is the user's.
+SITE, GEOM, SUBTREE = mujoco.mjtObj.mjOBJ_SITE, mujoco.mjtObj.mjOBJ_GEOM, mujoco.mjtObj.mjOBJ_XBODY
+COUNT_CONTACTS = [1, 0, 1]  # A contact sensor's parameters for giving just the number of contacts.
+SHAFT = "shaft"  # The servo law's own torque sensors.
 Sensor = mujoco.mjtSensor
 
 
@@ -22,36 +24,75 @@ def find_feet(spec: mujoco.MjSpec, robot: Robot) -> list[mujoco.MjsGeom]:
 
 
 def add_body_sensors(spec: mujoco.MjSpec, robot: Robot) -> None:
-    def add(name: str, kind: mujoco.mjtSensor, on: mujoco.mjtObj, target: str, **more: object) -> None:
-        spec.add_sensor(name=PREFIX + name, type=kind, objtype=on, objname=target, **more)
-
+    """Add the IMU, the tip and the feet, where the robot's description names them."""
     for site in (robot.imu_site, robot.tip_site):
         if site and spec.site(site) is None:
             raise InputError(f"the model has no site {site!r}.\nAdd one, as in {robot.mjcf}.")
     if robot.imu_site:
-        add("gyro", Sensor.mjSENS_GYRO, SITE, robot.imu_site)
-        add("accelerometer", Sensor.mjSENS_ACCELEROMETER, SITE, robot.imu_site)
-        add("orientation", Sensor.mjSENS_FRAMEQUAT, SITE, robot.imu_site)
+        add_sensor(spec, "gyro", Sensor.mjSENS_GYRO, SITE, robot.imu_site)
+        add_sensor(spec, "accelerometer", Sensor.mjSENS_ACCELEROMETER, SITE, robot.imu_site)
+        add_sensor(spec, "orientation", Sensor.mjSENS_FRAMEQUAT, SITE, robot.imu_site)
     if robot.tip_site:
-        add("tip", Sensor.mjSENS_FRAMEPOS, SITE, robot.tip_site)
+        add_sensor(spec, "tip", Sensor.mjSENS_FRAMEPOS, SITE, robot.tip_site)
     for index, foot in enumerate(find_feet(spec, robot)):
-        add(f"feet:{index}", Sensor.mjSENS_FRAMEPOS, GEOM, foot.name)
-        add(f"contacts:{index}", Sensor.mjSENS_CONTACT, GEOM, foot.name, intprm=[1, 0, 1])  # One count of contacts.
+        add_sensor(spec, f"feet:{index}", Sensor.mjSENS_FRAMEPOS, GEOM, foot.name)
+        add_sensor(spec, f"contacts:{index}", Sensor.mjSENS_CONTACT, GEOM, foot.name, intprm=COUNT_CONTACTS)
+
+
+def add_contact_sensors(spec: mujoco.MjSpec, base: mujoco.MjsBody, table: mujoco.MjsGeom | None) -> None:
+    """Count the contacts of the arm that stands on `base` with itself and with its table. Objects do not count."""
+    with_arm = {"reftype": SUBTREE, "refname": base.name, "intprm": COUNT_CONTACTS}
+    add_sensor(spec, "self_contacts", Sensor.mjSENS_CONTACT, SUBTREE, base.name, **with_arm)
+    if table is not None:
+        add_sensor(spec, "table_contacts", Sensor.mjSENS_CONTACT, GEOM, table.name, **with_arm)
+
+
+def move_tip(spec: mujoco.MjSpec, name: str) -> None:
+    """Make the `tip` signal follow the body that has this name, or else the site."""
+    if spec.body(name) is None and spec.site(name) is None:
+        bodies = ", ".join(body.name for body in spec.bodies[1:] if body.name)
+        raise InputError(f"the model has no body or site {name!r}.\nUse one of {bodies}.")
+    if (earlier := spec.sensor(PREFIX + "tip")) is not None:
+        spec.delete(earlier)
+    add_sensor(spec, "tip", Sensor.mjSENS_FRAMEPOS, SITE if spec.body(name) is None else SUBTREE, name)
+
+
+def add_sensor(
+    spec: mujoco.MjSpec, signal: str, kind: mujoco.mjtSensor, on: mujoco.mjtObj, target: str, **more: object
+) -> None:
+    """Add a sensor of our own. Those named `signal:0`, `signal:1` and so on are read as one signal."""
+    spec.add_sensor(name=PREFIX + signal, type=kind, objtype=on, objname=target, **more)
 
 
 class BodySensors:
-    """Picks signals out of `sensordata`, shape (..., width). Those that the robot lacks are left out."""
+    """Picks signals out of a model's `sensordata`, shape (..., width). Those that the model lacks are left out.
+
+    Attributes:
+        columns: Where each of our own signals lies in `sensordata`.
+    """
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        columns: dict[str, list[int]] = {}
+        own: dict[str, list[int]] = {}
+        self._users: dict[str, Array] = {}
         for sensor in map(model.sensor, range(model.nsensor)):
+            columns = sensor.adr[0] + np.arange(sensor.dim[0])
             if sensor.name.startswith(PREFIX):
-                columns.setdefault(sensor.name.split(":")[1], []).extend(sensor.adr[0] + np.arange(sensor.dim[0]))
-        self._columns = {name: np.array(indices) for name, indices in columns.items()}
+                own.setdefault(sensor.name.split(":")[1], []).extend(columns)
+            elif sensor.name:
+                self._users[sensor.name] = columns
+        self.columns = {name: np.array(indices) for name, indices in own.items() if name != SHAFT}
 
     def signals(self, sensordata: Array) -> dict[str, Array]:
-        """gyro, accelerometer, orientation, tip, feet (x, y, z of each in turn) and contacts (a count a foot)."""
-        return {name: sensordata[..., columns] for name, columns in self._columns.items()}
+        """Our own signals, by name.
+
+        They are `gyro`, `accelerometer`, `orientation`, `tip`, `feet` (x, y and z of each in turn), and counts of
+        contacts: `contacts` (one for each foot), `table_contacts` and `self_contacts`.
+        """
+        return {name: sensordata[..., columns] for name, columns in self.columns.items()}
+
+    def extra(self, sensordata: Array) -> dict[str, Array]:
+        """A State's `extra`: the readings of the MJCF's own named sensors."""
+        return {name: sensordata[..., columns] for name, columns in self._users.items()}
 
     def read(self, sensordata: Array) -> dict[str, Array]:
         """A State's `gyro`, `accelerometer`, `gravity` and `contacts`."""
@@ -65,6 +106,7 @@ class BodySensors:
 
 
 def gravity_in_frame(quaternion: Array) -> Array:
+    """The direction of gravity as a unit vector, in the frame that has this orientation."""
     w, x, y, z = np.moveaxis(quaternion, -1, 0)
     return np.stack([2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1], axis=-1)
 

@@ -1,7 +1,9 @@
 """The law's stages joined up, for every servo of many robots at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -43,40 +45,59 @@ OUTPUTS = (
     "current",  # From the supply.
     "voltage",
 )
-MEMORY = ("play", "window_position", "window_error", "error_change", "error_sum")
+MEMORY = ("steps", "play", "window_position", "window_error", "error_change", "error_sum")
 SERVO = np.dtype([(name, np.float64) for name in (*SERVO_PARAMETERS, *CONSTANTS, *INPUTS, *OUTPUTS, *MEMORY)])
 
-
-def make_servos(units: Sequence[RobotParams]) -> Array:
-    """SERVO records of shape (units, joints), limp, with each unit's own settings."""
-    servos = np.zeros((len(units), len(units[0].settings)), SERVO)
-    for row, unit in zip(servos, units, strict=True):
-        for name in SERVO_PARAMETERS:
-            row[name] = unit.servos[name]
-        row["torque_per_duty"] = row["stiffness"] / [DUTY_PER_RADIAN * settings.p for settings in unit.settings]
-        row["hung_mass"] = unit.bench_load.mass if unit.bench_load else 0
-        row["reference_voltage"] = unit.reference_voltage
-        row["torque_constant"] = find_variant(unit.variant).torque_constant
-        row["voltage"] = row["supply_voltage"] = unit.world["voltage"]
-        row["supply_resistance"] = unit.world["supply_resistance"]
-        apply_settings(row, unit, unit.settings)
-    return servos
+DUTY_REGISTER_SCALE = 1000  # Duty registers count in 0.1 % of full duty.
+INTEGRAL_DIVISOR = 125  # Of the firmware's I term, against its P term.
+SUPPLY_SMOOTHING = 0.2  # The share of a change in the supply's sag that its capacitors pass on in one step.
+QPOS, DOF, LOAD = range(3)  # The columns of `addresses`.
 
 
-def apply_settings(servos: Array, unit: RobotParams, settings: Sequence[ServoSettings]) -> None:
-    """Put register values into one robot's servos."""
-    for name in ("p", "i", "d"):
-        servos[name] = [getattr(joint, name) for joint in settings]
-    servos["dead_zone"] = [joint.dead_zone * RADIANS_PER_COUNT for joint in settings]
-    servos["startup_duty"] = [joint.startup_duty / 1000 for joint in settings]
-    servos["duty_cap"] = [joint.duty_cap / 1000 for joint in settings]
-    servos["acceleration"] = [acceleration_at(unit, j, joint.acceleration) for j, joint in enumerate(settings)]
+def apply_params(servos: Array, params: RobotParams) -> None:
+    """Put one robot's parameters into its SERVO records, of shape (joints,). Their motion is left as it is."""
+    for name in SERVO_PARAMETERS:
+        servos[name] = params.servos[name]
+    servos["torque_per_duty"] = servos["stiffness"] / [DUTY_PER_RADIAN * settings.p for settings in params.settings]
+    servos["hung_mass"] = params.bench_load.mass if params.bench_load else 0
+    servos["reference_voltage"] = params.reference_voltage
+    servos["torque_constant"] = find_variant(params.variant).torque_constant
+    servos["supply_voltage"] = params.world["voltage"]
+    servos["supply_resistance"] = params.world["supply_resistance"]
 
 
-def acceleration_at(unit: RobotParams, joint: int, register: int) -> float:
-    """The limit in force: the unit's own at the setting where it was measured, else the register's."""
-    if register == unit.settings[joint].acceleration:
-        return float(unit.servos["acceleration_limit"][joint])
+def law_inputs(
+    p: float, i: float, d: float, dead_zone: float, startup_duty: float, duty_cap: float
+) -> dict[str, float]:
+    """Register values, named as in `ServoSettings`, in the law's units: radians, and duty from 0 to 1."""
+    return {
+        "p": p,
+        "i": i,
+        "d": d,
+        "dead_zone": dead_zone * RADIANS_PER_COUNT,
+        "startup_duty": startup_duty / DUTY_REGISTER_SCALE,
+        "duty_cap": min(duty_cap / DUTY_REGISTER_SCALE, 1.0),
+    }
+
+
+@cache
+def inputs_of(settings: ServoSettings) -> Mapping[str, float]:
+    """`law_inputs` of one servo's settings."""
+    return law_inputs(settings.p, settings.i, settings.d, settings.dead_zone, settings.startup_duty, settings.duty_cap)
+
+
+def apply_settings(servos: Array, params: RobotParams, settings: Sequence[ServoSettings]) -> None:
+    """Put register values into one robot's SERVO records."""
+    inputs = [inputs_of(joint) for joint in settings]
+    for name in inputs[0]:
+        servos[name] = [joint[name] for joint in inputs]
+    servos["acceleration"] = [acceleration_at(params, j, joint.acceleration) for j, joint in enumerate(settings)]
+
+
+def acceleration_at(params: RobotParams, joint: int, register: int) -> float:
+    """The limit in force, in rad/s²: the robot's own at the setting where it was measured, else the register's."""
+    if register == params.settings[joint].acceleration:
+        return float(params.servos["acceleration_limit"][joint])
     return register * ACCELERATION_UNIT
 
 
@@ -91,11 +112,34 @@ def _counts_reached(setpoint: float, goal: float) -> float:
     return goal - _whole_counts(goal - setpoint + math.copysign(law.COUNTING_LAG, goal - setpoint))
 
 
+@law.stage
+def _encoder_angle(servo: Any, joint_angle: float, play: float, quantised: bool) -> float:
+    angle = joint_angle + servo.zero_offset + play
+    return _whole_counts(angle) if quantised else angle
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def read_encoders(
+    servos: Array, dt: float, lead: float, quantised: bool, addresses: Array, qpos: Array, qvel: Array
+) -> Array:
+    """What the encoders read `lead` seconds after the last physics step, in rad, shape (robots, joints).
+
+    The law's own `position` and `play` date from before that step, so both are brought along at the joint's speed.
+    """
+    readings = np.empty(servos.shape)
+    for robot in range(servos.shape[0]):
+        for joint in range(servos.shape[1]):
+            s = servos[robot, joint]
+            angle, speed = qpos[robot, addresses[joint, QPOS]], qvel[robot, addresses[joint, DOF]]
+            play = law.clip(s.play - speed * (dt + lead), s.backlash / 2)
+            readings[robot, joint] = _encoder_angle(s, angle + speed * lead, play, quantised)
+    return readings
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def step_servos(
     servos: Array,
     past_setpoints: Array,
-    step: int,
     dt: float,
     quantised: bool,
     addresses: Array,
@@ -120,14 +164,15 @@ def step_servos(
         for joint in range(servos.shape[1]):
             s = servos[robot, joint]
             past = past_setpoints[robot, joint]
-            dof = addresses[joint, 1]
-            speed, load = qvel[robot, dof], sensordata[robot, addresses[joint, 2]]
+            step = int(s.steps)  # Since this robot's last reset.
+            s.steps += 1
+            dof = addresses[joint, DOF]
+            speed, load = qvel[robot, dof], sensordata[robot, addresses[joint, LOAD]]
 
             s.play = law.shift_play(s.play, speed, load, s.backlash, dt)
-            position = qpos[robot, addresses[joint, 0]] + s.zero_offset + s.play
-            s.position = _whole_counts(position) if quantised else position
+            s.position = _encoder_angle(s, qpos[robot, addresses[joint, QPOS]], s.play, quantised)
             # The supply's capacitors smooth the sag, which also keeps this explicit loop stable.
-            s.voltage += 0.2 * (max(s.supply_voltage - s.supply_resistance * drawn, 0.0) - s.voltage)
+            s.voltage += SUPPLY_SMOOTHING * (max(s.supply_voltage - s.supply_resistance * drawn, 0.0) - s.voltage)
 
             if s.powered:
                 top = min(s.speed_limit, s.speed_cap) if s.speed_cap else s.speed_limit
@@ -156,9 +201,9 @@ def step_servos(
             elif step % window == 0:
                 s.window_error, s.error_change = error, error - s.window_error
             if s.i and s.speed == 0:
-                s.error_sum = law.clip(s.error_sum + error * ticks, 125 / (DUTY_PER_RADIAN * s.i))
+                s.error_sum = law.clip(s.error_sum + error * ticks, INTEGRAL_DIVISOR / (DUTY_PER_RADIAN * s.i))
             duty = law.feedback_duty(error, s.error_change, s.p, s.d * s.derivative_gain)
-            duty += DUTY_PER_RADIAN * s.i * s.error_sum / 125
+            duty += DUTY_PER_RADIAN * s.i * s.error_sum / INTEGRAL_DIVISOR
             s.demand = law.with_startup(duty, s.startup_duty, max(s.p, 1.0)) * s.powered
             duty = s.duty_override * s.powered if s.overridden else s.demand
             s.duty = law.clip(duty, s.duty_cap)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robot_bridge.physics.plants import Plants
 from robot_bridge.physics.scene import scene_spec
+from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
@@ -35,42 +35,42 @@ def test_a_fast_setpoint_runs_past_a_goal_that_is_pulled_in():
     assert path[-1] == 0.75
 
 
-def held(unit, goal, settings=None):
-    plants = Plants(scene_spec(BENCH, "free"), [unit], quantised=False)
-    plants.configure([settings or BENCH.settings[0]])
-    plants.servos["goal"] = goal
-    plants.step(1000)
-    return plants
+def held(params, goal, settings=None):
+    sim = VectorSim(scene_spec(BENCH, "free"), [params], quantised=False)
+    sim.configure([settings or BENCH.settings[0]])
+    sim.servos["goal"] = goal
+    sim.step(1000)
+    return sim
 
 
 def test_droop_follows_stiffness_at_any_gain_and_supply():
-    unit = typical_params(BENCH)
+    params = typical_params(BENCH)
     for name in ("friction", "load_friction", "drive_friction", "backlash", "duty_droop"):
-        unit = unit.changed(name, 0)
+        params = params.changed(name, 0)
     for p, voltage in ((16, 12), (8, 12), (16, 9)):
         settings = ServoSettings(p=p, d=0, acceleration=0, dead_zone=0, startup_duty=0)
-        angle = held(unit.changed("voltage", voltage), 1.5, settings).angles[0, 0]
-        stiffness = unit.value("stiffness") * p / 16 * voltage / 12
+        angle = held(params.changed("voltage", voltage), 1.5, settings).angles[0, 0]
+        stiffness = params.value("stiffness") * p / 16 * voltage / 12
         assert stiffness * (1.5 - angle) == approx(0.5 * 9.81 * 0.15 * np.sin(angle), rel=0.01)
 
 
 def test_a_stuck_joint_does_not_creep():
-    plants = held(typical_params(BENCH), 1.0)
-    before = plants.angles.copy()
-    plants.step(5000)
-    assert plants.angles == approx(before, abs=RADIANS_PER_COUNT / 2)
+    sim = held(typical_params(BENCH), 1.0)
+    before = sim.angles.copy()
+    sim.step(5000)
+    assert sim.angles == approx(before, abs=RADIANS_PER_COUNT / 2)
 
 
 def test_torque_limit_caps_the_motor():
-    plants = held(typical_params(BENCH).changed("torque_limit", 0.4), 1.5)
-    assert plants.servos["torque"][0, 0] == approx(0.4)
-    assert plants.angles[0, 0] < 0.8
+    sim = held(typical_params(BENCH).changed("torque_limit", 0.4), 1.5)
+    assert sim.servos["torque"][0, 0] == approx(0.4)
+    assert sim.angles[0, 0] < 0.8
 
 
 def test_delay_shifts_the_response_by_parts_of_a_step():
     def response(delay):
-        plants = Plants(scene_spec(BENCH, "free"), [typical_params(BENCH).changed("delay", delay)], quantised=False)
-        return plants.follow(np.full((150, 1, 1), 0.5), np.ones((150, 1, 1)))[:, 0, 0]
+        sim = VectorSim(scene_spec(BENCH, "free"), [typical_params(BENCH).changed("delay", delay)], quantised=False)
+        return sim.follow(np.full((150, 1, 1), 0.5), np.ones((150, 1, 1)))[:, 0, 0]
 
     t = np.arange(150) * 0.002
     assert response(0.013) == approx(np.interp(t - 0.013, t, response(0)), abs=5e-4)
