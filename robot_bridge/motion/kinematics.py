@@ -20,6 +20,8 @@ SINE = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
 
 
 class Kinematics:
+    """Forward kinematics and gravity torques for one robot's design, over any batch of poses."""
+
     def __init__(self, robot: Robot) -> None:
         self.robot = robot
         self.tree = read_tree(robot)
@@ -52,16 +54,28 @@ class Kinematics:
 
     def site_pose(self, name: str | None, pose: Array) -> tuple[Array, Array]:
         """A site's position (..., 3) and rotation (..., 3, 3)."""
-        site = self._site(name, "a pose")
-        transform = self.frames(pose)[..., site.frame, :, :] @ site.transform
-        return transform[..., :3, 3], transform[..., :3, :3]
+        return self._pose_of(self._site(name, "a pose"), pose)
+
+    def body_pose(self, name: str, pose: Array) -> tuple[Array, Array]:
+        """A body's position (..., 3) and rotation (..., 3, 3)."""
+        if name not in self.tree.bodies:
+            raise InputError(f"the {self.robot.title} has no body {name!r}.\nUse one of {', '.join(self.tree.bodies)}.")
+        return self._pose_of(self.tree.bodies[name], pose)
 
     def tip_pose(self, pose: Array) -> tuple[Array, Array]:
+        """The position and rotation of the description's `tip_site`."""
         return self.site_pose(self.robot.tip_site, pose)
+
+    def _pose_of(self, place: Place, pose: Array) -> tuple[Array, Array]:
+        transform = self.frames(pose)[..., place.frame, :, :] @ place.transform
+        return transform[..., :3, 3], transform[..., :3, :3]
 
     def gravity_torque(self, pose: Array, payload: float = 0.0) -> Array:
         """N m that each joint must give to hold `pose`, with `payload` kg at the payload site."""
-        frames = self.frames(pose)
+        return self.gravity_torque_in(self.frames(pose), payload)
+
+    def gravity_torque_in(self, frames: Array, payload: float = 0.0) -> Array:
+        """`gravity_torque`, for a caller that has the pose's `frames` already."""
         carried = self._carries @ (frames @ self._loaded(payload))[..., 0]
         return GRAVITY * np.einsum("...jk,...jk->...j", lift_rates(frames), carried)
 
@@ -99,4 +113,5 @@ def lift_rates(frames: Array) -> Array:
 
 @lru_cache(maxsize=16)
 def kinematics_of(robot: Robot) -> Kinematics:
+    """The robot's kinematics, built once."""
     return Kinematics(robot)

@@ -88,6 +88,5 @@ class Shapes:
 
 def _rounded_box(geom: Geom) -> tuple[float, ...]:
     """Three half-sizes and the skin's thickness."""
-    if geom.type in ("sphere", "capsule"):
-        return 0, 0, geom.size[2] if geom.type == "capsule" else 0, geom.size[0]
-    return *geom.size, 0
+    skin = geom.half_size[0] if geom.type in ("sphere", "capsule") else 0.0
+    return *(geom.half_size - skin), skin

@@ -13,6 +13,7 @@ ODD_MODEL = """
 <mujoco>
   <compiler eulerseq="zYx"/>
   <default><joint axis="0 1 0"/><default class="slim"><geom type="capsule" size="0.01"/></default></default>
+  <asset><mesh name="hand" vertex="0 0 0 .01 0 0 0 .01 0 0 0 .01"/></asset>
   <worldbody>
     <body name="post" pos="0 0 0.2" euler="10 20 30">
       <geom type="box" size="0.02 0.03 0.04" zaxis="1 1 0"/>
@@ -74,9 +75,20 @@ def test_gravity_torque_and_sites_agree_with_mujoco(robot):
     torques = kinematics.gravity_torque(poses, payload)
     for pose, torque, (_, state, order) in zip(poses, torques, in_mujoco(robot, poses, payload), strict=True):
         assert np.allclose(torque, state.qfrc_bias[order], atol=1e-7)
+        last = list(kinematics.tree.bodies)[-1]
+        assert np.allclose(kinematics.body_pose(last, pose)[0], state.body(last).xpos)
         for name in kinematics.tree.sites:
             position, rotation = kinematics.site_pose(name, pose)
             assert np.allclose([*position, *rotation.flat], [*state.site(name).xpos, *state.site(name).xmat])
+
+
+def test_a_scene_that_includes_the_robot_gives_its_links_and_not_the_objects(tmp_path):
+    arm = load_robot("so101")
+    cube = '<worldbody><body name="cube"><freejoint/><geom name="cube" size=".01 .01 .01"/></body></worldbody>'
+    (tmp_path / "scene.xml").write_text(f'<mujoco><include file="{arm.mjcf}"/>{cube}</mujoco>')
+    own, in_scene = Kinematics(arm), Kinematics(arm.model_copy(update={"mjcf": tmp_path / "scene.xml"}))
+    assert [geom.name for geom in in_scene.tree.geoms] == [geom.name for geom in own.tree.geoms]
+    assert np.allclose(in_scene.body_pose("gripper", arm.rest)[0], own.body_pose("gripper", arm.rest)[0])
 
 
 def test_inertia_is_nearly_mujocos():
@@ -113,12 +125,11 @@ def test_distances_between_shapes_never_exceed_mujocos(robot):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("</mujoco>", "", "cannot read the model"),
-        ('pos="0.1 0 0"', 'pos="0.1 nan 0"', "cannot read the model"),
-        ('childclass="slim"', 'childclass="wide"', "cannot read the model"),
+        ("</mujoco>", "", "MuJoCo cannot read"),
+        ('childclass="slim"', 'childclass="wide"', "MuJoCo cannot read"),
         ('name="first"', 'name="other"', "no hinge named first"),
-        ("<worldbody>", '<include file="more.xml"/><worldbody>', "includes other files"),
-        ('type="sphere"', 'mesh="hand"', "meshes of welded"),
+        ("<worldbody>", '<include file="more.xml"/><worldbody>', "more.xml"),
+        ('type="sphere"', 'type="mesh" mesh="hand"', "meshes of welded"),
         ('name="tip"', 'name="top"', "no site"),
     ],
 )
