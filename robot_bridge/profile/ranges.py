@@ -9,6 +9,7 @@ from robot_bridge.files import Document, read_json, validated
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.sampling import Range
+from robot_bridge.profile.zeros import as_run
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
 
@@ -53,6 +54,8 @@ def load_ranges(path: StrPath | Ranges) -> Ranges:
 
 
 def all_ranges(profile: Profile) -> Ranges:
+    """Every form's ranges, for training: of the robot as it runs, with its measured zeros corrected."""
+    profile = as_run(profile)
     forms: list[Form] = ["law", *profile.forms]
     return Ranges(robot=profile.robot, forms={form: ranges_for(profile, form) for form in forms})
 

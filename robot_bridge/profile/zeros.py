@@ -20,6 +20,15 @@ logger = logging.getLogger(__name__)
 HAND_ERROR = math.radians(2)  # What even a full sweep may leave, and the guard always allows for.
 
 
+def describe_zeros(zeros: Mapping[str, MeasuredZero]) -> str:
+    """A sentence that says how far off `zeros` are."""
+    each = [
+        f"{joint} by {math.degrees(zero.offset):+.1f}° (±{math.degrees(zero.bound):.1f}°)"
+        for joint, zero in zeros.items()
+    ]
+    return f"Measured against gravity, the zeros differ from the calibration's: {', '.join(each)}."
+
+
 def improves_on(zero: MeasuredZero, zero_bound: float) -> bool:
     """Whether a measured zero is tighter than a calibration's own `zero_bound` (rad), or shows that to be wrong."""
     return zero.bound < zero_bound or abs(zero.offset) > max(zero_bound + HAND_ERROR, zero.bound)
@@ -40,7 +49,7 @@ def with_measured_zeros(calibration: Calibration, profile: Profile) -> Calibrati
     A joint is corrected only if its calibration is still the one under which it was measured.
     """
     joints = calibration.robot.joint_names
-    shifts = _shifts(profile, calibration)
+    shifts = corrections_since(profile.calibration, calibration)
     zeros = {joint: _moved(zero, shifts[joint]) for joint, zero in profile.zeros.items() if joint in shifts}
     corrected = with_zeros(calibration, zeros)
     for joint, before, after in zip(joints, calibration.zero_bounds, corrected.zero_bounds, strict=True):
@@ -65,7 +74,7 @@ def under_calibration(profile: Profile, calibration: Calibration) -> Profile:
     """
     if profile.calibration is None or set(profile.joints) != set(calibration.robot.joint_names):
         return profile
-    shifts = _shifts(profile, calibration)
+    shifts = corrections_since(profile.calibration, calibration)
     joints = {}
     for joint, estimates in profile.joints.items():
         offset = estimates["zero_offset"]
@@ -84,9 +93,9 @@ def as_run(profile: Profile) -> Profile:
     return under_calibration(profile, with_zeros(measured_under, profile.zeros))
 
 
-def _shifts(profile: Profile, calibration: Calibration) -> dict[str, float]:
+def corrections_since(earlier: StoredCalibration | None, calibration: Calibration) -> dict[str, float]:
     """For each joint that is calibrated as it was, how much more its zero has been corrected since, in rad."""
-    before = profile.calibration.joints if profile.calibration else {}
+    before = earlier.joints if earlier else {}
     return {
         joint: now.zero_correction - before[joint].zero_correction
         for joint, now in StoredCalibration.of(calibration).joints.items()

@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from robot_bridge import api
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.tested_robot import load_subject
-from robot_bridge.files import shipped, write_document
+from robot_bridge.files import shipped
+from robot_bridge.outputs import write_result
 from robot_bridge.profile.profile import assumed_profile, load_profile
 from robot_bridge.profile.ranges import all_ranges, load_ranges, ranges_for
 from robot_bridge.profile.robot_params import typical_params
@@ -19,8 +20,8 @@ ARM = assumed_profile(typical_params(load_robot("so101")))
 
 
 def test_profile_and_ranges_survive_a_round_trip(tmp_path):
-    assert load_profile(write_document(tmp_path / "profile.json", ARM)) == ARM
-    assert load_ranges(write_document(tmp_path / "ranges.json", all_ranges(ARM))) == all_ranges(ARM)
+    assert load_profile(write_result(tmp_path / "profile.json", ARM)) == ARM
+    assert load_ranges(write_result(tmp_path / "ranges.json", all_ranges(ARM))) == all_ranges(ARM)
 
 
 @pytest.mark.parametrize("name", ["so101-12v", "pendulum-sts3215-12v", "pendulum-sts3250"])
@@ -66,7 +67,7 @@ def test_a_mistyped_range_is_refused_rather_than_left_out(tmp_path, edit, messag
     content["forms"]["law"][0] |= edit
     (tmp_path / "ranges.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match=message):
-        load_subject(ARM, ranges=tmp_path / "ranges.json")
+        api.tune(ARM, ranges=tmp_path / "ranges.json")
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)

@@ -17,22 +17,43 @@ TABLE_MARGIN = 0.02  # m above the guard's own allowance.
 MOST_HOLDING, MOST_LIFTING = 0.42, 0.5
 HOLDING_VOLTS = 3.0  # Duty times supply, which is what heats a motor.
 UNLOADED = 0.2  # N m: a joint that gravity never asks more of may be driven into saturation.
-LEAST_ROOM, MOST_ROOM = 0.12, 0.31
-STRIDE = 0.06
+LEAST_ROOM, MOST_ROOM = 0.12, 0.31  # rad either way
+STRIDE = 0.06  # rad
+OVERLAP_WEIGHT = 10  # A metre of overlap counts as much as this many radians out of range.
 LEAST_GAIN = 0.06  # Share of a joint's greatest load that a radian of travel must be worth.
 CORNERS = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Stance:
+    """A pose around which signals are played.
+
+    Attributes:
+        name: What sets it apart, such as "heavy load".
+        centre: Radians.
+        room: How far each joint may go either way, whatever the others do, in rad.
+        holding: The most duty that gravity asks of each joint in that room.
+    """
+
     name: str
     centre: Array
-    room: Array  # How far each joint may go either way, whatever the others do.
-    holding: Array  # The most duty that gravity asks of each joint in that room.
+    room: Array
+    holding: Array
 
 
 class Workspace:
-    """The poses that the plan may use. `limits` has shape (joints, 2)."""
+    """The poses that the plan may use.
+
+    Args:
+        guard: Says which poses are clear, for every zero that the calibration leaves open.
+        duty: Says which are light enough.
+        limits: Shape (joints, 2): the goals that may be sent, in rad.
+
+    Attributes:
+        low: Each joint's least goal, in rad.
+        high: Its greatest.
+        unloaded: Whether gravity asks so little of a joint that it may be driven into saturation.
+    """
 
     def __init__(self, guard: Guard, duty: DutyEstimate, limits: Array) -> None:
         self.guard, self.duty = guard, duty
@@ -41,7 +62,7 @@ class Workspace:
         margin = np.minimum(END_MARGIN, 0.2 * np.ptp(limits, axis=1))
         low, high = limits[:, 0] + margin, limits[:, 1] - margin
         self._least_room = np.minimum(LEAST_ROOM, (high - low) / 4)
-        self._home = np.clip(robot.home, low + self._least_room, high - self._least_room)
+        self._home = np.clip(robot.home + duty.offsets, low + self._least_room, high - self._least_room)
         self.low = np.maximum(low, self._home - FROM_HOME[robot.kind])
         self.high = np.minimum(high, self._home + FROM_HOME[robot.kind])
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (CORNERS // 2, len(low)))
@@ -54,21 +75,29 @@ class Workspace:
         self._most_holding = np.abs(duty.holding(samples)).max(axis=0)
         self.unloaded = np.abs(duty.gravity_torque(samples)).max(axis=0) <= UNLOADED
 
+    def usable(self, poses: Array) -> Array:
+        """For each of `poses` (poses, joints), whether it is in range, clear of everything and light enough."""
+        return self._shortfalls(poses) == 0
+
     def is_usable(self, poses: Array) -> bool:
+        """Whether all of `poses` are."""
         return not self._outside(poses).any() and not self._shortfall(poses)
 
     def _outside(self, poses: Array) -> Array:
         return np.maximum(np.maximum(self.low - poses, poses - self.high) - 1e-9, 0).sum(axis=1)
 
     def _shortfall(self, poses: Array) -> float:
-        """0 if every one of `poses` (poses, joints) is usable, and otherwise more the further they are from that."""
+        return float(self._shortfalls(poses).sum())
+
+    def _shortfalls(self, poses: Array) -> Array:
+        """0 for each pose that is usable, and otherwise more the further it is from that."""
         overlap = np.maximum([TABLE_MARGIN, 0] - self.guard.clearance(poses), 0).sum(axis=1)
-        strain = np.maximum(np.abs(self.duty.holding(poses)) - self._bearable, 0).sum(axis=1)
-        return float((10 * overlap + strain + self._outside(poses)).sum())
+        strain = np.maximum(self.duty.most_holding(poses) - self._bearable, 0).sum(axis=1)
+        return OVERLAP_WEIGHT * overlap + strain + self._outside(poses)
 
     def stances(self) -> tuple[Stance, Stance, Stance, Stance]:
         """Near home; with the least load; with the most; and with the load most unlike that."""
-        middle = self._usable_near_home()
+        middle = self.near_home()
         # Each joint counts alike, unless gravity can hardly load it.
         scale = self._most_holding + 0.01
 
@@ -88,7 +117,8 @@ class Workspace:
     def _around(self, centre: Array) -> Array:
         return centre + self._corners * self._least_room
 
-    def _usable_near_home(self) -> Array:
+    def near_home(self) -> Array:
+        """A pose near home with the least room that a stance needs. Raises InputError if there is none."""
         pose, shortfall = self._home, self._shortfall(self._around(self._home))
         while shortfall:
             options = pose + self._strides
@@ -99,6 +129,7 @@ class Workspace:
         return pose
 
     def require_bearable(self, poses: Array, most: float = MOST_LIFTING) -> None:
+        """Raise InputError if holding one of `poses` takes more than `most` of a joint's duty cap."""
         holding = np.abs(self.duty.holding(poses)).max(axis=0)
         if holding.max() > most:
             raise InputError(
@@ -137,4 +168,4 @@ class Workspace:
             if wider @ joint <= MOST_ROOM and self.is_usable(moved + face * wider):
                 centre, room = moved, wider
                 faces.append((joint, side))
-        return Stance(name, centre, room, np.abs(self.duty.holding(centre + self._corners * room)).max(axis=0))
+        return Stance(name, centre, room, self.duty.most_holding(centre + self._corners * room).max(axis=0))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robot_bridge.calibration.model import UNKNOWN_ZERO
 from robot_bridge.profile.parameters import MASS, PARAMETERS
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array
@@ -44,6 +45,7 @@ SPREADS = {
     "zero_offset": (0.0, 0.04),
 }
 FOLLOWS_STIFFNESS = {"torque_limit": 1.0, "damping": 0.5}
+ZERO_SHARE = 0.6  # Of a zero's bound, as a standard deviation: the 90 % interval then reaches the bound.
 ALL_LINKS_SPREAD, ONE_LINK_SPREAD = 0.05, 0.08
 
 # Finite differences must be wide enough to cross stick-slip.
@@ -103,13 +105,15 @@ def make_prior(
     known_load: bool = False,
     earliest_delay: float = EARLIEST_DELAY,
     firm: Sequence[str] = ("zero_offset", "torque_bias"),
+    zero_bounds: Array | None = None,
 ) -> Prior:
     """A prior around `unit`, over each joint's parameters in `spreads`, the mass of `links`, and perhaps the payload.
 
     `mass_spread` scales how far link masses may be from the model's. No data widen the spreads of `firm` parameters.
+    `zero_bounds` are a calibration's, in rad, and widen the zeros' spreads.
     """
     entries: dict[Key, tuple[float, dict[Key, float]]] = {}
-    for joint in unit.robot.joint_names:
+    for index, joint in enumerate(unit.robot.joint_names):
         for parameter in spreads:
             value = unit.value(parameter, joint)
             if parameter not in LINEAR and value <= 0:
@@ -120,6 +124,9 @@ def make_prior(
                 for cause, share in shares.items()
                 for target, spread in zip(("", joint), spreads[cause], strict=True)
             }
+            # An unswept joint's zero could be anywhere, which no linear term expresses and no load would show.
+            if parameter == "zero_offset" and zero_bounds is not None and zero_bounds[index] < UNKNOWN_ZERO:
+                loadings[parameter, joint] = math.hypot(loadings[parameter, joint], ZERO_SHARE * zero_bounds[index])
             entries[parameter, joint] = (value if parameter in LINEAR else math.log(value), loadings)
     for link in links:
         loadings = {

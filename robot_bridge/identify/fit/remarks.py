@@ -9,6 +9,7 @@ from robot_bridge.identify.fit.screening import runs
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Estimate, Profile
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
+from robot_bridge.profile.zeros import HAND_ERROR, improves_on
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 # For each parameter: the ratio that is worth a remark, and likely causes of more and of less.
@@ -42,7 +43,7 @@ DETERMINED_BY = {
 def remarks(profile: Profile, logs: Sequence[Log], previous: Profile | None = None) -> tuple[str, ...]:
     changes = _changes(profile, previous) if previous else ()
     of_joints = (*_unlike_siblings(profile), *changes, *_play(profile), *_ceilings(profile), *_shaking(logs))
-    return (*_poor_fit(profile), *of_joints, *_unstated_payload(profile, logs), *_slowness(profile))
+    return (*_poor_fit(profile), *_zeros(profile), *of_joints, *_unstated_payload(profile, logs), *_slowness(profile))
 
 
 def _poor_fit(profile: Profile) -> Iterator[str]:
@@ -51,6 +52,21 @@ def _poor_fit(profile: Profile) -> Iterator[str]:
             "The fit predicts the held-out motion poorly. Unless the report shows collisions or clamped goals there, "
             "check the payload or loads, the units and the servo settings."
         )
+
+
+def _zeros(profile: Profile) -> Iterator[str]:
+    """Each zero that gravity shows to be wrong."""
+    if profile.calibration is None:
+        return
+    for joint, zero in profile.zeros.items():
+        swept_within = profile.calibration.joints[joint].zero_bound
+        if improves_on(zero, swept_within) and abs(zero.offset) > HAND_ERROR:
+            explained = abs(zero.offset) - zero.bound <= swept_within + HAND_ERROR
+            cause = "as its short sweep allows" if explained else "more than its sweep explains, so check its horn"
+            yield (
+                f"The zero of {joint} is off by {np.degrees(zero.offset):+.1f}° (±{np.degrees(zero.bound):.1f}°), "
+                f"{cause}. A run with this profile corrects it. For other programs, run: robot-bridge calibrate"
+            )
 
 
 def _unstated_payload(profile: Profile, logs: Sequence[Log]) -> Iterator[str]:
