@@ -1,9 +1,10 @@
 """What an owner should look into: a poor fit, a joint unlike its siblings or its former self, and the like."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from robot_bridge.bus import registers as reg
 from robot_bridge.identify.fit.duty_caps import EARLY
 from robot_bridge.identify.fit.screening import runs
 from robot_bridge.logs.log import Log
@@ -11,6 +12,7 @@ from robot_bridge.profile.profile import Estimate, Profile
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, find_variant
 from robot_bridge.profile.zeros import HAND_ERROR, improves_on
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.types import Array
 
 # For each parameter: the ratio that is worth a remark, and likely causes of more and of less.
 NOTABLE = {
@@ -24,6 +26,12 @@ RATED_PLAY, WORRYING_PLAY = np.radians([0.5, 1.0])
 POOR_FIT_DEG = 1.0
 NOTABLE_PAYLOAD = 0.03  # kg
 SHAKE = 4 * RADIANS_PER_COUNT
+SHORTEST_REST, WATCHED = 0.7, 0.4  # s that goals must stand still, and how much of the end of that is judged.
+LEAST_TURNS = 3
+UNDAMPED = 0.7  # The share of its swing that a shaking joint keeps from one half of that to the other.
+FACTORY_P = reg.P_GAIN.default
+STRIDE = 0.5  # rad that a joint travels in a step
+TOO_SLOW = 0.75  # Share of the gait's speed.
 GAIT_SPEED = 5.24  # rad/s: the limit on targets that the Duck's walking policies were trained with.
 
 DETERMINED_BY = {
@@ -41,9 +49,19 @@ DETERMINED_BY = {
 
 
 def remarks(profile: Profile, logs: Sequence[Log], previous: Profile | None = None) -> tuple[str, ...]:
-    changes = _changes(profile, previous) if previous else ()
-    of_joints = (*_unlike_siblings(profile), *changes, *_play(profile), *_ceilings(profile), *_shaking(logs))
-    return (*_poor_fit(profile), *_zeros(profile), *of_joints, *_unstated_payload(profile, logs), *_slowness(profile))
+    """Sentences for the owner about `profile`, which was fitted to `logs`, and about changes since `previous`."""
+    shakes = _shakes(logs)
+    return (
+        *_poor_fit(profile),
+        *_zeros(profile),
+        *_unlike_siblings(profile),
+        *(_changes(profile, previous) if previous else ()),
+        *_play(profile, shakes),
+        *_shaking(profile, shakes),
+        *_ceilings(profile),
+        *_unstated_payload(profile, logs),
+        *_slowness(profile),
+    )
 
 
 def _poor_fit(profile: Profile) -> Iterator[str]:
@@ -74,7 +92,7 @@ def _unstated_payload(profile: Profile, logs: Sequence[Log]) -> Iterator[str]:
     if (stated := logs[0].payload) is not None and (extra := profile.payload - stated) > NOTABLE_PAYLOAD:
         yield (
             f"The arm moves as if it carried {1000 * extra:.0f} g more than was stated, which model.xml leaves out. "
-            "If it has a camera or tool, weigh that and give --payload."
+            "If it has a camera or tool, weigh that and give it as `payload`."
         )
 
 
@@ -127,40 +145,69 @@ def _changes(profile: Profile, previous: Profile) -> Iterator[str]:
                 yield from _departure(joint, parameter, now, before.value, "that it had in the earlier profile")
 
 
-def _play(profile: Profile) -> Iterator[str]:
-    for joint, estimates in profile.joints.items():
-        if estimates["backlash"].low > WORRYING_PLAY:
-            yield f"{joint} has {np.degrees(estimates['backlash'].value):.1f}° of play: tighten its horn's screws."
+def _play(profile: Profile, shaking: Collection[str]) -> Iterator[str]:
+    """Play that is surely more than the servo's rating, and what it means for holding still."""
+    plays = {joint: e["backlash"].value for joint, e in profile.joints.items() if e["backlash"].low > RATED_PLAY}
+    if not plays:
+        return
+    each = ", ".join(f"{joint} has {np.degrees(play):.1f}°" for joint, play in plays.items())
+    advice = "Tighten the horns' screws." if max(plays.values()) > WORRYING_PLAY else "Check the horns' screws."
+    gain = max(profile.settings[joint].p for joint in plays)
+    if not shaking and gain < FACTORY_P:
+        advice += (
+            f" No shaking at rest was seen at P {gain}, but this much play can make a joint shake at the factory's "
+            f"P {FACTORY_P}."
+        )
+    yield f"{each} of play, where a new servo has up to {np.degrees(RATED_PLAY):.1f}°. {advice}"
 
 
-def _shaking(logs: Sequence[Log]) -> Iterator[str]:
-    for j, joint in enumerate(logs[0].robot.joint_names):
-        swings = []
-        for log in logs:
-            steady = (np.diff(log.goal, axis=0) == 0).all(axis=1) & (
-                True if log.powered is None else log.powered[1:, j]
-            )
-            for first, end in runs(steady):
-                if log.t[end] - log.t[first] > 1:
-                    settled = log.position[np.searchsorted(log.t, log.t[end] - 0.4) : end, j]
-                    moves = np.diff(settled[np.isfinite(settled)])
-                    turns = np.count_nonzero(np.diff(np.sign(moves[moves != 0])))
-                    swings.append(np.ptp(np.cumsum(moves)) if turns >= 3 else 0.0)
-        if len(swings) >= 2 and (swing := np.quantile(swings, 0.7, method="lower")) > SHAKE:
-            yield f"{joint} shakes by {np.degrees(swing):.1f}° at rest: lower its P gain, or take up its play."
+def _shakes(logs: Sequence[Log]) -> dict[str, float]:
+    """The swing in rad of each joint that kept shaking in at least two rests. It may do so in only one pose."""
+    swings = np.array([swing for log in logs for swing in _swings_at_rest(log)])
+    if len(swings) < 2:
+        return {}
+    second_largest = np.sort(swings, axis=0)[-2].tolist()
+    return {j: swing for j, swing in zip(logs[0].robot.joint_names, second_largest, strict=True) if swing > SHAKE}
+
+
+def _swings_at_rest(log: Log) -> Iterator[list[float]]:
+    """For each time that every goal stood still under power, each joint's lasting swing at the end of it."""
+    resting = (np.diff(log.goal, axis=0) == 0).all(axis=1)
+    if log.powered is not None:
+        resting &= log.powered[1:].all(axis=1)
+    for first, end in runs(resting):
+        if log.t[end] - log.t[first] > SHORTEST_REST:
+            settled = log.position[np.searchsorted(log.t, log.t[end] - WATCHED) : end]
+            yield [_lasting_swing(angles[np.isfinite(angles)]) for angles in settled.T]
+
+
+def _lasting_swing(angles: Array) -> float:
+    """From peak to peak, or 0 for angles that creep or die down."""
+    moves = np.diff(angles)
+    if np.count_nonzero(np.diff(np.sign(moves[moves != 0]))) < LEAST_TURNS:
+        return 0.0
+    earlier, later = map(np.ptp, np.array_split(angles, 2))
+    return float(np.ptp(angles)) if later >= UNDAMPED * earlier else 0.0
+
+
+def _shaking(profile: Profile, shakes: Mapping[str, float]) -> Iterator[str]:
+    for joint, swing in shakes.items():
+        yield (
+            f"{joint} shakes by {np.degrees(swing):.1f}° at rest, at P {profile.settings[joint].p}: "
+            "lower that gain, or take up its play."
+        )
 
 
 def _slowness(profile: Profile) -> Iterator[str]:
     """For a walking robot, whether its joints can keep up with a gait, and if not, why."""
     if profile.description().kind != "legged":
         return
-    unit = profile.unit()
+    params = profile.params()
     rated = find_variant(profile.variant).rated_voltage
-    speed = min(
-        (unit.value("torque_limit") - unit.value("friction")) / unit.value("damping"), unit.value("speed_limit")
-    )
-    limit = float(unit.servos["acceleration_limit"].max())
-    if limit and (peak := (0.5 * limit) ** 0.5) < min(speed, 0.9 * GAIT_SPEED):
+    free_speed = (params.value("torque_limit") - params.value("friction")) / params.value("damping")
+    speed = min(free_speed, params.value("speed_limit"))
+    limit = float(params.servos["acceleration_limit"].max())
+    if limit and (peak := (STRIDE * limit) ** 0.5) < min(speed, 0.9 * GAIT_SPEED):
         speed, cause = peak, f"the acceleration limit of {limit:.0f} rad/s² is on; a gait needs it off"
     elif rated > 9 and profile.supply_voltage < 10:
         cause = f"12 V servos are running on {profile.supply_voltage:.1f} V"
@@ -168,5 +215,5 @@ def _slowness(profile: Profile) -> Iterator[str]:
         cause = f"the supply gives only {profile.supply_voltage:.1f} V; charge the battery"
     else:
         cause = "the motors are slower than their type; check that they are not 12 V servos"
-    if speed < 0.75 * GAIT_SPEED:
+    if speed < TOO_SLOW * GAIT_SPEED:
         yield f"The joints reach {speed:.1f} rad/s in a stride, where the usual gait needs {GAIT_SPEED}: {cause}."
