@@ -4,13 +4,27 @@ from typing import NamedTuple
 
 
 class Parameter(NamedTuple):
+    """One way in which robots differ.
+
+    Attributes:
+        unit: Its SI unit, or "" for a ratio.
+        meaning: What it is, in a few words.
+        lowest: The least value that a simulation accepts.
+        highest: The greatest.
+    """
+
     unit: str
     meaning: str
     lowest: float
     highest: float
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and highest values."""
+        return self.lowest, self.highest
 
-MAX_DELAY = 0.25
+
+MAX_DELAY = 0.25  # s
 FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0  # Seconds
 
 CORE_PARAMETERS = ("stiffness", "damping", "friction", "armature", "delay", "torque_limit")
@@ -60,6 +74,6 @@ PARAMETERS = {**SERVO_PARAMETERS, **WORLD_PARAMETERS, MASS: Parameter("", "facto
 
 def require_possible(parameter: str, value: float, label: str) -> None:
     """For a file's validator: raises ValueError, which calls the value `label`."""
-    *_, lowest, highest = PARAMETERS[parameter]
+    lowest, highest = PARAMETERS[parameter].bounds
     if not lowest <= value <= highest:
         raise ValueError(f"{label} must be from {lowest:g} to {highest:g}")

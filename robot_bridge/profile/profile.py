@@ -31,6 +31,7 @@ class Estimate(Document):
     source: Literal["fitted", "prior"]
 
     def times(self, factor: float) -> Self:
+        """The same with its value and interval scaled by a positive `factor`."""
         return self.model_copy(update={name: getattr(self, name) * factor for name in ("value", "low", "high")})
 
     def plus(self, shift: float) -> Self:
@@ -71,15 +72,17 @@ class Score(Document):
 
 
 class Envelope(Document):
-    """Held-out motion against the lowest and highest of plants drawn from the ranges, give or take one count."""
+    """Held-out motion against the lowest and highest of robots drawn from the ranges, give or take one count."""
 
     inside: float = Field(description="The share of readings that lie inside")
     width_deg: float
-    plants: int
+    plants: int = Field(description="How many simulated robots were drawn")
     seconds: float
 
 
 class Provenance(Document):
+    """Where a profile came from, and what its reader must know of how it was made."""
+
     tool: str = ""
     created: str = ""
     logs: tuple[str, ...] = ()
@@ -89,6 +92,22 @@ class Provenance(Document):
 
 
 class Profile(Document):
+    """What `identify` found out about one robot. `profile.parameters` lists the parameters and their units.
+
+    Attributes:
+        variant: The servo type, such as `sts3215-12v`.
+        supply_voltage: The supply with no load, in V. The servo parameters hold at it, and at `settings`.
+        supply_resistance: In ohm.
+        payload: Kilograms at the robot's payload site.
+        bench_load: What a pendulum bench swung.
+        loop_latency: Seconds from a reading to the arrival of the goal that answers it.
+        settings: Each joint's gains and limits.
+        joints: Each joint's estimate of each parameter of the full servo law.
+        loadings: How those estimates' errors go together.
+        forms: The fits of the simpler forms, which plain MuJoCo can run.
+        envelope: How much held-out motion the ranges cover.
+    """
+
     format_version: Literal[1] = 1
     robot: str = Field(description="A built-in robot's name, or the path of a robot's TOML file")
     variant: str
@@ -135,6 +154,7 @@ class Profile(Document):
         return self
 
     def estimates(self, form: Form = "law") -> Joints:
+        """Each joint's estimates in one form. Raises InputError if that form was not fitted."""
         if form == "law":
             return self.joints
         if form not in self.forms:
@@ -142,6 +162,7 @@ class Profile(Document):
         return self.forms[form].joints
 
     def description(self) -> Robot:
+        """The robot's design, checked against the profile's joints."""
         robot = load_robot(self.robot)
         if set(robot.joint_names) != set(self.joints):
             raise InputError(
@@ -176,31 +197,32 @@ class Profile(Document):
 
 
 def load_profile(path: StrPath | Profile) -> Profile:
+    """Read a `profile.json`, or pass on a profile that is already loaded. Raises InputError."""
     return path if isinstance(path, Profile) else validated(Profile, read_json(path), path, "profile")
 
 
-def assumed_profile(unit: RobotParams, spread: float = 0.15) -> Profile:
-    """A profile that states `unit` without measuring it: every value is a prior, give or take `spread`."""
+def assumed_profile(params: RobotParams, spread: float = 0.15) -> Profile:
+    """A profile that states `params` without measuring it: every value is a prior, give or take `spread`."""
 
     def prior(value: float) -> Estimate:
         low, high = sorted((value / (1 + spread), value * (1 + spread)))
         return Estimate(value=value, low=low, high=high, source="prior")
 
-    names = unit.robot.joint_names
-    joints = {name: {p: prior(unit.value(p, name)) for p in SERVO_PARAMETERS} for name in names}
+    names = params.robot.joint_names
+    joints = {name: {p: prior(params.value(p, name)) for p in SERVO_PARAMETERS} for name in names}
     core = {name: {p: joints[name][p] for p in CORE_PARAMETERS} for name in names}
     return Profile(
-        robot=unit.robot.source,
-        variant=unit.variant,
-        supply_voltage=unit.reference_voltage,
-        payload=unit.world["payload"],
-        loop_latency=prior(unit.world["loop_latency"]),
-        settings=dict(zip(names, unit.settings, strict=True)),
+        robot=params.robot.source,
+        variant=params.variant,
+        supply_voltage=params.reference_voltage,
+        payload=params.world["payload"],
+        loop_latency=prior(params.world["loop_latency"]),
+        settings=dict(zip(names, params.settings, strict=True)),
         joints=joints,
         forms={
-            "mjcf": FormFit(joints=core, payload=unit.world["payload"]),
+            "mjcf": FormFit(joints=core, payload=params.world["payload"]),
             "portable": FormFit(
-                joints={n: core[n] | {"delay": prior(0.0)} for n in names}, payload=unit.world["payload"]
+                joints={n: core[n] | {"delay": prior(0.0)} for n in names}, payload=params.world["payload"]
             ),
         },
     )

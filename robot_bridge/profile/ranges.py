@@ -25,13 +25,14 @@ CAUSES = {
 }
 UNSHARED = ("own", "repeats")
 REPEAT_WIDTH = 1.645  # Standard deviations, to match the 90 % intervals.
-LATENCY_ALLOWANCE = 0.002
-ZERO_ALLOWANCE = 0.02
-LINK_MASS_ALLOWANCE = 1.1
+LATENCY_ALLOWANCE, DELAY_ALLOWANCE = 0.002, 0.001  # s
+ZERO_ALLOWANCE = 0.02  # rad
+BIAS_ALLOWANCE = 0.01  # N m
+LINK_MASS_ALLOWANCE = 1.1  # A factor either way.
 
 
 class Ranges(Document):
-    """Use one form's list with that form's actuators. Each list is complete, the world included."""
+    """What to randomise, for each form of a profile. Use one form's complete list with that form's actuators."""
 
     format_version: Literal[1] = 1
     robot: str
@@ -50,6 +51,7 @@ class Ranges(Document):
 
 
 def load_ranges(path: StrPath | Ranges) -> Ranges:
+    """Read a `ranges.json`, or pass on ranges that are already loaded. Raises InputError."""
     return path if isinstance(path, Ranges) else validated(Ranges, read_json(path), path, "ranges file")
 
 
@@ -73,9 +75,11 @@ def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
             if parameter == "zero_offset":
                 ranges.append(_shifted(parameter, joint, estimate, ZERO_ALLOWANCE, "calibration by hand"))
             elif parameter == "delay" and form != "portable":
-                ranges.append(_shifted(parameter, joint, estimate, math.hypot(0.001, repeats), "ticks and repeats"))
+                allowance = math.hypot(DELAY_ALLOWANCE, repeats)
+                ranges.append(_shifted(parameter, joint, estimate, allowance, "ticks and repeats"))
             elif parameter == "torque_bias":
-                ranges.append(_shifted(parameter, joint, estimate, math.hypot(0.01, repeats), "cables that shift"))
+                allowance = math.hypot(BIAS_ALLOWANCE, repeats)
+                ranges.append(_shifted(parameter, joint, estimate, allowance, "cables that shift"))
             elif parameter in SERVO_PARAMETERS and parameter != "sample_lag" and estimate.value > 0:
                 shared = fit.loadings.get(joint, {}).get(parameter, {})
                 ranges.append(_scaled(robot, parameter, joint, estimate, shared, repeats))
@@ -94,7 +98,7 @@ def _scaled(
     width = math.hypot(interval, *allowances.values())
     shares = {cause: interval * loading for cause, loading in loadings.items()} | allowances
     reasons = [f"{CAUSES[cause]} (±{abs(share):.0%})" for cause, share in allowances.items() if abs(share) >= 0.005]
-    *_, lowest, highest = SERVO_PARAMETERS[parameter]
+    lowest, highest = SERVO_PARAMETERS[parameter].bounds
     return Range(
         parameter=parameter,
         target=joint,
@@ -112,7 +116,7 @@ def _scaled(
 def _shifted(parameter: str, target: str | None, estimate: Estimate, allowance: float, cause: str) -> Range:
     below = math.hypot(max(estimate.value - estimate.low, 0), allowance)
     above = math.hypot(max(estimate.high - estimate.value, 0), allowance)
-    *_, lowest, highest = PARAMETERS[parameter]
+    lowest, highest = PARAMETERS[parameter].bounds
     return Range(
         parameter=parameter,
         target=target,

@@ -20,15 +20,27 @@ EVERY_LINK = "*"
 
 @dataclass(frozen=True, eq=False)
 class RobotParams:
-    """`servos` hold at `settings` and `reference_voltage`; the law rescales them for other gains and supplies."""
+    """Every parameter of one simulated robot. `profile.parameters` lists their names and units.
+
+    Attributes:
+        robot: Its design.
+        variant: Its servo type, such as `sts3215-12v`.
+        servos: For each servo parameter, one value a joint. They hold at `settings` and `reference_voltage`, and the
+            servo law rescales them for other gains and supplies.
+        settings: Each servo's gains and limits.
+        reference_voltage: In V.
+        world: Each world parameter's value.
+        link_mass: Factors on the model's masses, by body name or for `EVERY_LINK`.
+        bench_load: What a pendulum bench swings.
+    """
 
     robot: Robot
     variant: str
-    servos: Mapping[str, Array]  # Parameter to one value a joint.
+    servos: Mapping[str, Array]
     settings: tuple[ServoSettings, ...]
     reference_voltage: float
     world: Mapping[str, float]
-    link_mass: Mapping[str, float] = field(default_factory=dict)  # Body name, or EVERY_LINK, to a factor.
+    link_mass: Mapping[str, float] = field(default_factory=dict)
     bench_load: PendulumLoad | None = None
 
     def value(self, parameter: str, target: str | None = None) -> float:
@@ -75,6 +87,7 @@ class RobotParams:
         ]
 
     def joints(self, target: str | None) -> slice:
+        """Which of a servo parameter's values belong to the joint `target`: all of them if it is None."""
         if target is None:
             return slice(None)
         index = self.robot.find_joint(target)
@@ -91,25 +104,27 @@ def _require_known(parameter: str) -> None:
 
 def _applied(parameter: str, old: float | Array, value: float | Array, operation: Operation) -> Array:
     """A value that users state must be in bounds; one that a draw scales or shifts stops at them."""
-    unit, _, lowest, highest = PARAMETERS[parameter]
+    lowest, highest = PARAMETERS[parameter].bounds
     given = np.asarray(value, float)
     wrong = given[~np.isfinite(given) | ((operation == "replace") & ((given < lowest) | (given > highest)))]
     if wrong.size:
-        advice = f"Give a value from {lowest:g} to {highest:g} {unit}".strip()
+        advice = f"Give a value from {lowest:g} to {highest:g} {PARAMETERS[parameter].unit}".strip()
         raise InputError(f"{parameter} cannot be {wrong[0]:g}.\n{advice}.")
     return np.clip(operated(old, given, operation), lowest, highest)
 
 
 def operated(old: float | Array, value: float | Array, operation: Operation) -> Array:
+    """`old` replaced by `value`, scaled by it or shifted by it."""
     return np.asarray({"replace": value, "scale": old * value, "add": old + value}[operation])
 
 
 def default_world(voltage: float) -> dict[str, float]:
+    """A world without noise, pushes or a payload, on a supply of `voltage` V."""
     return dict.fromkeys(WORLD_PARAMETERS, 0.0) | {"voltage": voltage, "floor_friction": 0.6, "loop_latency": 0.004}
 
 
 def typical_params(robot: Robot, variant: str | None = None, voltage: float | None = None) -> RobotParams:
-    """A robot whose servos are all typical of their type."""
+    """A robot whose servos are all typical of `variant`, on `voltage` V. Both default to what is usual for it."""
     voltage = voltage or robot.supply_voltage
     variant = variant or usual_variant(robot.variant, voltage)
     joints = [typical_values(variant, settings, voltage) for settings in robot.settings]
@@ -126,8 +141,8 @@ def random_params(typical: RobotParams, seed: int) -> RobotParams:
         return np.exp(rng.uniform(-batch, batch) + rng.uniform(-servo, servo, joints))
 
     strength = factor(0.2, 0.08)
-    unit = typical.changed("stiffness", strength, "scale").changed("torque_limit", strength, "scale")
-    unit = unit.changed("damping", strength * factor(0.1, 0.05), "scale")
+    params = typical.changed("stiffness", strength, "scale").changed("torque_limit", strength, "scale")
+    params = params.changed("damping", strength * factor(0.1, 0.05), "scale")
     for parameter, batch, servo in (
         ("friction", 0.4, 0.3),
         ("armature", 0.2, 0.05),
@@ -135,6 +150,6 @@ def random_params(typical: RobotParams, seed: int) -> RobotParams:
         ("drive_friction", 0.4, 0.2),
         ("backlash", 0.3, 0.3),
     ):
-        unit = unit.changed(parameter, factor(batch, servo), "scale")
-    unit = unit.changed("delay", rng.uniform(0, 0.006), "add")
-    return unit.changed("zero_offset", rng.uniform(-0.015, 0.015, joints), "add")
+        params = params.changed(parameter, factor(batch, servo), "scale")
+    params = params.changed("delay", rng.uniform(0, 0.006), "add")
+    return params.changed("zero_offset", rng.uniform(-0.015, 0.015, joints), "add")

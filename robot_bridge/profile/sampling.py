@@ -23,7 +23,18 @@ Correlations = Annotated[dict[str, float], AfterValidator(_at_most_one)]
 
 
 class Range(Document):
-    """How one parameter varies. `centre`, `low` and `high` are values, factors or shifts, as `operation` says."""
+    """How one parameter varies between simulated robots.
+
+    Attributes:
+        parameter: A name from `profile.parameters`.
+        centre: The nominal value. Like `low` and `high` it is in the parameter's unit, or a factor if it scales.
+        low: The least that is drawn.
+        high: The greatest.
+        distribution: Whether draws are even in the value or in its logarithm.
+        operation: Whether a draw replaces the robot's own value, scales it or is added to it.
+        resample: Whether a trainer draws anew for each episode, or once for each environment.
+        reason: Why it is this wide.
+    """
 
     parameter: str
     target: str | None = Field(None, description="A joint's or body's name; null for the whole robot or world")
@@ -52,8 +63,9 @@ class Range(Document):
 
 
 def sample(ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0) -> Array:
-    """Shape (count, ranges). A Gaussian copula keeps each range's distribution while `loadings` tie them together.
+    """Draws from `ranges`, of shape (count, ranges).
 
+    A Gaussian copula keeps each range's distribution while `loadings` tie them together.
     A larger `count` extends a smaller one with the same seed.
     """
     causes = sorted({cause for entry in ranges for cause in entry.loadings})
@@ -73,16 +85,18 @@ def covered(ranges: Sequence[Range], values: Array) -> Array:
     return np.all((values >= low) & (values <= high), axis=-1)
 
 
-def apply_draws(unit: RobotParams, ranges: Sequence[Range], draws: Array) -> list[RobotParams]:
-    """`unit` with each row of `sample` applied."""
-    return unit.varied([(entry.parameter, entry.operation, entry.target) for entry in ranges], draws)
+def apply_draws(params: RobotParams, ranges: Sequence[Range], draws: Array) -> list[RobotParams]:
+    """`params` with each row of `sample` applied."""
+    return params.varied([(entry.parameter, entry.operation, entry.target) for entry in ranges], draws)
 
 
-def apply_draw(unit: RobotParams, ranges: Sequence[Range], draw: Array) -> RobotParams:
-    return apply_draws(unit, ranges, np.asarray(draw)[None])[0]
+def apply_draw(params: RobotParams, ranges: Sequence[Range], draw: Array) -> RobotParams:
+    """`params` with one row of `sample` applied."""
+    return apply_draws(params, ranges, np.asarray(draw)[None])[0]
 
 
 def draw_units(
-    unit: RobotParams, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0
+    params: RobotParams, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0
 ) -> list[RobotParams]:
-    return apply_draws(unit, ranges, sample(ranges, count, seed))
+    """`count` simulated robots: `params` with draws from `ranges` applied."""
+    return apply_draws(params, ranges, sample(ranges, count, seed))

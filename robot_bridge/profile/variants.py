@@ -8,18 +8,31 @@ from typing import NamedTuple
 from robot_bridge.errors import InputError
 from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
 
-FULL_DUTY = 0.97
+FULL_DUTY = 0.97  # What the firmware really gives when asked for everything.
+HIGH_VOLTAGE = 9.0  # V: between the 7.4 V types and the 12 V ones.
 DUTY_PER_RADIAN = 1 / (4 * 1000 * RADIANS_PER_COUNT)  # For each unit of P.
 
 
 class Variant(NamedTuple):
+    """A type of servo. Its values hold at the output shaft.
+
+    Attributes:
+        rated_voltage: In V.
+        torque_constant: In N m/A.
+        resistance: The winding's, in ohm.
+        friction: Dry friction with no load, in N m.
+        armature: The rotor's inertia, in kg m².
+        speed_limit: The setpoint's top speed, in rad/s.
+        catalogue_torque: The datasheet's stall torque, in N m.
+    """
+
     rated_voltage: float
-    torque_constant: float  # N m/A at the output shaft
-    resistance: float  # ohm
+    torque_constant: float
+    resistance: float
     friction: float
     armature: float
     speed_limit: float
-    catalogue_torque: float  # N m at stall
+    catalogue_torque: float
 
 
 VARIANTS = {
@@ -32,6 +45,7 @@ VARIANTS = {
 
 
 def find_variant(name: str) -> Variant:
+    """The servo type called `name`. Raises InputError."""
     if name not in VARIANTS:
         raise InputError(f"unknown servo type {name!r}.\nUse one of {', '.join(VARIANTS)}.")
     return VARIANTS[name]
@@ -39,13 +53,13 @@ def find_variant(name: str) -> Variant:
 
 def usual_variant(default: str, voltage: float) -> str:
     """The servo type that a supply implies: no 7.4 V servo runs above 9 V, and kits give 12 V servos 12 V."""
-    if (find_variant(default).rated_voltage > 9) == (voltage > 9):
+    if (find_variant(default).rated_voltage > HIGH_VOLTAGE) == (voltage > HIGH_VOLTAGE):
         return default
-    return "sts3215-12v" if voltage > 9 else "sts3215-7.4v"
+    return "sts3215-12v" if voltage > HIGH_VOLTAGE else "sts3215-7.4v"
 
 
 def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dict[str, float]:
-    """Every servo parameter for a typical servo of this type."""
+    """Every servo parameter for a typical servo of this type, at `settings` and `voltage` V."""
     motor = find_variant(variant)
     torque_at_unit_duty = voltage * motor.torque_constant / motor.resistance
     coast_damping, duty_droop = 0.05, 0.03

@@ -29,7 +29,7 @@ def test_reference_profiles_open_and_say_where_they_came_from(name):
     profile = load_profile(shipped("calibration", f"{name}.json"))
     assert profile.scores["law"].rms_deg < profile.scores["stock"].rms_deg
     assert "github.com" in " ".join(profile.provenance.notes)
-    assert len(draw_units(profile.unit(), ranges_for(profile), 3)) == 3
+    assert len(draw_units(profile.params(), ranges_for(profile), 3)) == 3
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_draws_keep_their_distribution_whatever_their_loadings(low, ratio, distr
 
 def test_one_supply_moves_every_joints_stiffness_and_torque_limit_together():
     exact = assumed_profile(typical_params(load_robot("open-duck")), spread=0.01)
-    units = draw_units(exact.unit(), ranges_for(exact), 200)
+    units = draw_units(exact.params(), ranges_for(exact), 200)
     stiffness = [unit.value("stiffness", "left_knee") for unit in units]
     limit = [unit.value("torque_limit", "right_knee") for unit in units]
     assert np.corrcoef(stiffness, limit)[0, 1] > 0.9

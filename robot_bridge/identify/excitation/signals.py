@@ -17,6 +17,15 @@ HELD_OUT_SECONDS = 7.5
 
 
 class Signals:
+    """Makes each kind of motion as large as a stance's room and its servos' spare duty allow.
+
+    Args:
+        stance: Where the motion takes place.
+        duty: How hard the servos would work.
+        rate: Ticks a second.
+        rng: Draws sizes, phases and order.
+    """
+
     def __init__(self, stance: Stance, duty: DutyEstimate, rate: float, rng: np.random.Generator) -> None:
         self._stance, self._duty, self._rate, self._rng = stance, duty, rate, rng
         self._room, self._joints = stance.room, len(stance.room)
@@ -54,11 +63,13 @@ class Signals:
         return self._faded(self._amplitude(frequency) * np.sin(phase))
 
     def multisine(self) -> Array:
+        """Four sine waves at once, from 0.3 to 2.3 Hz."""
         frequency = np.array([0.3, 0.7, 1.3, 2.3])[:, None] * self._rng.uniform(0.8, 1.25, (4, self._joints))
         turns = self._times(HELD_OUT_SECONDS)[..., None] * frequency + self._rng.random(frequency.shape)
         return self._faded((self._amplitude(frequency) * np.sin(2 * np.pi * turns)).sum(axis=1) / len(frequency))
 
     def random_steps(self) -> Array:
+        """Twelve steps to random levels."""
         return self._held(list(self._rng.uniform(-0.5, 0.5, (12, self._joints)) * self._largest_step), 0.55)
 
     def reaches(self) -> Array:

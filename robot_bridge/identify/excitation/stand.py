@@ -22,7 +22,7 @@ ADVICE = "Hang it upright on a firm stand, with its legs and head free to swing.
 
 
 class Stand:
-    """Raises Stop. Making one checks what can be seen without moving."""
+    """Watches that a session's robot hangs freely, and raises Stop if not. Making one checks without moving."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._title = session, session.robot.title
@@ -40,6 +40,7 @@ class Stand:
         session.on_stand = True
 
     def watch(self, state: State, most_tilt: float = MOST_TILT) -> None:
+        """Check one tick: no foot may touch, and the trunk may have turned by `most_tilt` rad."""
         if self._touching(_feet_touch(state), state.t):
             raise self._refusal("a foot touched something")
         if self._tilted(state.gravity is not None and math.dist(state.gravity, self._hung_at) > most_tilt, state.t):

@@ -11,7 +11,7 @@ from robot_bridge.identify.fit.law_fit import LawFit
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.identify.fit.uncertainty import NINETY_PERCENT, Uncertainty, assess, repeat_spread
 from robot_bridge.logs.log import Log
-from robot_bridge.profile.parameters import MASS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import MASS, MAX_DELAY, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Profile, Provenance
 
 UNSEEN_ON_A_STAND = ("torque_limit", "load_friction", "drive_friction", "load_breakaway")
@@ -20,29 +20,29 @@ ASSUMED_LATENCY = Estimate(value=0.0, low=0.0, high=0.008, source="prior")
 
 def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
     """A profile with no MJCF forms or scores yet."""
-    unit, robot = fit.start, fit.start.robot
+    params, robot = fit.start, fit.start.robot
     uncertainty = assess(fit.solution, fit.tracks)
     keys = fit.solution.prior.keys
     spread = repeat_spread(fit.solution, fit.tracks, fit.parents)
     notes = [note for log in logs for note in log.notes]
     if fit.inference:
         notes.append(describe(fit.inference, logs))
-    if any(own.p != usual.p for log in logs for own, usual in zip(log.settings, unit.settings, strict=True)):
+    if any(own.p != usual.p for log in logs for own, usual in zip(log.settings, params.settings, strict=True)):
         notes.append(
-            f"The logs have several P gains. model.xml holds only P {unit.settings[0].p} and the stock model one "
+            f"The logs have several P gains. model.xml holds only P {params.settings[0].p} and the stock model one "
             "stiffness, so the logs at other gains add to their errors."
         )
     if not any(log.supply_voltage for log in logs):
-        notes.append(f"The supply was not logged, and is taken as {unit.reference_voltage:g} V.")
+        notes.append(f"The supply was not logged, and is taken as {params.reference_voltage:g} V.")
     return Profile(
         robot=robot.source,
-        variant=unit.variant,
-        supply_voltage=unit.reference_voltage,
-        supply_resistance=unit.world["supply_resistance"],
-        payload=fit.solution.values.get(("payload", ""), unit.world["payload"]),
-        bench_load=unit.bench_load,
+        variant=params.variant,
+        supply_voltage=params.reference_voltage,
+        supply_resistance=params.world["supply_resistance"],
+        payload=fit.solution.values.get(("payload", ""), params.world["payload"]),
+        bench_load=params.bench_load,
         loop_latency=_loop_latency(logs),
-        settings=dict(zip(robot.joint_names, unit.settings, strict=True)),
+        settings=dict(zip(robot.joint_names, params.settings, strict=True)),
         joints={joint: _joint_estimates(fit, uncertainty, joint) for joint in robot.joint_names},
         link_mass={link: uncertainty.estimate((MASS, link)) for link in robot.links if (MASS, link) in keys},
         loadings=uncertainty.loadings(robot.joint_names),
@@ -92,5 +92,5 @@ def _loop_latency(logs: Sequence[Log]) -> Estimate:
     waits = [log.goal_t - log.t for log in logs if log.loop_latency is not None]
     if not waits:
         return ASSUMED_LATENCY
-    low, value, high = np.clip(np.quantile(np.concatenate(waits), [0.05, 0.5, 0.95]), 0, 0.25).tolist()
+    low, value, high = np.clip(np.quantile(np.concatenate(waits), [0.05, 0.5, 0.95]), 0, MAX_DELAY).tolist()
     return Estimate(value=value, low=low, high=high, source="fitted")

@@ -61,14 +61,27 @@ SLOWEST_STRIBECK = 0.2
 
 @dataclass(frozen=True)
 class Prior:
-    """Unknowns are `centre + loadings @ causes`, for independent causes of unit variance."""
+    """A Gaussian belief: the unknowns are `centre + loadings @ causes`, for independent causes of unit variance.
+
+    Attributes:
+        keys: What each unknown is.
+        centre: Its value, or for a `logarithmic` one the value's logarithm. `steps`, `low` and `high` are alike.
+        loadings: Shape (keys, causes).
+        causes: Those with a joint as their target are that servo's departure from its siblings.
+        scale_is_free: Whether every load is an unknown, so that the motion cannot set the torque scale.
+        may_stand_out: The causes whose variance the data may widen.
+        logarithmic: Which unknowns are logarithms.
+        steps: For finite differences.
+        low: The least that each may be.
+        high: The most.
+    """
 
     keys: list[Key]
     centre: Array
-    loadings: Array  # (keys, causes)
-    causes: list[Key]  # Those with a joint as their target are that servo's departure from its siblings.
-    scale_is_free: bool  # Whether every load is an unknown, so that the motion cannot set the torque scale.
-    may_stand_out: Array  # The causes whose variance the data may widen.
+    loadings: Array
+    causes: list[Key]
+    scale_is_free: bool
+    may_stand_out: Array
     logarithmic: Array
     steps: Array
     low: Array
@@ -76,6 +89,7 @@ class Prior:
 
     @property
     def spreads(self) -> Array:
+        """Each unknown's standard deviation."""
         return np.linalg.norm(self.loadings, axis=1)
 
     def torque_scale(self, unknowns: Array) -> Array:
@@ -84,11 +98,12 @@ class Prior:
         return scaled * np.where(self.logarithmic, 1, unknowns)
 
     def values(self, unknowns: Array) -> Array:
+        """`unknowns` in their parameters' own units."""
         return np.where(self.logarithmic, np.exp(unknowns), unknowns)
 
 
 def _bounds(parameter: str, earliest_delay: float) -> tuple[float, float]:
-    *_, lowest, highest = PARAMETERS[parameter]
+    lowest, highest = PARAMETERS[parameter].bounds
     lowest = SLOWEST_STRIBECK if parameter == "stribeck_speed" else lowest
     if parameter in LINEAR:
         return earliest_delay if parameter == "delay" else lowest, highest
@@ -96,7 +111,7 @@ def _bounds(parameter: str, earliest_delay: float) -> tuple[float, float]:
 
 
 def make_prior(
-    unit: RobotParams,
+    params: RobotParams,
     spreads: Mapping[str, tuple[float, float]],
     *,
     links: Sequence[str] = (),
@@ -107,15 +122,15 @@ def make_prior(
     firm: Sequence[str] = ("zero_offset", "torque_bias"),
     zero_bounds: Array | None = None,
 ) -> Prior:
-    """A prior around `unit`, over each joint's parameters in `spreads`, the mass of `links`, and perhaps the payload.
+    """A prior around `params`, over each joint's parameters in `spreads`, the mass of `links`, and perhaps the payload.
 
     `mass_spread` scales how far link masses may be from the model's. No data widen the spreads of `firm` parameters.
     `zero_bounds` are a calibration's, in rad, and widen the zeros' spreads.
     """
     entries: dict[Key, tuple[float, dict[Key, float]]] = {}
-    for index, joint in enumerate(unit.robot.joint_names):
+    for index, joint in enumerate(params.robot.joint_names):
         for parameter in spreads:
-            value = unit.value(parameter, joint)
+            value = params.value(parameter, joint)
             if parameter not in LINEAR and value <= 0:
                 continue
             shares = {parameter: 1.0, "stiffness": FOLLOWS_STIFFNESS.get(parameter, float(parameter == "stiffness"))}
@@ -133,9 +148,9 @@ def make_prior(
             (MASS, ""): mass_spread * ALL_LINKS_SPREAD,
             (f"{MASS} of {link}", ""): mass_spread * ONE_LINK_SPREAD,
         }
-        entries[MASS, link] = (math.log(unit.value(MASS, link)), loadings)
+        entries[MASS, link] = (math.log(params.value(MASS, link)), loadings)
     if payload_spread:
-        entries["payload", ""] = (unit.world["payload"], {("payload", ""): payload_spread})
+        entries["payload", ""] = (params.world["payload"], {("payload", ""): payload_spread})
 
     causes = list({cause: None for _, loadings in entries.values() for cause, size in loadings.items() if size})
     low, high = np.array([_bounds(parameter, earliest_delay) for parameter, _ in entries]).T

@@ -12,7 +12,7 @@ from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Loadings
 from robot_bridge.types import Array
 
-NINETY_PERCENT = 1.645
+NINETY_PERCENT = 1.645  # Standard deviations either way.
 CLUSTER_SECONDS = 4.0
 MOST_REPEATS = 6
 WEAKEST_LOADING = 0.2
@@ -38,11 +38,20 @@ LAG_ERROR = 0.001  # s. On a well-damped joint, a little more lag looks like mor
 
 @dataclass(frozen=True)
 class Uncertainty:
+    """How well a fit knows its unknowns.
+
+    Attributes:
+        solution: The fit.
+        covariance: Of its unknowns, with the law's own error.
+        determined: Whether the data, rather than the prior, set each unknown.
+    """
+
     solution: Solution
     covariance: Array
-    determined: Array  # Whether the data, rather than the prior, set each unknown.
+    determined: Array
 
     def spread(self, key: Key) -> float:
+        """One unknown's standard deviation: of its logarithm, if it is fitted as one."""
         k = self.solution.prior.keys.index(key)
         return float(np.sqrt(self.covariance[k, k]))
 
@@ -53,12 +62,12 @@ class Uncertainty:
         return np.exp(np.random.default_rng(0).multivariate_normal(mean, covariance, 1000, check_valid="ignore")).T
 
     def estimate(self, key: Key, *, trusted: bool = True) -> Estimate:
-        """An estimate that is not `trusted` is marked as a prior, and is no narrower than half the prior."""
+        """One unknown's value and interval. If not `trusted`, it is a prior, and at least half as wide as that."""
         prior = self.solution.prior
         k = prior.keys.index(key)
         spread = np.sqrt(self.covariance[k, k] if trusted else max(self.covariance[k, k], prior.spreads[k] ** 2 / 4))
         points = self.solution.unknowns[k] + NINETY_PERCENT * spread * np.array([0, -1, 1])
-        *_, lowest, highest = PARAMETERS[key[0]]
+        lowest, highest = PARAMETERS[key[0]].bounds
         value, low, high = np.clip(np.exp(points) if prior.logarithmic[k] else points, lowest, highest).tolist()
         return Estimate(value=value, low=low, high=high, source="fitted" if self.determined[k] and trusted else "prior")
 
