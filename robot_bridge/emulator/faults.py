@@ -25,7 +25,7 @@ _SUPPLY_FIELDS = {"voltage": "supply_voltage", "supply_resistance": "supply_resi
 
 class Faults:
     def __init__(self, servos: Sequence[Servo], body: Body, bench: Bench) -> None:
-        self.unplugs = 0
+        self.unplugs = self.shoves = 0
         self._servos, self._body, self._bench = servos, body, bench
         self._due: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
@@ -124,6 +124,7 @@ class Faults:
             case "power_cycle" | "brownout" if value:
                 servo.boot(awake_at=now + (BOOT_TIME if name == "power_cycle" else BROWNOUT_TIME))
             case "shove":
+                self.shoves += 1
                 self._body.shove(value, math.pi / 2)
 
     def _move_stops(self, joint: int) -> None:

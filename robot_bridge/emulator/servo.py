@@ -162,7 +162,7 @@ class Servo:
     def hold_still(self) -> None:
         """Be powered where it stands, as an earlier program left it."""
         self.preset(reg.GOAL_POSITION, self.encoder.counts(self.motor.position) % reg.COUNTS_PER_TURN)
-        self.motor.goal = self.motor.position
+        self.motor.goal = self.motor.setpoint = self.motor.position
 
     def switch_off(self) -> None:
         if self.motor.powered:

@@ -1,0 +1,1 @@
+"""The parts of the soak. The method is in docs/emulator.md."""

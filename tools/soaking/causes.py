@@ -1,0 +1,72 @@
+"""Which reasons to stop were truly there. The figures are docs/safety.md's, with some room on either side."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robot_bridge.profile.variants import find_variant
+from robot_bridge.types import Array
+from tools.soaking.attempts import Attempt
+from tools.soaking.history import change_over, lately, throughout
+
+HOT = 65.0  # °C
+FALLEN = math.radians(60)
+HEAVY_LOSS = 0.2  # A share of replies whose loss may look like silence.
+FLAT_PACK, LOWEST_SUPPLY, DEEPEST_SAG = 6.4, 4.3, 0.75  # V, V, and a share of the starting voltage
+OVERVOLTAGE = 1.25  # Times the servos' rated voltage.
+PATIENCE = 1.0  # Seconds without a target.
+AT_STOP = 0.02  # rad
+TOUCHING = 0.0005  # m
+
+
+class Cause(NamedTuple):
+    """For each sample, whether a host `may` give this reason for stopping, and whether it `must` have stopped."""
+
+    may: Array
+    must: Array
+
+
+def obstructed(attempt: Attempt) -> Array:
+    """Shape (samples, joints): where a joint is held, is at a stop, or belongs to an arm that touches something."""
+    history = attempt.history
+    at_stop = (history.angle < history.low_stop + AT_STOP) | (history.angle > history.high_stop - AT_STOP)
+    return history.held | at_stop | (attempt.poses.gaps.min(axis=1) < TOUCHING)[:, None]
+
+
+def true_causes(attempt: Attempt) -> dict[str, Cause]:
+    """By the `stop_reason` that each calls for."""
+    history, never = attempt.history, np.zeros(len(attempt.history.time), bool)
+    unheard = history.deaf | history.blind
+    restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1)
+    too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
+    flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
+    too_weak = (np.abs(history.duty) > 0.7) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)
+    imu_lives = ~lately(history.imu_dead, 0.3)
+    causes = {
+        "stale": Cause((unheard | (history.garbled > HEAVY_LOSS)).any(axis=1), throughout(unheard, 0.4).any(axis=1)),
+        "brownout": Cause(history.restarts.any(axis=1), throughout(restarted.cumsum() > 0, 0.5)),
+        "overheat": Cause(
+            (history.temperature >= HOT - 1).any(axis=1), throughout(history.temperature >= HOT + 1, 0.7).any(axis=1)
+        ),
+        "overvoltage": Cause(too_high, throughout(too_high, 0.7)),
+        "flat_battery": Cause(history.voltage < flat + 0.1, throughout(history.voltage < flat - 0.3, 1.4)),
+        "blocked": Cause((obstructed(attempt) | too_weak)[:, _not_grippers(attempt)].any(axis=1), never),
+        "imu": Cause(history.imu_dead, throughout(history.imu_dead, 0.4)),
+        "fallen": Cause(history.tilt > FALLEN - 0.1, throughout(history.tilt > FALLEN + 0.1, 0.3) & imu_lives),
+    }
+    return causes | _mishaps(attempt)
+
+
+def _not_grippers(attempt: Attempt) -> list[bool]:
+    return [not joint.gripper for joint in attempt.robot.joints]
+
+
+def _mishaps(attempt: Attempt) -> dict[str, Cause]:
+    command, since = attempt.command, attempt.history.time - attempt.mishap_time
+    if command.mishap is None:
+        return {}
+    if command.mishap == "stall":  # A walker cannot wait as long as an arm.
+        may_stop = attempt.stands or command.stall > PATIENCE - 0.1
+        return {"hung": Cause((since >= 0) & may_stop, (since > PATIENCE) & (command.stall > PATIENCE + 0.2))}
+    return {"interrupted" if command.mishap == "interrupt" else "policy_fault": Cause(since > -0.02, since > 0.02)}
