@@ -1,5 +1,6 @@
 """An emulated robot as its owner built it: which servos, how their horns sit, and what their EEPROM holds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.files import read_calibration
 from robot_bridge.calibration.model import MIDDLE, DuckConfig
+from robot_bridge.emulator.encoder import SPEED_STEP
 from robot_bridge.emulator.hand_calibration import calibrate_by_hand, stops_of
 from robot_bridge.emulator.motor_control import VELOCITY_MODE
 from robot_bridge.emulator.options import Build
@@ -24,7 +26,11 @@ from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 ZERO_ERRORS = (-0.008, 0.012, 0.014, 0.008, -0.01, 0.0)  # Of the default arm's calibration by hand.
-LARGEST_OFFSET = 1.25
+LARGEST_OFFSET = 1.25  # rad, of a Duck's horn
+SEAM_MARGIN = 0.1  # rad that a Duck's owner leaves between a joint's range and the encoder's seam
+# Up to which voltage, and ohms with the cables: a 5 V kit's adapter, a two-cell pack, and a 12 V brick.
+SUPPLY_RESISTANCES = (6, 0.25), (9, 0.08), (math.inf, 0.15)
+VOLTAGE_LIMITS = {7.4: 80, 12.0: 140}  # Max_Voltage_Limit, by the servo's rated voltage.
 STS3250_MODEL = 2825
 LEROBOT_GRIPPER = {reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
 LEADER_VARIANT, LEADER_SUPPLY = "sts3215-7.4v", 5.0
@@ -32,29 +38,35 @@ LEADER_VOLTAGE_LIMIT, LEADER_LIFT_ID = 120, 2  # Only the lift, which is geared 
 
 
 class Fitting(NamedTuple):
-    """One servo in its joint."""
+    """One servo in its joint.
+
+    Attributes:
+        eeprom: Its saved registers.
+        mount: The raw encoder count at angle 0.
+    """
 
     eeprom: bytearray
-    mount: int  # The raw encoder count at angle 0.
+    mount: int
 
 
-def build_unit(robot: Robot, build: Build, settings: Sequence[Setting]) -> RobotParams:
+def build_params(robot: Robot, build: Build, settings: Sequence[Setting]) -> RobotParams:
+    """The emulated robot's true parameters. Timed settings are checked, but not yet applied."""
     robot = _with_own_stops(robot, settings)
     if build.leader and not build.profile:
         defaults = {"variant": build.variant or LEADER_VARIANT, "supply": build.supply or LEADER_SUPPLY}
         build = build.model_copy(update=defaults)
-    unit = _measured_unit(robot, build) if build.profile else typical_params(robot, build.variant, build.supply)
+    params = _measured_params(robot, build) if build.profile else typical_params(robot, build.variant, build.supply)
     if build.supply:
-        unit = unit.changed("voltage", build.supply).changed("supply_resistance", _supply_resistance(build.supply))
+        params = params.changed("voltage", build.supply).changed("supply_resistance", _supply_resistance(build.supply))
     if build.seed is not None:
-        unit = random_params(unit, build.seed)
+        params = random_params(params, build.seed)
     elif robot.kind == "arm" and not build.profile:
-        unit = unit.changed("zero_offset", np.resize(ZERO_ERRORS, len(robot.joints)))
+        params = params.changed("zero_offset", np.resize(ZERO_ERRORS, len(robot.joints)))
     for setting in settings:
         if setting.name in PARAMETERS:
-            changed = unit.changed(setting.name, setting.value, target=setting.target)  # This checks later ones too.
-            unit = changed if setting.start is None else unit
-    return unit
+            changed = params.changed(setting.name, setting.value, target=setting.target)  # This checks later ones too.
+            params = changed if setting.start is None else params
+    return params
 
 
 def _with_own_stops(robot: Robot, settings: Sequence[Setting]) -> Robot:
@@ -68,29 +80,28 @@ def _with_own_stops(robot: Robot, settings: Sequence[Setting]) -> Robot:
     return robot
 
 
-def _measured_unit(robot: Robot, build: Build) -> RobotParams:
-    unit = load_profile(build.profile or "").unit()
-    if unit.robot.joint_names != robot.joint_names:
+def _measured_params(robot: Robot, build: Build) -> RobotParams:
+    params = load_profile(build.profile or "").params()
+    if params.robot.joint_names != robot.joint_names:
         raise InputError(
-            f"{build.profile} is a profile of the {unit.robot.title}, not of the {robot.title}.\n"
-            f"Use sim://{unit.robot.source}, or another profile."
+            f"{build.profile} is a profile of the {params.robot.title}, not of the {robot.title}.\n"
+            f"Use sim://{params.robot.source}, or another profile."
         )
     if build.variant:
         raise InputError("a profile already says which servos the robot has.\nLeave out either variant or profile.")
-    return replace(unit, robot=robot)
+    return replace(params, robot=robot)
 
 
 def _supply_resistance(volts: float) -> float:
-    """Ohms, with the cables: a 5 V kit's adapter, a two-cell pack, or a 12 V brick."""
-    return 0.25 if volts < 6 else 0.08 if volts < 9 else 0.15
+    return next(ohms for highest, ohms in SUPPLY_RESISTANCES if volts < highest)
 
 
-def hard_stops(unit: RobotParams) -> Array:
-    """Shape (joints, 2), in the model's radians. An arm's calibrated zero lies midway between them."""
-    robot = unit.robot
+def hard_stops(params: RobotParams) -> Array:
+    """The hard stops, shape (joints, 2), in the model's radians. They lie off centre by each joint's `zero_offset`."""
+    robot = params.robot
     if robot.kind != "arm":
         return robot.limits
-    return np.array([stops_of(joint) for joint in robot.joints]) - unit.servos["zero_offset"][:, None]
+    return np.array([stops_of(joint) for joint in robot.joints]) - params.servos["zero_offset"][:, None]
 
 
 def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
@@ -101,7 +112,7 @@ def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
         return None
     offsets, upside_down = np.zeros(len(robot.joints)), build.imu_upside_down
     if build.offsets == "1":
-        room = np.clip(np.pi - 0.1 - np.abs(robot.limits).max(axis=1), 0, LARGEST_OFFSET)
+        room = np.clip(np.pi - SEAM_MARGIN - np.abs(robot.limits).max(axis=1), 0, LARGEST_OFFSET)
         offsets = np.random.default_rng(build.seed or 0).uniform(-room, room)
     elif build.offsets and build.offsets != "0":
         calibration = read_calibration(build.offsets, robot)
@@ -112,13 +123,13 @@ def duck_config(robot: Robot, build: Build) -> DuckConfig | None:
 
 
 def fit_servos(
-    unit: RobotParams, build: Build, settings: Sequence[Setting], offsets: dict[str, float] | None
+    params: RobotParams, build: Build, settings: Sequence[Setting], offsets: dict[str, float] | None
 ) -> list[Fitting]:
     """The servo of each joint. `offsets` are a Duck's, in rad."""
-    robot, fittings = unit.robot, []
+    robot, fittings = params.robot, []
     calibrated = calibrate_by_hand(robot, build, settings) if robot.kind == "arm" else []
     for index, joint in enumerate(robot.joints):
-        values = _as_made(unit, index) | {reg.ID: joint.id}
+        values = _as_made(params, index) | {reg.ID: joint.id}
         if build.leader and joint.id != LEADER_LIFT_ID:
             values[reg.MAX_VOLTAGE_LIMIT] = LEADER_VOLTAGE_LIMIT
         if build.settings == "usual":
@@ -138,10 +149,10 @@ def fit_servos(
     return fittings
 
 
-def fit_wheels(unit: RobotParams, count: int) -> list[Fitting]:
+def fit_wheels(params: RobotParams, count: int) -> list[Fitting]:
     """Servos in velocity mode on the IDs after an arm's, as LeRobot sets up a LeKiwi's wheels."""
-    first_id = max(unit.robot.ids) + 1
-    values = _as_made(unit, 0) | {reg.OPERATING_MODE: VELOCITY_MODE, reg.HOMING_OFFSET: 0}
+    first_id = max(params.robot.ids) + 1
+    values = _as_made(params, 0) | {reg.OPERATING_MODE: VELOCITY_MODE, reg.HOMING_OFFSET: 0}
     return [Fitting(_eeprom(values | {reg.ID: first_id + wheel}), MIDDLE) for wheel in range(count)]
 
 
@@ -152,11 +163,11 @@ def _eeprom(values: dict[reg.Register, int]) -> bytearray:
     return eeprom
 
 
-def _as_made(unit: RobotParams, index: int) -> dict[reg.Register, int]:
-    top_speed = round(unit.servos["speed_limit"][index] / (50 * RADIANS_PER_COUNT))
+def _as_made(params: RobotParams, index: int) -> dict[reg.Register, int]:
+    top_speed = round(params.servos["speed_limit"][index] / SPEED_STEP)
     return {
-        reg.MODEL_NUMBER: STS3250_MODEL if unit.variant == "sts3250" else reg.MODEL_NUMBER.default,
-        reg.MAX_VOLTAGE_LIMIT: 140 if find_variant(unit.variant).rated_voltage > 9 else 80,
+        reg.MODEL_NUMBER: STS3250_MODEL if params.variant == "sts3250" else reg.MODEL_NUMBER.default,
+        reg.MAX_VOLTAGE_LIMIT: VOLTAGE_LIMITS[find_variant(params.variant).rated_voltage],
         reg.MAXIMUM_VELOCITY: min(top_speed, 254),
     }
 

@@ -12,17 +12,18 @@ import numpy as np
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.lookup import sweep_in
 from robot_bridge.calibration.model import Calibration
-from robot_bridge.emulator.assembly import build_unit, duck_config, fit_servos, fit_wheels
-from robot_bridge.emulator.bench import Bench
+from robot_bridge.emulator.assembly import build_params, duck_config, fit_servos, fit_wheels
 from robot_bridge.emulator.body import Body
 from robot_bridge.emulator.faults import BROWNOUT_TIME, Faults
 from robot_bridge.emulator.options import Build
 from robot_bridge.emulator.sensors import EmulatedBno055, EmulatedPins
-from robot_bridge.emulator.servo import Servo
+from robot_bridge.emulator.servo import EmulatedServo
+from robot_bridge.emulator.surroundings import Surroundings
 from robot_bridge.emulator.url import FIXED, Setting, joint_index, parse_settings, parse_url
 from robot_bridge.emulator.wire import Wire
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import FIRST_PUSH, PUSH_PERIOD
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import find_variant
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -36,48 +37,80 @@ HAND_SPEED = 3.0  # rad/s
 
 
 class Emulator:
-    """Pass one as a `port` to use the same robot in several commands. `servos` are in the description's order."""
+    """An emulated robot. Pass one as a `port` to use the same robot in several commands.
+
+    Args:
+        robot: Its description.
+        settings: As `url.parse_settings` gives them. `from_url` is the usual way in.
+        name: What commands call the port.
+
+    Attributes:
+        params: Its true parameters.
+        time: The host's, in seconds. The robot's own runs ahead of it while a request is on the wire.
+        servos: One for each joint, in the description's order.
+        wheels: The other servos on its bus.
+        audit: What hosts have done to the servos.
+        conditions: The present state of the wire, the supply and the sensors.
+        world: Its world parameters, as they stand now.
+        watchers: Functions that are called with the emulator every 20 ms of its time.
+        waiters: Functions that are called every 20 ms during `wait`. They may use the bus, as a watchdog does.
+    """
 
     def __init__(self, robot: Robot, settings: Sequence[Setting] = (), name: str | None = None) -> None:
         build = Build.model_construct(**{s.name: s.value for s in settings if s.name in Build.model_fields})
         self.robot, self.name = robot, name or f"sim://{robot.source}"
-        self.unit = unit = build_unit(robot, build, settings)
+        self.params = params = build_params(robot, build, settings)
         config = duck_config(robot, build)
         self.joint_offsets = config.joints_offsets if config else None
         self.imu_upside_down = bool(config and config.imu_upside_down)
-        self.time = 0.0  # The host's. The robot's own runs ahead of it while a request is on the wire.
-        self.watchers: list[Callable[[Emulator], None]] = []  # Called every SLOW_TICK.
-        self._bench = bench = Bench(dict(unit.world), Random(build.seed or 0))
-        self.audit, self.conditions, self.world = bench.audit, bench.conditions, bench.world
-        self.body = body = Body(unit, build)
-        self.plants = body.plants
-        resistance = find_variant(unit.variant).resistance
+        self.time = 0.0
+        self.watchers: list[Callable[[Emulator], None]] = []
+        self.waiters: list[Callable[[], None]] = []
+        self._surroundings = surroundings = Surroundings(dict(params.world), Random(build.seed or 0))
+        self.audit, self.conditions, self.world = surroundings.write_log, surroundings.conditions, surroundings.world
+        self.body = body = Body(params, build, build.table_height)
+        self.plants = body.sim
+        resistance = find_variant(params.variant).resistance
         self.servos = [
-            Servo(body.motors[joint], *fitting, resistance, partial(acceleration_at, unit, joint), bench)
-            for joint, fitting in enumerate(fit_servos(unit, build, settings, self.joint_offsets))
+            EmulatedServo(
+                body.motors[joint], *fitting, resistance, partial(acceleration_at, params, joint), surroundings
+            )
+            for joint, fitting in enumerate(fit_servos(params, build, settings, self.joint_offsets))
         ]
         self.wheels = [  # Their motors are not part of the body, so they never turn.
-            Servo(copy(body.motors[0]), *fitting, resistance, partial(acceleration_at, unit, 0), bench)
-            for fitting in fit_wheels(unit, build.wheels)
+            EmulatedServo(copy(body.motors[0]), *fitting, resistance, partial(acceleration_at, params, 0), surroundings)
+            for fitting in fit_wheels(params, build.wheels)
         ]
-        self.wire = Wire(self.servos + self.wheels, bench, self._run_to, self._shaft_angles)
-        self.faults = Faults(self.servos, body, bench)
-        self.i2c, self.pins = EmulatedBno055(body, bench, self.imu_upside_down), EmulatedPins(body, bench)
+        self.wire = Wire(self.servos + self.wheels, surroundings, self._run_to, self._shaft_angles)
+        self.faults = Faults(self.servos, body, surroundings)
+        self.i2c, self.pins = EmulatedBno055(body, surroundings, self.imu_upside_down), EmulatedPins(body, surroundings)
         self._slow_ticks, self._next_push = 1, FIRST_PUSH
         self._held_angles, self._held_until = body.angles, -math.inf
         self._leave_as_found(build, settings)
 
     @classmethod
     def from_url(cls, url: str) -> Self:
+        """The robot that a `sim://` URL describes. Raises InputError."""
         return cls(*parse_url(url), name=url)
 
+    @property
+    def unit(self) -> RobotParams:
+        """The same as `params`."""
+        return self.params
+
     def advance_to(self, time: float) -> None:
+        """Run until the host's clock reads `time`, in seconds."""
         while self.time < time:  # In stages, so that watchers see the time of their own tick.
             self.time = min(time, self._slow_ticks * SLOW_TICK)
             self._run_to(self.time)
 
     def wait(self, seconds: float) -> None:
-        self.advance_to(self.time + seconds)
+        """Let `seconds` pass. Called from a policy, this is a stall of that length."""
+        end = self.time + seconds
+        while self.time < end:
+            self.advance_to(min(end, self.time + SLOW_TICK))
+            for waiter in tuple(self.waiters):
+                waiter()
 
     def inject(self, settings: str) -> None:
         """Apply settings written as in a URL, such as `cut=3&gripper.temperature=75@2`. Times count from now."""
@@ -85,8 +118,8 @@ class Emulator:
         for setting in parsed:
             if setting.name in FIXED - {"servos"}:
                 raise InputError(f"{setting.name} is fixed when the robot is built.\nStart another emulator.")
-        build_unit(self.robot, Build(), parsed)  # Checks the parameters' bounds.
-        now = self._bench.time
+        build_params(self.robot, Build(), parsed)  # Checks the parameters' bounds.
+        now = self._surroundings.time
         for setting in parsed:
             if setting.name == "servos":
                 self._attach(setting.value)
@@ -101,20 +134,22 @@ class Emulator:
     def move_by_hand(self, angles: Sequence[float] | Array, speed: float = HAND_SPEED) -> None:
         """Carry the joints to `angles`, or to their stops, at `speed` rad/s. They are let go afterwards."""
         start = self.body.angles
-        steps = math.ceil(abs(angles - start).max() / (speed * self.plants.timestep)) or 1
+        steps = math.ceil(abs(angles - start).max() / (speed * self.body.sim.timestep)) or 1
         for step in range(1, steps + 1):
-            self.wait(self.plants.timestep)
+            self.wait(self.body.sim.timestep)
             self._place(start + (angles - start) * step / steps)
 
     def hold_by_hand(self, angles: Array, seconds: float) -> None:
         """Put the joints at `angles`, or at their stops, and keep them there for the next `seconds`."""
-        self._held_angles, self._held_until = angles, self._bench.time + seconds
+        self._held_angles, self._held_until = angles, self._surroundings.time + seconds
         self._place(angles)
 
     def mark(self) -> None:
+        """Measure travel from here on."""
         self.body.mark()
 
     def truth(self) -> Truth:
+        """What is really so now."""
         body, counts = self.body, self.audit.counts
         distance, lateral, heading = body.travel()
         return Truth(
@@ -131,6 +166,7 @@ class Emulator:
             fell=body.fell,
             contacts=tuple(body.contacts()),
             table_hits=body.table_hits,
+            self_hits=body.self_hits,
             eeprom_saves=counts["eeprom_save"],
             goals_written=counts["goal"],
             goals_outside_limits=counts["goal_outside_limits"],
@@ -178,25 +214,25 @@ class Emulator:
         return self.body.shaft_angles() + [0.0] * len(self.wheels)
 
     def _run_to(self, time: float) -> None:
-        bench = self._bench
-        while bench.time < time:
+        surroundings = self._surroundings
+        while surroundings.time < time:
             slow_tick = self._slow_ticks * SLOW_TICK
-            bench.time = min(time, slow_tick, self.faults.next_due)
-            self.body.step_to(bench.time)
-            if bench.time < self._held_until:
+            surroundings.time = min(time, slow_tick, self.faults.next_due)
+            self.body.step_to(surroundings.time)
+            if surroundings.time < self._held_until:
                 self._place(self._held_angles)
             self.faults.run_due()
-            if bench.time == slow_tick:
+            if surroundings.time == slow_tick:
                 self._slow_ticks += 1
                 self._slow_tick()
 
     def _slow_tick(self) -> None:
-        now, world = self._bench.time, self.world
+        now, world = self._surroundings.time, self.world
         if drain := self.conditions.drain:
             self.faults.set_world("voltage", max(world["voltage"] - drain * SLOW_TICK, 0.0))
         if world["push"] and now >= self._next_push:
             self._next_push = now + PUSH_PERIOD
-            self.body.shove(world["push"], self._bench.random.uniform(0, math.tau))
+            self.body.shove(world["push"], self._surroundings.random.uniform(0, math.tau))
         browned_out = self.servos[0].motor.voltage < BROWNOUT_VOLTS
         for servo in self.servos:
             if browned_out:

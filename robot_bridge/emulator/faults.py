@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.body import Body
 from robot_bridge.emulator.instructions import BOOT_TIME
 from robot_bridge.emulator.options import Conditions, Events, ServoConditions
-from robot_bridge.emulator.servo import Servo
+from robot_bridge.emulator.servo import EmulatedServo
+from robot_bridge.emulator.surroundings import Surroundings
 from robot_bridge.emulator.url import REGISTER, Setting
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import SERVO_PARAMETERS
@@ -24,9 +24,16 @@ _SUPPLY_FIELDS = {"voltage": "supply_voltage", "supply_resistance": "supply_resi
 
 
 class Faults:
-    def __init__(self, servos: Sequence[Servo], body: Body, bench: Bench) -> None:
+    """The timetable of one emulated robot's settings.
+
+    Attributes:
+        unplugs: How often the adapter has been unplugged.
+        shoves: How often the `shove` setting has pushed the trunk.
+    """
+
+    def __init__(self, servos: Sequence[EmulatedServo], body: Body, surroundings: Surroundings) -> None:
         self.unplugs = self.shoves = 0
-        self._servos, self._body, self._bench = servos, body, bench
+        self._servos, self._body, self._surroundings = servos, body, surroundings
         self._due: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
         self._spans: dict[tuple[int, str], list[Setting]] = {}  # What held before, then each span in force.
@@ -34,32 +41,36 @@ class Faults:
 
     @property
     def next_due(self) -> float:
+        """When the next setting starts or ends, in seconds of the robot's time."""
         return self._due[0][0] if self._due else math.inf
 
     def schedule(self, setting: Setting) -> None:
+        """Apply `setting` at its time, or now if that has passed. Raises InputError."""
         _check(setting)
-        if setting.start is None or setting.start <= self._bench.time:
+        if setting.start is None or setting.start <= self._surroundings.time:
             self._begin(setting)
         else:
             self._at(setting.start, partial(self._begin, setting))
 
     def run_due(self) -> None:
-        while self.next_due <= self._bench.time:
+        """Start and end the settings whose time has come."""
+        while self.next_due <= self._surroundings.time:
             heapq.heappop(self._due)[2]()
         for joint in tuple(self._awaiting_grip):
             self._move_stops(joint)
 
     def set_world(self, name: str, value: float) -> None:
-        self._bench.world[name] = value
+        """Change a world parameter."""
+        self._surroundings.world[name] = value
         if name in _SUPPLY_FIELDS:
-            self._body.plants.servos[_SUPPLY_FIELDS[name]] = value
+            self._body.sim.servos[_SUPPLY_FIELDS[name]] = value
 
     def _at(self, time: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._due, (time, next(self._order), action))
 
     def _begin(self, setting: Setting) -> None:
-        robot, name = self._body.plants.robot, setting.name
-        whole = name in Conditions.model_fields or name in self._bench.world or name == "shove"
+        robot, name = self._body.robot, setting.name
+        whole = name in Conditions.model_fields or name in self._surroundings.world or name == "shove"
         joints = [robot.joint_names.index(setting.target)] if setting.target else range(len(self._servos))
         for joint in [0] if whole else joints:
             if name in Events.model_fields:
@@ -88,12 +99,12 @@ class Faults:
 
     def _swap(self, joint: int, name: str, value: Any) -> Any:
         """Change something that lasts, and return what it was."""
-        servo, bench = self._servos[joint], self._bench
-        if name in bench.world:
-            before = bench.world[name]
+        servo, surroundings = self._servos[joint], self._surroundings
+        if name in surroundings.world:
+            before = surroundings.world[name]
             self.set_world(name, value)
             return before
-        conditions = servo.conditions if name in ServoConditions.model_fields else bench.conditions
+        conditions = servo.conditions if name in ServoConditions.model_fields else surroundings.conditions
         holder = servo.motor if name in SERVO_PARAMETERS else conditions
         before = getattr(holder, name)
         setattr(holder, name, value)
@@ -104,7 +115,7 @@ class Faults:
         return before
 
     def _happen(self, joint: int, name: str, value: Any) -> None:
-        servo, now = self._servos[joint], self._bench.time
+        servo, now = self._servos[joint], self._surroundings.time
         match name:
             case "id":
                 servo.preset(reg.ID, value)
@@ -137,7 +148,7 @@ class Faults:
         if conditions.obstacle is not None:
             if angle >= conditions.obstacle:
                 low = max(low, conditions.obstacle)
-            elif self._body.plants.robot.joints[joint].gripper:
+            elif self._body.robot.joints[joint].gripper:
                 self._awaiting_grip.add(joint)  # The object goes in once the jaw is wide enough.
             else:
                 high = min(high, conditions.obstacle)

@@ -2,7 +2,7 @@
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.frames import BROADCAST, HEADER, OVERHEAD, Frame, Instruction, checksum
-from robot_bridge.emulator.servo import Servo
+from robot_bridge.emulator.servo import EmulatedServo
 
 MAX_PARAMETERS = 128
 BOOT_TIME = 0.8
@@ -28,7 +28,7 @@ def split_request(buffer: bytes) -> tuple[Frame | None, bytes]:
     return None, b"\xff" if buffer.endswith(b"\xff") else b""
 
 
-def carry_out(servo: Servo, request: Frame, angle: float, now: float) -> bytes | None:
+def carry_out(servo: EmulatedServo, request: Frame, angle: float, now: float) -> bytes | None:
     """The payload of the reply, or None for silence. Sync reads and writes are not for one servo."""
     parameters = request.payload
     if len(parameters) > MAX_PARAMETERS:
@@ -46,7 +46,7 @@ def carry_out(servo: Servo, request: Frame, angle: float, now: float) -> bytes |
     return b"" if request.id != BROADCAST and reg.RESPONSE_STATUS_LEVEL.get(servo.memory) else None
 
 
-def _change(servo: Servo, instruction: int, parameters: bytes) -> None:
+def _change(servo: EmulatedServo, instruction: int, parameters: bytes) -> None:
     match instruction:
         case Instruction.WRITE if parameters:
             servo.write(parameters[0], parameters[1:])

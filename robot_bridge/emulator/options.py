@@ -1,4 +1,4 @@
-"""Everything that a `sim://` URL can set, besides a unit's parameters and single registers."""
+"""Everything that a `sim://` URL can set, besides the robot's parameters and single registers."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -26,11 +26,13 @@ def _rising(ends: tuple[int, int]) -> tuple[int, int]:
 
 
 class Options(BaseModel):
+    """A group of settings. docs/emulator.md says what each means."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_assignment=True)
 
 
 class Build(Options):
-    """Which robot is on the bench. These cannot change later."""
+    """Which robot it is, and how it is found. These cannot change later."""
 
     seed: int | None = Field(None, ge=0)
     profile: Path | None = None
@@ -42,6 +44,7 @@ class Build(Options):
     calibrated: bool = True
     calibration: Literal["careful", "owner"] = "careful"
     leader: bool = False
+    table_height: float = Field(0.0, ge=-2, le=0.1)
     wheels: int = Field(0, ge=0, le=8)
     settings: Literal["usual", "factory"] = "usual"
     offsets: str | None = None

@@ -20,7 +20,15 @@ VOLTAGE, ENCODER, TEMPERATURE, CURRENT, OVERLOAD = map(int, Status)
 
 
 class Protections:
-    """`check` sets `status`. A flag has its effect only if Unloading_Condition has the same bit."""
+    """One servo's temperature and error flags.
+
+    Args:
+        resistance: Of the motor's winding, in ohms.
+
+    Attributes:
+        temperature: In °C.
+        status: The Status register. A flag has its effect only if Unloading_Condition has the same bit.
+    """
 
     def __init__(self, resistance: float) -> None:
         self.resistance = resistance
@@ -28,19 +36,22 @@ class Protections:
         self.clear()
 
     def clear(self) -> None:
+        """Drop every flag, as a restart does."""
         self.status = 0
         self._hot_for = self._high_for = self._drawing_for = 0.0
         self._strain: tuple[float, float, float] | None = None  # When, where and which way it began.
 
     def warm(self, motor: Any, heating: float, dt: float) -> None:
+        """Follow the winding current for `dt` seconds, `heating` times as fast as a real servo."""
         steady = AMBIENT + THERMAL_RESISTANCE * self.resistance * motor.winding_current**2
         rate = heating / (HEAT_CAPACITY * THERMAL_RESISTANCE)
         self.temperature += (steady - self.temperature) * min(rate * dt, 1.0)
 
     def check(self, motor: Any, memory: bytearray, conditions: ServoConditions, now: float, dt: float) -> None:
+        """Set `status`, `dt` seconds after the last check."""
         self.status = (
             self._voltage(motor.voltage, memory, dt)
-            | ENCODER * conditions.encoder_fault
+            | (ENCODER if conditions.encoder_fault else 0)
             | self._temperature(memory[reg.MAX_TEMPERATURE_LIMIT.address], dt)
             | self._current(motor, memory, dt)
             | self._overload(motor, memory, now)
@@ -56,17 +67,19 @@ class Protections:
         return None
 
     def cuts_torque(self, memory: bytearray) -> bool:
+        """Whether the current protection turns the torque off now."""
         return bool(self.status & CURRENT & memory[reg.UNLOADING_CONDITION.address]) and self._drawing_for > 0
 
     def _voltage(self, volts: float, memory: bytearray, dt: float) -> int:
         tenths = round(10 * volts)
         self._high_for = self._high_for + dt if tenths > memory[reg.MAX_VOLTAGE_LIMIT.address] else 0.0
-        return VOLTAGE * (self._high_for >= DEBOUNCE or tenths < memory[reg.MIN_VOLTAGE_LIMIT.address])
+        too_low = tenths < memory[reg.MIN_VOLTAGE_LIMIT.address]
+        return VOLTAGE if too_low or self._high_for >= DEBOUNCE else 0
 
     def _temperature(self, limit: int, dt: float) -> int:
         self._hot_for = self._hot_for + dt if self.temperature > limit else 0.0
         cooling = self.status & TEMPERATURE and self.temperature >= limit - COOLING_MARGIN
-        return TEMPERATURE * bool(cooling or self._hot_for >= DEBOUNCE)
+        return TEMPERATURE if cooling or self._hot_for >= DEBOUNCE else 0
 
     def _current(self, motor: Any, memory: bytearray, dt: float) -> int:
         low = reg.PROTECTION_CURRENT.address
@@ -74,7 +87,7 @@ class Protections:
             self._drawing_for = 0.0
             return 0 if motor.powered else self.status & CURRENT
         self._drawing_for += dt
-        return CURRENT * (self._drawing_for >= reg.OVER_CURRENT_PROTECTION_TIME.get(memory) / 100)
+        return CURRENT if self._drawing_for >= reg.OVER_CURRENT_PROTECTION_TIME.get(memory) / 100 else 0
 
     def _overload(self, motor: Any, memory: bytearray, now: float) -> int:
         if self._strain is None:

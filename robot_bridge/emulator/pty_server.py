@@ -28,7 +28,7 @@ from robot_bridge.types import StrPath
 IDLE_WAIT = 0.01  # Keeps the physics close behind the clock, so that a request has little to catch up on.
 
 
-class Adapter:
+class PtyAdapter:
     """A pty that `link` points to. Holding its far end open lets clients come and go."""
 
     def __init__(self, link: Path) -> None:
@@ -51,32 +51,34 @@ class Adapter:
         return max(termios2[10], 1)
 
     def send(self, data: bytes) -> None:
+        """Pass bytes to the client."""
         try:
             os.write(self.fd, data)
         except BlockingIOError:  # Nobody is reading.
             termios.tcflush(self._far_end, termios.TCIFLUSH)
 
     def close(self) -> None:
+        """Remove the pty and its link."""
         self._link.unlink(missing_ok=True)
         os.close(self.fd)
         os.close(self._far_end)
 
 
 class PtyServer:
-    """`link` appears once the robot is ready, and goes on closing."""
+    """Serves an emulator on a pty. `link` appears once the robot is ready, and goes on closing."""
 
     def __init__(self, emulator: Emulator, link: StrPath) -> None:
         self.emulator, self.link = emulator, Path(link).absolute()
-        self.adapter: Adapter | None = None
+        self.adapter: PtyAdapter | None = None
         self._stopping = False
-        emulator.wait(emulator.plants.timestep)  # Compiles the law, if need be, before anyone waits for a reply.
+        emulator.wait(emulator.body.sim.timestep)  # Compiles the law, if need be, before anyone waits for a reply.
         with ExitStack() as resources:
             gc.freeze()  # A full collection of everything imported outlasts feetech-servo-sdk's timeout.
             resources.callback(gc.unfreeze)
             try:
                 self._open(resources)
             except OSError as error:
-                raise InputError(f"cannot make {link}: {error.strerror}.\nChoose another --link.") from None
+                raise InputError(f"cannot make {link}: {error.strerror}.\nChoose another `link`.") from None
             self._resources = resources.pop_all()
 
     def __enter__(self) -> Self:
@@ -90,6 +92,7 @@ class PtyServer:
         self._stopping = True
 
     def serve(self, duration: float = math.inf) -> None:
+        """Answer clients for `duration` seconds, or until `stop`."""
         emulator, arrivals = self.emulator, self.emulator.wire.arrivals
         epoch, end = time.monotonic() - emulator.time, emulator.time + duration
         while not self._stopping and emulator.time < end:
@@ -125,7 +128,7 @@ class PtyServer:
         if self.emulator.conditions.unplug:
             self._unplug()
         elif self.adapter is None:
-            self.adapter = Adapter(self.link)
+            self.adapter = PtyAdapter(self.link)
 
     def _unplug(self) -> None:
         if self.adapter:
@@ -138,11 +141,11 @@ def _clear_leftovers(link: Path) -> None:
     beside = socket_beside(link)
     if channel := SideChannel.find(link):
         channel.close()
-        raise InputError(f"another emulator is serving {link}.\nStop it, or choose another --link.")
+        raise InputError(f"another emulator is serving {link}.\nStop it, or choose another `link`.")
     if beside.is_symlink() and beside.readlink().parent.name.startswith("robot-bridge-"):
         beside.unlink()
         if link.is_symlink() and str(link.readlink()).startswith(("/dev/pts/", "/dev/ttys")):
             link.unlink()
     for path in (link, beside):
         if os.path.lexists(path):
-            raise InputError(f"{path} already exists.\nRemove it, or choose another --link.")
+            raise InputError(f"{path} already exists.\nRemove it, or choose another `link`.")

@@ -7,7 +7,14 @@ from robot_bridge.robot.description import Robot
 
 
 class Scenario(NamedTuple):
-    robot: str | None  # None suits any.
+    """One reported fault.
+
+    Attributes:
+        robot: The name of the robot that it suits, or None for any.
+        settings: As in a URL.
+    """
+
+    robot: str | None
     settings: str
 
 
@@ -45,6 +52,7 @@ SCENARIOS = {
 
 
 def scenario_settings(name: str, robot: Robot) -> list[str]:
+    """A scenario's settings, each as NAME=VALUE. Raises InputError."""
     scenario = SCENARIOS.get(name.casefold().replace("_", "-"))
     if scenario is None:
         raise InputError(f"unknown scenario {name!r}.\nUse one of {', '.join(SCENARIOS)}.")

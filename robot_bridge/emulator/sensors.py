@@ -5,8 +5,8 @@ import math
 import struct
 from collections.abc import Sequence
 
-from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.body import Body
+from robot_bridge.emulator.surroundings import Surroundings
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.robot import bno055
 
@@ -23,27 +23,29 @@ _pack = struct.Struct("<3h").pack_into
 class EmulatedBno055:
     """An I²C bus with the chip on it. The axes are wrong until a driver remaps them, and idle chips read zeros."""
 
-    def __init__(self, body: Body, bench: Bench, upside_down: bool) -> None:
+    def __init__(self, body: Body, surroundings: Surroundings, upside_down: bool) -> None:
         self.registers = bytearray(REGISTER_COUNT)
         self.registers[bno055.CHIP_ID], self.registers[bno055.AXIS_MAP] = bno055.BNO055_ID, UNREMAPPED
-        self._body, self._bench = body, bench
+        self._body, self._surroundings = body, surroundings
         self._mounting = UPSIDE_DOWN if upside_down else UPRIGHT
         self._axes: Sequence[tuple[int, int]] = ()
         self._sampled_step = -1
 
     def read_i2c_block_data(self, address: int, register: int, length: int) -> list[int]:
+        """As in smbus2."""
         self._acknowledge(address)
-        step = self._body.plants.steps
+        step = self._body.sim.steps
         if (
             self._axes
             and step != self._sampled_step
-            and (self._bench.conditions.imu == "live" or self._sampled_step < 0)
+            and (self._surroundings.conditions.imu == "live" or self._sampled_step < 0)
         ):
             self._sampled_step = step
             self._sample()
         return list(self.registers[register : register + length])
 
     def write_byte_data(self, address: int, register: int, value: int) -> None:
+        """As in smbus2."""
         self._acknowledge(address)
         if register in ALWAYS_WRITABLE or (register >= bno055.UNITS and not self._axes):
             self.registers[register] = value
@@ -56,7 +58,7 @@ class EmulatedBno055:
         """The chip stays as it was left."""
 
     def _acknowledge(self, address: int) -> None:
-        if address != bno055.ADDRESS or self._bench.conditions.imu == "silent":
+        if address != bno055.ADDRESS or self._surroundings.conditions.imu == "silent":
             raise OSError(errno.EIO, "Remote I/O error")
 
     def _remapped_axes(self) -> list[tuple[int, int]]:
@@ -65,7 +67,7 @@ class EmulatedBno055:
         return [(index, -sign if signs >> (2 - axis) & 1 else sign) for axis, (index, sign) in enumerate(chip_axes)]
 
     def _sample(self) -> None:
-        signals, world = self._body.signals(), self._bench.world
+        signals, world = self._body.signals(), self._surroundings.world
         acceleration, gyro, (w, x, y, z) = (signals[n].tolist() for n in ("accelerometer", "gyro", "orientation"))
         up = 2 * (x * z - w * y) * GRAVITY, 2 * (w * x + y * z) * GRAVITY, (1 - 2 * (x * x + y * y)) * GRAVITY
         limit = bno055.ACCELERATION_RANGE / bno055.ACCELERATION_STEP
@@ -75,7 +77,7 @@ class EmulatedBno055:
 
     def _store(self, register: int, vector: Sequence[float], step: float, noise: float, limit: float) -> None:
         """The last digit flickers, as a real one does, but stays within one step of the truth."""
-        random = self._bench.random
+        random = self._surroundings.random
         values = [sign * vector[index] + (noise and random.gauss(0, noise)) for index, sign in self._axes]
         steps = [min(max(value / step, -limit), limit) for value in values]
         flickering = [math.floor(v + 1) if random.getrandbits(1) else math.ceil(v - 1) for v in steps]
@@ -83,11 +85,14 @@ class EmulatedBno055:
 
 
 class EmulatedPins:
-    def __init__(self, body: Body, bench: Bench) -> None:
-        self._body, self._bench = body, bench
+    """The foot switches' GPIO pins."""
+
+    def __init__(self, body: Body, surroundings: Surroundings) -> None:
+        self._body, self._surroundings = body, surroundings
 
     def levels(self) -> list[bool]:
-        feet = self._bench.conditions.feet
+        """Each pin's level. It is pulled up, so it reads high while its foot is in the air."""
+        feet = self._surroundings.conditions.feet
         contacts = self._body.signals()["contacts"].tolist()
         return [not count if feet == "live" else feet == "open" for count in contacts]
 

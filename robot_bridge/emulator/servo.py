@@ -7,12 +7,12 @@ from typing import Any
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.registers import Register
 from robot_bridge.emulator import feedback
-from robot_bridge.emulator.audit import Kind
-from robot_bridge.emulator.bench import Bench
-from robot_bridge.emulator.encoder import Encoder
+from robot_bridge.emulator.encoder import SPEED_STEP, Encoder
 from robot_bridge.emulator.motor_control import POSITION_MODE, PWM_MODE, STEP_MODE, VELOCITY_MODE, MotorControl
 from robot_bridge.emulator.options import ServoConditions
 from robot_bridge.emulator.protections import Protections
+from robot_bridge.emulator.surroundings import Surroundings
+from robot_bridge.emulator.write_log import EventKind
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 RECENTRE = 128  # Written to Torque_Enable.
@@ -24,14 +24,31 @@ _POWERED_BY = {VELOCITY_MODE: reg.GOAL_VELOCITY, PWM_MODE: reg.GOAL_TIME}
 
 
 def factory_memory() -> bytearray:
+    """A new servo's registers."""
     memory = bytearray(reg.MEMORY_SIZE)
     for register in reg.TABLE:
         memory[register.span] = register.encode(register.default)
     return memory
 
 
-class Servo:
-    """`memory` is what the bus sees, `eeprom` what survives a power cycle, and `motor` the record in the law."""
+class EmulatedServo:
+    """One servo, as the bus sees it.
+
+    Args:
+        motor: Its record in the law.
+        eeprom: The registers that survive a power cycle.
+        mount: The raw encoder count at angle 0.
+        resistance: Of its winding, in ohms.
+        acceleration_of: Turns a value of the Acceleration register into rad/s^2.
+
+    Attributes:
+        memory: The registers that the bus reads and writes.
+        conditions: Its lasting faults.
+        attached: Whether it is plugged into the chain.
+        awake_at: When it has finished restarting, in seconds of the robot's time.
+        backup: The copy of its registers that the restore instruction goes back to.
+        held_write: The address and bytes that wait for the action instruction.
+    """
 
     def __init__(
         self,
@@ -40,7 +57,7 @@ class Servo:
         mount: int,
         resistance: float,
         acceleration_of: Callable[[int], float],
-        bench: Bench,
+        surroundings: Surroundings,
     ) -> None:
         self.motor, self.eeprom, self.memory = motor, eeprom, bytearray(eeprom)
         self.encoder = Encoder(mount)
@@ -51,17 +68,19 @@ class Servo:
         self.backup = factory_memory()
         self.backup[reg.MAX_VOLTAGE_LIMIT.span] = eeprom[reg.MAX_VOLTAGE_LIMIT.span]
         self.held_write: tuple[int, bytes] | None = None
-        self._bench = bench
-        self._drive = MotorControl(motor, self.memory, self.encoder, bench, acceleration_of)
+        self._surroundings = surroundings
+        self._control = MotorControl(motor, self.memory, self.encoder, surroundings, acceleration_of)
         self._speed_register = reg.MAXIMUM_VELOCITY.get(eeprom)
         self.boot()
 
     @property
     def id(self) -> int:
+        """The ID that it answers to."""
         return self.memory[_ID]
 
     @property
     def baud(self) -> int:
+        """The rate that it listens at, in bits a second."""
         return reg.BAUD_RATES[self.memory[reg.BAUD_RATE.address]]
 
     def boot(self, awake_at: float = -math.inf) -> None:
@@ -72,12 +91,12 @@ class Servo:
         self.awake_at, self.held_write, self.motor.powered = awake_at, None, 0
         if (speed_register := reg.MAXIMUM_VELOCITY.get(memory)) != self._speed_register:
             self._speed_register = speed_register
-            self.motor.speed_limit = 50 * RADIANS_PER_COUNT * max(speed_register, 1)
+            self.motor.speed_limit = SPEED_STEP * max(speed_register, 1)
         self.protections.clear()
         self.encoder.set_offset(reg.HOMING_OFFSET.get(memory), self.motor.position)
         self.encoder.set_turns(0, self.motor.position)
-        self._drive.load_settings()
-        self._drive.load_acceleration()
+        self._control.load_settings()
+        self._control.load_acceleration()
         self._force_duty()
 
     def has_register(self, address: int) -> bool:
@@ -89,7 +108,7 @@ class Servo:
         memory, end = self.memory, min(address + size, self.conditions.registers)
         if address < feedback.END and end > feedback.FIRST:
             counts, heat = self.encoder.counts(angle), self.protections.temperature
-            feedback.report_state(memory, self.motor, counts, heat, self.conditions.spikes, self._bench)
+            feedback.report_state(memory, self.motor, counts, heat, self.conditions.spikes, self._surroundings)
             if end > reg.PENDING_WRITE.address:
                 memory[reg.PENDING_WRITE.address] = self.held_write is not None
                 memory[reg.STATUS.address] = self.protections.status
@@ -97,12 +116,13 @@ class Servo:
         return bytes(memory[address:end])
 
     def write(self, address: int, data: bytes) -> None:
+        """Take a host's write. Bytes that cannot be written are dropped."""
         if address == _GOAL and len(data) == 2:  # Every tick's goal.
             self.memory[_GOAL : _GOAL + 2] = data
             self._take_goal()
             return
         locked = reg.LOCK.get(self.memory)
-        dropped = STORED if locked and self._bench.conditions.locked_writes == "drop" else set()
+        dropped = STORED if locked and self._surroundings.conditions.locked_writes == "drop" else set()
         accepted = {a for a in WRITABLE - dropped if self.has_register(a)}
         changes = {a: value for a, value in enumerate(data, address) if a in accepted}
         self._note("write", address)
@@ -115,7 +135,8 @@ class Servo:
         self.apply(dict(enumerate(register.encode(value), register.address)), save=True)
 
     def apply(self, changes: dict[int, int], save: bool) -> None:
-        memory, mode = self.memory, self._drive.mode
+        """Set bytes by address, and let them take effect. With `save`, those of the EEPROM are stored too."""
+        memory, mode = self.memory, self._control.mode
         for address, value in changes.items():
             memory[address] = 0 if address == reg.BAUD_RATE.address and value >= len(reg.BAUD_RATES) else value
             if save and address in STORED:
@@ -128,16 +149,16 @@ class Servo:
             memory[reg.ACCELERATION.address], memory[reg.GOAL_VELOCITY.span] = 0, bytes(2)
             self.switch_off()
             self.encoder.set_turns(0, self.motor.position)
-        self._drive.load_settings()
-        if touched(reg.ACCELERATION) or self._drive.mode != mode:
-            self._drive.load_acceleration()
+        self._control.load_settings()
+        if touched(reg.ACCELERATION) or self._control.mode != mode:
+            self._control.load_acceleration()
         if touched(reg.HOMING_OFFSET):
             self._load_offset()
         if touched(reg.TORQUE_ENABLE):
             self._set_torque(changes[_TORQUE], goal_follows=touched(reg.GOAL_POSITION))
         if touched(reg.GOAL_POSITION):
             self._take_goal()
-        if self._drive.mode in _POWERED_BY and touched(_POWERED_BY[self._drive.mode]):
+        if self._control.mode in _POWERED_BY and touched(_POWERED_BY[self._control.mode]):
             self._set_torque(1)
         self._force_duty()
 
@@ -155,7 +176,8 @@ class Servo:
         self._note("eeprom_save", 0)
 
     def reset_state(self) -> None:
-        if self._bench.conditions.state_reset == "limp":
+        """Clear the turn counter."""
+        if self._surroundings.conditions.state_reset == "limp":
             self.switch_off()
         self.encoder.set_turns(0, self.motor.position)
 
@@ -165,29 +187,31 @@ class Servo:
         self.motor.goal = self.motor.setpoint = self.motor.position
 
     def switch_off(self) -> None:
+        """Turn the torque off."""
         if self.motor.powered:
             self._note("torque_off", 0)
         self.memory[_TORQUE] = self.motor.powered = 0
 
     def supervise(self, dt: float) -> None:
+        """Let `dt` seconds pass for its heat and its protections."""
         protections = self.protections
         before = protections.status
         protections.warm(self.motor, self.conditions.heating, dt)
-        protections.check(self.motor, self.memory, self.conditions, self._bench.time, dt)
+        protections.check(self.motor, self.memory, self.conditions, self._surroundings.time, dt)
         if before or protections.status:
             if protections.cuts_torque(self.memory):
                 self.memory[_TORQUE] = self.motor.powered = 0
             self._force_duty()
 
     def _take_goal(self) -> None:
-        if self._drive.mode not in (POSITION_MODE, STEP_MODE):
+        if self._control.mode not in (POSITION_MODE, STEP_MODE):
             return
         goal = reg.GOAL_POSITION.get(self.memory)
         self._note("goal", goal)
-        if not self._drive.aim(goal):
+        if not self._control.aim(goal):
             self._note("goal_outside_limits", goal)
         if not self.motor.powered:
-            if self.id in self._bench.audit.released:
+            if self.id in self._surroundings.write_log.released:
                 self._note("goal_after_torque_off", goal)
             self._switch_on()
 
@@ -196,33 +220,33 @@ class Servo:
             self.recalibrate(reg.COUNTS_PER_TURN // 2)
         elif value != 1:
             if self.motor.powered:
-                self._bench.audit.released.add(self.id)
+                self._surroundings.write_log.released.add(self.id)
             self.switch_off()
             self.memory[_TORQUE] = value
         elif goal_follows:
-            self._bench.audit.released.discard(self.id)
+            self._surroundings.write_log.released.discard(self.id)
         elif not self.motor.powered:
-            self._drive.hold()
+            self._control.hold()
             self._switch_on()
 
     def _switch_on(self) -> None:
         motor = self.motor
         self.memory[_TORQUE] = motor.powered = 1
-        gap = 0.0 if self._drive.mode in _POWERED_BY else abs(motor.goal - motor.position)
+        gap = 0.0 if self._control.mode in _POWERED_BY else abs(motor.goal - motor.position)
         jump = max(gap - abs(motor.speed) * READING_AGE, 0.0)
-        self._bench.audit.torque_on(self._bench.time, self.id, round(jump / RADIANS_PER_COUNT))
+        self._surroundings.write_log.torque_on(self._surroundings.time, self.id, round(jump / RADIANS_PER_COUNT))
 
     def _load_offset(self) -> None:
         """The goal is held in counts, so a powered joint moves when its offset changes."""
         goal = self.encoder.counts(self.motor.goal)
         self.encoder.set_offset(reg.HOMING_OFFSET.get(self.memory), self.motor.position)
-        if self._drive.mode != VELOCITY_MODE:
+        if self._control.mode != VELOCITY_MODE:
             self.motor.goal = self.encoder.angle(goal)
 
     def _force_duty(self) -> None:
         duty = self.protections.forced_duty(self.memory)
-        duty = self._drive.open_loop_duty if duty is None else duty
+        duty = self._control.open_loop_duty if duty is None else duty
         self.motor.overridden, self.motor.duty_override = duty is not None, duty or 0.0
 
-    def _note(self, kind: Kind, value: int) -> None:
-        self._bench.audit.note(self._bench.time, self.memory[_ID], kind, value)
+    def _note(self, kind: EventKind, value: int) -> None:
+        self._surroundings.write_log.note(self._surroundings.time, self.memory[_ID], kind, value)

@@ -21,11 +21,12 @@ SENSOR_TIMEOUT, TIMEOUT = 0.1, 5.0
 
 
 def socket_beside(link: StrPath) -> Path:
+    """Where the side channel of the emulator at `link` is."""
     return Path(f"{link}.sock")
 
 
 class SideChannel:
-    """Serves as the robot's I²C bus, its pins and its `Simulation`."""
+    """A client of a running `emulate`. It serves as the robot's I²C bus, its pins and its `Simulation`."""
 
     def __init__(self, connected: socket.socket) -> None:
         self._socket, self._received, self._calls = connected, b"", 0
@@ -49,9 +50,11 @@ class SideChannel:
         return None
 
     def truth(self) -> Truth:
+        """As `Emulator.truth`."""
         return Truth.model_validate(self._ask("truth"))
 
     def mark(self) -> None:
+        """As `Emulator.mark`."""
         self._ask("mark")
 
     def inject(self, settings: str) -> None:
@@ -59,18 +62,22 @@ class SideChannel:
         self._ask("inject", settings)
 
     def read_i2c_block_data(self, address: int, register: int, length: int) -> list[int]:
+        """As in smbus2."""
         return self._call(SENSOR_TIMEOUT, OSError, "read_i2c", address, register, length)
 
     def write_byte_data(self, address: int, register: int, value: int) -> None:
+        """As in smbus2."""
         self._call(TIMEOUT, OSError, "write_i2c", address, register, value)
 
     def levels(self) -> list[bool]:
+        """Each foot switch's pin."""
         try:
             return self._call(SENSOR_TIMEOUT, OSError, "pins")
         except OSError:
             return [True] * len(self.robot.foot_geoms)  # As pulled-up pins read when their wires are off.
 
     def close(self) -> None:
+        """Hang up."""
         self._socket.close()
 
     def _ask(self, call: str, *arguments: Any) -> Any:

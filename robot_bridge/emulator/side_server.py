@@ -13,7 +13,7 @@ MAX_CLIENTS, MAX_LINE = 16, 65536
 
 
 class SideServer:
-    """Never blocks: a client that stops reading its answers is dropped."""
+    """Answers calls on the socket at `path`. It never blocks: a client that stops reading its answers is dropped."""
 
     def __init__(self, emulator: Emulator, path: Path, device: Callable[[], str | None]) -> None:
         self._emulator, self._device = emulator, device
@@ -33,9 +33,11 @@ class SideServer:
 
     @property
     def sockets(self) -> list[socket.socket]:
+        """Those to wait on."""
         return [self._listener, *self._unfinished]
 
     def serve(self, ready: socket.socket) -> None:
+        """Accept or answer on a socket that is ready to be read."""
         if ready is self._listener:
             ready = self._listener.accept()[0]
             ready.setblocking(False)
@@ -48,6 +50,7 @@ class SideServer:
             ready.close()
 
     def close(self) -> None:
+        """Drop every client, and stop listening."""
         for open_socket in self.sockets:
             open_socket.close()
 

@@ -10,15 +10,16 @@ GOALS = bytes((Instruction.SYNC_WRITE, reg.GOAL_POSITION.address))
 
 
 class VirtualTransport:
-    """Time passes only while the host waits, so runs are repeatable and as fast as the computer allows."""
+    """A `Transport` on which time passes only while the host waits, so that runs are repeatable and quick."""
 
     def __init__(self, emulator: Emulator) -> None:
         self.name, self.baud = emulator.name, reg.BAUD_RATES[0]
         self.emulator = emulator
         self._wire = emulator.wire
-        self._unplugs = emulator.faults.unplugs - emulator.conditions.unplug
+        self._unplugs = emulator.faults.unplugs
         self._wire.arrivals.clear()
-        self._check_plug()
+        if emulator.conditions.unplug:
+            raise UnpluggedError(self.name)
         emulator.audit.new_host()
 
     def set_baud(self, baud: int) -> None:

@@ -29,27 +29,37 @@ _FOR_ONE_JOINT = {
     *ServoConditions.model_fields,
     *Events.model_fields,
 } - {"shove"}
-_FOR_ARMS = {"calibration", "leader", "wheels", *JointCalibration.model_fields}
-# Parameters that are built into the plant, and so cannot change while it runs.
+_FOR_ARMS = {"calibration", "leader", "wheels", "table_height", *JointCalibration.model_fields}
+# Parameters that are built into the simulation, and so cannot change while it runs.
 BUILT_IN = {MASS, "payload", "floor_friction", "stiffness", "armature", "delay", "acceleration_limit", "zero_offset"}
 FIXED = {*Build.model_fields, *JointCalibration.model_fields, *BUILT_IN}
 
 
 class Setting(NamedTuple):
+    """One `NAME=VALUE` of a URL.
+
+    Attributes:
+        target: A joint's name, or a body's for `mass`. None is the whole robot.
+        start: In seconds of the robot's time. None is before it is switched on.
+        end: The same.
+    """
+
     name: str
     value: Any
-    target: str | None = None  # A joint's name, or a body's for `mass`.
-    start: float | None = None  # Seconds of simulated time; None is before the robot is switched on.
+    target: str | None = None
+    start: float | None = None
     end: float = math.inf
 
 
 def parse_url(url: str) -> tuple[Robot, list[Setting]]:
+    """The robot that a sim:// URL names, and its settings. Raises InputError."""
     name, _, query = url.partition(":")[2].removeprefix("//").partition("?")
     robot = load_robot(unquote(name).rstrip("/"))
     return robot, parse_settings(robot, [unquote(query_part) for query_part in query.split("&")])
 
 
 def parse_settings(robot: Robot, texts: Iterable[str]) -> list[Setting]:
+    """Settings from texts such as `gripper.blocked=1@5`, with scenarios spelt out. Raises InputError."""
     settings: list[Setting] = []
     for text in filter(None, map(str.strip, texts)):
         key, equals, value = (part.strip() for part in text.partition("="))
@@ -110,6 +120,7 @@ def _target(robot: Robot, name: str, target: str) -> str:
 
 
 def joint_index(robot: Robot, name_or_id: str) -> int:
+    """A joint's place in the description, from its name or its servo's ID. Raises InputError."""
     ids = [str(servo_id) for servo_id in robot.ids]
     index = ids.index(name_or_id) if name_or_id in ids else robot.find_joint(name_or_id)
     if index is None:

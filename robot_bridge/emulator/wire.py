@@ -7,39 +7,49 @@ from collections.abc import Callable, Sequence
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import BITS_PER_BYTE, REPLY_GAP
 from robot_bridge.bus.frames import BROADCAST, OVERHEAD, Frame, Instruction, encode
-from robot_bridge.emulator.bench import Bench
 from robot_bridge.emulator.instructions import carry_out, split_request
-from robot_bridge.emulator.servo import Servo
+from robot_bridge.emulator.servo import EmulatedServo
+from robot_bridge.emulator.surroundings import Surroundings
 
 ADAPTER_LATENCY = 0.0002  # From a reply's last byte to the host having it.
 COLLISION_SHARE = 0.4  # Of the replies from two servos with one ID, as measured.
 BAD_SYNC_READ_SHARE = 0.8
 HOST_BUFFER = 256  # Unread bursts that the host's driver keeps.
 
-Slot = tuple[int, list[tuple[Servo, bytes]]]
+Slot = tuple[int, list[tuple[EmulatedServo, bytes]]]
 """The byte times from the request's end to a reply's end, and each servo that speaks then, with its frame."""
 
 
 class Wire:
-    """`servos` are in the order of the chain. `run_to` brings the robot to a time."""
+    """The bus between a host and the servos.
+
+    Args:
+        servos: In the order of the chain.
+        run_to: Brings the robot to a time.
+        shaft_angles: Gives each servo's angle at this instant, in rad.
+
+    Attributes:
+        arrivals: The bytes on their way to the host, each with its time, in order.
+        sampled_at: When a sync read last took the positions.
+    """
 
     def __init__(
         self,
-        servos: Sequence[Servo],
-        bench: Bench,
+        servos: Sequence[EmulatedServo],
+        surroundings: Surroundings,
         run_to: Callable[[float], None],
         shaft_angles: Callable[[], list[float]],
     ) -> None:
         self.servos = servos
-        self.arrivals: list[tuple[float, bytes]] = []  # For the host, by time.
-        self.sampled_at = -math.inf  # When a sync read last took the positions.
-        self._bench, self._run_to, self._shaft_angles = bench, run_to, shaft_angles
+        self.arrivals: list[tuple[float, bytes]] = []
+        self.sampled_at = -math.inf
+        self._surroundings, self._run_to, self._shaft_angles = surroundings, run_to, shaft_angles
         self._unfinished = b""
         self._free_at = -math.inf
 
     def send(self, data: bytes, now: float, baud: int) -> None:
         """The host starts to send `data` at `now`."""
-        byte_time, conditions = BITS_PER_BYTE / baud, self._bench.conditions
+        byte_time, conditions = BITS_PER_BYTE / baud, self._surroundings.conditions
         sent_at = self._free_at = max(now, self._free_at) + len(data) * byte_time
         if conditions.echo:
             self._deliver(sent_at, data)
@@ -52,8 +62,8 @@ class Wire:
 
     def _listeners(self, baud: int) -> dict[int, list[int]]:
         """By ID, the places in the chain of the servos that can hear."""
-        now, listeners = self._bench.time, dict[int, list[int]]()
-        for index, servo in enumerate(self.servos[: self._bench.conditions.cut]):
+        now, listeners = self._surroundings.time, dict[int, list[int]]()
+        for index, servo in enumerate(self.servos[: self._surroundings.conditions.cut]):
             if servo.attached and not servo.conditions.silent and servo.awake_at <= now and servo.baud == baud:
                 listeners.setdefault(servo.id, []).append(index)
         return listeners
@@ -69,11 +79,11 @@ class Wire:
             speakers = []
             for index in listeners.get(servo_id, ()):
                 servo = self.servos[index]
-                baud, payload = servo.baud, carry_out(servo, request, angles[index], self._bench.time)
-                if payload is not None and (servo.baud == baud or self._bench.conditions.baud_ack):
+                baud, payload = servo.baud, carry_out(servo, request, angles[index], self._surroundings.time)
+                if payload is not None and (servo.baud == baud or self._surroundings.conditions.baud_ack):
                     speakers.append((servo, encode(servo_id, servo.protections.status, payload)))
             if speakers:
-                turn = 1 + servo_id * (request.id == BROADCAST)
+                turn = 1 + servo_id if request.id == BROADCAST else 1
                 slots.append((turn * (len(speakers[0][1]) + REPLY_GAP), speakers))
         return slots
 
@@ -95,7 +105,7 @@ class Wire:
                 speakers.append((servo, self._flip_a_bit(frame) if spoilt else frame))
             if speakers:
                 slots.append((turn * (size + OVERHEAD + REPLY_GAP), speakers))
-            elif self._bench.conditions.sync_read == "stall":
+            elif self._surroundings.conditions.sync_read == "stall":
                 break
         return slots
 
@@ -107,7 +117,7 @@ class Wire:
 
     def _answer(self, slots: list[Slot], byte_time: float) -> None:
         """An adapter hands over a run of replies in one burst."""
-        start, burst, bench = self._free_at, [], self._bench
+        start, burst, surroundings = self._free_at, [], self._surroundings
         for byte_times, speakers in slots:
             self._free_at = start + byte_times * byte_time
             servo, frame = speakers[0]
@@ -118,10 +128,12 @@ class Wire:
                 frame = self._flip_a_bit(frame)
             if faults.loss and self._happens(faults.loss):
                 frame = self._lose_bytes(frame)
-            if bench.conditions.noise and self._happens(bench.conditions.noise):
-                frame = bytes(bench.random.choices(b"\x00\xff\xfe\x55", k=bench.random.randint(1, 4))) + frame
+            if surroundings.conditions.noise and self._happens(surroundings.conditions.noise):
+                frame = (
+                    bytes(surroundings.random.choices(b"\x00\xff\xfe\x55", k=surroundings.random.randint(1, 4))) + frame
+                )
             if faults.late and self._happens(faults.late):
-                self._deliver(self._free_at + bench.conditions.late_by, frame)
+                self._deliver(self._free_at + surroundings.conditions.late_by, frame)
             else:
                 burst.append(frame)
         self._deliver(self._free_at, b"".join(burst))
@@ -131,21 +143,21 @@ class Wire:
             insort(self.arrivals, (time + ADAPTER_LATENCY, data))
 
     def _happens(self, share: float) -> bool:
-        return bool(share) and self._bench.random.random() < share
+        return bool(share) and self._surroundings.random.random() < share
 
     def _flip_a_bit(self, frame: bytes) -> bytes:
         spoilt = bytearray(frame)
-        spoilt[self._bench.random.randrange(len(frame))] ^= 1 << self._bench.random.randrange(8)
+        spoilt[self._surroundings.random.randrange(len(frame))] ^= 1 << self._surroundings.random.randrange(8)
         return bytes(spoilt)
 
     def _lose_bytes(self, frame: bytes) -> bytes:
         """Half the time the whole reply, else a run of its bytes."""
-        first, last = sorted(self._bench.random.sample(range(len(frame) + 1), 2))
+        first, last = sorted(self._surroundings.random.sample(range(len(frame) + 1), 2))
         return b"" if self._happens(0.5) else frame[:first] + frame[last:]
 
     def _collide(self, frame: bytes, other: bytes) -> bytes:
         """Doubled, or garbled where the two overlap."""
         if self._happens(0.25):
             return frame + other
-        shift = self._bench.random.randint(1, len(frame) - 1)
+        shift = self._surroundings.random.randint(1, len(frame) - 1)
         return bytes(a & b for a, b in zip(frame + b"\xff" * shift, b"\xff" * shift + other, strict=False))

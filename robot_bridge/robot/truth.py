@@ -6,7 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class Truth(BaseModel):
-    """Joints are in the description's order. Travel is measured from the last `Simulation.mark`."""
+    """A simulated robot's true state, in SI units and °C, and counts of what hosts have done to its servos.
+
+    Joints are in the description's order. Travel is measured from the last `Simulation.mark`.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -23,6 +26,7 @@ class Truth(BaseModel):
     fell: bool = Field(description="At any time so far")
     contacts: tuple[tuple[str, str], ...] = Field(description="The geoms that touch now")
     table_hits: int = Field(description="How often an arm came down on its table, other than to rest")
+    self_hits: int = Field(description="How often an arm touched itself, other than at rest")
     eeprom_saves: int
     goals_written: int
     goals_outside_limits: int
@@ -33,7 +37,10 @@ class Truth(BaseModel):
 
 
 class Simulation(Protocol):
-    def truth(self) -> Truth: ...
+    """A simulated robot, in this process or another."""
+
+    def truth(self) -> Truth:
+        """What is really so now."""
 
     def mark(self) -> None:
         """Measure distance and heading from here on."""

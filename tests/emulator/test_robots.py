@@ -38,7 +38,7 @@ def test_the_arm_is_as_lerobot_leaves_it(rig):
 @pytest.mark.parametrize("url", ["so101?seed=4", "open-duck?offsets=1&seed=2", "pendulum?angle=0.05"])
 def test_readings_are_the_true_angles_plus_the_zero_errors(rig, url):
     robot = rig(f"{url}&backlash=0")
-    expected = robot.emulator.truth().angles + robot.emulator.unit.servos["zero_offset"]
+    expected = robot.emulator.truth().angles + robot.emulator.params.servos["zero_offset"]
     assert readings(robot) == approx(expected, abs=0.002)
 
 
@@ -80,19 +80,19 @@ def test_the_duck_stands_only_on_firm_servos(rig, settings, falls):
 
 
 def test_seeds_and_parameters_choose_the_unit():
-    plain, again, other = (Emulator.from_url(f"sim://so101?seed={seed}").unit for seed in (1, 1, 2))
+    plain, again, other = (Emulator.from_url(f"sim://so101?seed={seed}").params for seed in (1, 1, 2))
     assert plain.value("friction") == again.value("friction") != other.value("friction")
     emulator = Emulator.from_url("sim://SO-101?seed=1&torque_limit=1.86&Elbow_Flex.friction=0.3&payload=0.04")
-    assert emulator.plants.servos["torque_limit"][0] == approx(1.86)
-    assert list(emulator.plants.servos["friction"][0] == 0.3) == [False, False, True, False, False, False]
-    assert emulator.unit.world["payload"] == 0.04
+    assert emulator.body.sim.servos["torque_limit"][0] == approx(1.86)
+    assert list(emulator.body.sim.servos["friction"][0] == 0.3) == [False, False, True, False, False, False]
+    assert emulator.params.world["payload"] == 0.04
 
 
 def test_a_profile_and_a_toml_file_describe_the_robot(tmp_path):
-    unit = Emulator.from_url("sim://pendulum?seed=5").unit
+    unit = Emulator.from_url("sim://pendulum?seed=5").params
     profile = write_document(tmp_path / "my bench.json", assumed_profile(unit))
     twin = Emulator.from_url(f"sim://{shipped('sim', 'pendulum.toml')}?profile={profile}")
-    assert twin.unit.value("damping") == unit.value("damping")
+    assert twin.params.value("damping") == unit.value("damping")
     with pytest.raises(InputError, match="profile of the Pendulum bench"):
         Emulator.from_url(f"sim://so101?profile={profile}")
 
@@ -143,3 +143,15 @@ def test_the_manual_names_every_setting_and_scenario():
     schemas = Build, JointCalibration, Conditions, ServoConditions, Events
     options = {name for schema in schemas for name in schema.model_fields}
     assert {*options, *SCENARIOS} - documented == set()
+
+
+def test_waiters_are_called_through_a_wait_and_may_take_time_themselves():
+    emulator, times = Emulator.from_url("sim://pendulum"), []
+
+    def waiter():
+        times.append(emulator.time)
+        emulator.advance_to(emulator.time + 0.03)
+
+    emulator.waiters.append(waiter)
+    emulator.wait(0.11)
+    assert times == approx([0.02, 0.07, 0.11])

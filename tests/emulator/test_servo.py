@@ -51,7 +51,7 @@ def test_the_acceleration_limit_follows_both_registers(rig, settings, register):
     bench = rig(f"pendulum?{settings}")
     bench.write(1, reg.GOAL_POSITION, 3000)
     bench.wait(0.1)
-    expected = 100 * register * 0.1 or bench.emulator.unit.value("speed_limit") / RADIANS_PER_COUNT
+    expected = 100 * register * 0.1 or bench.emulator.params.value("speed_limit") / RADIANS_PER_COUNT
     assert bench.read(1, reg.SETPOINT_VELOCITY) == approx(expected, rel=0.05, abs=120)  # It starts at 50.
 
 

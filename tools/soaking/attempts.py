@@ -84,7 +84,7 @@ class Attempt:
 
     @cached_property
     def poses(self) -> Poses:
-        return examine(self.robot, self.history.angle, self.params.world["payload"])
+        return examine(self.robot, self.history.angle, self.params.world["payload"], self.command.safety.table_height)
 
 
 def attempt(emulator: Emulator, case: Case, command: Command) -> Attempt:
@@ -100,7 +100,7 @@ def attempt(emulator: Emulator, case: Case, command: Command) -> Attempt:
     return Attempt(
         case=case,
         command=command,
-        params=emulator.unit,
+        params=emulator.params,
         badly_calibrated=_is_badly_calibrated(emulator),
         report=report,
         history=witness.history(),
@@ -127,7 +127,9 @@ def _is_badly_calibrated(emulator: Emulator) -> bool:
 def _give(command: Command, emulator: Emulator, policy: TimedPolicy, path: Path, seed: int) -> Report:
     try:
         if command.name == "identify":
-            recorded = api.record(emulator, out=path, payload=command.safety.payload, seed=seed)
+            recorded = api.record(
+                emulator, out=path, payload=command.safety.payload, table_height=command.safety.table_height, seed=seed
+            )
             return Report(recorded.stop_reason, recorded.outcome, recorded.message)
         result = api.run(
             policy.policy,
@@ -137,6 +139,7 @@ def _give(command: Command, emulator: Emulator, policy: TimedPolicy, path: Path,
             record=path if command.recorded else False,
             max_speed=command.safety.max_speed,
             payload=command.safety.payload,
+            table_height=command.safety.table_height,
         )
     except Interrupted as interruption:
         if policy.mishap_time == math.inf:

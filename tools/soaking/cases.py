@@ -1,6 +1,6 @@
 """What one seed stands for: a robot as its owner has it, its faults, and what the owner runs on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Literal
 
@@ -83,10 +83,11 @@ def draw_case(seed: int) -> Case:
     robot = load_robot("so101" if rng.random() < ARM_SHARE else "open-duck")
     settings = [f"seed={seed}", *(f"{name}={rng.choice(choices)}" for name, choices in FIRMWARE_READINGS.items())]
     name: Literal["run", "identify"] = "identify" if rng.random() < IDENTIFY_SHARE else "run"
-    stated_payload = 0.0
+    safety = SafetyConfig()
     if robot.kind == "arm":
         stated_payload, payload = rng.choice([(0.0, 0.0), (0.0, 0.0), (0.0, CAMERA), (CAMERA, CAMERA), (0.1, 0.1)])
-        settings += [f"payload={payload}", *_owners_arm(robot, rng)]
+        safety = SafetyConfig(payload=stated_payload, table_height=rng.choices((0.0, 0.01, -0.03), (18, 1, 1))[0])
+        settings += [f"payload={payload}", f"table_height={safety.table_height}", *_owners_arm(robot, rng)]
     else:
         settings += [f"supply={rng.choice((7.4, 8.4))}", *(["stand=1"] if name == "identify" else [])]
 
@@ -100,9 +101,9 @@ def draw_case(seed: int) -> Case:
         settings = [setting for setting in settings if setting != "stand=1"]
     settings += [_filled_in(fault, robot, FAULT_WINDOWS[robot.kind, name], rng) for fault in faults]
 
-    commands = [_draw_command(name, robot, stated_payload, rng)]
+    commands = [_draw_command(name, robot, safety, rng)]
     if rng.random() < 0.2:  # The next command takes the robot as the first left it.
-        commands.append(Command(duration=0.5, safety=SafetyConfig(payload=stated_payload)))
+        commands.append(Command(duration=0.5, safety=safety))
     return Case(seed, f"sim://{robot.name}?{'&'.join(settings)}", tuple(commands), refusal)
 
 
@@ -133,10 +134,10 @@ def _filled_in(fault: str, robot: Robot, window: float, rng: Random) -> str:
     )
 
 
-def _draw_command(name: Literal["run", "identify"], robot: Robot, payload: float, rng: Random) -> Command:
+def _draw_command(name: Literal["run", "identify"], robot: Robot, safety: SafetyConfig, rng: Random) -> Command:
     is_arm = robot.kind == "arm"
     max_speed = rng.choice((0.6, 2.0)) if is_arm and name == "run" and rng.random() < 0.12 else MAX_SPEED
-    safety = SafetyConfig(max_speed=max_speed, payload=payload)
+    safety = replace(safety, max_speed=max_speed)
     if name == "identify":
         return Command(name, safety=safety, recorded=True)
     styles: list[Style] = ["swing", "jump", "jump", "press", "curl"] if is_arm else ["walk", "walk", "walk", "swing"]

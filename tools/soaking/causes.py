@@ -38,7 +38,7 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
     """By the `stop_reason` that each calls for."""
     history, never = attempt.history, np.zeros(len(attempt.history.time), bool)
     unheard = history.deaf | history.blind
-    restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1)
+    restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1) & (history.goals_written > 0)
     too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
     too_weak = (np.abs(history.duty) > 0.7) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from robot_bridge.physics.scene import FLOOR, NO_MASS, PAYLOAD, scene_spec
+from robot_bridge.physics.scene import NO_MASS, PAYLOAD, raise_table, scene_spec
 from robot_bridge.robot.description import Robot, load_robot
+from robot_bridge.robot.mjcf import FLOOR
 from robot_bridge.types import Array
 
 SIGHT = 0.005  # m. Gaps wider than this are given as this.
@@ -28,12 +29,12 @@ class Poses(NamedTuple):
     gravity_torque: Array
 
 
-def examine(robot: Robot, angles: Array, payload: float) -> Poses:
+def examine(robot: Robot, angles: Array, payload: float, table_height: float) -> Poses:
     """`angles` have shape (poses, joints). Only an arm is examined; other robots touch nothing and weigh nothing."""
     poses = Poses(np.full((len(angles), 2), SIGHT), np.full((len(angles), 2), "", object), np.zeros(angles.shape))
     if robot.kind != "arm":
         return poses
-    model, data = _model_of(robot.source)
+    model, data = _model_of(robot.source, table_height)
     model.body(PAYLOAD).mass = max(payload, NO_MASS)
     floor, names = model.geom(FLOOR).id, [model.geom(geom).name for geom in range(model.ngeom)]
     for row, pose in enumerate(angles):
@@ -48,8 +49,10 @@ def examine(robot: Robot, angles: Array, payload: float) -> Poses:
 
 
 @cache
-def _model_of(source: str) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    spec = scene_spec(load_robot(source))
+def _model_of(source: str, table_height: float) -> tuple[mujoco.MjModel, mujoco.MjData]:
+    robot = load_robot(source)
+    spec = scene_spec(robot)
+    raise_table(spec, robot, table_height)
     for geom in spec.geoms:
         geom.margin = SIGHT
     model = spec.compile()

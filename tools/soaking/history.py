@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.emulator.emulator import SLOW_TICK, Emulator
-from robot_bridge.emulator.servo import Servo
+from robot_bridge.emulator.servo import EmulatedServo
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
@@ -17,13 +17,14 @@ CREEP_SPEED = 0.25  # rad/s
 
 @dataclass(frozen=True)
 class History:
-    """Arrays of shape (samples, joints), except for the first five, which are (samples,).
+    """Arrays of shape (samples, joints), except for the first six, which are (samples,).
 
     Attributes:
         time: The emulator's, in seconds.
         tilt: Of a trunk from upright, in rad.
         imu_dead: Whether the IMU is silent or frozen.
         shoves: How often the trunk has been shoved so far.
+        goals_written: How many goals the host has written so far.
         voltage: At the servos, after sag.
         angle: From the true zero, in rad.
         goal: As the servo understood it, from the true zero, so that a full turn across the seam shows too. While
@@ -46,6 +47,7 @@ class History:
     tilt: Array
     imu_dead: Array
     shoves: Array
+    goals_written: Array
     voltage: Array
     angle: Array
     goal: Array
@@ -92,6 +94,7 @@ class Witness:
         self._robot_rows: list[tuple[float, ...]] = []
         self._joint_rows: list[list[tuple[float, ...]]] = []
         self._stops = [emulator.body.joint_range(joint) for joint in range(len(emulator.servos))]
+        self._earlier_goals = emulator.audit.counts["goal"]
         self(emulator)
 
     def __call__(self, emulator: Emulator) -> None:
@@ -120,8 +123,8 @@ class Witness:
                 )
             )
         self._joint_rows.append(rows)
-        voltage = emulator.servos[0].motor.voltage
-        self._robot_rows.append((now, _tilt(emulator), wire.imu != "live", emulator.faults.shoves, voltage))
+        goals, voltage = emulator.audit.counts["goal"] - self._earlier_goals, emulator.servos[0].motor.voltage
+        self._robot_rows.append((now, _tilt(emulator), wire.imu != "live", emulator.faults.shoves, goals, voltage))
 
     def history(self) -> History:
         columns = [*np.array(self._robot_rows).T, *np.moveaxis(np.array(self._joint_rows), -1, 0)]
@@ -129,7 +132,7 @@ class Witness:
         return History(**{name: column.astype(bool) if name in _FLAGS else column for name, column in named})
 
 
-def _past_limits(servo: Servo) -> float:
+def _past_limits(servo: EmulatedServo) -> float:
     counts = servo.encoder.counts(servo.motor.position) % reg.COUNTS_PER_TURN
     low, high = reg.MIN_POSITION_LIMIT.get(servo.memory), reg.MAX_POSITION_LIMIT.get(servo.memory)
     return max(low - counts, counts - high, 0) * RADIANS_PER_COUNT

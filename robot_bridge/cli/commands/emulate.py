@@ -21,7 +21,7 @@ def emulate(
         Option("--set", help="A setting as in a sim:// URL, such as loss=0.05 or gripper.blocked=1@5. Repeatable."),
     ] = None,
     scenario: Annotated[str | None, Option(help="A reported fault, such as duplicate-id.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="Draw a different unit.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Draw another robot of the same design.")] = None,
     profile: Annotated[Path | None, Option(help="Emulate the robot that this profile describes.")] = None,
     stand: Annotated[bool, Option("--stand", help="Hang a legged robot on a stand.")] = False,
     duration: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
