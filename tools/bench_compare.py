@@ -42,31 +42,33 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def url_of(unit: RobotParams, profile: Path) -> str:
-    settings = {"profile": profile, **{name: value for name, value in unit.world.items() if name != "push"}}
-    settings |= {f"{body}.mass": factor for body, factor in unit.link_mass.items()}
-    for parameter, values in unit.servos.items():
-        settings |= {f"{joint}.{parameter}": value for joint, value in zip(unit.robot.joint_names, values, strict=True)}
-    return f"sim://{unit.robot.source}?{urlencode(settings, quote_via=quote)}"
+def url_of(params: RobotParams, profile: Path) -> str:
+    settings = {"profile": profile, **{name: value for name, value in params.world.items() if name != "push"}}
+    settings |= {f"{body}.mass": factor for body, factor in params.link_mass.items()}
+    for parameter, values in params.servos.items():
+        settings |= {
+            f"{joint}.{parameter}": value for joint, value in zip(params.robot.joint_names, values, strict=True)
+        }
+    return f"sim://{params.robot.source}?{urlencode(settings, quote_via=quote)}"
 
 
-def planted(unit: RobotParams, fault: str, rng: np.random.Generator) -> tuple[RobotParams, str | None]:
+def planted(params: RobotParams, fault: str, rng: np.random.Generator) -> tuple[RobotParams, str | None]:
     """A fault hits one joint that moves the robot, or one time in three the whole robot."""
-    joints = [joint.name for joint in unit.robot.joints if not joint.gripper and joint.settings.p > 8]
+    joints = [joint.name for joint in params.robot.joints if not joint.gripper and joint.settings.p > 8]
     whole = FAULTS[fault][0][0] == "payload" or rng.random() < 1 / 3
     joint = None if whole else str(rng.choice(joints))
     for parameter, amount, operation in FAULTS[fault]:
-        unit = unit.changed(parameter, amount, operation, joint)
-    return unit, joint
+        params = params.changed(parameter, amount, operation, joint)
+    return params, joint
 
 
 def try_robot(index: int, fault: str | None, options: argparse.Namespace) -> Outcome:
     rng = np.random.default_rng([options.seed, index, fault is None])
     profile = load_profile(options.profile)
-    (unit,) = draw_units(profile.unit(), ranges_for(profile), 1, rng)
-    unit, joint = planted(unit, fault, rng) if fault else (unit, None)
+    (params,) = draw_units(profile.params(), ranges_for(profile), 1, rng)
+    params, joint = planted(params, fault, rng) if fault else (params, None)
     with tempfile.TemporaryDirectory() as folder:
-        recording, port = Path(folder, "run.mcap"), url_of(unit, options.profile)
+        recording, port = Path(folder, "run.mcap"), url_of(params, options.profile)
         command = parse_commands(options.command)
         api.run(options.policy, port, command=command, duration=options.duration, record=recording)
         began = time.process_time()

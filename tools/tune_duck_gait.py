@@ -156,7 +156,7 @@ def write_gait(gains: Array, path: Path) -> None:
         [helper.make_tensor_value_info("actions", TensorProto.FLOAT, ["batch", 2 * len(MIRRORED)])],
         [numpy_helper.from_array(value.astype(np.float32), name) for name, value in tensors.items()],
     )
-    embed_contract(make_model(graph), CONTRACT, path)
+    embed_contract(make_model(graph), CONTRACT, path, overwrite=True)
 
 
 def weak_plants(count: int, seed: int) -> list[RobotParams]:

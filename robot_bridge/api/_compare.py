@@ -1,29 +1,36 @@
-"""`compare`: hold a real run against unseen simulated plants."""
+"""`compare`: hold a real run against simulated robots."""
 
-from collections.abc import Callable
+import logging
 from pathlib import Path
+from typing import Literal
 
-from robot_bridge.compare.cover import covering
-from robot_bridge.compare.goal_noise import covering_noise
-from robot_bridge.compare.result import Comparison
-from robot_bridge.compare.run import Run, run_of_logs, run_of_recording
-from robot_bridge.compare.verdict import Diagnosis, diagnose, first_trial
-from robot_bridge.compare.wording import comparison_of
-from robot_bridge.errors import InputError
-from robot_bridge.files import fresh_path, validated, write_document
+from robot_bridge.compare.checks import Assessment, assess
+from robot_bridge.compare.diagnosis import Diagnosis, diagnose
+from robot_bridge.compare.predictors import draw_predictors
+from robot_bridge.compare.proposed_ranges import covering
+from robot_bridge.compare.real_run import RealRun, run_of_logs, run_of_recording
+from robot_bridge.compare.result import CompareResult as CompareResult
+from robot_bridge.compare.summary import result_of
+from robot_bridge.errors import InputError, require_seed
+from robot_bridge.files import validated
 from robot_bridge.logs.load import is_recording, load_logs
 from robot_bridge.logs.reader import Recording, read_recording
+from robot_bridge.outputs import results_folder, write_results
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.profile import Profile, load_profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
-from robot_bridge.profile.robot_params import RobotParams
-from robot_bridge.report.comparison import write_comparison
+from robot_bridge.profile.zeros import as_run
+from robot_bridge.report.comparison import comparison_page
+from robot_bridge.robot.description import load_robot
 from robot_bridge.types import Progress, StrPath, no_progress
 
-PLANTS = 24, 256
-PROPOSED_RANGES = "proposed-ranges.json"
+logger = logging.getLogger(__name__)
+
+FEWEST_ROBOTS, MOST_ROBOTS = 24, 256
+REPORT, PROPOSED_RANGES = RESULT_FILES = "comparison.html", "proposed-ranges.json"
+SIMULATING = "Simulating robots"
 
 
 def compare(
@@ -39,55 +46,83 @@ def compare(
     units: str | None = None,
     plants: int = 32,
     seed: int = 0,
-    out: StrPath | None = None,
+    out: StrPath | Literal[False] | None = None,
+    overwrite: bool = False,
     progress: Progress = no_progress,
-    notify: Callable[[str], None] = lambda message: None,
-) -> Comparison:
-    """Say whether `recording` is a run that `plants` draws from the profile's ranges, or from `ranges`, predict.
+    notify: object = None,
+) -> CompareResult:
+    """Say whether a real run is one that simulation predicted, and if not, why not.
 
-    Without `policy`, any importable log is compared by replay alone. The report, and any proposed ranges, go in `out`.
+    Args:
+        recording: A recording of `run`, however it ended. Without `policy`, any log.
+        profile: The robot's, from `identify`.
+        policy: The one that ran. Without it, the run is compared by replay alone.
+        contract: The policy's. By default, the one that the recording holds.
+        rate: The policy's, in Hz, in place of the contract's.
+        ranges: What to draw simulated robots from. By default, the profile's own.
+        loads: For another tool's log, as for `load_logs`. So are `calibration` and `units`.
+        plants: How many simulated robots to draw, from 24 to 256.
+        seed: Of the draws.
+        out: The folder for the report and any proposed ranges. By default a new one under ./out; False writes nothing.
+        overwrite: Whether to replace an earlier comparison in `out`.
+        progress: Called with a stage's name and the share of it that is done.
     """
-    if not PLANTS[0] <= plants <= PLANTS[1]:
-        raise InputError(f"cannot compare against {plants} plants.\nUse from {PLANTS[0]} to {PLANTS[1]}.")
+    require_seed(seed)
+    if not FEWEST_ROBOTS <= plants <= MOST_ROBOTS:
+        raise InputError(f"`plants` cannot be {plants}.\nUse from {FEWEST_ROBOTS} to {MOST_ROBOTS} simulated robots.")
+    if out and ranges is not None and not isinstance(ranges, Ranges):
+        _require_not_replaced(Path(ranges), Path(out))
     profile = load_profile(profile)
-    robot = profile.description()
-    ranges = load_ranges(ranges) if ranges else all_ranges(profile)
-    if "law" not in ranges.forms:
-        raise InputError("the ranges have no `law` form.\nUse the ranges.json that identify wrote.")
+    robot, ranges = profile.description(), _ranges_for(profile, ranges)
     if is_recording(Path(recording)):
         recorded = read_recording(recording, robot)
-        run = run_of_recording(recorded, _policy(recorded, policy, contract, rate, notify) if policy else None)
+        run = run_of_recording(recorded, _policy(recorded, policy, contract, rate) if policy else None)
     elif policy:
-        raise InputError(
-            f"{recording} is not a recording of `run`.\nLeave --policy out, to compare it by replay alone."
-        )
+        raise InputError(f"{recording} is not a recording of run.\nLeave out `policy`, to compare it by replay alone.")
     else:
         logs = load_logs(recording, robot=robot, loads=loads, calibration=calibration, units=units, progress=progress)
         run = run_of_logs(logs)
-    return _compare(run, profile, ranges, plants, seed, Path(out) if out else fresh_path("compare"), progress)
-
-
-def _compare(
-    run: Run, profile: Profile, ranges: Ranges, plants: int, seed: int, out: Path, progress: Progress
-) -> Comparison:
-    trial = first_trial(run, profile, ranges.forms["law"], plants, seed, progress)
-    progress("Simulating plants", 0.0)
-    inside = all(metric.inside for metric in trial.metrics)
-    progress("Simulating plants", 1.0)
-    diagnosis = None if inside else diagnose(trial, progress)
-    result = comparison_of(trial, diagnosis)
-    if diagnosis:
-        result.ranges = write_document(out / PROPOSED_RANGES, _proposal(ranges, diagnosis, trial.centre))
-    result.report = write_comparison(out / "comparison.html", result, trial, diagnosis)
+    if out is False:
+        return _compare(run, profile, ranges, plants, seed, progress)[0]
+    with results_folder(out, "compare", RESULT_FILES, overwrite) as folder:
+        result, assessment, diagnosis = _compare(run, profile, ranges, plants, seed, progress)
+        result.report, result.ranges = folder / REPORT, folder / PROPOSED_RANGES if result.proposed_ranges else None
+        page = comparison_page(result, assessment, diagnosis)
+        write_results({result.report: page, folder / PROPOSED_RANGES: result.proposed_ranges}, overwrite)
     return result
 
 
+def _compare(
+    run: RealRun, profile: Profile, ranges: Ranges, count: int, seed: int, progress: Progress
+) -> tuple[CompareResult, Assessment, Diagnosis | None]:
+    predictors = draw_predictors(run, profile, ranges.forms["law"], count, seed, progress)
+    progress(SIMULATING, 0.0)
+    assessment = assess(predictors)
+    progress(SIMULATING, 1.0)
+    diagnosis = None if assessment.inside else diagnose(assessment, progress)
+    result = result_of(assessment, diagnosis)
+    if diagnosis and diagnosis.causes:
+        result.proposed_ranges = covering(ranges, [cause.to_cover for cause in diagnosis.causes], predictors.centre)
+    return result, assessment, diagnosis
+
+
+def _require_not_replaced(ranges: Path, out: Path) -> None:
+    if ranges.resolve() == (out / PROPOSED_RANGES).resolve():
+        raise InputError(f"this comparison would replace its own ranges, {ranges}.\nGive another folder as `out`.")
+
+
+def _ranges_for(profile: Profile, given: StrPath | Ranges | None) -> Ranges:
+    ranges = load_ranges(given) if given else all_ranges(as_run(profile))
+    robot = profile.description()
+    if "law" not in ranges.forms or load_robot(ranges.robot).joint_names != robot.joint_names:
+        raise InputError(
+            f"the ranges have no 'law' form for the {robot.title}.\nUse the ranges.json that identify wrote."
+        )
+    return ranges
+
+
 def _policy(
-    recorded: Recording,
-    policy: StrPath | Policy,
-    contract: StrPath | Contract | None,
-    rate: float | None,
-    notify: Callable[[str], None],
+    recorded: Recording, policy: StrPath | Policy, contract: StrPath | Contract | None, rate: float | None
 ) -> Policy:
     """The policy, by default under the contract that it ran with."""
     header = recorded.header
@@ -95,11 +130,5 @@ def _policy(
         contract = validated(Contract, header.contract, recorded.path, "recording's contract")
     loaded = load_policy(policy, contract, rate=rate, robot=recorded.robot)
     if header.policy and Path(header.policy).name != loaded.name:
-        notify(f"{recorded.path} was made by {header.policy}, and is compared with {loaded.name}.")
+        logger.warning(f"{recorded.path} was made by {header.policy}, and is compared with {loaded.name}.")
     return loaded
-
-
-def _proposal(ranges: Ranges, diagnosis: Diagnosis, centre: RobotParams) -> Ranges:
-    replay = diagnosis.after.replay
-    noise = covering_noise(replay) if diagnosis.after.failed_check() is replay else 0.0
-    return covering(ranges, [cause.to_cover for cause in diagnosis.causes], centre, noise)

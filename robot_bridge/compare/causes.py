@@ -5,18 +5,25 @@ from typing import Literal
 
 import numpy as np
 
+from robot_bridge.compare.thresholds import UNUSUAL, VARIANT
 from robot_bridge.profile.parameters import SERVO_PARAMETERS
 from robot_bridge.profile.robot_params import RobotParams
 
 NO_LIMIT = 500.0  # rad/s². No motor keeps up with this, so it is as good as none.
-UNUSUAL = 4.0  # Misfit, in squared standard deviations, by which a rare cause must beat a common one.
 
 
 @dataclass(frozen=True)
 class Cause:
-    """`steps` are the amounts to try, close enough together to interpolate between.
+    """One kind of fault.
 
-    An `invert` amount is one over the value, so that no limit at all is an ordinary point, 0.
+    Attributes:
+        parameter: The one that it changes.
+        operation: How an amount acts on it. For `invert` it is one over the value, so that no limit at all is 0.
+        steps: The amounts to try, close enough together to interpolate between.
+        if_lower: What to tell the owner if the parameter is lower than expected, and `if_higher` if it is higher.
+        also: Parameters that change by the same factor.
+        probe: The amount whose effect on the motion is looked for in every run.
+        handicap: The misfit, in squared standard deviations, by which it must beat a common cause.
     """
 
     parameter: str
@@ -24,8 +31,8 @@ class Cause:
     steps: tuple[float, ...]
     if_lower: str
     if_higher: str
-    also: tuple[str, ...] = ()  # Parameters that change by the same factor.
-    probe: float | None = None  # The amount whose effect on the motion is looked for in every run.
+    also: tuple[str, ...] = ()
+    probe: float | None = None
     handicap: float = 0.0
 
     @property
@@ -34,19 +41,21 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Change:
+class Adjustment:
+    """An amount of one cause, on one joint or else on the whole robot."""
+
     cause: Cause
     amount: float
     joint: str | None = None
 
-    def applied(self, unit: RobotParams) -> RobotParams:
+    def applied(self, params: RobotParams) -> RobotParams:
         cause = self.cause
         if cause.operation == "invert":
             value = 1 / self.amount if self.amount * NO_LIMIT > 1 else 0.0
-            return unit.changed(cause.parameter, value, "replace", self.joint)
+            return params.changed(cause.parameter, value, "replace", self.joint)
         for parameter in (cause.parameter, *cause.also):
-            unit = unit.changed(parameter, self.amount, cause.operation, self.joint)
-        return unit
+            params = params.changed(parameter, self.amount, cause.operation, self.joint)
+        return params
 
 
 _FACTORS = (0.15, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2)
@@ -56,8 +65,8 @@ _MOTOR = Cause("stiffness", "scale", _FACTORS, _WEAK, _STRONG, also=("torque_lim
 
 CAUSES = (
     _MOTOR,
-    replace(_MOTOR, also=("torque_limit", "damping"), probe=None, handicap=1.0),
-    replace(_MOTOR, also=(), probe=None, handicap=1.0),
+    replace(_MOTOR, also=("torque_limit", "damping"), probe=None, handicap=VARIANT),
+    replace(_MOTOR, also=(), probe=None, handicap=VARIANT),
     Cause(
         "torque_limit",
         "scale",
@@ -117,8 +126,9 @@ VOLTAGE = Cause("voltage", "scale", (), "The supply is low: charge or change it.
 LOOP_LATENCY = Cause("loop_latency", "add", (), "The host answers sooner.", "The host answers late: is it busy?")
 
 
-def causes_for(unit: RobotParams) -> list[Cause]:
-    lacks = {"payload": not unit.robot.payload_site, "floor_friction": unit.robot.kind != "legged"}
+def causes_for(params: RobotParams) -> list[Cause]:
+    """The causes that this robot can have."""
+    lacks = {"payload": not params.robot.payload_site, "floor_friction": params.robot.kind != "legged"}
     return [cause for cause in CAUSES if not lacks.get(cause.parameter)]
 
 

@@ -3,20 +3,28 @@
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from robot_bridge.types import Array
-
-# A few dozen plants do not reach the edges of what the ranges can produce. So a limit lies beyond the furthest plant,
-# by this factor, and at least this many standard deviations out.
-MARGIN, DEVIATIONS = 1.5, 3.0
+from robot_bridge.profile.ranges import Ranges
 
 Source = Literal["recording", "replay", "fit", "policy"]
+"""Which check a metric comes from."""
 
 
 class Metric(BaseModel):
-    """One figure of the real run, against the same figure on every plant."""
+    """One figure of the real run, against the same figure on every simulated robot.
+
+    Attributes:
+        name: What was measured; docs/compare.md lists them.
+        source: The check that measured it.
+        joint: None for the whole robot.
+        unit: Of `value`, `median`, `low` and `high`. σ is a standard deviation.
+        value: The real run's.
+        median: The simulated robots'.
+        low: The least that counts as inside, and `high` the most.
+        percentile: Of the real run among the simulated robots, from 0 to 100.
+        inside: Whether `value` is within the limits.
+    """
 
     name: str
     source: Source
@@ -39,7 +47,16 @@ class Metric(BaseModel):
 
 
 class Suspect(BaseModel):
-    """`joint` is None for every joint or the whole robot. `value` is the one that best explains the run."""
+    """A parameter whose change would explain the run.
+
+    Attributes:
+        joint: None for every joint, or for the whole robot.
+        parameter: Its name in a profile.
+        value: The one that best explains the run, in `unit`.
+        expected: The one at the centre of the ranges.
+        explains: The share of the misfit that the change removes, from 0 to 1.
+        hint: What to look for on the robot.
+    """
 
     joint: str | None
     parameter: str
@@ -50,8 +67,22 @@ class Suspect(BaseModel):
     hint: str
 
 
-class Comparison(BaseModel):
-    """`suspects` together explain the run. `alternatives` explain it less well, or as well but are less usual."""
+class CompareResult(BaseModel):
+    """Whether a real run is one that simulation predicted, and if not, why not.
+
+    Attributes:
+        verdict: `outside` if any metric is.
+        summary: The verdict and its reason, in a sentence or two.
+        suspects: Changes that explain the run together.
+        alternatives: Changes that explain it less well, or as well but are less usual.
+        mechanism_missing: Whether the run stays outside even with the suspects applied.
+        metrics: Furthest out first.
+        plants: How many simulated robots the run was held against.
+        notes: What was assumed or left out.
+        proposed_ranges: The ranges, widened to cover the suspects. None without suspects. It is not part of the JSON.
+        report: The HTML report, unless nothing was written.
+        ranges: The file that holds `proposed_ranges`, if one was written.
+    """
 
     verdict: Literal["inside", "outside"]
     summary: str
@@ -61,36 +92,9 @@ class Comparison(BaseModel):
     metrics: list[Metric]
     plants: int
     notes: list[str]
+    proposed_ranges: Ranges | None = Field(None, exclude=True)
     report: Path | None = None
     ranges: Path | None = None
 
 
-def held_against(
-    plants: Array,
-    value: float,
-    allowance: float,
-    name: str,
-    source: Source,
-    joint: str | None = None,
-    unit: str = "",
-    *,
-    lowest: float = -np.inf,
-    slack: float = 1.0,
-) -> Metric:
-    """`allowance` widens the plants' limits, for what no plant models. `slack` is a factor on the result."""
-    median = float(np.median(plants))
-    reach = np.maximum(MARGIN * np.array([median - plants.min(), plants.max() - median]), DEVIATIONS * plants.std())
-    below, above = (slack * np.hypot(reach, allowance)).tolist()
-    low, high = max(median - below, lowest), median + above
-    return Metric(
-        name=name,
-        source=source,
-        joint=joint,
-        unit=unit,
-        value=value,
-        median=median,
-        low=low,
-        high=high,
-        percentile=50 * float(np.mean(plants < value) + np.mean(plants <= value)),
-        inside=low <= value <= high,
-    )
+Comparison = CompareResult

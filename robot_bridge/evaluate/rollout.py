@@ -48,6 +48,8 @@ class Episode:
         safety: The limits that `run` would be given. The simulated table stands at their `table_height`.
         voltage: The supply that the limiter allows for, in V. By default, each robot's own.
         goal_body: The body or site that `Trace.tip` follows. By default, the robot's tip.
+        low_stops: Shape (ticks, joints): a reading in rad below which something stops the joint, as an object does a
+            jaw, or minus infinity. The last row stands.
     """
 
     duration: float = 5.0
@@ -62,6 +64,7 @@ class Episode:
     safety: SafetyConfig = field(default_factory=SafetyConfig)
     voltage: float | None = None
     goal_body: str | None = None
+    low_stops: Array | None = None
     guard: Guard | None = None
 
 
@@ -95,6 +98,8 @@ def rollout(
     for tick in range(max(round(episode.duration * controller.rate), 1)):
         if episode.command_series is not None:
             controller.commands.values[:] = episode.command_series[min(tick, len(episode.command_series) - 1)]
+        if episode.low_stops is not None and tick < len(episode.low_stops):
+            loop.obstruct(episode.low_stops[tick])
         loop.act(loop.sense())
         if loop.all_stopped and episode.command_series is None:
             break
@@ -116,6 +121,7 @@ class _Loop:
             raise InputError(f"the policy runs faster than the model's {sim.timestep:g} s step.\nLower its rate.")
         self.controller, self.sim, self.disturbances = controller, sim, disturbances
         self.low, self.high = sim.robot.limits.T
+        self.zero_offset = np.array([params.servos["zero_offset"] for params in sim.params])
         self.live = {"qpos": sim.qpos, "sensordata": sim.sensordata, "commands": controller.commands.values}
         if sim.trunk:
             self.live |= {"trunk": sim.trunk.position, "heading": sim.trunk.orientation}
@@ -151,6 +157,11 @@ class _Loop:
             if sim.trunk:
                 sim.qvel[:] *= SPEED_KEPT
             sim.step(min(stride, steps - done))
+
+    def obstruct(self, low_stops: Array) -> None:
+        joints = self.sim.joints.ids
+        stops = np.maximum(low_stops - self.zero_offset, self.sim.model.jnt_range[joints, 0])
+        self.sim.batch.expand("jnt_range")[:, joints, 0] = stops
 
     def sense(self) -> State:
         readings = {
@@ -211,7 +222,7 @@ class _Loop:
             t=np.arange(self.tick + 1) * self.controller.period,
             angles=signals["qpos"][..., sim.joints.qpos],
             command_names=tuple(self.controller.commands.names),
-            zero_offset=np.array([params.servos["zero_offset"] for params in sim.params]),
+            zero_offset=self.zero_offset,
             timestep=sim.timestep,
             fell_at=self.fell_at,
             faulted_at=self.faulted_at,

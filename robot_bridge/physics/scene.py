@@ -5,6 +5,7 @@ from typing import Literal
 import mujoco
 
 from robot_bridge.errors import InputError
+from robot_bridge.frames.convert import to_our_frame
 from robot_bridge.physics.sensors import add_body_sensors, add_contact_sensors, find_feet
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.mjcf import FLOOR as FLOOR
@@ -25,8 +26,10 @@ Scene = Literal["ground", "stand", "free"]
 
 
 def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:
-    """The robot's own MJCF, or `mjcf`, with its actuators as written and an empty payload."""
+    """The robot's own MJCF, or `mjcf` in our frame, with its actuators as written and an empty payload."""
     spec = read_spec(mjcf or robot.mjcf)
+    if mjcf:
+        to_our_frame(spec, robot)
     if scene != "ground" and (floating := find_trunk_joint(spec, robot)) is not None:
         floating.parent.pos[2] += STAND_HEIGHT
         for key in list(spec.keys):

@@ -1,47 +1,46 @@
 """The report of `compare`."""
 
-from pathlib import Path
-
 import numpy as np
 
-from robot_bridge.compare.result import Comparison
-from robot_bridge.compare.verdict import Diagnosis, Trial
-from robot_bridge.compare.wording import describe
+from robot_bridge.compare.checks import Assessment
+from robot_bridge.compare.diagnosis import Diagnosis
+from robot_bridge.compare.result import CompareResult
+from robot_bridge.compare.summary import describe
 from robot_bridge.report import plots
-from robot_bridge.report.page import write_page
+from robot_bridge.report.page import page_text
 
 SHOWN_METRICS = 12
 
 
-def write_comparison(path: Path, result: Comparison, trial: Trial, diagnosis: Diagnosis | None) -> Path:
-    explained = diagnosis.after if diagnosis and diagnosis.causes else None
-    ends = np.cumsum([window.judged.sum() for window in trial.windows])
-    return write_page(
-        path,
+def comparison_page(result: CompareResult, assessment: Assessment, diagnosis: Diagnosis | None) -> str:
+    """The HTML of a comparison: the verdict, what to do, the metrics and each joint's traces."""
+    predictors, explained = assessment.predictors, diagnosis.after if diagnosis and diagnosis.causes else None
+    ends = np.cumsum([window.judged.sum() for window in predictors.windows])
+    return page_text(
         "comparison.html.j2",
         result=result,
-        robot=trial.centre.robot,
-        sources=[log.source for log in trial.run.logs],
-        policy=trial.run.policy.policy.name if trial.run.policy else None,
+        robot=predictors.centre.robot,
+        sources=[log.source for log in predictors.run.logs],
+        policy=predictors.run.policy.policy.name if predictors.run.policy else None,
         describe=describe,
         shown=SHOWN_METRICS,
         traces=[
-            (window.title, _lag_behind_goals(trial, explained, index, slice(end - window.judged.sum(), end)))
-            for index, (window, end) in enumerate(zip(trial.windows, ends, strict=True))
+            (window.title, _lag_behind_goals(assessment, explained, index, slice(end - window.judged.sum(), end)))
+            for index, (window, end) in enumerate(zip(predictors.windows, ends, strict=True))
         ],
     )
 
 
-def _lag_behind_goals(trial: Trial, explained: Trial | None, index: int, rows: slice) -> plots.Figure:
+def _lag_behind_goals(assessment: Assessment, explained: Assessment | None, index: int, rows: slice) -> plots.Figure:
     """Angles minus goals, since the angles themselves hide a degree or two."""
-    window, replay = trial.windows[index], trial.replay
+    window, replay = assessment.predictors.windows[index], assessment.replay
     t = window.began + window.log.t[window.judged]
     panels = {}
-    for joint, name in enumerate(trial.centre.robot.joint_names):
+    for joint, name in enumerate(assessment.predictors.centre.robot.joint_names):
         goal = replay.goal[joint, rows]
-        plants = np.degrees(replay.plants[:, joint, rows] - goal)
+        simulated = np.degrees(replay.simulated[:, joint, rows] - goal)
         panels[f"{name} (°)"] = traces = [
-            plots.band(t, plants.min(axis=0), plants.max(axis=0), "unseen plants"),
+            plots.band(t, simulated.min(axis=0), simulated.max(axis=0), "simulated robots"),
             plots.line(t, np.degrees(replay.measured[joint, rows] - goal), "real run", plots.INK),
         ]
         if explained:

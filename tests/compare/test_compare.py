@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 from robot_bridge import api
-from robot_bridge.files import shipped, write_document
+from robot_bridge.errors import InputError
+from robot_bridge.files import shipped
 from robot_bridge.logs.load import load_logs
+from robot_bridge.outputs import write_result
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.writing import write_policy
-from robot_bridge.profile.profile import Score, assumed_profile
-from robot_bridge.profile.ranges import load_ranges
+from robot_bridge.profile.profile import Score, assumed_profile, load_profile
+from robot_bridge.profile.ranges import all_ranges
 from robot_bridge.profile.robot_params import typical_params
-from robot_bridge.report.spreadsheet import write_csv
+from robot_bridge.report.spreadsheet import csv_text
 from robot_bridge.robot.description import load_robot
 
 ARM_WAVES = np.array([[0.4, 0.25, -0.3, 0.4, 0.5, 0.2], [0.1, 0.08, 0.1, -0.12, 0.15, 0.05]])
@@ -21,10 +23,10 @@ class Bench:
     """A profile, and a policy that waves the joints about the home pose."""
 
     def __init__(self, folder, robot, waves):
-        self.folder, self.robot, self.unit = folder, robot, typical_params(load_robot(robot))
+        self.folder, self.robot, self.params = folder, robot, typical_params(load_robot(robot))
         scores = {"law": Score(rms_deg=0.06, mae_deg=0.05)}
-        profile = assumed_profile(self.unit, 0.1).model_copy(update={"scores": scores})
-        self.profile = write_document(folder / "profile.json", profile)
+        profile = assumed_profile(self.params, 0.1).model_copy(update={"scores": scores})
+        self.profile = write_result(folder / "profile.json", profile)
         self.policy = self.waving("policy.onnx", waves)
 
     def waving(self, name, waves):
@@ -41,7 +43,7 @@ class Bench:
         return folder / name
 
     def compare(self, recording, policy=None, **options):
-        return api.compare(recording, self.profile, policy, plants=24, out=recording.parent / "out", **options)
+        return api.compare(recording, self.profile, policy, plants=24, out=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -76,16 +78,28 @@ def test_a_robot_within_its_ranges_is_inside(cli, arm, healthy, tmp_path):
     ],
 )
 def test_a_planted_fault_is_named_and_the_proposed_ranges_cover_it(arm, tmp_path, joint, parameter, change):
-    value = change(arm.unit.value(parameter))
+    value = change(arm.params.value(parameter))
     recording = arm.run(tmp_path, f"{joint}.{parameter}={value}".removeprefix("None."))
     result = arm.compare(recording)
     (suspect,) = result.suspects
     assert (result.verdict, result.mechanism_missing) == ("outside", False)
     assert (suspect.joint, suspect.parameter, suspect.value) == (joint, parameter, pytest.approx(value, rel=0.2))
-    widened = [r for r in load_ranges(result.ranges).forms["law"] if r.parameter == parameter and "widened" in r.reason]
+    widened = [r for r in result.proposed_ranges.forms["law"] if r.parameter == parameter and "widened" in r.reason]
     assert widened
     assert all(entry.low <= value <= 1.1 * entry.high for entry in widened)
-    assert arm.compare(recording, ranges=result.ranges).verdict == "inside"
+    assert arm.compare(recording, ranges=result.proposed_ranges).verdict == "inside"
+
+
+def test_results_are_replaced_only_on_request_and_leave_no_stale_ranges(cli, arm, healthy, tmp_path):
+    stale = write_result(tmp_path / "proposed-ranges.json", all_ranges(load_profile(arm.profile)))
+    command = "compare", healthy, "--profile", arm.profile, "--plants", 24, "--out", tmp_path
+    assert "--overwrite" in cli(*command, status=2).stderr
+    assert "its own ranges" in cli(*command, "--overwrite", "--ranges", stale, status=2).stderr
+    assert list(tmp_path.iterdir()) == [stale]
+    cli(*command, "--overwrite")
+    assert [path.name for path in tmp_path.iterdir()] == ["comparison.html"]
+    with pytest.raises(InputError, match="seed cannot be -1"):
+        arm.compare(healthy, seed=-1)
 
 
 def test_a_long_vigorous_run_is_judged_on_its_worst_stretches(arm, tmp_path):
@@ -112,20 +126,21 @@ def test_an_obstacle_in_a_plain_log_is_a_missing_mechanism(cli, arm, healthy, tm
     position = log.position[rows]
     position[:, 0] = position[:, 0].clip(max=0.2)
     titles = [f"{joint}_{role}_rad" for role in ("goal", "position") for joint in log.robot.joint_names]
-    path = write_csv(tmp_path / "log.csv", ["t_s", *titles], np.column_stack([log.t[rows], log.goal[rows], position]))
+    table = np.column_stack([log.t[rows], log.goal[rows], position])
+    path = write_result(tmp_path / "log.csv", csv_text(["t_s", *titles], table))
     result = cli("compare", path, "--profile", arm.profile, "--out", tmp_path, "--json", status=1).json
     assert (result["verdict"], result["suspects"], result["mechanism_missing"]) == ("outside", [], True)
     assert "shoulder_pan" in result["summary"]
-    assert arm.compare(path, ranges=result["ranges"]).verdict == "inside"
+    assert result["ranges"] is None
+    assert not (tmp_path / "proposed-ranges.json").exists()
     assert "replay alone" in cli("compare", path, "--profile", arm.profile, "--policy", arm.policy, status=2).stderr
 
 
-def test_another_policy_than_the_one_that_ran_is_outside(arm, healthy):
-    told = []
-    result = arm.compare(healthy, arm.waving("timid.onnx", ARM_WAVES * [0.3, 1, 1, 1, 1, 1]), notify=told.append)
+def test_another_policy_than_the_one_that_ran_is_outside(arm, healthy, caplog):
+    result = arm.compare(healthy, arm.waving("timid.onnx", ARM_WAVES * [0.3, 1, 1, 1, 1, 1]))
     assert {(m.source, m.joint) for m in result.metrics if not m.inside} == {("policy", "shoulder_pan")}
     assert result.mechanism_missing
-    assert "was made by policy.onnx" in told[0]
+    assert "was made by policy.onnx" in caplog.text
 
 
 def test_a_duck_is_replayed_on_its_feet(cli, arm, tmp_path):
@@ -141,7 +156,9 @@ def test_a_duck_is_replayed_on_its_feet(cli, arm, tmp_path):
 
 def test_a_fault_that_no_one_joint_of_a_walking_duck_shows_is_found_by_the_fit(tmp_path):
     duck = Bench(tmp_path, "open-duck", np.zeros((2, 14)))
-    port = f"sim://open-duck?profile={duck.profile}&left_ankle.friction={3 * duck.unit.value('friction', 'left_ankle')}"
+    port = (
+        f"sim://open-duck?profile={duck.profile}&left_ankle.friction={3 * duck.params.value('friction', 'left_ankle')}"
+    )
     api.run(shipped("sim", "open-duck-gait.onnx"), port, command={"vx": 0.15}, duration=3.2, record=tmp_path / "r.mcap")
     result = duck.compare(tmp_path / "r.mcap")
     assert {metric.source for metric in result.metrics if not metric.inside} == {"fit"}
@@ -151,7 +168,7 @@ def test_a_fault_that_no_one_joint_of_a_walking_duck_shows_is_found_by_the_fit(t
 def test_a_real_arm_passes_its_own_motion_and_fails_one_with_the_acceleration_limit_off(data, tmp_path):
     api.identify(logs=data / "so101-lerobot/train", out=tmp_path)
     own, other = (
-        api.compare(data / log, tmp_path / "profile.json", plants=24, out=tmp_path)
+        api.compare(data / log, tmp_path / "profile.json", plants=24, out=False)
         for log in ("so101-lerobot/validation/multisine", "so101-mixed/train/prbs_excitation")
     )
     assert (own.verdict, other.verdict) == ("inside", "outside")

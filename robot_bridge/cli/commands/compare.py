@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_bridge.cli.options import Calibration, Json, Loads, Seed, Units
-from robot_bridge.cli.terminal import emit, notify, progress_bar, table
+from robot_bridge.cli.options import Calibration, Json, Loads, Overwrite, Seed, Units
+from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.compare.result import Comparison
+    from robot_bridge.compare.result import CompareResult
 
 SHOWN_METRICS = 8
 
@@ -19,15 +19,16 @@ SHOWN_METRICS = 8
 def compare(
     recording: Annotated[Path, typer.Argument(help="A recording of run; without --policy, any log.")],
     profile: Annotated[Path, typer.Option(help="The robot's profile.json.")],
-    policy: Annotated[Path | None, typer.Option(help="The ONNX policy that ran.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="The policy that ran: its ONNX file or its run's folder.")] = None,
     contract: Annotated[str | None, typer.Option(help="Its contract. Default: the one in the recording.")] = None,
     ranges: Annotated[Path | None, typer.Option(help="A ranges.json to draw from. Default: the profile's.")] = None,
-    plants: Annotated[int, typer.Option(help="How many unseen plants to draw.")] = 32,
+    plants: Annotated[int, typer.Option(help="How many simulated robots to draw.")] = 32,
     loads: Loads = None,
     calibration: Calibration = None,
     units: Units = None,
     seed: Seed = 0,
     out: Annotated[Path | None, typer.Option(help="Folder for the report. Default: a new one under ./out.")] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Say whether a real run is one that simulation predicted, and if not, why not."""
@@ -46,15 +47,16 @@ def compare(
             plants=plants,
             seed=seed,
             out=out,
+            overwrite=overwrite,
             progress=progress,
-            notify=notify,
         )
     emit(result, as_json, show)
     if result.verdict == "outside":
         raise typer.Exit(1)
 
 
-def show(console: "Console", result: "Comparison") -> None:
+def show(console: "Console", result: "CompareResult") -> None:
+    """Print a comparison for people."""
     console.print(result.summary)
     for suspect in result.suspects:
         console.print(f"  {suspect.parameter}: {suspect.hint}")
@@ -70,9 +72,10 @@ def show(console: "Console", result: "Comparison") -> None:
         for m in result.metrics[:SHOWN_METRICS]
     ]
     columns = "metric", "joint", "run", "limits", "percentile", ""
-    console.print(table(columns, rows, f"\nThe {len(rows)} metrics furthest from the {result.plants} plants"))
+    console.print(table(columns, rows, f"\nThe {len(rows)} metrics furthest from the {result.plants} simulated robots"))
     for note in result.notes:
         console.print(f"Note: {note}")
     if result.ranges:
-        console.print(f"Ranges widened for this run: {result.ranges}")
-    console.print(f"Report: {result.report}")
+        console.print(f"Ranges widened for these suspects: {result.ranges}")
+    if result.report:
+        console.print(f"Report: {result.report}")

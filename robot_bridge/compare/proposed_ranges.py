@@ -2,32 +2,30 @@
 
 from collections.abc import Sequence
 
-from robot_bridge.compare.causes import NO_LIMIT, Change
+from robot_bridge.compare.causes import NO_LIMIT, Adjustment
+from robot_bridge.compare.thresholds import PROPOSAL_SLACK
 from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range
 
-SLACK = 1.2
+LOG_FLOOR = 0.01  # Of its old bottom: as near to zero as a logarithmic range is stretched.
 REASON = "widened to cover a compared run"
 
 
-def covering(ranges: Ranges, changes: Sequence[Change], centre: RobotParams, noise: float = 0.0) -> Ranges:
-    """`ranges` stretched over `changes`. Up to `noise` radians on the goals stand in for what is left."""
+def covering(ranges: Ranges, changes: Sequence[Adjustment], centre: RobotParams) -> Ranges:
+    """`ranges` stretched over `changes`. `centre` gives the value of a parameter that has no range yet."""
     forms = {}
     for form, original in ranges.forms.items():
         entries = list(original)
         for change in changes:
             for parameter in (change.cause.parameter, *change.cause.also):
                 entries = _widened(entries, parameter, change, centre, add=form == "law")
-        if noise:
-            noisy = Range(parameter="action_noise", centre=0, low=0, high=noise, reason=REASON)
-            entries = [*(entry for entry in entries if entry.parameter != noisy.parameter), noisy]
         forms[form] = tuple(entries)
     return ranges.model_copy(update={"forms": forms})
 
 
-def _widened(entries: list[Range], parameter: str, change: Change, centre: RobotParams, add: bool) -> list[Range]:
+def _widened(entries: list[Range], parameter: str, change: Adjustment, centre: RobotParams, add: bool) -> list[Range]:
     """A simpler form gets no new range for a servo parameter, since it may have no way to express it."""
 
     def concerned(entry: Range) -> bool:
@@ -40,18 +38,18 @@ def _widened(entries: list[Range], parameter: str, change: Change, centre: Robot
     return [_stretched(entry, change) if concerned(entry) else entry for entry in entries]
 
 
-def _stretched(entry: Range, change: Change) -> Range:
+def _stretched(entry: Range, change: Adjustment) -> Range:
     ends, amount, update = [entry.low, entry.high], change.amount, {}
     if change.cause.operation == "invert":
         found = min(1 / amount, NO_LIMIT) if amount else NO_LIMIT
-        ends = [*(end or NO_LIMIT for end in ends), found / SLACK, min(found * SLACK, NO_LIMIT)]
+        ends = [*(end or NO_LIMIT for end in ends), found / PROPOSAL_SLACK, min(found * PROPOSAL_SLACK, NO_LIMIT)]
         update = {"distribution": "log_uniform", "centre": entry.centre or NO_LIMIT}
     else:
         ends += [end * amount if change.cause.operation == "scale" else end + amount for end in ends]
     low, high = min(ends), max(ends)
     if entry.operation == "replace":
         bounds = PARAMETERS[entry.parameter]
-        floor = entry.low / 100 if entry.distribution == "log_uniform" else bounds.lowest
+        floor = LOG_FLOOR * entry.low if entry.distribution == "log_uniform" else bounds.lowest
         low, high = max(low, floor, bounds.lowest), min(high, bounds.highest)
     reason = "; ".join(filter(None, [entry.reason, REASON]))
     return entry.model_copy(update={"low": low, "high": high, "reason": reason} | update)

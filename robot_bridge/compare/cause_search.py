@@ -6,28 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.compare.causes import Cause, Change, amount_at, causes_for
+from robot_bridge.compare.causes import Adjustment, Cause, amount_at, causes_for
+from robot_bridge.compare.thresholds import ORDINARY
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array
 
-FINALISTS = 8
-SUBDIVISIONS = 8
-ORDINARY = 9.0  # A part's squared misfit that needs no explanation.
-NEARLY_AS_GOOD = 0.8  # Of the misfit that the best cause removes.
+FINALISTS = 8  # Candidates that are simulated again on their own.
+SUBDIVISIONS = 8  # Of the distance between two steps, for interpolating.
 REFINEMENTS = (-0.7, 0.0, 0.7)  # Of the distance between two steps.
 
 Misfit = Callable[[Sequence[RobotParams]], Array]
-"""What each unit leaves unexplained, in standard deviations. Shape (units, parts, width): a part a joint, or one."""
+"""What each robot leaves unexplained, in standard deviations. Shape (robots, parts, width): a part a joint, or one."""
 
 
 class Explanation(NamedTuple):
-    change: Change
+    """A change to the robot, and how much of a run it explains."""
+
+    adjustment: Adjustment
     share: float  # Of the squared misfit, beyond the ordinary, that the change removes.
     furthest: float | None = None  # A larger amount that is plausible too.
 
     @property
-    def to_cover(self) -> Change:
-        return self.change if self.furthest is None else replace(self.change, amount=self.furthest)
+    def to_cover(self) -> Adjustment:
+        return self.adjustment if self.furthest is None else replace(self.adjustment, amount=self.furthest)
 
 
 class _Candidate(NamedTuple):
@@ -37,7 +38,7 @@ class _Candidate(NamedTuple):
     place: float
 
 
-def explanations(misfit: Misfit, centre: RobotParams) -> list[Explanation]:
+def search_causes(misfit: Misfit, centre: RobotParams) -> list[Explanation]:
     """The best change for each of the likeliest joints and parameters, best first."""
     causes, joints = causes_for(centre), centre.robot.joint_names
     before = (misfit([centre])[0] ** 2).sum(axis=-1)
@@ -45,7 +46,7 @@ def explanations(misfit: Misfit, centre: RobotParams) -> list[Explanation]:
     if centre.robot.kind == "legged" and len(before) == len(joints):
         # The floor ties one leg to the other, so the likeliest joint gets sweeps of its own.
         sweeps += [(cause, joints[before.argmax()]) for cause in causes if cause.per_joint and cause.probe]
-    tried = [Change(cause, amount, joint).applied(centre) for cause, joint in sweeps for amount in cause.steps]
+    tried = [Adjustment(cause, amount, joint).applied(centre) for cause, joint in sweeps for amount in cause.steps]
     swept = np.split(misfit(tried), np.cumsum([len(cause.steps) for cause, _ in sweeps])[:-1])
     candidates = [
         candidate
@@ -54,7 +55,7 @@ def explanations(misfit: Misfit, centre: RobotParams) -> list[Explanation]:
     ]
     finalists = sorted(candidates, key=lambda candidate: candidate.cost)[:FINALISTS]
     changes = [
-        Change(cause, amount_at(cause, place + shift), joint)
+        Adjustment(cause, amount_at(cause, place + shift), joint)
         for _, cause, joint, place in finalists
         for shift in REFINEMENTS
     ]
@@ -80,7 +81,7 @@ def _screened(
     return candidates
 
 
-def _refined(changes: Sequence[Change], residuals: Array) -> list[tuple[Array, Change]]:
+def _refined(changes: Sequence[Adjustment], residuals: Array) -> list[tuple[Array, Adjustment]]:
     """For each finalist, the squared misfit of each part at its best amount."""
     found = []
     for first in range(0, len(changes), len(REFINEMENTS)):
@@ -88,7 +89,7 @@ def _refined(changes: Sequence[Change], residuals: Array) -> list[tuple[Array, C
         places, costs = _between(residuals[first : first + len(group)])
         total = costs.sum(axis=1)
         amount = np.interp(places[total.argmin()], range(len(group)), [change.amount for change in group])
-        found.append((costs[total.argmin()], Change(group[0].cause, float(amount), group[0].joint)))
+        found.append((costs[total.argmin()], Adjustment(group[0].cause, float(amount), group[0].joint)))
     return found
 
 

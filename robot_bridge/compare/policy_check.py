@@ -1,0 +1,117 @@
+"""Runs the policy on every simulated robot, from the recorded start and with the recorded commands.
+
+Only what the robot can sense is compared: joint angles, the IMU and the foot switches.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robot_bridge.compare.cause_search import Explanation, search_causes
+from robot_bridge.compare.limits import held_against
+from robot_bridge.compare.policy_run import PolicyRun
+from robot_bridge.compare.predictors import Predictors
+from robot_bridge.compare.result import Metric
+from robot_bridge.compare.thresholds import (
+    BODY_ALLOWANCES,
+    ERROR_ALLOWANCE,
+    JOINT_SHARE,
+    LIMIT_IN_DEVIATIONS,
+    WALKING_JOINT_SHARE,
+    Allowance,
+)
+from robot_bridge.evaluate.rollout import rollout
+from robot_bridge.profile.robot_params import RobotParams
+from robot_bridge.types import Array
+
+FEWEST_TICKS = 2
+
+
+class _Figure(NamedTuple):
+    name: str
+    joint: str | None
+    value: float
+    allowance: Allowance
+
+
+class PolicyCheck:
+    """Judges a few figures of the whole closed loop: the policy, the limiter and the robot."""
+
+    def __init__(self, run: PolicyRun, predictors: Predictors) -> None:
+        self._run, self._centre = run, predictors.centre
+        self._allowed_errors = ERROR_ALLOWANCE * np.degrees(predictors.errors_with_footfalls)
+        figures, simulated = self._figures(run.signals, run.fell), self._simulate(predictors.robots)
+        self.metrics = [_metric(figure, values) for figure, values in zip(figures, simulated.T, strict=True)]
+
+    def explanations(self) -> list[Explanation]:
+        """The single changes that bring the central robot's figures nearest to the run's, best first."""
+        return search_causes(self._misfit, self._centre)
+
+    def _misfit(self, robots: Sequence[RobotParams]) -> Array:
+        value, low, high = np.array([(metric.value, metric.low, metric.high) for metric in self.metrics]).T
+        return (LIMIT_IN_DEVIATIONS * (value - self._simulate(robots)) / ((high - low) / 2))[:, None]
+
+    def _simulate(self, robots: Sequence[RobotParams]) -> Array:
+        """Shape (robots, figures)."""
+        run = self._run
+        # The ranges' pushes are for training. Nobody pushed the real robot at those moments.
+        robots = [replace(params, world={**params.world, "push": 0.0}) for params in robots]
+        trace = rollout(run.policy, robots, run.episode, settings=[run.settings] * len(robots))
+        values = []
+        # A robot that `run` would have stopped as blocked goes on, so that its figures cover as long as the run's.
+        for index, ended in enumerate(np.minimum(trace.fell_at, trace.faulted_at)):
+            ticks = min(max((trace.t <= ended).sum(), FEWEST_TICKS), run.ticks)
+            signals = {name: getattr(trace, name)[index, :ticks] for name in run.signals}
+            values.append([figure.value for figure in self._figures(signals, np.isfinite(trace.fell_at[index]))])
+        return np.array(values)
+
+    def _figures(self, signals: Mapping[str, Array], fell: bool) -> list[_Figure]:
+        robot, position = self._centre.robot, np.degrees(signals["position"])
+        share = WALKING_JOINT_SHARE if robot.kind == "legged" else JOINT_SHARE
+        tracking, mean = _rms(np.degrees(signals["goal"]) - position), _mean(position)
+        swing = _rms(position - mean)
+        figures = []
+        for j, (joint, error) in enumerate(zip(robot.joint_names, self._allowed_errors, strict=True)):
+            figures += [
+                _Figure("tracking_error", joint, tracking[j], Allowance("°", error, share)),
+                _Figure("mean_angle", joint, mean[j], Allowance("°", error + share * swing[j], lowest=-np.inf)),
+                _Figure("swing", joint, swing[j], Allowance("°", error, share)),
+            ]
+        if self._run.on_feet:
+            body = _body_figures(signals, fell, self._run.rate)
+            figures += [_Figure(name, None, value, BODY_ALLOWANCES[name]) for name, value in body.items()]
+        return figures
+
+
+def _body_figures(signals: Mapping[str, Array], fell: bool, rate: float) -> dict[str, float]:
+    forward, left, up = signals["gravity"].T
+    tilt = np.degrees(np.column_stack([np.arctan2(forward, -up), np.arctan2(-left, -up)]))
+    figures = {"fell": float(fell)}
+    figures["mean_pitch"], figures["mean_roll"] = _mean(tilt)
+    figures["pitch_swing"], figures["roll_swing"] = _rms(tilt - _mean(tilt))
+    if "gyro" in signals:
+        gyro = np.degrees(signals["gyro"])
+        figures["turn_rate"], figures["angular_speed"] = _mean(gyro)[2], float(np.linalg.norm(_rms(gyro)))
+    if "contacts" in signals:
+        contacts = signals["contacts"]
+        figures["foot_contact"] = 100 * _mean(contacts).mean()
+        figures["landings"] = (np.diff(contacts, axis=0) > 0).sum() * rate / len(contacts)
+    return figures
+
+
+def _metric(figure: _Figure, simulated: Array) -> Metric:
+    unit, amount, share, lowest = figure.allowance
+    allowance = float(np.hypot(amount, share * np.median(simulated)))
+    value = float(figure.value)
+    return held_against(simulated, value, allowance, figure.name, "policy", figure.joint, unit, lowest=lowest)
+
+
+def _mean(values: Array) -> Array:
+    """Over the rows that were read."""
+    return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
+
+
+def _rms(values: Array) -> Array:
+    return np.sqrt(_mean(values**2))

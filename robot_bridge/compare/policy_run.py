@@ -1,0 +1,80 @@
+"""The part of a recording in which the policy was in control, and the episode that repeats it."""
+
+import numpy as np
+
+from robot_bridge.compare.grips import jaw_stops
+from robot_bridge.compare.thresholds import FALL_HORIZON, FALL_TICKS, POLICY_SECONDS, SLOW_LOOP
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.rollout import Episode
+from robot_bridge.logs.reader import Recording
+from robot_bridge.logs.recording import Phase
+from robot_bridge.motion.config import SafetyConfig
+from robot_bridge.policy.commands import Commands
+from robot_bridge.policy.policy import Policy
+from robot_bridge.robot.state import has_fallen
+from robot_bridge.types import Array
+
+COMPARED = ("position", "goal", "gyro", "accelerometer", "gravity", "contacts")
+
+
+class PolicyRun:
+    """A policy's recorded run.
+
+    Args:
+        recording: Of `run`.
+        policy: The one that ran.
+        on_feet: Whether the robot stood on the floor.
+        gripping: Shape (the recording's rows, joints): where a jaw held something.
+
+    Attributes:
+        signals: What the robot sensed and was sent, for `ticks` ticks.
+        whole: Whether those are all the policy's ticks.
+        fell: Whether the robot fell, at any time.
+        kept_its_rate: Whether the real loop ran as fast as the policy asks.
+        episode: The same start, commands, calibration and limits, for simulated robots.
+    """
+
+    def __init__(self, recording: Recording, policy: Policy, on_feet: bool, gripping: Array) -> None:
+        header, signals = recording.header, recording.signals
+        rows = np.flatnonzero(signals["phase"] == Phase.POLICY)
+        if len(rows) < 2:
+            raise InputError(f"no policy ran in {recording.path}.\nLeave out `policy`, to compare it by replay alone.")
+        self.policy, self.settings = policy, tuple(header.settings.values())
+        self.rate, self.on_feet = policy.contract.rate, on_feet
+        self.fell = on_feet and bool(has_fallen(signals["gravity"][rows[0] : rows[-1] + 1 + FALL_TICKS]).any())
+        self.kept_its_rate = np.median(np.diff(signals["t"][rows])) * self.rate < SLOW_LOOP
+        self.whole = len(rows) <= POLICY_SECONDS * self.rate
+        rows = rows[: round(POLICY_SECONDS * self.rate)]
+        self.ticks = len(rows)
+        self.signals = {name: signals[name][rows] for name in COMPARED if name in signals}
+        self.episode = Episode(
+            duration=self.ticks / self.rate + (FALL_HORIZON if self.fell else 0.0),
+            command_series=_commands(recording, policy, rows),
+            start=_start_pose(recording, rows[0]),
+            scene="ground" if on_feet or recording.robot.kind != "legged" else "stand",
+            calibration=recording.calibration(),
+            safety=SafetyConfig(header.max_speed, header.table_height, header.allow_table, header.payload or 0.0),
+            voltage=header.supply_voltage,
+            low_stops=jaw_stops(signals["position"][rows], gripping[rows]),
+        )
+
+
+def _start_pose(recording: Recording, first: int) -> Array:
+    """The goal that was held before the policy's first tick, or failing that the pose in which it found the robot."""
+    found = recording.signals["position"][first]
+    held = recording.signals["goal"][first - 1] if first else found
+    return np.nan_to_num(np.where(np.isfinite(held), held, found))
+
+
+def _commands(recording: Recording, policy: Policy, rows: Array) -> Array | None:
+    commands = Commands(policy.contract)
+    if not commands.names:
+        return None
+    if missing := [name for name in commands.names if name not in recording.header.commands]:
+        raise InputError(
+            f"{policy.name} takes {', '.join(missing)}, which {recording.path} does not hold."
+            "\nGive the policy that made this recording."
+        )
+    columns = [recording.header.commands.index(name) for name in commands.names]
+    recorded = recording.signals["command"][rows][:, columns] if "command" in recording.signals else np.nan
+    return np.where(np.isnan(recorded), np.tile(commands.default, (len(rows), 1)), recorded)
