@@ -182,15 +182,15 @@ def run_cost(trace: Trace, commands: dict[str, float]) -> Array:
 
 
 def round_cost(candidates: Array, seed: int, tasks: tuple[str, ...]) -> Array:
-    """One plant keeps its full torque. Otherwise the gait comes to rely on saturation, and stamps when healthy."""
+    """One robot keeps its full torque. Otherwise the gait comes to rely on saturation, and stamps when healthy."""
     rng, policy, costs = np.random.default_rng(seed), as_policy(candidates), []
-    units = weak_plants(len(tasks), seed)
+    robots = weak_plants(len(tasks), seed)
     healthy = rng.integers(len(tasks))
-    units[healthy] = units[healthy].changed("torque_limit", DUCK.value("torque_limit"))
-    for index, (task, unit) in enumerate(zip(tasks, units, strict=True)):
+    robots[healthy] = robots[healthy].changed("torque_limit", DUCK.value("torque_limit"))
+    for index, (task, params) in enumerate(zip(tasks, robots, strict=True)):
         commands = {name: rng.uniform(*span) for name, span in TASKS[task].items()}
         episode = Episode(EPISODE, commands, settle=0.3)
-        trace = rollout(policy, [unit] * len(candidates), episode, seeds=[seed + index] * len(candidates))
+        trace = rollout(policy, [params] * len(candidates), episode, seeds=[seed + index] * len(candidates))
         costs.append(run_cost(trace, commands))
     return np.column_stack(costs) + GAIN_COST * (candidates**2).sum(axis=1, keepdims=True)
 
@@ -206,10 +206,10 @@ def run_stage(stage: Stage, gains: Array, spread: Array, seed: int, progress: Pr
     """Improves `gains`, and narrows `spread`, in place."""
     free = np.array([stage.only in (None, first) for first, _, _ in GAINS])
 
-    def cost(values: Array, plant_seed: int) -> Array:
+    def cost(values: Array, robot_seed: int) -> Array:
         candidates = np.tile(gains, (len(values), 1))
         candidates[:, free] = values
-        return round_cost(candidates, plant_seed, stage.tasks)
+        return round_cost(candidates, robot_seed, stage.tasks)
 
     search = cross_entropy(cost, gains[free], 1.0 if stage.only else spread, stage.budget, seed=seed, progress=progress)
     gains[free], spread[free] = search.mean, search.spread
@@ -228,7 +228,7 @@ def check(path: Path) -> None:
         print(f"{limit:.2f} N m: {100 * distance:.1f} cm in 5 s, lift {1000 * lift.min():.1f} mm, walks: {walks}")
 
     trace = rollout(policy, weak_plants(32, seed=0), Episode(20.0, FORWARD))
-    print(f"32 unseen plants: {np.isinf(trace.fell_at).sum()} stay up for 20 s")
+    print(f"32 unseen robots: {np.isinf(trace.fell_at).sum()} stay up for 20 s")
 
     for name, value in [("vx", 0.0), *((name, end) for name, span in COMMANDS.items() for end in span)]:
         trace = rollout(policy, [DUCK.changed("torque_limit", CATALOGUE)], Episode(5.0, {name: value}))

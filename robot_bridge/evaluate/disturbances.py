@@ -19,6 +19,8 @@ BLOCK_TICKS = 256
 
 
 class Disturbances:
+    """What the world does to each of some robots, by the noise levels and the push in its parameters."""
+
     def __init__(self, params: Sequence[RobotParams], seeds: Sequence[int]) -> None:
         levels = {signal: np.array([[own.world[name]] for own in params]) for signal, name in NOISES.items()}
         self._levels = {signal: level for signal, level in levels.items() if level.any()}
