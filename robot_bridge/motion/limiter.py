@@ -1,8 +1,122 @@
-"""The one path from a wanted pose to a servo's target."""
+"""The one path from a wanted pose to a servo's target, for a real robot or a batch of simulated ones."""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
+from robot_bridge.calibration.model import Calibration
+from robot_bridge.motion.avoidance import SETTLED, Arms, Avoidance
+from robot_bridge.motion.config import SafetyConfig
+from robot_bridge.motion.grip import Grip
+from robot_bridge.motion.guard import PATH_STEP, WEAK_STIFFNESS, Guard
+from robot_bridge.motion.servo_batch import ServoBatch
 from robot_bridge.types import Array
+
+END_MARGIN = 0.02  # rad kept from each end of the calibrated range, which is a hard stop or the encoder's seam.
+LONGEST_STRIDE = 0.11  # rad. A longer step is taken in parts, since the guard's linear model holds no further.
+NEAREST_ROUNDS = 150
+
+
+class Limiter:
+    """Keeps targets within range and speed, an arm clear of its table and itself, and its grip sustainable.
+
+    Poses are radians of shape (robots, joints).
+
+    Args:
+        calibration: The robot's, or `Calibration.typical`.
+        safety: The owner's limits.
+        servos: The supply and settings of each robot. By default, one robot with its usual ones.
+
+    Attributes:
+        range: The angles that targets keep within, (joints, 2).
+        guard: The first robot's, for judging poses and finding routes. Only an arm has one.
+        grip: Which jaws hold something.
+        guarded: Whether each robot's last target was kept from the table, and from the arm itself: (robots, 2).
+        paced: Whether it was only slowed near one of them, or waited for the arm to catch up: (robots,).
+    """
+
+    def __init__(
+        self, calibration: Calibration, safety: SafetyConfig | None = None, servos: ServoBatch | None = None
+    ) -> None:
+        self.calibration, self.robot, self.safety = calibration, calibration.robot, safety or SafetyConfig()
+        self.servos = servos = servos or ServoBatch(self.robot)
+        margin = np.array([0.0 if joint.gripper else END_MARGIN for joint in self.robot.joints])[:, None]
+        self.range = self.robot.limits.clip(calibration.travel[:, :1] + margin, calibration.travel[:, 1:] - margin)
+        self._low, self._high = self.range.T.copy()
+        self.grip = Grip(servos)
+        self._has_jaw = any(joint.gripper for joint in self.robot.joints)
+        self.guarded, self.paced = np.zeros((servos.shape[0], 2), bool), np.zeros(servos.shape[0], bool)
+        self.guard: Guard | None = None
+        self.learn_zeros(np.zeros(len(self.robot.joints)), calibration.zero_bounds)
+
+    def learn_zeros(self, offsets: Array, bounds: Array) -> None:
+        """Guard an arm from now on as if each joint read `offsets` at its true zero, within `bounds`, in rad."""
+        if self.robot.kind == "arm":
+            known, servos = replace(self.calibration, zero_bounds=bounds), self.servos
+            self.guard = Guard(
+                known, self.safety, voltage=servos.voltage[0, 0], settings=servos.settings[0], offsets=offsets
+            )
+            self._avoidance = self._new_avoidance(self.guard)
+
+    def limit(self, wanted: Array, previous: Array, position: Array, speed: Array, seconds: float) -> Array:
+        """The targets to send in place of `wanted`, which must be finite.
+
+        Args:
+            wanted: What the policy asks for.
+            previous: The targets that were sent last.
+            position: The joints' readings.
+            speed: The joints' readings, in rad/s.
+            seconds: The time since `previous` was sent.
+        """
+        if self._has_jaw:
+            wanted = self.grip.limit(wanted, previous, position, seconds)
+        max_step = self.safety.max_speed * seconds
+        if self.guard is None:
+            return limited(wanted, previous, self._low, self._high, max_step)
+        strides, target, arms = max(math.ceil(max_step / LONGEST_STRIDE), 1), previous, Arms(position, speed)
+        self.guarded, self.paced = np.zeros_like(self.guarded), np.zeros_like(self.paced)
+        for _ in range(strides):
+            target = self._stride(self._avoidance, wanted, target, max_step / strides, arms)
+            self.guarded |= self._avoidance.guarded
+            self.paced |= self._avoidance.paced
+        return target
+
+    def in_range(self, pose: Array) -> Array:
+        """`pose`, held to `range`."""
+        return np.asarray(pose.clip(self._low, self._high))
+
+    def nearest(self, pose: Array) -> Array:
+        """For each robot, `pose` if it may be held, or else the nearest one that may: (robots, joints)."""
+        wanted = self.in_range(np.broadcast_to(pose, self.servos.shape))
+        if self.guard is None:
+            return wanted
+        avoidance = self._new_avoidance(self.guard)
+        is_clear = (self.guard.model.measure(wanted, avoidance.stiffness).clearances >= 0).all(axis=1, keepdims=True)
+        reached = np.where(is_clear, wanted, self.robot.home)
+        is_moving = ~is_clear
+        for _ in range(NEAREST_ROUNDS):
+            if not is_moving.any():
+                break
+            before, reached = reached, np.where(is_moving, self._stride(avoidance, wanted, reached, PATH_STEP), reached)
+            is_moving = np.abs(reached - before).max(axis=1, keepdims=True) > 10 * SETTLED
+        return reached
+
+    def reset(self, robots: Array | slice = slice(None)) -> None:
+        """Forget the past of these robots, chosen by index or by mask, or else of all."""
+        self.grip.reset(robots)
+
+    def _new_avoidance(self, guard: Guard) -> Avoidance:
+        servos = self.servos
+        return Avoidance(guard.model, WEAK_STIFFNESS * servos.voltage * servos.p, servos.acceleration)
+
+    def _stride(
+        self, avoidance: Avoidance, wanted: Array, previous: Array, max_step: float, arms: Arms | None = None
+    ) -> Array:
+        # A joint that starts outside its range may stay where it is, but go no further out.
+        low = np.maximum(previous - max_step, np.minimum(self._low, previous))
+        high = np.minimum(previous + max_step, np.maximum(self._high, previous))
+        return avoidance.step(previous, limited(wanted, previous, self._low, self._high, max_step), (low, high), arms)
 
 
 def limited(wanted: Array, previous: Array, low: Array, high: Array, max_step: float) -> Array:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.mjcf_file import compiled_model
 from robot_bridge.types import Array
 
 if TYPE_CHECKING:

@@ -1,9 +1,11 @@
-"""A robot's collision shapes, and their distances from a level plane and from each other.
+"""A robot's collision shapes, and where they are at a batch of poses.
 
 Every shape is a box with a rounded skin: exact for boxes, spheres and capsules, and roomy for the other primitives.
 """
 
-from itertools import combinations
+from functools import lru_cache
+from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,80 +15,166 @@ from robot_bridge.motion.link_tree import Geom
 from robot_bridge.types import Array
 
 MAX_SHAPES = 128
-NEXT, LAST = [1, 2, 0], [2, 0, 1]
+CORNERS = np.array(list(product((-1, 1), repeat=3))).T
+JAW_ANGLES = np.linspace(-np.pi, np.pi, 2048, endpoint=False)
+GROWTH_SPAN = 50  # Of those angles, each way.
+SAMPLED_POSES = 1024
+PAST_RANGE = 0.2  # rad: a real robot's stops lie beyond its model's range.
+
+
+class Boxes(NamedTuple):
+    """The shapes in the world, in single precision and with the poses last, so that NumPy's inner loops are long.
+
+    Attributes:
+        axes: Each box's own three directions, (shapes, 3, xyz, poses).
+        centres: (shapes, xyz, poses), in m.
+        half_sizes: (shapes, 3, poses), in m.
+        growth: How a spun box changes for each radian of the jaw: its three half-sizes, and then its centre along
+            its last axis. (shapes, 4, poses), in m/rad.
+    """
+
+    axes: Array
+    centres: Array
+    half_sizes: Array
+    growth: Array
 
 
 class Shapes:
-    def __init__(self, kinematics: Kinematics) -> None:
-        tree, model = kinematics.tree, kinematics.robot.mjcf
-        geoms = [geom for geom in tree.geoms if geom.type != "plane"]
-        if unusable := [geom.name for geom in geoms if geom.type in ("mesh", "sdf", "hfield")]:
-            raise InputError(
-                f"the collision guard cannot use the meshes of {', '.join(dict.fromkeys(unusable))} in {model}.\n"
-                'Give those links boxes or capsules, and give the meshes contype="0" conaffinity="0".'
-            )
-        if len(geoms) > MAX_SHAPES:
-            raise InputError(f"{model} has {len(geoms)} collision shapes.\nMerge some: the limit is {MAX_SHAPES}.")
-        self.names = [geom.name for geom in geoms]
+    """The boxes of one design of robot, and the pairs of them that could meet.
+
+    Args:
+        kinematics: The robot's.
+        spun: A joint whose angle is unknown, and which carries one more joint at most: a wrist roll with its jaw.
+            Each shape on it becomes a box around all that it could sweep.
+
+    Attributes:
+        turned_by: Which joints turn each shape as a whole, (shapes, joints).
+        reach: The furthest that any point of a shape can be from each joint that moves it, (shapes, joints), in m.
+        first: One shape of each pair.
+        second: The other.
+    """
+
+    def __init__(self, kinematics: Kinematics, spun: int | None = None) -> None:
+        geoms = _usable_geoms(kinematics)
+        self.kinematics, self.names = kinematics, [geom.name for geom in geoms]
         self._frame = np.array([geom.place.frame for geom in geoms], int)
         self._local = np.array([geom.place.transform for geom in geoms]).reshape(-1, 4, 4)
-        sizes = np.array([_rounded_box(geom) for geom in geoms]).reshape(-1, 4)
-        self._half, self._skin = sizes[:, :3], sizes[:, 3]
-        self.moved_by = kinematics.moved_by[self._frame]
-        self.reach = self._reach(kinematics)
+        self.skin = np.array([geom.half_size[0] if geom.type in ("sphere", "capsule") else 0.0 for geom in geoms])
+        self._half_sizes = np.array([geom.half_size for geom in geoms]).reshape(-1, 3) - self.skin[:, None]
+        moved_by = kinematics.moved_by[self._frame]
+        self.turned_by = moved_by.copy()
+        self.reach = self._reach()
+        self.jaw: int | None = None
+        self._spun_shapes = np.zeros(0, int)
+        if spun is not None:
+            self._spin(spun)
 
         # Neighbouring links nest in each other by design, and only the joint's range keeps them apart.
         pairs = [
             (a, b)
-            for a, b in combinations(range(len(geoms)), 2)
-            if (self.moved_by[a] ^ self.moved_by[b]).sum() > 1
-            and frozenset((geoms[a].body, geoms[b].body)) not in tree.excluded
+            for a, b in combinations(np.argsort(moved_by.sum(axis=1), kind="stable"), 2)
+            if np.count_nonzero(moved_by[a] != moved_by[b]) > 1
+            and frozenset((geoms[a].body, geoms[b].body)) not in kinematics.tree.excluded
         ]
         self.first, self.second = np.array(pairs, int).reshape(-1, 2).T
-        self.between = self.moved_by[self.first] ^ self.moved_by[self.second]  # Shape (pairs, joints).
-        self._pair_skin = self._skin[self.first] + self._skin[self.second]
+        could_meet = self._could_meet()
+        self.first, self.second = self.first[could_meet], self.second[could_meet]
+        self.between = moved_by[self.first] != moved_by[self.second]
 
-    def _reach(self, kinematics: Kinematics) -> Array:
-        """Shape (shapes, joints): the furthest that any point of a shape can be from a joint that carries it."""
-        reach = np.zeros(self.moved_by.shape)
-        lengths = np.linalg.norm(self._local[:, :3, 3], axis=1) + np.linalg.norm(self._half, axis=1) + self._skin
+    def boxes(self, frames: Array, poses: Array) -> Boxes:
+        """Where the shapes are at `poses` (poses, joints), whose `frames` these are."""
+        placed = (frames[:, self._frame, :3] @ self._local).transpose(1, 3, 2, 0).astype(np.float32, order="C")
+        axes, centres = placed[:, :3], placed[:, 3]
+        half_sizes = np.empty_like(centres)
+        half_sizes[:] = self._half_sizes[..., None]
+        growth = np.zeros((len(placed), 4, len(poses)), np.float32)
+        if len(spun := self._spun_shapes):
+            jaw_angles = np.zeros(len(poses)) if self.jaw is None else poses[:, self.jaw]
+            sample = np.searchsorted(JAW_ANGLES[:-1], jaw_angles)
+            sizes, growth[spun] = self._spun_sizes[..., sample], self._spun_growth[..., sample]
+            half_sizes[spun] = sizes[:, :3]
+            centres[spun] += axes[spun, 2] * sizes[:, 3:]
+        return Boxes(axes, centres, half_sizes, growth)
+
+    def face_gaps(self, boxes: Boxes) -> tuple[Array, Array]:
+        """Each pair's gap across each of its six faces, (pairs, 6, poses), and their normals, (pairs, 6, xyz, poses).
+
+        This is the separating-axis test: the distance is at least the widest gap. Normals point at the second shape.
+        """
+        first, second = self.first, self.second
+        normals = np.concatenate([boxes.axes[first], boxes.axes[second]], axis=1)
+        apart = np.einsum("pfxn,pxn->pfn", normals, boxes.centres[second] - boxes.centres[first])
+        tilt = np.abs(np.einsum("pixn,pjxn->pijn", normals[:, :3], normals[:, 3:]))
+        first_half, second_half = boxes.half_sizes[first], boxes.half_sizes[second]
+        gaps = np.abs(apart)
+        gaps[:, :3] -= first_half + np.einsum("pijn,pjn->pin", tilt, second_half)
+        gaps[:, 3:] -= second_half + np.einsum("pijn,pin->pjn", tilt, first_half)
+        gaps -= (self.skin[first] + self.skin[second]).astype(np.float32)[:, None, None]
+        normals *= np.copysign(np.float32(1), apart)[:, :, None]
+        return gaps, normals
+
+    def gaps(self, poses: Array) -> Array:
+        """At most the distance within each pair, and negative where they overlap: (poses, pairs), in m."""
+        return self.face_gaps(self.boxes(self.kinematics.frames(poses), poses))[0].max(axis=1).T
+
+    def _reach(self) -> Array:
+        reach = np.zeros(self.turned_by.shape)
+        lengths = np.linalg.norm(self._local[:, :3, 3], axis=1) + np.linalg.norm(self._half_sizes, axis=1) + self.skin
         for shape, (frame, length) in enumerate(zip(self._frame, lengths, strict=True)):
             while frame:
                 reach[shape, frame - 1] = length
-                frame, mount = kinematics.tree.joints[frame - 1]
+                frame, mount = self.kinematics.tree.joints[frame - 1]
                 length += np.linalg.norm(mount[:3, 3])
         return reach
 
-    def placed(self, frames: Array) -> Array:
-        """Each shape's transform, of shape (poses, shapes, 4, 4)."""
-        return frames[:, self._frame] @ self._local
+    def _spin(self, joint: int) -> None:
+        """Fix each shape that `joint` carries to its shaft, and tabulate the shape's size against the jaw's angle."""
+        kinematics, spun = self.kinematics, np.flatnonzero(self.turned_by[:, joint])
+        self.jaw = next(iter(joints_carried_by(kinematics, joint)), None)
+        poses = np.zeros((len(JAW_ANGLES), len(kinematics.robot.joints)))
+        if self.jaw is not None:
+            poses[:, self.jaw] = JAW_ANGLES
+            self.turned_by[:, self.jaw] = False
+        frames = kinematics.frames(poses)
+        on_shaft = np.linalg.inv(frames[:, [joint + 1]]) @ frames[:, self._frame[spun]] @ self._local[spun]
+        corners = on_shaft[..., :3, :3] @ (self._half_sizes[spun, :, None] * CORNERS) + on_shaft[..., :3, 3:]
+        radius = np.hypot(corners[:, :, 0], corners[:, :, 1]).max(axis=-1)
+        near, far = corners[:, :, 2].min(axis=-1), corners[:, :, 2].max(axis=-1)
+        self._spun_sizes = np.stack([radius, radius, (far - near) / 2, (far + near) / 2]).transpose(2, 0, 1)
+        # Taken over a span, since a sudden change of slope would make a guarded jaw tremble.
+        ahead, behind = (np.roll(self._spun_sizes, shift, axis=-1) for shift in (-GROWTH_SPAN, GROWTH_SPAN))
+        self._spun_growth = (ahead - behind) / (2 * GROWTH_SPAN * (JAW_ANGLES[1] - JAW_ANGLES[0]))
+        self._spun_shapes = spun
+        self._frame[spun], self._local[spun] = kinematics.tree.joints[joint]
+        self.turned_by[:, joint], self.reach[:, joint] = False, 0.0
 
-    def bottoms(self, placed: Array) -> Array:
-        """The height of each shape's lowest point."""
-        return placed[..., 2, 3] - (np.abs(placed[..., 2, :3]) * self._half).sum(axis=-1) - self._skin
-
-    def gaps(self, placed: Array) -> Array:
-        """Shape (poses, pairs): at most the distance within each pair, and minus the depth where two boxes overlap.
-
-        This is the separating-axis test: the widest gap along the six face normals and nine pairs of edges.
-        """
-        first, second = placed[:, self.first, :3], placed[:, self.second, :3]
-        second[..., 3] -= first[..., 3]
-        # With the pairs on the last axis, NumPy's inner loops are long.
-        relative = (first[..., :3].swapaxes(-1, -2) @ second).transpose(2, 3, 0, 1).copy()
-        turn, offset = relative[:, :3], relative[:, 3:]
-        a, b = self._half[self.first].T[:, None, None], self._half[self.second].T[None, :, None]
-        tilt = np.abs(turn)
-
-        off_first = np.abs(offset[:, 0]) - a[:, 0] - (tilt * b).sum(axis=1)
-        off_second = np.abs((offset * turn).sum(axis=0)) - b[0] - (tilt * a).sum(axis=0)
-        across = np.abs(offset[LAST] * turn[NEXT] - offset[NEXT] * turn[LAST]) - 1e-9
-        across -= a[NEXT] * tilt[LAST] + a[LAST] * tilt[NEXT] + b[:, NEXT] * tilt[:, LAST] + b[:, LAST] * tilt[:, NEXT]
-        off_edges = across / np.sqrt(np.maximum(1 - turn * turn, 1e-18))  # Parallel edges give -1.
-        return np.maximum(np.maximum(off_first, off_second), off_edges.max(axis=0)).max(axis=0) - self._pair_skin
+    def _could_meet(self) -> Array:
+        """A pair cannot if its least gap over many poses is wide, against how much the narrowest tenth of gaps vary."""
+        low, high = self.kinematics.robot.limits.T
+        poses = np.random.default_rng(0).uniform(low - PAST_RANGE, high + PAST_RANGE, (SAMPLED_POSES, len(low)))
+        least, tenth = np.percentile(self.gaps(poses), [0, 10], axis=0).reshape(2, -1)
+        return np.asarray(least <= 2 * (tenth - least))
 
 
-def _rounded_box(geom: Geom) -> tuple[float, ...]:
-    """Three half-sizes and the skin's thickness."""
-    skin = geom.half_size[0] if geom.type in ("sphere", "capsule") else 0.0
-    return *(geom.half_size - skin), skin
+@lru_cache(maxsize=16)
+def shapes_of(kinematics: Kinematics, spun: int | None = None) -> Shapes:
+    """`Shapes`, built once."""
+    return Shapes(kinematics, spun)
+
+
+def joints_carried_by(kinematics: Kinematics, joint: int) -> list[int]:
+    """The other joints that move when `joint` does."""
+    return [other for other in np.flatnonzero(kinematics.moved_by[1:, joint]).tolist() if other != joint]
+
+
+def _usable_geoms(kinematics: Kinematics) -> list[Geom]:
+    model = kinematics.robot.mjcf
+    geoms = [geom for geom in kinematics.tree.geoms if geom.type != "plane"]
+    if unusable := [geom.name for geom in geoms if geom.type in ("mesh", "sdf", "hfield")]:
+        raise InputError(
+            f"the collision guard cannot use the meshes of {', '.join(dict.fromkeys(unusable))} in {model}.\n"
+            'Give those links boxes or capsules, and give the meshes contype="0" conaffinity="0".'
+        )
+    if len(geoms) > MAX_SHAPES:
+        raise InputError(f"{model} has {len(geoms)} collision shapes.\nMerge some: the limit is {MAX_SHAPES}.")
+    return geoms

@@ -1,0 +1,53 @@
+"""A jaw that has closed on something keeps a grip that it can sustain."""
+
+import numpy as np
+
+from robot_bridge.motion.servo_batch import ServoBatch
+from robot_bridge.types import Array
+
+GRIP_VOLTS = 2.0  # On the motor. Heat goes with their square.
+MOST_GRIP_DUTY = 0.22  # LeRobot sets the gripper's overload trip to 25 % duty.
+BELOW_OVERLOAD = 0.03
+GRIP_TIME = 0.25  # s of pushing without moving
+STILL = 0.035  # rad: more than the gears' play.
+SLIP = 0.15  # rad that the jaw may close further before it counts as free again
+
+
+class Grip:
+    """Limits the grip of a batch of robots. All arrays are (robots, joints).
+
+    Attributes:
+        gripping: Which jaws hold something.
+    """
+
+    def __init__(self, servos: ServoBatch) -> None:
+        is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
+        self.gripping = np.zeros(servos.shape, bool)
+        self._pushed_for, self._pushed_at, self._inwards = np.zeros((3, *servos.shape))
+        self._is_idle = True
+        duty = np.minimum(GRIP_VOLTS / servos.voltage, servos.overload_duty - BELOW_OVERLOAD)
+        self._error = np.where(is_jaw, servos.error_for(np.minimum(duty, MOST_GRIP_DUTY)), np.inf)
+
+    def reset(self, robots: Array | slice) -> None:
+        """Forget what these robots hold."""
+        self.gripping[robots], self._pushed_for[robots] = False, 0.0
+
+    def limit(self, wanted: Array, previous: Array, position: Array, seconds: float) -> Array:
+        """`wanted`, with a gripping jaw's target just past the object, so that the limit outlives this program.
+
+        `previous` has been the target for `seconds`.
+        """
+        pushing = np.abs(previous - position) >= self._error
+        if self._is_idle and not pushing.any():
+            return wanted
+        moved = np.abs(position - self._pushed_at)
+        inwards = np.where(self.gripping, self._inwards, np.sign(previous - position))
+        goes_on = pushing & (inwards == self._inwards) & (moved <= STILL)
+        self._pushed_for = np.where(goes_on & ~self.gripping, self._pushed_for + seconds, 0.0)
+        self._pushed_at = np.where(goes_on | self.gripping, self._pushed_at, position)
+        self._inwards = inwards
+
+        self.gripping = (self.gripping & (moved <= SLIP)) | (self._pushed_for >= GRIP_TIME)
+        self.gripping &= inwards * (wanted - position) > self._error
+        self._is_idle = not (pushing | self.gripping).any()
+        return np.where(self.gripping, position + inwards * np.where(self.gripping, self._error, 0), wanted)
