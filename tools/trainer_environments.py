@@ -18,6 +18,7 @@ INSTALLS = {
     "isaaclab": [
         [
             TORCH,
+            "mujoco",
             "numpy",
             "warp-lang",
             "lazy_loader",

@@ -1,19 +1,28 @@
+import json
+import logging
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, cast, get_args
 
+import mujoco
 from pydantic import BaseModel, Field
 
 from robot_bridge.errors import InputError
 from robot_bridge.export.mjcf import Change, export_mjcf
 from robot_bridge.export.trainers import render_trainer
+from robot_bridge.frames.frame import Frame
+from robot_bridge.frames.match import ModelMatch, read_kinematics
 from robot_bridge.outputs import results_file, write_result
 from robot_bridge.profile.profile import Form, Profile, load_profile
+from robot_bridge.robot.description import Robot
 from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import StrPath
 
 Target = Literal["mjcf", "playground", "mjlab", "isaaclab"]
+OTHER_MASS = 0.2  # A camera adds less to the links' mass, and an SO-100 has a quarter more than an SO-101.
+
+logger = logging.getLogger(__name__)
 
 
 class ExportResult(BaseModel):
@@ -25,6 +34,7 @@ class ExportResult(BaseModel):
         to: What the file is for.
         form: Which of the profile's fits it holds.
         changes: Each value that differs from the original MJCF's.
+        frame: The frame that the original model has. All but an Isaac Lab export give its joints ours.
         replay_rms_deg: Each form's error on motion that its fit did not see, in degrees.
         loses_deg: Each simpler form's error above the full law's, in degrees.
         extra_delay: The loop's latency if the form cannot hold it, in s. Delay the controls by this in your step.
@@ -35,6 +45,7 @@ class ExportResult(BaseModel):
     to: Target
     form: Form
     changes: list[Change]
+    frame: Frame = Frame()
     replay_rms_deg: dict[str, float]
     loses_deg: dict[str, float]
     extra_delay: float = 0.0
@@ -54,8 +65,8 @@ def export(
     Args:
         profile: The measured robot, or its profile.json.
         to: "mjcf", "playground", "mjlab" or "isaaclab".
-        model: Your MJCF, which is never changed. By default the robot's own. A trainer's file takes the names of
-            joints and links from it.
+        model: Your MJCF, which is never changed. By default the robot's own. A trainer's file takes its names and
+            its frame from it, and then it may be a URDF. A model with other geometry is refused.
         out: The file, or a folder for it. By default a new file under ./out. False writes nothing, and any paths in
             the result's `text` then start at the working folder.
         portable: Write the MJCF form for MuJoCo 3 and MJX.
@@ -66,17 +77,20 @@ def export(
         raise InputError(f"`portable` is a form of MJCF; {target} gets the full law.\nLeave it out.")
     loaded = load_profile(profile)
     form: Form = "law" if target != "mjcf" else "portable" if portable else "mjcf"
-    inputs = [loaded.description().mjcf, *([] if isinstance(profile, Profile) else [Path(profile)])]
+    robot = loaded.description()
+    inputs = [robot.mjcf, *([] if isinstance(profile, Profile) else [Path(profile)])]
     changes: list[Change] = []
     with _destination(out, target, overwrite) as path:
-        if form == "law":
-            text = render_trainer(loaded, target, None if model is None else compile_spec(read_spec(model)))
-        else:
-            text, changes, sources = export_mjcf(loaded, Path(model or loaded.description().mjcf), form, path)
+        if target == "mjcf":
+            original = Path(model or robot.mjcf)
+            text, changes, sources, match = export_mjcf(loaded, original, "portable" if portable else "mjcf", path)
             inputs += sources
+        else:
+            text, match = render_trainer(loaded, target, None if model is None else _trainers_model(model))
         if out is not False:
             _require_not_an_input(path, inputs)
             write_result(path, text, overwrite or out is None)
+    _log_differences(match, robot, target)
     errors = {name: score.rms_deg for name, score in loaded.scores.items()}
     return ExportResult(
         out=None if out is False else str(path),
@@ -84,6 +98,7 @@ def export(
         to=target,
         form=form,
         changes=changes,
+        frame=match.frame,
         replay_rms_deg=errors,
         loses_deg={name: errors[name] - errors["law"] for name in loaded.forms if {name, "law"} <= errors.keys()},
         extra_delay=loaded.loop_latency.value if form == "portable" else 0.0,
@@ -95,6 +110,31 @@ def _target(to: str) -> Target:
     if target not in get_args(Target):
         raise InputError(f"cannot export to {to!r}.\nUse one of {', '.join(get_args(Target))}.")
     return cast(Target, target)
+
+
+def _trainers_model(model: StrPath) -> mujoco.MjModel:
+    """A URDF states its masses, and its meshes are often where only ROS finds them."""
+    return read_kinematics(model) if Path(model).suffix.casefold() == ".urdf" else compile_spec(read_spec(model))
+
+
+def _log_differences(match: ModelMatch, robot: Robot, target: Target) -> None:
+    frame = match.frame
+    if frame != Frame():
+        logger.warning("The model does not have the robot's frame: %s.", frame.summary())
+    if target == "isaaclab" and frame != Frame():
+        logger.warning("A policy will learn the model's. Give its contract the file's FRAME as its frame.")
+    elif not frame.has_our_joints:
+        logger.warning("The export has the robot's angles. Convert any that your own code states, such as a home pose.")
+    if target != "isaaclab" and not frame.has_our_base:
+        base = json.dumps(frame.model_dump(include={"base_position", "base_quaternion"}))
+        logger.warning('The scene has not moved. If a policy sees points in it, give its contract "frame": %s', base)
+    if abs(match.mass_ratio - 1) > OTHER_MASS:
+        logger.warning(
+            "The model's links have %.0f%% of the mass of the %s's, against which the servos were measured. "
+            "Check that it is a model of your robot.",
+            100 * match.mass_ratio,
+            robot.title,
+        )
 
 
 def _destination(out: StrPath | Literal[False] | None, target: Target, overwrite: bool) -> AbstractContextManager[Path]:

@@ -1,7 +1,7 @@
 """A profile's MJCF forms, written into a model's joints and actuators."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import mujoco
@@ -16,11 +16,25 @@ from robot_bridge.profile.ranges import ranges_for
 MjcfForm = Literal["mjcf", "portable"]
 
 
-def write_servos(spec: mujoco.MjSpec, profile: Profile, form: MjcfForm = "mjcf", latency: float = 0.0) -> None:
-    """Overwrite each joint's servo values in `spec`. Only the `mjcf` form has a delay to add `latency` to."""
+def write_servos(
+    spec: mujoco.MjSpec,
+    profile: Profile,
+    form: MjcfForm = "mjcf",
+    latency: float = 0.0,
+    joints: Sequence[mujoco.MjsJoint] = (),
+) -> None:
+    """Overwrite each joint's servo values in `spec`.
+
+    Args:
+        spec: A model of the profile's robot.
+        profile: Where the values come from.
+        form: Which of its fits to write.
+        latency: What the `mjcf` form adds to each actuator's delay, in s. The other form has no delay.
+        joints: The spec's joints in the robot's order, if they do not have the robot's names.
+    """
     robot = profile.description()
     longest_delays = _longest_delays(profile) if form == "mjcf" else {}
-    for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
+    for name, joint in zip(robot.joint_names, joints or find_joints(spec, robot), strict=True):
         if joint.springdamper.all():
             raise InputError(
                 f"springdamper on {joint.name} would override the measured damping.\n"
@@ -47,6 +61,7 @@ def _longest_delays(profile: Profile) -> dict[str | None, float]:
 
 
 def actuator_of(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsActuator:
+    """The one actuator that drives the joint of this name."""
     found = [a for a in spec.actuators if a.trntype == mujoco.mjtTrn.mjTRN_JOINT and a.target == joint]
     if len(found) != 1:
         raise InputError(f"the model has {len(found)} actuators on {joint}.\nGive each joint one position actuator.")
@@ -67,12 +82,12 @@ def model_spec(
     profile: Profile, form: MjcfForm = "mjcf", scene: Scene = "ground", latency: float = 0.0
 ) -> mujoco.MjSpec:
     """Our own MJCF of the profile's robot, with its servos and the payload that its owner stated."""
-    unit = profile.unit()
-    spec = scene_spec(unit.robot, scene)
+    params = profile.params()
+    spec = scene_spec(params.robot, scene)
     write_servos(spec, profile, form, latency)
-    if unit.bench_load:
+    if params.bench_load:
         weight = spec.bodies[-1]
-        weight.mass, distance, inertia = weight_for(unit.bench_load)
+        weight.mass, distance, inertia = weight_for(params.bench_load)
         weight.ipos, weight.inertia = (0, 0, -distance), (inertia,) * 3
     if (payload := spec.body(PAYLOAD)) is not None:
         if profile.forms[form].payload > NO_MASS:

@@ -9,9 +9,15 @@ from pydantic import BaseModel
 
 from robot_bridge.export.draws import SINGLE_PRECISION, Draws, varies
 from robot_bridge.export.parts import Servo, floor_contacts, ground_geoms, partners, servo_values
+from robot_bridge.export.randomiser import CONVERT_MODEL
+from robot_bridge.export.trainers import trainer_ranges
+from robot_bridge.frames.frame import Frame
+from robot_bridge.frames.match import NO_ANGLE
+from robot_bridge.frames.skeleton import LIGHTEST_LINK
+from robot_bridge.profile.profile import Form, Profile
+from robot_bridge.profile.sampling import Range
 from robot_bridge.types import Array
 
-LIGHTEST_LINK = 1e-6  # kg
 IMPORTANT = ("stiffness", "damping", "friction", "armature", "torque_limit")
 EDGE = 0.03  # Share of a range by which a few hundred draws may fall short of its ends.
 
@@ -24,25 +30,37 @@ Code = Literal[
     "gain_without_bias",
     "never_varied",
     "outside_range",
+    "other_frame",
 ]
 
 
-class Finding(BaseModel):
+class AuditFinding(BaseModel):
+    """One fault in a randomisation.
+
+    Attributes:
+        code: Its kind.
+        parameter: The parameter or the model's field that has it.
+        targets: The joints, bodies or geoms that have it.
+        message: What is wrong, and what to do.
+    """
+
     code: Code
     parameter: str
     targets: list[str]
     message: str
 
 
-class Spread(BaseModel):
+class DrawnSpan(BaseModel):
+    """The lowest and highest draw of one servo parameter on the joint `target`, in SI units."""
+
     parameter: str
     target: str
     low: float
     high: float
 
 
-def audit_draws(draws: Draws, servos: Sequence[Servo], measured: Mapping[tuple[str, str], float]) -> list[Finding]:
-    """`measured` holds the robot's value for a parameter and a joint."""
+def audit_draws(draws: Draws, servos: Sequence[Servo], measured: Mapping[tuple[str, str], float]) -> list[AuditFinding]:
+    """Every fault in `draws`. `measured` holds the robot's value for a parameter and a joint."""
     return [
         *_idle_friction(draws),
         *_bodies(draws),
@@ -53,7 +71,40 @@ def audit_draws(draws: Draws, servos: Sequence[Servo], measured: Mapping[tuple[s
     ]
 
 
-def servo_spreads(draws: Draws, servos: Sequence[Servo]) -> list[Spread]:
+def audit_frame(frame: Frame, expected: Frame) -> list[AuditFinding]:
+    """A finding if the model's `frame` is not as `expected`: the robot's, or what a trainer file converts."""
+    joints = list(dict.fromkeys([*frame.changed_joints, *expected.changed_joints]))
+    signs, offsets = frame.signs(joints) - expected.signs(joints), frame.offsets(joints) - expected.offsets(joints)
+    differing = [
+        joint for joint, sign, offset in zip(joints, signs, offsets, strict=True) if sign or abs(offset) > NO_ANGLE
+    ]
+    if expected.has_our_joints:
+        message = f"A policy would learn angles that are not the robot's: {frame.summary()}. {CONVERT_MODEL}"
+    else:
+        message = "The trainer file was written for a model with other angles on {}. Export it again for this model."
+    return list(_finding("other_frame", "frame", differing, message))
+
+
+def unmatched_finding(entry: Range) -> AuditFinding:
+    """The finding for a range whose parameter or target the model lacks."""
+    target = entry.target or "the world"
+    message = f"The range of {entry.parameter} on {target} has no effect: the model has no such thing."
+    targets = [entry.target] if entry.target else []
+    return AuditFinding(code="no_effect", parameter=entry.parameter, targets=targets, message=message)
+
+
+def measured_values(profile: Profile, form: Form, latency_apart: bool) -> dict[tuple[str, str], float]:
+    """The profile's value for each parameter and joint. Ranges state the loop's latency apart, and a model does not."""
+    if form == "law":
+        values = {(entry.parameter, str(entry.target)): entry.centre for entry in trainer_ranges(profile)}
+    else:
+        joints = profile.estimates(form)
+        values = {(name, joint): estimate.value for joint in joints for name, estimate in joints[joint].items()}
+    latency = 0.0 if latency_apart else profile.loop_latency.value
+    return values | {("delay", joint): values["delay", joint] + latency for joint in profile.joints}
+
+
+def servo_spreads(draws: Draws, servos: Sequence[Servo]) -> list[DrawnSpan]:
     """What each servo parameter spans: in the model, or as stated for those that the environment's step applies."""
     spans = {
         (parameter, servo.name): (values.min(), values.max())
@@ -65,21 +116,21 @@ def servo_spreads(draws: Draws, servos: Sequence[Servo]) -> list[Spread]:
     for entry in draws.stated:
         if entry.parameter in ("delay", "speed_limit", "acceleration_limit") and entry.operation == "replace":
             spans |= {(entry.parameter, n): (entry.low, entry.high) for n in names if entry.target in (None, n)}
-    return [Spread(parameter=p, target=joint, low=low, high=high) for (p, joint), (low, high) in spans.items()]
+    return [DrawnSpan(parameter=p, target=joint, low=low, high=high) for (p, joint), (low, high) in spans.items()]
 
 
 def _named(model: mujoco.MjModel, kind: str, chosen: Array) -> list[str]:
     return [getattr(model, kind)(index).name or f"{kind} {index}" for index in np.flatnonzero(chosen)]
 
 
-def _finding(code: Code, parameter: str, targets: Sequence[str], message: str) -> Iterator[Finding]:
+def _finding(code: Code, parameter: str, targets: Sequence[str], message: str) -> Iterator[AuditFinding]:
     """One finding for all `targets`, which replace {} in the message; none if there are no targets."""
     if targets:
         listed = ", ".join(targets[:6]) + (f" and {len(targets) - 6} more" if len(targets) > 6 else "")
-        yield Finding(code=code, parameter=parameter, targets=list(targets), message=message.replace("{}", listed))
+        yield AuditFinding(code=code, parameter=parameter, targets=list(targets), message=message.replace("{}", listed))
 
 
-def _idle_friction(draws: Draws) -> Iterator[Finding]:
+def _idle_friction(draws: Draws) -> Iterator[AuditFinding]:
     changed = draws.changed("geom_friction")
     reasons = {geom: _why_idle(draws, geom) for geom in np.flatnonzero(changed).tolist()}
     if changed.all() and not all(reasons.values()):
@@ -118,7 +169,7 @@ def _why_idle(draws: Draws, geom: int) -> str | None:
     )
 
 
-def _bodies(draws: Draws) -> Iterator[Finding]:
+def _bodies(draws: Draws) -> Iterator[AuditFinding]:
     model, mass = draws.model, draws.body_mass
     weighed, shifted = draws.changed("body_mass"), draws.changed("body_ipos")
     moving, empty = model.body_weldid > 0, model.body_mass < LIGHTEST_LINK
@@ -150,7 +201,7 @@ def _bodies(draws: Draws) -> Iterator[Finding]:
         yield from _finding("no_effect", "mass", idle, "The mass drawn for {} has no effect: it is fixed to the world.")
 
 
-def _actuators(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:
+def _actuators(draws: Draws, servos: Sequence[Servo]) -> Iterator[AuditFinding]:
     model, index = draws.model, [servo.actuator for servo in servos]
 
     def joints(chosen: Array) -> list[str]:
@@ -185,7 +236,7 @@ def _impossible(values: Array) -> Array:
     return np.asarray(~(values >= 0).all(axis=(0, *range(2, values.ndim))))
 
 
-def _unphysical(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:
+def _unphysical(draws: Draws, servos: Sequence[Servo]) -> Iterator[AuditFinding]:
     values = {servo.name: servo_values(draws, servo) for servo in servos}
     broken = {p: [name for name, one in values.items() if _impossible(one[p])] for p in (*IMPORTANT, "delay")}
     for field in ("body_inertia", "geom_friction", "pair_friction"):
@@ -195,7 +246,7 @@ def _unphysical(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:
         yield from _finding("negative_value", parameter, targets, message)
 
 
-def _never_varied(draws: Draws, servos: Sequence[Servo]) -> Iterator[Finding]:
+def _never_varied(draws: Draws, servos: Sequence[Servo]) -> Iterator[AuditFinding]:
     model, values = draws.model, [servo_values(draws, servo) for servo in servos]
     gain_varies = varies(draws.actuator_gainprm[:, :, 0])
     fixed = {
@@ -236,8 +287,8 @@ def _floor_friction_varies(draws: Draws) -> bool:
     return any(not _why_idle(draws, geom) for geom in drawn) or bool(varies(draws.pair_friction[:, pairs, 0]).any())
 
 
-def _outside(spreads: Sequence[Spread], measured: Mapping[tuple[str, str], float]) -> Iterator[Finding]:
-    missed: dict[str, list[tuple[Spread, float]]] = {}
+def _outside(spreads: Sequence[DrawnSpan], measured: Mapping[tuple[str, str], float]) -> Iterator[AuditFinding]:
+    missed: dict[str, list[tuple[DrawnSpan, float]]] = {}
     for spread in spreads:
         if (value := measured.get((spread.parameter, spread.target))) is not None:
             slack = (EDGE * (spread.high - spread.low) if np.isfinite(spread.high) else 0) + 1e-4 * value

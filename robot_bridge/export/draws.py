@@ -20,7 +20,7 @@ FUNCTION_SECONDS = 600
 
 
 class Draws:
-    """Has the model's arrays as attributes, each with a leading axis of draws.
+    """Randomised copies of a model. It has the model's arrays as attributes, each with a leading axis of draws.
 
     `stated` are the ranges behind the draws where they are known, which include what a model cannot hold.
     """
@@ -41,11 +41,12 @@ class Draws:
 
 
 def varies(values: Array) -> Array:
-    """Along the first axis."""
+    """Whether `values` differ along their first axis."""
     return ~np.isclose(values.min(axis=0), values.max(axis=0), rtol=SINGLE_PRECISION, atol=1e-20)
 
 
 def draws_from_ranges(randomiser: Randomiser, count: int, seed: int, progress: Progress) -> Draws:
+    """`count` draws of the randomiser's ranges. Its model is left as it was."""
     fields: dict[str, list[Array]] = {name: [] for name in CHANGED_FIELDS}
     for index, values in enumerate(
         sample(randomiser.ranges, count, seed) if randomiser.ranges else np.empty((count, 0))
@@ -59,7 +60,7 @@ def draws_from_ranges(randomiser: Randomiser, count: int, seed: int, progress: P
 
 
 def run_function(model: Path, file: Path, name: str, count: int, seed: int, python: StrPath) -> probe.Fields:
-    """In a process of its own, so that it can use the packages of the user's training environment."""
+    """Sample the function `name` of `file` in a process of its own, which has the packages of the user's `python`."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "draws.npz")
         command = [
@@ -70,7 +71,7 @@ def run_function(model: Path, file: Path, name: str, count: int, seed: int, pyth
                 command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=FUNCTION_SECONDS
             )
         except OSError as error:
-            raise InputError(f"cannot start {python}: {error.strerror}.\nGive --python a Python program.") from None
+            raise InputError(f"cannot start {python}: {error.strerror}.\nGive a Python program as `python`.") from None
         except subprocess.TimeoutExpired:
             raise InputError(
                 f"{file} ran for over {FUNCTION_SECONDS} s.\nMake sure that importing it trains nothing."
@@ -90,7 +91,7 @@ def _failure(file: Path, errors: str) -> str:
     cause = next((line for line in reversed(lines) if "Error" in line and not line.startswith(" ")), lines[-1])
     place = next((line.split(", ")[1] for line in reversed(lines) if f'File "{file}", line' in line), None)
     advice = (
-        "Give --python the Python of the environment that you train in."
+        "Give the Python of the environment that you train in as `python`."
         if cause.startswith(("ModuleNotFoundError", "ImportError"))
         else "Check that it runs on this model as domain_randomize(model, rng)."
     )

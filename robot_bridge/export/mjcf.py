@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 from xml.etree.ElementTree import Element
 
@@ -13,8 +14,11 @@ from robot_bridge.errors import InputError
 from robot_bridge.export.actuators import MjcfForm, actuator_of, write_servos
 from robot_bridge.export.parts import Servo, find_servos, servo_values
 from robot_bridge.export.xml_tree import XmlTree
+from robot_bridge.frames.convert import convert_joints
+from robot_bridge.frames.match import ModelMatch, match_model
 from robot_bridge.profile.profile import Profile
 from robot_bridge.robot.mjcf import compile_spec, read_spec
+from robot_bridge.types import Array
 
 KEPT_ON_ACTUATORS = {"name", "class", "joint", "group", "ctrllimited", "ctrlrange", "inheritrange", "gear", "user"}
 # Friction that holds is a stiff constraint. With the single iteration of upstream's Duck model, it fells the robot.
@@ -25,25 +29,49 @@ HEADINGS = {
     "portable": "for any MuJoCo and MJX. They include their own lag, but not the loop's latency: "
     "delay the controls by {latency:.3g} ms, or by a Randomiser's extra_delay.",
 }
+CONVERTED = "The joints now have the robot's zeros and directions: ref is the angle at which each is drawn."
 FLATTEN = "Save the model as one file with MuJoCo, and export to that."
-UNTOUCHED = ("names", "body_pos", "body_mass", "body_inertia", "geom_size", "mesh_vert", "actuator_ctrlrange")
+UNTOUCHED = ("names", "body_pos", "body_mass", "body_inertia", "geom_size", "mesh_vert")
+IN_OUR_FRAME = ("jnt_axis", "jnt_range", "qpos0", "actuator_ctrlrange", "key_qpos", "key_qvel", "key_ctrl")
 
 
 class Change(BaseModel):
+    """One value that an export changed in a model.
+
+    Attributes:
+        joint: The robot's name for the joint.
+        parameter: A profile's name for the value, or else the MJCF's.
+        before: Its value in the original, in SI units. None is no limit.
+        after: Its value in the export.
+    """
+
     joint: str
     parameter: str
-    before: float | None  # None for no limit.
+    before: float | None
     after: float
 
 
-def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tuple[str, list[Change], list[Path]]:
-    """The text for a file at `out`, what differs in it, and the files that it was made from."""
+class ExportedMjcf(NamedTuple):
+    """An export's text, what differs in it, the files that it was made from, and where the original has the robot."""
+
+    text: str
+    changes: list[Change]
+    sources: list[Path]
+    match: ModelMatch
+
+
+def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> ExportedMjcf:
+    """A copy of `model` for a file at `out`, with the profile's servos and with our joint zeros and directions."""
     robot, spec = profile.description(), read_spec(model)
     before = compile_spec(spec)
+    match = match_model(before, robot)
     servos = find_servos(before, robot)
     for servo in servos:
         _require_position_control(before, servo)
-    write_servos(spec, profile, form, profile.loop_latency.value)
+    convert_joints(spec, before, match, robot)
+    write_servos(
+        spec, profile, form, profile.loop_latency.value, [spec.joint(before.joint(j).name) for j in match.joints]
+    )
     for key in spec.keys:
         key.act = []  # The servos have lost their filters, and only their values are read from this copy.
     wanted = compile_spec(spec)
@@ -61,18 +89,30 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> tup
         _write_joint(joints[name], wanted, servo)
         _write_actuator(actuator, before, wanted, servo)
         _cancel_classes(joints[name], actuator, spec, name)
+        if servo.name in match.frame.changed_joints:
+            _write_frame(joints[name], actuator, wanted, servo, spec.compiler.degree)
+    if not match.frame.has_our_joints:
+        _write_keyframes(tree.root, wanted)
     _drop_activations(tree.root, before, servos)
     tree.move_to(out.parent)
-    text = tree.text(SIGNATURE, HEADINGS[form].format(latency=1000 * profile.loop_latency.value))
+    heading = HEADINGS[form].format(latency=1000 * profile.loop_latency.value)
+    text = tree.text(SIGNATURE, heading if match.frame.has_our_joints else f"{heading} {CONVERTED}")
 
     after = _compiled(text, out)
     for servo in servos:
         _require_position_control(after, servo)  # What an element used to override now comes from its class.
-    if changed := [name for name in UNTOUCHED if not np.array_equal(getattr(before, name), getattr(after, name))]:
+    changed = [name for name in UNTOUCHED if not np.array_equal(getattr(before, name), getattr(after, name))]
+    changed += [name for name in IN_OUR_FRAME if not _same(getattr(wanted, name), getattr(after, name))]
+    if changed:
         raise InputError(
             f"the export would differ from {model} in {', '.join(changed)}, so it was not written.\n{FLATTEN}"
         )
-    return text, [change for servo in servos for change in _changes(servo, before, after, wanted)], tree.files
+    changes = [change for servo in servos for change in _changes(servo, before, after, wanted)]
+    return ExportedMjcf(text, changes, tree.files, match)
+
+
+def _same(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, atol=1e-6)
 
 
 def _changes(servo: Servo, before: mujoco.MjModel, after: mujoco.MjModel, wanted: mujoco.MjModel) -> list[Change]:
@@ -136,6 +176,25 @@ def _write_actuator(element: Element, before: mujoco.MjModel, wanted: mujoco.MjM
     if delay := wanted.actuator_delay[index]:
         samples = wanted.actuator_history[index, 0]
         element.attrib |= {"delay": _numbers(delay), "nsample": str(samples), "interp": "linear"}
+
+
+def _write_frame(joint: Element, actuator: Element, wanted: mujoco.MjModel, servo: Servo, degrees: bool) -> None:
+    position = wanted.jnt_qposadr[servo.joint]
+    angles = {"ref": wanted.qpos0[position], "springref": wanted.qpos_spring[position]}
+    if wanted.jnt_limited[servo.joint]:
+        angles["range"] = wanted.jnt_range[servo.joint]
+    joint.set("axis", _numbers(wanted.jnt_axis[servo.joint]))
+    joint.attrib |= {name: _numbers(np.degrees(value) if degrees else value) for name, value in angles.items()}
+    if wanted.actuator_ctrlrange[servo.actuator].any():
+        actuator.attrib |= {"ctrlrange": _numbers(wanted.actuator_ctrlrange[servo.actuator]), "inheritrange": "0"}
+
+
+def _write_keyframes(root: Element, wanted: mujoco.MjModel) -> None:
+    """The file's own keyframes come first in the model, before those of any that it attaches."""
+    for index, key in enumerate(root.iterfind("keyframe/key")):
+        key.set("ctrl", _numbers(wanted.key_ctrl[index]))
+        for name in key.attrib.keys() & {"qpos", "qvel"}:
+            key.set(name, _numbers(getattr(wanted, f"key_{name}")[index]))
 
 
 def _cancel_classes(joint: Element, actuator: Element, spec: mujoco.MjSpec, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Finding a robot's servos, links and floor in somebody else's compiled model, by name."""
+"""Finding a robot's servos, links and floor in somebody else's compiled model."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,21 +6,31 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from robot_bridge.errors import InputError
-from robot_bridge.physics.replay import actuator_index
-from robot_bridge.physics.scene import FLOOR, compile_spec, scene_spec
+from robot_bridge.frames.match import PLAY_SUFFIX, ModelMatch, joint_ids
+from robot_bridge.physics.mjcf_actuators import actuator_index
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.mjcf import FLOOR
 from robot_bridge.types import Array
 
 GROUND_TYPES = int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)
 
 
 class Servo(NamedTuple):
-    name: str  # The robot's name for it, which the model may not share.
+    """Where a model keeps one servo.
+
+    Attributes:
+        name: The robot's name for it, which the model may not share.
+        joint: Its joint's id.
+        dof: Its place in `qvel`.
+        actuator: Its actuator's id.
+        backlash: The id of the joint that models its play, or -1.
+    """
+
+    name: str
     joint: int
     dof: int
     actuator: int
-    backlash: int  # The joint that models its play, or -1.
+    backlash: int
 
 
 def find_servos(model: mujoco.MjModel, robot: Robot | None) -> list[Servo]:
@@ -29,18 +39,13 @@ def find_servos(model: mujoco.MjModel, robot: Robot | None) -> list[Servo]:
     if robot is None:
         on_joints = np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT).tolist()
         driven = zip(model.actuator_trnid[on_joints, 0].tolist(), on_joints, strict=True)
-        pairs = [(names[joint] or f"joint {joint}", joint, actuator) for joint, actuator in driven]
+        found = [(names[joint] or f"joint {joint}", joint, actuator) for joint, actuator in driven]
     else:
-        found = {robot.find_joint(name): index for index, name in enumerate(names)}
-        if missing := [name for index, name in enumerate(robot.joint_names) if index not in found]:
-            raise InputError(
-                f"the model has no joint named {', '.join(missing)}; its joints are {', '.join(names) or 'none'}.\n"
-                f"Use a model of the {robot.title}, or rename its joints."
-            )
-        pairs = [(name, found[i], actuator_index(model, names[found[i]])) for i, name in enumerate(robot.joint_names)]
+        joints = zip(robot.joint_names, joint_ids(model, robot), strict=True)
+        found = [(name, joint, actuator_index(model, names[joint])) for name, joint in joints]
     return [
-        Servo(name, joint, int(model.jnt_dofadr[joint]), actuator, _id(model, "JOINT", f"{names[joint]}_backlash"))
-        for name, joint, actuator in pairs
+        Servo(name, joint, int(model.jnt_dofadr[joint]), actuator, _id(model, "JOINT", names[joint] + PLAY_SUFFIX))
+        for name, joint, actuator in found
     ]
 
 
@@ -62,27 +67,35 @@ def servo_values(fields: Any, servo: Servo) -> Mapping[str, Any]:
 
 
 class Links(NamedTuple):
-    bodies: dict[str, int]  # From the robot's name for each link that can move.
+    """Where a model has the robot's links.
+
+    Attributes:
+        bodies: The body's id for each link that can move, by the robot's name for it.
+        payload_link: The link that carries a payload, if one does.
+        payload_place: Where the payload sits in that body's frame, in m.
+        carrier_mass: That body's own mass, in kg.
+    """
+
+    bodies: dict[str, int]
     payload_link: str | None
-    payload_place: Array  # In that link's frame.
-    carrier_mass: float  # That link's own.
+    payload_place: Array
+    carrier_mass: float
 
 
-def find_links(model: mujoco.MjModel | None, robot: Robot) -> Links:
-    """A link under another name is still the one that its joint turns. Without a model, our own is meant."""
-    ours = compile_spec(scene_spec(robot))
-    model = model or ours
-    bodies = {name: _id(model, "BODY", name) for name in robot.links}
-    for own, theirs in zip(find_servos(ours, robot), find_servos(model, robot), strict=True):
-        bodies[ours.body(ours.jnt_bodyid[own.joint]).name] = int(model.jnt_bodyid[theirs.joint])
+def find_links(model: mujoco.MjModel, robot: Robot, match: ModelMatch) -> Links:
+    """The robot's links in `model`. One under another name is still the one that its joint turns."""
+    bodies = {name: _id(model, "BODY", name) for name in robot.links} | match.bodies
     moving = {name: body for name, body in bodies.items() if body > 0 and model.body_weldid[body]}
-    site = ours.site(robot.payload_site) if robot.payload_site else None
-    if site is None or (carrier := ours.body(site.bodyid[0]).name) not in moving:
-        return Links(moving, None, np.zeros(3), 0.0)
-    return Links(moving, carrier, site.pos.copy(), float(model.body_mass[moving[carrier]]))
+    if robot.payload_site:
+        carrier, place, _ = match.site(robot.payload_site)
+        for name, body in moving.items():
+            if body == carrier:
+                return Links(moving, name, place, float(model.body_mass[body]))
+    return Links(moving, None, np.zeros(3), 0.0)
 
 
 def ground_geoms(model: mujoco.MjModel) -> Array:
+    """The ids of the planes, the height fields and the geom named floor."""
     named = np.arange(model.ngeom) == _id(model, "GEOM", FLOOR)
     return np.flatnonzero(named | np.isin(model.geom_type, GROUND_TYPES))
 

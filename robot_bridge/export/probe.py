@@ -22,6 +22,7 @@ Fields = dict[str, Any]
 
 
 def field_names(model: mujoco.MjModel) -> list[str]:
+    """The names of the model's arrays that a randomisation may change."""
     names = [name for name in dir(model) if name.startswith(PREFIXES)]
     return [name for name in names if isinstance(getattr(model, name), np.ndarray)]
 
@@ -60,7 +61,7 @@ def sample_mjx(model: mujoco.MjModel, function: Callable[..., Any], count: int, 
 
 
 def sample_function(model: mujoco.MjModel, function: Callable[..., Any], count: int, seed: int) -> Fields:
-    """A function whose module has imported JAX is taken to be for MJX."""
+    """Call `function` for `count` draws. One whose module has imported JAX is taken to be for MJX."""
     inner = inspect.unwrap(getattr(function, "func", function))
     modules = [value.__name__ for value in getattr(inner, "__globals__", {}).values() if isinstance(value, ModuleType)]
     for_mjx = any(name.partition(".")[0] == "jax" or name == "mujoco.mjx" for name in modules)
@@ -68,6 +69,7 @@ def sample_function(model: mujoco.MjModel, function: Callable[..., Any], count: 
 
 
 def main(model_path: str, file: str, name: str, count: str, seed: str, out: str) -> None:
+    """Save the fields that the function `name` of `file` changes, as the archive `out`."""
     sys.path[:1] = [str(Path(file).parent), str(Path.cwd())]
     sys.argv = [file]
     namespace = runpy.run_path(file)

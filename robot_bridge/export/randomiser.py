@@ -7,7 +7,9 @@ import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.export.parts import Servo, find_links, find_servos, floor_contacts, servo_values
+from robot_bridge.export.parts import find_links, find_servos, floor_contacts, servo_values
+from robot_bridge.frames.match import match_model
+from robot_bridge.physics.mjcf_actuators import StatedServos
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile
@@ -21,26 +23,37 @@ from robot_bridge.types import Array, StrPath
 
 CHANGED_FIELDS = (
     *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_delay", "jnt_actfrcrange", "jnt_range"),
-    *("dof_damping", "dof_frictionloss", "dof_armature", "qpos0"),
+    *("dof_damping", "dof_frictionloss", "dof_armature", "qpos0", "actuator_forcelimited", "jnt_actfrclimited"),
     *("dof_dampingpoly", "actuator_damping", "actuator_dampingpoly", "actuator_armature"),
     *("body_mass", "body_inertia", "body_ipos", "geom_friction", "pair_friction"),
 )
+CONVERT_MODEL = "Train on a converted copy: robot-bridge export PROFILE --to mjcf --model MODEL.xml"
 
 
 @dataclass(frozen=True)
 class Draw:
-    """What one draw gave. Noise, pushes and `extra_delay` are left for the environment's step to apply."""
+    """What one draw gave. Noise, pushes and `extra_delay` are left for the environment's step to apply.
 
-    joints: dict[str, Array]  # Each servo parameter, in the robot's joint order.
+    Attributes:
+        joints: Each servo parameter, in the robot's joint order and SI units.
+        world: Each parameter of the whole robot or its surroundings, in SI units.
+        extra_delay: For each joint, the delay that the model's actuator cannot give, in s.
+    """
+
+    joints: dict[str, Array]
     world: dict[str, float]
-    extra_delay: Array  # Seconds for each joint that the model's actuator cannot hold its control back by.
+    extra_delay: Array
 
 
 class Randomiser:
-    """Remembers the model as it is now, so that each draw starts from there and none compounds.
+    """Writes draws into a model. It remembers the model as it is now, so that no draw builds on another.
 
-    The form is `mjcf` if the model's actuators have a delay line, and else `portable`.
-    The law's torque limit is at full duty, so it is cut to `duty_caps`: by default the profile's, or else the robot's.
+    Args:
+        model: A model of the ranges' robot, with our joint zeros and directions, as `export` gives it.
+        ranges: A ranges.json, its content, or a profile.
+        form: Which fit's ranges to use. By default `mjcf` if the actuators have a delay line, and else `portable`.
+        duty_caps: Each joint's cap, out of 1000, to which the `law` form's torque limits are cut. By default the
+            profile's, or else the robot's.
     """
 
     def __init__(
@@ -53,7 +66,9 @@ class Randomiser:
     ) -> None:
         document = all_ranges(ranges) if isinstance(ranges, Profile) else load_ranges(ranges)
         self.model, self.robot = model, load_robot(document.robot)
-        self.servos = find_servos(model, self.robot)
+        match = match_model(model, self.robot)
+        self.frame, self.servos = match.frame, find_servos(model, self.robot)
+        self._stated = StatedServos(model, [model.joint(servo.joint).name for servo in self.servos])
         self.form = form or (form_of(model) if len(document.forms) != 1 else next(iter(document.forms)))
         if self.form not in document.forms:
             raise InputError(f"the ranges have no {self.form} form.\nChoose one of {', '.join(document.forms)}.")
@@ -62,7 +77,7 @@ class Randomiser:
             duty_caps = duty_caps_of(ranges.settings if isinstance(ranges, Profile) else own)
         caps = duty_caps if self.form == "law" else {}  # The simpler forms are fitted under the cap.
         self._shares = np.array([torque_share(caps.get(name, 1000)) for name in self.robot.joint_names])
-        self._links = find_links(model, self.robot)
+        self._links = find_links(model, self.robot, match)
         self._floor = floor_contacts(model)
         self._nominal = {name: getattr(model, name).copy() for name in CHANGED_FIELDS}
         self._scratch = mujoco.MjData(model)
@@ -75,7 +90,12 @@ class Randomiser:
         self.unmatched = [entry for entry in stated if not self._has_target(entry)]
 
     def apply(self, rng: int | np.random.Generator | None = None) -> Draw:
-        """Call at each reset. Ranges that are drawn once an environment keep their first value."""
+        """Write a new draw into the model. Call it at each reset.
+
+        Ranges that are drawn once an environment keep their first value.
+        """
+        if not self.frame.has_our_joints:
+            raise InputError(f"the model's angles are not the robot's: {self.frame.summary()}.\n{CONVERT_MODEL}")
         if self.unmatched:
             names = ", ".join(f"{entry.parameter} of {entry.target or 'the world'}" for entry in self.unmatched)
             raise InputError(f"the model has nothing that takes {names}.\nCorrect or remove those ranges.")
@@ -88,6 +108,7 @@ class Randomiser:
         self._copy_nominal()
         held = [servo_values(self.model, servo) for servo in self.servos]
         joints = {name: np.array([one[name] for one in held]) for name in held[0]}
+        joints["torque_limit"] = self._stated.torque_limit.copy()  # Finite, even where the model has none.
         world: dict[str, float] = {}
         for entry, value in zip(self.ranges, values, strict=True):
             if entry.parameter in SERVO_PARAMETERS:
@@ -107,12 +128,12 @@ class Randomiser:
         delayed = any(entry.parameter == "delay" for entry in self.ranges)
         latency = world.get("loop_latency", 0.0)
         delays = joints["delay"] + latency if delayed else np.maximum(joints["delay"], latency)
-        for index, servo in enumerate(self.servos):
-            self._set_servo(servo, {name: column[index] for name, column in joints.items()} | {"delay": delays[index]})
+        self._set_servos(joints | {"delay": delays})
         mujoco.mj_setConst(self.model, self._scratch)
         return Draw(joints, world, delays - self.model.actuator_delay[[servo.actuator for servo in self.servos]])
 
     def restore(self) -> None:
+        """Put the model back as it was."""
         self._copy_nominal()
         mujoco.mj_setConst(self.model, self._scratch)
 
@@ -157,30 +178,28 @@ class Randomiser:
         model.pair_friction[pairs, :2] = operated(model.pair_friction[pairs, :2], value, entry.operation)
         return float(value)
 
-    def _set_servo(self, servo: Servo, values: dict[str, float]) -> None:
-        model, index = self.model, servo.actuator
-        if model.actuator_gaintype[index] == mujoco.mjtGain.mjGAIN_FIXED:
-            model.actuator_gainprm[index, 0] += values["stiffness"] + model.actuator_biasprm[index, 1]
-        model.actuator_biasprm[index, 1] = -values["stiffness"]
+    def _set_servos(self, values: Mapping[str, Array]) -> None:
+        model, actuators = self.model, self._stated.actuators
+        self._stated.cap_actuators_only()
+        # `values` already include what these terms would add on top.
+        model.actuator_damping[actuators] = model.actuator_armature[actuators] = 0
         if any(entry.parameter == "damping" for entry in self.ranges):
-            model.dof_damping[servo.dof], model.actuator_biasprm[index, 2] = values["damping"], 0
-            model.dof_dampingpoly[servo.dof] = model.actuator_dampingpoly[index] = model.actuator_damping[index] = 0
-        model.dof_frictionloss[servo.dof] = values["friction"]
-        model.dof_armature[servo.dof], model.actuator_armature[index] = values["armature"], 0
-        if np.isfinite(limit := values["torque_limit"]):
-            model.actuator_forcerange[index] = -limit, limit
-            if model.jnt_actfrclimited[servo.joint]:
-                model.jnt_actfrcrange[servo.joint] = -limit, limit
-        room = max(model.actuator_history[index, 0] - 1, 0) * model.opt.timestep
-        model.actuator_delay[index] = min(values["delay"], room)
-        model.qpos0[model.jnt_qposadr[servo.joint]] += values.get("zero_offset", 0.0)
-        if servo.backlash >= 0 and values.get("backlash"):
-            model.jnt_range[servo.backlash] = -values["backlash"] / 2, values["backlash"] / 2
+            model.dof_dampingpoly[self._stated.joints.dofs] = model.actuator_dampingpoly[actuators] = 0
+        one_row = {name: column[None] for name, column in values.items()}
+        self._stated.write(one_row, lambda name: getattr(model, name)[None], np.array([0]))
+        room = np.maximum(model.actuator_history[actuators, 0] - 1, 0) * model.opt.timestep
+        model.actuator_delay[actuators] = np.minimum(values["delay"], room)
+        model.qpos0[model.jnt_qposadr[self._stated.joints.ids]] += values.get("zero_offset", 0.0)
+        for servo, play in zip(self.servos, values.get("backlash", ()), strict=False):
+            if servo.backlash >= 0 and play:
+                model.jnt_range[servo.backlash] = -play / 2, play / 2
 
 
 def duty_caps_of(settings: Mapping[str, ServoSettings]) -> dict[str, int]:
+    """Each joint's duty cap, out of 1000."""
     return {joint: one.duty_cap for joint, one in settings.items()}
 
 
 def form_of(model: mujoco.MjModel) -> Form:
+    """The form that suits the model's actuators."""
     return "mjcf" if model.actuator_history[:, 0].any() else "portable"

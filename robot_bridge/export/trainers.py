@@ -1,9 +1,10 @@
 """Self-contained Python files for MuJoCo Playground, mjlab and Isaac Lab, with the full law's parameters."""
 
 import ast
+import inspect
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import jinja2
 import mujoco
@@ -11,26 +12,37 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.export.mjcf import CONVERGED_ITERATIONS
-from robot_bridge.export.parts import Links, find_links, find_servos
+from robot_bridge.export.parts import Links, find_links
 from robot_bridge.files import read_text, validated
+from robot_bridge.frames.convert import require_convertible
+from robot_bridge.frames.frame import Frame
+from robot_bridge.frames.match import ModelMatch, match_model, own_model_of
 from robot_bridge.physics.scene import TIMESTEP, make_friction_stick
 from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges, ranges_for
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, torque_share
-from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.profile.zeros import as_run
+from robot_bridge.robot.description import Robot
+from robot_bridge.servo import array_law
+from robot_bridge.servo.bank import inputs_of
+
+Trainer = Literal["playground", "mjlab", "isaaclab"]
 
 IN_THE_STEP = (
     *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop", "torque_bias"),
     *("drive_friction", "load_friction", "breakaway", "load_breakaway", "stribeck_speed"),
 )
 EXPORTED = (*CORE_PARAMETERS, *IN_THE_STEP, "zero_offset", "backlash")
+SIGNED = ("torque_bias", "zero_offset")  # These change their sign with a joint's direction.
+LIMIT_SLACK = 0.6  # rad. Models of one frame differ by up to 0.45 in their limits, and other zeros by 1.3 or more.
 COLUMNS = ("parameter", "target", "centre", "low", "high", "distribution", "operation", "loadings")
 
 
 def trainer_ranges(profile: Profile) -> list[Range]:
     """The law's ranges as a trainer needs them: a row for every joint, under its duty cap, on uncorrected masses."""
+    profile = as_run(profile)
     ranges = ranges_for(profile, "law")
     stated = {(entry.parameter, entry.target): entry for entry in ranges}
     rows = []
@@ -42,7 +54,7 @@ def trainer_ranges(profile: Profile) -> list[Range]:
             rows.append(_times(stated.get((parameter, joint), fixed), share))
     for entry in ranges:
         if entry.parameter == MASS:
-            rows.append(_times(entry, profile.unit().value(MASS, entry.target)))
+            rows.append(_times(entry, profile.params().value(MASS, entry.target)))
         elif entry.parameter not in SERVO_PARAMETERS:
             rows.append(entry)
     return rows
@@ -52,13 +64,31 @@ def _times(entry: Range, factor: float) -> Range:
     return entry.model_copy(update={name: getattr(entry, name) * factor for name in ("centre", "low", "high")})
 
 
-def render_trainer(profile: Profile, trainer: str, model: mujoco.MjModel | None) -> str:
-    """With `model`, its names are looked for first. A joint that it lacks is an error now, and not in training."""
-    from robot_bridge.servo import law
+def firmware_feedback(profile: Profile) -> dict[str, list[float]]:
+    """The firmware's feedback at the profile's settings, for each joint, as `array_law.advance_servos` takes it."""
+    servos = [inputs_of(profile.settings[name]) for name in profile.description().joint_names]
+    return {
+        "duty_per_radian": [DUTY_PER_RADIAN * servo["p"] for servo in servos],
+        "lead": [servo["d"] / servo["p"] / 2 for servo in servos],
+        "dead_zone": [servo["dead_zone"] for servo in servos],
+        "startup": [servo["startup_duty"] / (DUTY_PER_RADIAN * servo["p"]) for servo in servos],
+    }
 
-    robot, links = profile.description(), find_links(model, profile.description())
+
+def render_trainer(profile: Profile, trainer: Trainer, model: mujoco.MjModel | None = None) -> tuple[str, ModelMatch]:
+    """The text of a trainer's file for `model`, or for the robot's own, and where that model has the robot.
+
+    The files for MuJoCo convert the model's joints to our frame. Isaac Lab's cannot, so its values take the model's.
+    """
+    robot = profile.description()
+    target = model or own_model_of(robot)
+    match = match_model(target, robot)
+    links, frame = find_links(target, robot, match), match.frame
     ranges = [entry for entry in trainer_ranges(profile) if entry.parameter != MASS or entry.target in links.bodies]
-    settings = [profile.settings[name] for name in robot.joint_names]
+    if trainer == "isaaclab":
+        ranges = [_in_frame(entry, frame) for entry in ranges]
+    else:
+        require_convertible(target, match, robot)
     sticky = mujoco.MjSpec().worldbody.add_body().add_joint()
     make_friction_stick(sticky, TIMESTEP)
     environment = jinja2.Environment(
@@ -69,39 +99,71 @@ def render_trainer(profile: Profile, trainer: str, model: mujoco.MjModel | None)
         keep_trailing_newline=True,
     )
     environment.filters["python"] = _python
-    joint_names, body_names = _names(profile, model, links)
-    return environment.get_template(f"{trainer}.py.j2").render(
+    joint_names, body_names = _usual_names(robot, links) if model is None else _names_in(model, robot, match, links)
+    text = environment.get_template(f"{trainer}.py.j2").render(
         robot=robot,
         joints=joint_names,
         bodies=body_names,
         links=links,
+        limits=_limits(target, robot, match),
+        limit_slack=LIMIT_SLACK,
+        frame=None if frame == Frame() else frame.model_dump(),
+        converts=not frame.has_our_joints,
         drawn={entry.parameter for entry in ranges},
         rows=[tuple(getattr(entry, column) for column in COLUMNS) for entry in ranges],
-        registers={name: one.model_dump() for name, one in zip(robot.joint_names, settings, strict=True)},
-        firmware={
-            "duty_per_radian": [DUTY_PER_RADIAN * one.p for one in settings],
-            "lead": [one.d / one.p / 2 for one in settings],
-            "dead_zone": [one.dead_zone * RADIANS_PER_COUNT for one in settings],
-            "startup": [one.startup_duty / 1000 / (DUTY_PER_RADIAN * one.p) for one in settings],
-        },
-        law=law,
+        registers={name: profile.settings[name].model_dump() for name in robot.joint_names},
+        firmware=firmware_feedback(profile),
+        law_source=_law_source(),
         converged=CONVERGED_ITERATIONS,
-        count=RADIANS_PER_COUNT,
         solref=sticky.solref_friction.tolist(),
         solimp=sticky.solimp_friction.tolist(),
     )
+    return text, match
 
 
-def _names(profile: Profile, model: mujoco.MjModel | None, links: Links) -> tuple[dict[str, Any], dict[str, Any]]:
+def _law_source() -> str:
+    """All of `array_law` after its imports, which each template has among its own."""
+    source = inspect.getsource(array_law)
+    last_import = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)][-1]
+    return "\n".join(source.splitlines()[last_import.end_lineno :]).strip()
+
+
+def _in_frame(entry: Range, frame: Frame) -> Range:
+    if entry.parameter not in SIGNED or frame.directions.get(str(entry.target), 1) > 0:
+        return entry
+    loadings = {cause: -loading for cause, loading in entry.loadings.items()}
+    return entry.model_copy(
+        update={"centre": -entry.centre, "low": -entry.high, "high": -entry.low, "loadings": loadings}
+    )
+
+
+def _limits(model: mujoco.MjModel, robot: Robot, match: ModelMatch) -> dict[str, list[float]]:
+    """In the model's own angles. The robot's stand in where it has none."""
+    limits = {}
+    for joint, index in zip(robot.joints, match.joints, strict=True):
+        ours = np.sort(match.frame.to_theirs(np.array(joint.range), [joint.name]))
+        limits[joint.name] = (model.jnt_range[index] if model.jnt_limited[index] else ours).tolist()
+    return limits
+
+
+Names = dict[str, tuple[str, ...]]
+
+
+def _usual_names(robot: Robot, links: Links) -> tuple[Names, Names]:
     """What each joint and link may be called. URDF exports add `_link` to the bodies' names."""
-    robot = profile.description()
-    if model is None:
-        joints = {joint.name: (joint.name, *joint.aliases) for joint in robot.joints}
-        return joints, {name: (f"{name}_link", name) for name in links.bodies}
-    bodies = {name: (model.body(body).name,) for name, body in links.bodies.items()}
-    if unnamed := [name for name, (found,) in bodies.items() if not found]:
-        raise InputError(f"the model's body for {', '.join(unnamed)} has no name.\nName it.")
-    return {servo.name: (model.joint(servo.joint).name,) for servo in find_servos(model, robot)}, bodies
+    joints = {joint.name: (joint.name, *joint.aliases) for joint in robot.joints}
+    return joints, {name: (f"{name}_link", name) for name in links.bodies}
+
+
+def _names_in(model: mujoco.MjModel, robot: Robot, match: ModelMatch, links: Links) -> tuple[Names, Names]:
+    joints: Names = {
+        name: (model.joint(joint).name,) for name, joint in zip(robot.joint_names, match.joints, strict=True)
+    }
+    bodies: Names = {name: (model.body(body).name,) for name, body in links.bodies.items()}
+    for kind, names in (("joint", joints), ("body", bodies)):
+        if unnamed := [name for name, (found,) in names.items() if not found]:
+            raise InputError(f"the model's {kind} for {', '.join(unnamed)} has no name.\nName it.")
+    return joints, bodies
 
 
 def _python(value: Any) -> str:
@@ -115,13 +177,22 @@ def _python(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
-def read_exported(path: Path) -> Ranges | None:
-    """The ranges in a file that `render_trainer` wrote, read without running it. None for any other Python file."""
+class TrainerFile(NamedTuple):
+    """What a trainer's file holds: its ranges, and the frame of the model that it was written for."""
+
+    ranges: Ranges
+    frame: Frame
+
+
+def read_exported(path: Path) -> TrainerFile | None:
+    """A file that `render_trainer` wrote, read without running it. None for any other Python file."""
     try:
         assignments = [node for node in ast.parse(read_text(path)).body if isinstance(node, ast.Assign)]
         nodes = {ast.unparse(node.targets[0]): node.value for node in assignments}
         robot, rows = ast.literal_eval(nodes["ROBOT"]), ast.literal_eval(nodes["RANGES"])
+        frame = ast.literal_eval(nodes["FRAME"]) if "FRAME" in nodes else {}
         law = [dict(zip(COLUMNS, row, strict=True)) for row in rows]
     except (SyntaxError, KeyError, ValueError, TypeError, RecursionError):
         return None
-    return validated(Ranges, {"robot": robot, "forms": {"law": law}}, path, "table of ranges")
+    ranges = validated(Ranges, {"robot": robot, "forms": {"law": law}}, path, "table of ranges")
+    return TrainerFile(ranges, validated(Frame, frame, path, "frame"))

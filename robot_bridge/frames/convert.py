@@ -57,12 +57,12 @@ def to_our_frame(spec: mujoco.MjSpec, robot: Robot) -> Frame:
 
 def convert_joints(spec: mujoco.MjSpec, model: mujoco.MjModel, match: ModelMatch, robot: Robot) -> None:
     """Give our zeros and directions to the joints, actuators and keyframes of `spec`, which compiled to `model`."""
+    require_convertible(model, match, robot)
     angle_unit = np.degrees(1.0) if spec.compiler.degree else 1.0
     joints = {joint.id: joint for joint in spec.joints}
     for name in match.frame.changed_joints:
         index = match.joints[robot.joint_names.index(name)]
         sign, zero = match.frame.directions.get(name, 1), match.frame.zeros.get(name, 0.0)
-        _require_uncoupled(model, index, sign)
         joint = joints[index]
         position, speed = model.jnt_qposadr[index], model.jnt_dofadr[index]
         joint.axis = sign * joint.axis
@@ -95,16 +95,19 @@ def _changed(values: mujoco.MjDoubleVec, place: int, sign: int, shift: float, si
     return changed
 
 
-def _require_uncoupled(model: mujoco.MjModel, joint: int, sign: int) -> None:
-    """An equality counts from where the joint is drawn, so only a reversal upsets it."""
-    in_tendon = joint in model.wrap_objid[model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT]
+def require_convertible(model: mujoco.MjModel, match: ModelMatch, robot: Robot) -> None:
+    """Raise InputError if a tendon or an equality would change its meaning with the angles of the joints."""
+    in_tendons = model.wrap_objid[model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT]
     of_joints = model.eq_type == mujoco.mjtEq.mjEQ_JOINT
-    in_equality = joint in model.eq_obj1id[of_joints] or joint in model.eq_obj2id[of_joints]
-    if in_tendon or (in_equality and sign < 0):
-        raise InputError(
-            f"the model's joint {model.joint(joint).name} does not have our zero and direction, and a "
-            f"{'tendon' if in_tendon else 'joint equality'} depends on its angle.\nUse a copy without that."
-        )
+    in_equalities = np.r_[model.eq_obj1id[of_joints], model.eq_obj2id[of_joints]]
+    for name in match.frame.changed_joints:
+        joint = match.joints[robot.joint_names.index(name)]
+        # An equality counts from where the joint is drawn, so only a reversal upsets it.
+        if joint in in_tendons or (joint in in_equalities and match.frame.directions.get(name) == -1):
+            raise InputError(
+                f"the model's joint {model.joint(joint).name} does not have our zero and direction, and a tendon or "
+                "an equality depends on its angle.\nUse a copy of the model without that."
+            )
 
 
 def _move_scene(spec: mujoco.MjSpec, model: mujoco.MjModel, frame: Frame) -> None:

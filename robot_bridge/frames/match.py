@@ -19,6 +19,7 @@ from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import Array, StrPath
 
 PLAY_SUFFIX = "_backlash"  # Ends the name of a passive joint that stands for a servo's play.
+SHORTEST_CHAIN = 3  # Fewer joints have too little geometry to be recognised by it alone.
 NO_ANGLE = np.radians(0.15)  # Models round their figures, so less than these is no difference.
 NO_DISTANCE = 0.0005  # m
 
@@ -30,8 +31,8 @@ class ModelMatch:
     Attributes:
         frame: The model's directions, zeros and coordinates. For a legged robot the coordinates are its trunk's.
         joints: The model's id of each joint.
-        bodies: The model's id of each body of our own model that a servo turns, by our name.
-        mass_ratio: The mass of those bodies and all that they carry, over that in our own model.
+        bodies: The model's id of each body of our own model that a servo turns, and of a trunk, by our name.
+        mass_ratio: The mass of all that the servos turn, over that in our own model.
     """
 
     frame: Frame
@@ -73,16 +74,20 @@ def match_model(model: mujoco.MjModel, robot: Robot) -> ModelMatch:
         ) from None
     own_links, links = own_model.jnt_bodyid[own_joints], model.jnt_bodyid[joints]
     roots = ours.children(BASE)
+    own_base, base = own_model.body_parentid[own_links[roots[0]]], int(model.body_parentid[links[roots[0]]])
+    bodies = {own_model.body(own).name: int(link) for own, link in zip(own_links, links, strict=True)}
+    if floating:
+        bodies[own_model.body(own_base).name] = base
     return ModelMatch(
         _frame(alignment, robot, theirs),
         joints,
-        {own_model.body(own).name: int(link) for own, link in zip(own_links, links, strict=True)},
+        bodies,
         float(model.body_subtreemass[links[roots]].sum() / own_model.body_subtreemass[own_links[roots]].sum()),
         own_model,
         ours,
         theirs,
         alignment,
-        [*links.tolist(), int(model.body_parentid[links[roots[0]]])],
+        [*links.tolist(), base],
     )
 
 
@@ -151,7 +156,7 @@ def joint_ids(model: mujoco.MjModel, robot: Robot) -> list[int]:
 
 def _chains(model: mujoco.MjModel, robot: Robot, hinges: list[int]) -> list[list[int]]:
     """The mechanisms that have as many hinges as an arm. A legged robot's limbs are too alike to go by order."""
-    if robot.kind == "legged":
+    if robot.kind == "legged" or len(robot.joints) < SHORTEST_CHAIN:
         return []
     own_model = own_model_of(robot)
     own_order = [robot.find_joint(own_model.joint(joint).name) for joint in range(own_model.njnt)]
@@ -159,7 +164,7 @@ def _chains(model: mujoco.MjModel, robot: Robot, hinges: list[int]) -> list[list
     mechanisms = defaultdict(list)
     for joint in hinges:
         mechanisms[model.body_rootid[model.jnt_bodyid[joint]]].append(joint)
-    if len(order) != len(robot.joints) or (len(order) == 1 and len(hinges) > 1):
+    if len(order) != len(robot.joints):
         return []
     sized = [joints for joints in mechanisms.values() if len(joints) == len(order)]
     return [[joints[order.index(index)] for index in range(len(order))] for joints in sized]

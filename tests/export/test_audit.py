@@ -1,12 +1,16 @@
+import mujoco
 import numpy as np
 import pytest
 
 from robot_bridge import api
+from robot_bridge.errors import InputError
 from robot_bridge.export.actuators import model_spec
 from robot_bridge.export.randomiser import Randomiser
+from robot_bridge.frames.frame import Frame
 from robot_bridge.outputs import write_result
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.profile.ranges import all_ranges
+from tests.frames.disguise import disguised
 
 FAULTY = """
 def domain_randomize(model, rng):
@@ -93,6 +97,23 @@ def test_exported_upstream_models_have_no_findings(profiles, upstream, tmp_path,
     profile = load_profile(profiles[robot])
     model = api.export(profile, "mjcf", model=upstream[robot], out=tmp_path).out
     assert api.audit(model, ranges=all_ranges(profile), profile=profile, samples=60).findings == []
+
+
+def test_model_with_other_zeros_is_a_finding_until_it_is_converted(cli, profiles, tmp_path):
+    profile, theirs = load_profile(profiles["so101"]), tmp_path / "theirs.xml"
+    frame = Frame(directions={"shoulder_pan": -1}, zeros={"elbow_flex": 0.2})
+    theirs.write_text(disguised(profile.description(), frame, np.random.default_rng(0)))
+
+    def other_frames(model, **options):
+        return [one.targets for one in api.audit(model, samples=20, **options).findings if one.code == "other_frame"]
+
+    for options in ({"ranges": all_ranges(profile)}, {"function": lambda model, rng: None}):
+        assert other_frames(theirs, **options) == [["shoulder_pan", "elbow_flex"]]
+    with pytest.raises(InputError, match="angles are not the robot's"):
+        Randomiser(mujoco.MjModel.from_xml_path(str(theirs)), profile).apply()
+    converted, trainer = (api.export(profile, to, model=theirs, out=tmp_path).out for to in ("mjcf", "mjlab"))
+    assert other_frames(converted, ranges=all_ranges(profile)) == other_frames(theirs, ranges=trainer) == []
+    assert other_frames(converted, ranges=trainer)  # It would convert the model a second time.
 
 
 def test_payload_body_of_our_own_model_is_no_finding(profiles, tmp_path):

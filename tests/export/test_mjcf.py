@@ -10,8 +10,10 @@ from robot_bridge.errors import InputError
 from robot_bridge.export.parts import find_servos, servo_values
 from robot_bridge.export.probe import field_names
 from robot_bridge.export.xml_tree import XmlTree
+from robot_bridge.frames.match import match_model, own_model_of
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.robot.description import load_robot
+from tests.frames.disguise import disguised, random_frame
 
 NAMES = [joint.aliases[0] for joint in load_robot("so101").joints]
 SERVO_FIELDS = {
@@ -26,11 +28,16 @@ TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\
 @pytest.fixture
 def theirs(tmp_path):
     """Old joint names, nested includes, meshes, backlash, overridden classes, and a door that shares their class."""
-    links = "".join(
-        f'<body pos="0.0123456789012 0 0.1"><joint name="{name}" class="servo" damping="7" actuatorfrcrange="-1 1"/>'
-        f'<joint name="{name}_backlash" axis="0 0 1" range="-1 1" armature="0.01"/><geom type="mesh" mesh="link"/>'
-        for name in NAMES
-    )
+    own, links = own_model_of(load_robot("so101")), ""
+    for index, name in enumerate(NAMES):
+        body = own.body(index + 2)
+        place, turn = (" ".join(map(str, values)) for values in (body.pos + 1e-12, body.quat))
+        links += (
+            f'<body pos="{place}" quat="{turn}">'
+            f'<joint name="{name}" class="servo" damping="7" actuatorfrcrange="-1 1"/>'
+            f'<joint name="{name}_backlash" axis="0 0 1" range="-1 1" armature="0.01"/><geom type="mesh" mesh="link"/>'
+            f'<inertial mass="0.1" pos="{" ".join(map(str, body.ipos))}" diaginertia="1e-4 1e-4 1e-4"/>'
+        )
     actuators = "".join(f'<position joint="{name}" class="servo" kp="900" inheritrange="1"/>' for name in NAMES[1:])
     files = {
         "scene.xml": '<mujoco><compiler meshdir="meshes"/><include file="parts/arm.xml"/></mujoco>',
@@ -100,7 +107,10 @@ def test_portable_export_of_an_export_has_no_delay_left(cli, profiles, tmp_path)
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"Rotation"', '"Spin"', "no joint named shoulder_pan"), ('biastype="affine"', "", "does not take an angle")],
+    [
+        ('<body pos="-0.1125', '<body pos="-0.1325', "Elbow has its shaft"),
+        ('biastype="affine"', "", "does not take an angle"),
+    ],
 )
 def test_joint_that_cannot_be_matched_is_an_error(cli, profiles, theirs, tmp_path, old, new, message):
     arm = theirs.parent / "parts/arm.xml"
@@ -150,6 +160,34 @@ def test_it_says_what_each_form_loses(cli, profiles, tmp_path):
 def test_upstream_models_export(cli, profiles, upstream, tmp_path, robot):
     cli("export", profiles[robot], "--to", "mjcf", "--model", upstream[robot], "--out", tmp_path)
     assert_only_servos_changed(upstream[robot], tmp_path / "model.xml", load_profile(profiles[robot]), "mjcf")
+
+
+@pytest.mark.parametrize("name", ["so101", "open-duck"])
+def test_model_with_other_zeros_and_directions_moves_as_ours_once_exported(cli, profiles, tmp_path, name):
+    robot, rng = load_robot(name), np.random.default_rng(5)
+    frame, original = random_frame(robot, rng), tmp_path / "theirs.xml"
+    original.write_text(disguised(robot, frame, rng, NAMES if name == "so101" else None))
+    result = cli("export", profiles[name], "--to", "mjcf", "--model", original, "--out", tmp_path, "--json")
+    assert result.json["frame"]["directions"] == frame.directions
+    assert "is reversed" in result.stderr
+    exported = mujoco.MjModel.from_xml_path(result.json["out"])
+    ours = mujoco.MjModel.from_xml_string(api.export(profiles[name], "mjcf", out=False).text)
+    assert_allclose(exported.key_ctrl[0], robot.home + 0.1, atol=1e-5)
+    ends = []
+    for model in (exported, ours):
+        model.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_CONTACT
+        data = mujoco.MjData(model)
+        data.qpos[-model.nu :], data.ctrl = exported.key_qpos[0, -model.nu :], robot.home + 0.2
+        mujoco.mj_step(model, data, 100)
+        ends.append(data.qpos[-model.nu :])
+    assert_allclose(*ends, atol=1e-4)
+
+
+def test_the_so101s_old_zeros_are_converted(profiles, data, tmp_path):
+    result = api.export(profiles["so101"], "mjcf", model=data / "models/so101/so101_old_calib.xml", out=tmp_path)
+    model = mujoco.MjModel.from_xml_path(result.out)
+    assert match_model(model, load_robot("so101")).frame.has_our_joints
+    assert_allclose([model.jnt_range[1], model.actuator_ctrlrange[1]], np.radians([[-100, 100]] * 2), atol=1e-4)
 
 
 def edited(theirs, old, new):
@@ -209,7 +247,7 @@ def test_files_are_found_as_mujoco_finds_them(profiles, theirs, tmp_path, monkey
     assert_only_servos_changed(scene, out, load_profile(profiles["so101"]), "mjcf")
     move = XmlTree.move_to
     monkeypatch.setattr(XmlTree, "move_to", lambda tree, to: (tree.root.remove(tree.root[1]), move(tree, to)))
-    with pytest.raises(InputError, match=r"would differ .* body_mass"):
+    with pytest.raises(InputError, match=r"would differ .* mesh_vert"):
         api.export(profiles["so101"], "mjcf", model=scene, out=tmp_path / "other.xml")
 
 

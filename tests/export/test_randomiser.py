@@ -8,8 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robot_bridge import api
 from robot_bridge.errors import InputError
 from robot_bridge.export.randomiser import CHANGED_FIELDS, Randomiser
+from robot_bridge.physics.mjcf_actuators import mjcf_params
+from robot_bridge.physics.scene import scene_spec
+from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.profile.profile import load_profile
 from robot_bridge.profile.ranges import Ranges
+from robot_bridge.robot.description import load_robot
 
 
 def exported(profile, tmp_path, **options):
@@ -48,6 +52,20 @@ def test_draw_reaches_the_model_and_masses_are_drawn_once(profiles, tmp_path, po
         lag = draw.joints["delay"] + draw.world["loop_latency"]
         assert_allclose([model.actuator_delay, draw.extra_delay], [0 * lag, lag] if portable else [lag, 0 * lag])
     assert len(masses) == 1
+
+
+def test_a_draw_is_written_as_the_simulator_writes_it():
+    robot = load_robot("so101")  # Its stock actuators have a kv.
+    values = {"stiffness": 20.0, "damping": 1.1, "friction": 0.1, "armature": 0.02, "torque_limit": 1.5}
+    rows = [{"parameter": name, "centre": value, "low": value, "high": value} for name, value in values.items()]
+    model, params = scene_spec(robot).compile(), mjcf_params(scene_spec(robot), robot)
+    Randomiser(model, Ranges(robot="so101", forms={"portable": rows})).apply(0)
+    for name, value in values.items():
+        params = params.changed(name, value)
+    batch = VectorSim(scene_spec(robot), [params], law=False).batch
+    assert model.actuator_biasprm[:, 2].all()
+    for field in ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "dof_damping", "dof_armature"):
+        assert_allclose(getattr(model, field), batch.expand(field)[0], err_msg=field)
 
 
 def test_range_without_a_target_is_refused(profiles, tmp_path):

@@ -4,8 +4,9 @@ import pytest
 
 from robot_bridge.evaluate import metrics
 from robot_bridge.evaluate.rollout import Episode, rollout
-from robot_bridge.physics.plants import Plants
+from robot_bridge.files import shipped
 from robot_bridge.physics.scene import scene_spec
+from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import BUILT_IN, load_robot
@@ -82,12 +83,13 @@ def test_the_stock_servos_are_the_published_ones(pair):
         assert np.allclose(getattr(ours, values), getattr(theirs, values)), values
 
 
-def test_a_limp_arm_stays_at_rest():
-    robot = load_robot("so101")
-    plants = Plants(scene_spec(robot), [typical_params(robot)])
-    plants.reset(robot.rest, powered=False)
-    plants.step(1000)
-    assert np.abs(plants.angles[0] - robot.rest).max() < 0.03
+@pytest.mark.parametrize("name", ["so101", "so100"])
+def test_a_limp_arm_stays_at_rest(name):
+    robot = load_robot(shipped("sim", f"{name}.toml"))
+    sim = VectorSim(scene_spec(robot), [typical_params(robot)])
+    sim.reset(robot.rest, powered=False)
+    sim.step(1000)
+    assert np.abs(sim.angles[0] - robot.rest).max() < 0.03
 
 
 def test_the_duck_stands_at_home_and_lies_on_the_floor_when_toppled():

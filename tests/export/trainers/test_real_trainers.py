@@ -31,7 +31,7 @@ def run(environment, script, *arguments, folder):
 
 
 def assert_spans_its_range(servos, parameter, drawn):
-    rows = [entry for entry in read_exported(servos).forms["law"] if entry.parameter == parameter]
+    rows = [entry for entry in read_exported(servos).ranges.forms["law"] if entry.parameter == parameter]
     low, high = np.array([(row.low, row.high) for row in rows]).T
     assert ((low - 1e-5 <= drawn) & (drawn <= high + 1e-5)).all(), parameter
     assert (np.ptp(drawn, axis=0) > 0).all(), parameter
@@ -77,11 +77,14 @@ def test_audit_finds_the_ducks_faults_in_a_jax_function(upstream):
     }
 
 
-@pytest.mark.parametrize(("robot", "file"), [("so101", "so101_new_calib.xml"), ("open-duck", "open_duck_mini_v2.xml")])
+@pytest.mark.parametrize(
+    ("robot", "file"), [("so101", "so101_old_calib.xml"), ("open-duck", "open_duck_mini_v2_backlash.xml")]
+)
 def test_mjlab_file_builds_and_steps_an_environment(profiles, upstream, tmp_path, robot, file):
-    servos = Path(api.export(profiles[robot], "mjlab", out=tmp_path / "servos.py").out)
-    home = load_profile(profiles[robot]).description().home.tolist()
-    result = run("mjlab", "step_mjlab.py", upstream[robot].with_name(file), json.dumps(home), folder=tmp_path)
+    model, description = upstream[robot].with_name(file), load_profile(profiles[robot]).description()
+    servos = Path(api.export(profiles[robot], "mjlab", model=model, out=tmp_path / "servos.py").out)
+    result = run("mjlab", "step_mjlab.py", model, json.dumps(description.home.tolist()), folder=tmp_path)
+    assert_allclose(result["limits"], description.limits, atol=0.15)
     for parameter in ("stiffness", "torque_limit", "damping", "delay", "zero_offset"):
         assert_spans_its_range(servos, parameter, np.array(result[parameter]))
     assert_allclose(result["bias"], -np.array(result["stiffness"]))
@@ -92,10 +95,16 @@ def test_mjlab_file_builds_and_steps_an_environment(profiles, upstream, tmp_path
     assert (shown.source, shown.runs_on) == ("mjlab's ONNX metadata", [robot])
 
 
-@pytest.mark.parametrize("robot", ["so101", "open-duck"])
-def test_isaac_lab_file_fits_the_published_classes(profiles, tmp_path, robot):
+@pytest.mark.parametrize(("robot", "back_end"), [("so101", "physx"), ("open-duck", "newton")])
+def test_isaac_lab_file_moves_a_robot_under_the_published_classes(profiles, tmp_path, robot, back_end):
     servos = Path(api.export(profiles[robot], "isaaclab", out=tmp_path / "servos.py").out)
-    result = run("isaaclab", "check_isaaclab.py", folder=tmp_path)
-    for parameter in ("stiffness", "torque_limit", "damping", "delay"):
+    description = load_profile(profiles[robot]).description()
+    result = run("isaaclab", "check_isaaclab.py", description.mjcf, back_end, folder=tmp_path)
+    for parameter in ("stiffness", "torque_limit", "damping"):
         assert_spans_its_range(servos, parameter, np.array(result[parameter]))
-    assert 0 < result["target"] < 0.5
+    assert_allclose(result["reading_error"], 0, atol=1e-6)
+    assert max(result["early"]) < 0.1
+    assert_allclose(result["settled"], 0.3, atol=0.04)
+    assert_allclose(result["setpoint"], description.limits[0, 1], atol=1e-4)
+    assert_allclose(result["at_limit"], description.limits[0, 1], atol=0.08)
+    assert result["descriptor"] == ["joint_pos_rel", list(description.joint_names)]

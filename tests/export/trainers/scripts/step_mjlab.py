@@ -22,8 +22,14 @@ robot = EntityCfg(
     init_state=EntityCfg.InitialStateCfg(pos=(0, 0, 0.165), joint_pos=home),
 )
 terms = {
-    "joint_pos": ObservationTermCfg(func=mdp.joint_pos_rel, params={"biased": True}, noise=servos.NOISE["position"]),
-    "joint_vel": ObservationTermCfg(func=mdp.joint_vel_rel, scale=0.05, clip=(-9, 9), history_length=2),
+    "joint_pos": ObservationTermCfg(
+        func=mdp.joint_pos_rel,
+        params={"biased": True, "asset_cfg": servos.servo_joints()},
+        noise=servos.NOISE["position"],
+    ),
+    "joint_vel": ObservationTermCfg(
+        func=mdp.joint_vel_rel, params={"asset_cfg": servos.servo_joints()}, scale=0.05, clip=(-9, 9), history_length=2
+    ),
     "actions": ObservationTermCfg(func=mdp.last_action),
 }
 cfg = ManagerBasedRlEnvCfg(
@@ -51,14 +57,16 @@ onnx.save(onnx.parser.parse_model(network), policy)
 attach_metadata_to_onnx(policy, get_base_metadata(env, "test"))
 
 model, nominal, entity = env.sim.model, env.sim.get_default_field, env.scene["robot"]
+driven = [entity.joint_names.index(name) for name in servos.JOINTS]
 body = entity.indexing.body_ids[-1]
 result = {
     "stiffness": model.actuator_gainprm[:, :, 0],
     "bias": model.actuator_biasprm[:, :, 1],
     "torque_limit": model.actuator_forcerange[:, :, 1],
-    "damping": model.dof_damping[:, entity.indexing.joint_v_adr],
+    "damping": model.dof_damping[:, entity.indexing.joint_v_adr[driven]],
     "delay": env.action_manager.get_term("joint_pos").servos.drawn["delay"],
-    "zero_offset": entity.data.encoder_bias,
+    "zero_offset": entity.data.encoder_bias[:, driven],
+    "limits": entity.data.joint_pos_limits[0, driven],
     "mass_factor": model.body_mass[:, body] / nominal("body_mass")[body],
     "inertia_factor": model.body_inertia[:, body, 0] / nominal("body_inertia")[body, 0],
     "moved": observation[:, joint],

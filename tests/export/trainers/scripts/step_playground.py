@@ -27,7 +27,7 @@ def reset(model, key):
 start, state = jax.vmap(reset, (in_axes, 0))(models, keys)
 step = jax.jit(jax.vmap(lambda model, data, state: servos.step(model, data, state, targets, 10, dt), (in_axes, 0, 0)))
 data, state = step(models, start, state)
-first = state["state"]["past"][:, head, 0]
+first = state["state"].past[:, head, 0]
 for _ in range(49):
     data, state = step(models, data, state)
 result = {

@@ -1,0 +1,145 @@
+"""The servo law for arrays of any library, as a trainer runs it around a plain position actuator.
+
+Exported trainer files carry this module's source, so it imports nothing of ours. Each function's `xp` is the array
+namespace: `numpy`, `jax.numpy` or `torch`. The tests hold its constants and its motion to those of `law.py`.
+"""
+
+import math
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+Tensor: TypeAlias = Any  # An array of `xp`, of shape (..., joints) unless stated. The libraries share no type.
+
+COUNT = 2 * math.pi / 4096  # rad
+CREEP_SPEED = 50 * COUNT  # rad/s. The setpoint never moves more slowly.
+SETPOINT_TICK = 0.001  # s. The firmware's. A longer one trains faster, and overshoots differently.
+STOPPING_TICKS = 3  # A setpoint that needs longer to stop runs past its goal and comes back.
+D_WINDOW = 0.02  # s over which the D term measures the error's change.
+D_FILTER_RATE = 2.4 / D_WINDOW  # 1/s. It gives the filter the mean and variance of that window's delay.
+SLIDING_SPEED = 0.01  # rad/s above which the joint's constant friction is fully at work.
+
+
+class ServoState(NamedTuple):
+    """What the servos remember between physics steps.
+
+    Attributes:
+        past: The recent setpoints, newest first, of shape (..., joints, steps), in rad.
+        rate: The setpoint's speed, in rad/s.
+        smooth: The D term's filtered error, in rad.
+        change: That error's change over `D_WINDOW`, in rad.
+        speed: The joint's speed at the last step, in rad/s.
+        torque: The torque that was asked of the actuator at the last step, in N m.
+    """
+
+    past: Tensor
+    rate: Tensor
+    smooth: Tensor
+    change: Tensor
+    speed: Tensor
+    torque: Tensor
+
+
+def start_servos(xp: ModuleType, position: Tensor, longest_delay: float, dt: float) -> ServoState:
+    """Servos at rest at `position` (rad), with room for `longest_delay` (s) at physics steps of `dt` (s)."""
+    past = xp.stack([position] * (int(longest_delay / dt) + 2), axis=-1)
+    zero = xp.zeros_like(position)
+    return ServoState(past, rate=zero, smooth=zero, change=zero, speed=zero, torque=zero)
+
+
+def advance_setpoint(
+    xp: ModuleType,
+    setpoint: Tensor,
+    rate: Tensor,
+    goal: Tensor,
+    speed_limit: Tensor,
+    acceleration_limit: Tensor,
+    dt: float,
+) -> tuple[Tensor, Tensor]:
+    """One tick of the firmware's trapezoid towards `goal`. Returns the new setpoint and its rate.
+
+    An `acceleration_limit` of 0 is no limit.
+    """
+    direction = xp.where(goal >= setpoint, 1.0, -1.0)
+    distance, approach, gain = abs(goal - setpoint), rate * direction, acceleration_limit * dt
+    braking = approach * approach / 2 >= acceleration_limit * distance
+    onward = xp.minimum(xp.clip(approach + xp.where(braking, -gain, gain), CREEP_SPEED, None), speed_limit)
+    approach = xp.where(approach < 0, approach + gain, onward)
+    approach = xp.where(gain > 0, approach, speed_limit)
+    can_stop = (gain <= 0) | (approach <= CREEP_SPEED + STOPPING_TICKS * gain)
+    arrived = (approach * dt >= distance) & can_stop
+    return xp.where(arrived, goal, setpoint + direction * approach * dt), xp.where(arrived, 0.0, direction * approach)
+
+
+def delayed(xp: ModuleType, past: Tensor, steps: Tensor) -> Tensor:
+    """The setpoint as it was `steps` physics steps ago, which need not be a whole number."""
+    age = xp.cumsum(xp.ones_like(past), axis=-1) - 1
+    weights = xp.clip(1 - abs(age - steps[..., None]), 0, None)
+    return (past * weights).sum(axis=-1)
+
+
+def motor_torque(xp: ModuleType, params: Mapping[str, Tensor], error: Tensor, change: Tensor) -> Tensor:
+    """The motor's torque in N m, for an `error` beyond the dead zone and its `change` over `D_WINDOW`, in rad."""
+    effort = error + params["lead"] * params["derivative_gain"] * change  # The duty, as radians of error.
+    effort = effort + params["startup"] * xp.clip(effort / COUNT, -1, 1)
+    duty = xp.clip(abs(effort) * params["duty_per_radian"], 0, 1)
+    torque = params["stiffness"] * effort * (1 - params["duty_droop"] * duty)
+    return xp.clip(torque, -params["torque_limit"], params["torque_limit"])
+
+
+def gear_friction(
+    xp: ModuleType, state: ServoState, params: Mapping[str, Tensor], motor: Tensor, speed: Tensor, dt: float
+) -> Tensor:
+    """The dry friction beyond the joint's constant share, in N m. It grows with load, and peaks at standstill."""
+    drag, rotor = params["damping"] * speed, params["armature"] / dt
+    # The shaft's load is whatever of the last step's torque did not go into the servo itself.
+    load = state.torque - drag - rotor * (speed - state.speed) - params["friction"] * xp.tanh(speed / SLIDING_SPEED)
+    loaded = params["drive_friction"] * abs(motor) + params["load_friction"] * abs(load)
+    slowness = 1 / (1 + (speed / params["stribeck_speed"]) ** 2)
+    bound = loaded + slowness * (params["breakaway"] * params["friction"] + params["load_breakaway"] * loaded)
+    # Up to that bound, friction gives what would stop the rotor.
+    return xp.clip(load + drag - motor - params["torque_bias"] - rotor * speed, -bound, bound)
+
+
+def advance_servos(
+    xp: ModuleType,
+    state: ServoState,
+    params: Mapping[str, Tensor],
+    goal: Tensor,
+    position: Tensor,
+    speed: Tensor,
+    dt: float,
+) -> tuple[ServoState, Tensor]:
+    """What a position actuator lacks, for one physics step. Returns the next state, and the actuators' control in rad.
+
+    The actuator must have the `stiffness` and `torque_limit` of `params`, and its joint the `damping`, `friction`
+    and `armature`.
+
+    Args:
+        xp: The array namespace.
+        state: From `start_servos`, or from the last step.
+        params: A profile's servo parameters and `loop_latency`, in SI units, and the firmware's feedback:
+            `duty_per_radian`, `lead` (the D term's weight), and `dead_zone` and `startup` in rad.
+        goal: The goal that the host has sent, in rad.
+        position: The joint's angle, in rad.
+        speed: The joint's speed, in rad/s.
+        dt: The physics step, in s.
+    """
+    setpoint, rate = state.past[..., 0], state.rate
+    ticks = max(round(dt / SETPOINT_TICK), 1)
+    for _ in range(ticks):
+        limits = params["speed_limit"], params["acceleration_limit"]
+        setpoint, rate = advance_setpoint(xp, setpoint, rate, goal, *limits, dt / ticks)
+    past = xp.concatenate([setpoint[..., None], state.past[..., :-1]], axis=-1)
+
+    error = delayed(xp, past, (params["delay"] + params["loop_latency"]) / dt) - position
+    error = error - xp.clip(error, -params["dead_zone"], params["dead_zone"])
+    change = state.change + (error - state.smooth - state.change) * min(D_FILTER_RATE * dt, 1)
+    smooth = state.smooth + change * dt / D_WINDOW
+
+    motor = motor_torque(xp, params, error, change)
+    torque = motor + params["torque_bias"] + gear_friction(xp, state, params, motor, speed, dt)
+    torque = xp.clip(torque, -params["torque_limit"], params["torque_limit"])
+
+    speed = 1 * speed  # A copy, since the simulator may reuse its array.
+    return ServoState(past, rate, smooth, change, speed, torque), position + torque / params["stiffness"]
