@@ -36,7 +36,7 @@ EPISODE = 4.0  # s
 PERIOD = 0.48  # s, for a step with each foot
 COMMANDS = {"vx": (-0.08, 0.15), "vy": (-0.05, 0.05), "wz": (-0.5, 0.5)}
 FORWARD = {"vx": 0.15}
-# The spans that a task's commands are drawn from. Each round gives every task of its stage a plant of its own.
+# The spans that a task's commands are drawn from. Each round gives every task of its stage a robot of its own.
 TASKS = {
     "ahead": {"vx": (0.15, 0.15)},
     "stay": {"vx": (0.0, 0.0)},
