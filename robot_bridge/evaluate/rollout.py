@@ -1,8 +1,6 @@
 """A policy in closed loop on a batch of simulated robots, through the observations, actions and limits of `run`."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,14 +9,14 @@ import numpy as np
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.disturbances import Disturbances
-from robot_bridge.evaluate.trace import NO_JOINT, Trace
+from robot_bridge.evaluate.trace import Trace
+from robot_bridge.evaluate.trace_recorder import TraceRecorder
+from robot_bridge.motion.blocking import BlockDetector
 from robot_bridge.motion.config import SafetyConfig
-from robot_bridge.motion.guard import Guard
-from robot_bridge.motion.limiter import limited
-from robot_bridge.motion.pacing import without_shortcuts
-from robot_bridge.physics.actuators import Efforts
+from robot_bridge.motion.limiter import Limiter
+from robot_bridge.motion.servo_batch import DUTY_PER_RADIAN, ServoBatch
 from robot_bridge.physics.scene import Scene, closed_loop_spec
-from robot_bridge.physics.sensors import heading_of, move_tip
+from robot_bridge.physics.sensors import move_tip
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.policy import Policy
@@ -28,6 +26,7 @@ from robot_bridge.robot.state import State, has_fallen
 from robot_bridge.types import Array, StrPath
 
 SETTLE = 0.5  # s
+LEAST_VOLTAGE = 1.0  # V. The limiter divides by the supply, and a world may switch that off.
 STEADYING_PERIOD, SPEED_KEPT = 0.02, 0.7  # About critical damping for a Duck that rocks.
 
 
@@ -65,7 +64,7 @@ class Episode:
     voltage: float | None = None
     goal_body: str | None = None
     low_stops: Array | None = None
-    guard: Guard | None = None
+    guard: object = None
 
 
 def rollout(
@@ -90,68 +89,62 @@ def rollout(
     calibration = episode.calibration or Calibration.typical(robot)
     controller = Controller(policy, robot, len(params), spans=calibration.travel)
     controller.commands.set(episode.commands)
-    sim = _simulator(params, episode, threads)
-    for index, registers in enumerate(settings or [controller.settings] * len(params)):
-        sim.configure(registers, index)
-    loop = _Loop(controller, sim, Disturbances(params, range(len(params)) if seeds is None else seeds))
-    loop.start(episode)
+    settings = settings or [controller.settings] * len(params)
+    voltage = episode.voltage or [max(own.world["voltage"], LEAST_VOLTAGE) for own in params]
+    limiter = Limiter(calibration, episode.safety, ServoBatch(robot, len(params), voltage, settings))
+    disturbances = Disturbances(params, range(len(params)) if seeds is None else seeds)
+    loop = _ClosedLoop(controller, limiter, _simulator(params, settings, episode, threads), disturbances)
+
+    start, start_shift = episode.start, 0.0
+    if start is None:
+        start = limiter.nearest(controller.start_pose)
+        start_shift = float(np.abs(start - limiter.in_range(controller.start_pose)).max())
+    loop.start_at(start, SETTLE if episode.settle is None else episode.settle)
     for tick in range(max(round(episode.duration * controller.rate), 1)):
         if episode.command_series is not None:
             controller.commands.values[:] = episode.command_series[min(tick, len(episode.command_series) - 1)]
         if episode.low_stops is not None and tick < len(episode.low_stops):
             loop.obstruct(episode.low_stops[tick])
         loop.act(loop.sense())
-        if loop.all_stopped and episode.command_series is None:
+        if loop.recorder.all_down and episode.command_series is None:
             break
     loop.sense()
-    return loop.trace()
+    return loop.recorder.trace(start_shift)
 
 
-def _simulator(params: Sequence[RobotParams], episode: Episode, threads: int) -> VectorSim:
+def _simulator(
+    params: Sequence[RobotParams], settings: Sequence[Sequence[ServoSettings]], episode: Episode, threads: int
+) -> VectorSim:
     spec = closed_loop_spec(params[0].robot, episode.scene, episode.mjcf, episode.safety.table_height)
     spec.compiler.discardvisual = True
     if episode.goal_body:
         move_tip(spec, episode.goal_body)
-    return VectorSim(spec, params, law=episode.law, loop_latency=True, threads=threads)
+    sim = VectorSim(spec, params, law=episode.law, loop_latency=True, threads=threads)
+    for index, registers in enumerate(settings):
+        sim.configure(registers, index)
+    return sim
 
 
-class _Loop:
-    def __init__(self, controller: Controller, sim: VectorSim, disturbances: Disturbances) -> None:
+class _ClosedLoop:
+    """The two halves of `run`'s tick, on simulated robots."""
+
+    def __init__(self, controller: Controller, limiter: Limiter, sim: VectorSim, disturbances: Disturbances) -> None:
         if controller.period < sim.timestep:
             raise InputError(f"the policy runs faster than the model's {sim.timestep:g} s step.\nLower its rate.")
-        self.controller, self.sim, self.disturbances = controller, sim, disturbances
-        self.low, self.high = sim.robot.limits.T
-        self.zero_offset = np.array([params.servos["zero_offset"] for params in sim.params])
-        self.live = {"qpos": sim.qpos, "sensordata": sim.sensordata, "commands": controller.commands.values}
-        if sim.trunk:
-            self.live |= {"trunk": sim.trunk.position, "heading": sim.trunk.orientation}
-        self.rows: dict[str, list[Array]] = defaultdict(list)
-        self.efforts: list[Efforts] = []
-        self.fell_at, self.faulted_at, self.blocked_at = np.full((3, len(sim)), np.inf)
-        self.blocked_joint = np.full(len(sim), NO_JOINT)
-        self.guarded = np.zeros(len(sim))
-        self.tick = 0
+        self._controller, self._limiter, self._sim, self._disturbances = controller, limiter, sim, disturbances
+        self._detector = BlockDetector(limiter.servos, limiter.safety.payload)
+        self.recorder = TraceRecorder(sim, controller.commands, controller.period)
+        self._tick = 0
 
     @property
-    def t(self) -> float:
-        return self.tick * self.controller.period
+    def _t(self) -> float:
+        return self._tick * self._controller.period
 
-    @property
-    def all_stopped(self) -> bool:
-        return bool(np.isfinite(np.minimum(self.fell_at, self.faulted_at)).all())
-
-    def start(self, episode: Episode) -> None:
-        pose = self.controller.start_pose if episode.start is None else episode.start
-        self.goal = np.broadcast_to(pose, self.sim.angles.shape)
-        self.guards = [copy(episode.guard) for _ in self.goal] if episode.guard else []
-        self.max_step = episode.safety.max_speed * self.controller.period
-        self.sim.reset(self.goal)
-        self._settle(SETTLE if episode.settle is None else episode.settle)
-        self.controller.reset()
-
-    def _settle(self, seconds: float) -> None:
+    def start_at(self, pose: Array, seconds: float) -> None:
         """An owner sets a robot down gently. One that was just let go would rock on its heels, and might topple."""
-        sim = self.sim
+        sim = self._sim
+        self._goal = np.broadcast_to(pose, sim.angles.shape).copy()
+        sim.reset(self._goal)
         steps, stride = round(seconds / sim.timestep), max(round(STEADYING_PERIOD / sim.timestep), 1)
         for done in range(0, steps, stride):
             if sim.trunk:
@@ -159,82 +152,42 @@ class _Loop:
             sim.step(min(stride, steps - done))
 
     def obstruct(self, low_stops: Array) -> None:
-        joints = self.sim.joints.ids
-        stops = np.maximum(low_stops - self.zero_offset, self.sim.model.jnt_range[joints, 0])
-        self.sim.batch.expand("jnt_range")[:, joints, 0] = stops
+        """Stop the joints at these readings, or at their own limits if those come first."""
+        sim = self._sim
+        zero_offset = np.array([params.servos["zero_offset"] for params in sim.params])
+        stops = np.maximum(low_stops - zero_offset, sim.model.jnt_range[sim.joints.ids, 0])
+        sim.batch.expand("jnt_range")[:, sim.joints.ids, 0] = stops
 
     def sense(self) -> State:
-        readings = {
-            name: self.disturbances.noisy(name, values, self.tick) for name, values in self.sim.readings().items()
-        }
-        for name, values in readings.items():
-            self.rows[name].append(values)
-        for name, values in self.live.items():
-            self.rows[name].append(values.copy())
-        if self.sim.trunk and "gravity" in readings:
-            self._mark(self.fell_at, has_fallen(readings["gravity"]))
-        state = self.sim.state(readings)
-        state.t = self.t
+        sim, noisy = self._sim, self._disturbances.noisy
+        readings = {name: noisy(name, values, self._tick) for name, values in sim.readings().items()}
+        self.recorder.sensed(readings)
+        if sim.trunk and "gravity" in readings:
+            self.recorder.fell(has_fallen(readings["gravity"]))
+        position = readings["position"]
+        duty = readings["duty"] if "duty" in readings else self._duty_for(self._goal - position)
+        self.recorder.blocked(self._detector.blocked(position, duty, self._controller.period))
+        state = sim.state(readings)
+        state.t = self._t
         return state
 
     def act(self, state: State) -> None:
-        sim = self.sim
-        wanted = self.controller.step(state)
+        sim, controller = self._sim, self._controller
+        wanted = controller.step(state)
         faulty = np.asarray(~np.isfinite(wanted).all(axis=1))
-        self._mark(self.faulted_at, faulty | sim.diverged)
-        self.goal = self._made_safe(np.where(faulty[:, None], self.goal, wanted), state)
-        self.controller.sent(self.goal)
-        self.rows["goal"].append(self.goal)
+        self.recorder.faulted(faulty | sim.diverged)
+        wanted = np.where(faulty[:, None], self._goal, wanted)
+        self._goal = self._limiter.limit(wanted, self._goal, state.position, state.speed, controller.period)
+        controller.sent(self._goal)
         if sim.trunk:
-            self.disturbances.push(self.t, sim.trunk.velocity[:, :2])
-        sim.send(self.disturbances.noisy("goal", self.goal, self.tick))
-        begun = round(self.t / sim.timestep)
-        self.tick += 1
-        self.efforts.append(sim.step_with_efforts(round(self.t / sim.timestep) - begun))
+            self._disturbances.push(self._t, sim.trunk.velocity[:, :2])
+        sim.send(self._disturbances.noisy("goal", self._goal, self._tick))
+        begun = round(self._t / sim.timestep)
+        self._tick += 1
+        efforts = sim.step_with_efforts(round(self._t / sim.timestep) - begun)
+        self.recorder.acted(self._goal, self._limiter, efforts)
 
-    def _made_safe(self, wanted: Array, state: State) -> Array:
-        goals = limited(wanted, self.goal, self.low, self.high, self.max_step)
-        for index, guard in enumerate(self.guards):
-            paced = without_shortcuts(guard, goals[index], self.goal[index], state.position[index], state.speed[index])
-            allowed = guard.limit(self.goal[index], paced)
-            self.guarded[index] += not np.array_equal(allowed, goals[index])
-            goals[index] = allowed
-        return goals
-
-    def _mark(self, times: Array, happened: Array) -> None:
-        times[happened & np.isinf(times)] = self.t
-
-    def trace(self) -> Trace:
-        sim = self.sim
-        self.rows["goal"].append(self.goal)
-        signals = {name: np.stack(rows, axis=1) for name, rows in self.rows.items()}
-        sensordata = signals.pop("sensordata")
-        seen = sim.sensors.signals(sensordata)
-        for name, ticks in zip(Efforts._fields, zip(*self.efforts, strict=True), strict=True):
-            signals[name] = np.concatenate(ticks, axis=1)
-        if sim.trunk:
-            signals["heading"] = np.unwrap(heading_of(signals["heading"]), axis=1)
-        for name in ("table_contact", "self_contact"):
-            if f"{name}s" in seen:
-                signals[name] = (seen[f"{name}s"][..., 0] > 0).mean(axis=1)
-        return Trace(
-            robot=sim.robot,
-            t=np.arange(self.tick + 1) * self.controller.period,
-            angles=signals["qpos"][..., sim.joints.qpos],
-            command_names=tuple(self.controller.commands.names),
-            zero_offset=self.zero_offset,
-            timestep=sim.timestep,
-            fell_at=self.fell_at,
-            faulted_at=self.faulted_at,
-            blocked_at=self.blocked_at,
-            blocked_joint=self.blocked_joint,
-            guarded=self.guarded / self.tick,
-            guarded_table=self.guarded / self.tick,
-            guarded_self=0 * self.guarded,
-            paced=0 * self.guarded,
-            start_shift=0.0,
-            feet=seen["feet"][..., 2::3] if "feet" in seen else None,
-            tip=seen.get("tip"),
-            extra=sim.sensors.extra(sensordata),
-            **signals,
-        )
+    def _duty_for(self, error: Array) -> Array:
+        """An MJCF's actuators have no duty, so they are judged by what a real servo would give at their error."""
+        servos = self._limiter.servos
+        return np.asarray((DUTY_PER_RADIAN * servos.p * error).clip(-servos.duty_cap, servos.duty_cap))
