@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from robot_bridge.compare.checks import Assessment, assess
-from robot_bridge.compare.diagnosis import Diagnosis, diagnose
+from robot_bridge.compare.diagnosis import RunDiagnosis, diagnose
 from robot_bridge.compare.predictors import draw_predictors
 from robot_bridge.compare.proposed_ranges import covering
 from robot_bridge.compare.real_run import RealRun, run_of_logs, run_of_recording
@@ -94,7 +94,7 @@ def compare(
 
 def _compare(
     run: RealRun, profile: Profile, ranges: Ranges, count: int, seed: int, progress: Progress
-) -> tuple[CompareResult, Assessment, Diagnosis | None]:
+) -> tuple[CompareResult, Assessment, RunDiagnosis | None]:
     predictors = draw_predictors(run, profile, ranges.forms["law"], count, seed, progress)
     progress(SIMULATING, 0.0)
     assessment = assess(predictors)

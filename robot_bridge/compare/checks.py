@@ -14,7 +14,7 @@ from robot_bridge.compare.thresholds import TOO_GROSS_TO_FIT
 from robot_bridge.compare.walk_check import WalkCheck, is_narrow, last_strides
 
 
-class Check(Protocol):
+class RunCheck(Protocol):
     """One way of holding the run against the simulated robots. Making one runs its simulations."""
 
     metrics: list[Metric]
@@ -23,18 +23,18 @@ class Check(Protocol):
         """Changes to the robot that would explain the metrics that are outside, best first."""
 
 
-Done = Mapping[Source, Check]
+Done = Mapping[Source, RunCheck]
 
 
-def _check_conditions(predictors: Predictors, done: Done) -> Check:
+def _check_conditions(predictors: Predictors, done: Done) -> RunCheck:
     return ConditionsCheck(predictors)
 
 
-def _check_by_replay(predictors: Predictors, done: Done) -> Check:
+def _check_by_replay(predictors: Predictors, done: Done) -> RunCheck:
     return ReplayCheck(predictors)
 
 
-def _check_whole_walk(predictors: Predictors, done: Done) -> Check | None:
+def _check_whole_walk(predictors: Predictors, done: Done) -> RunCheck | None:
     """It is linear, so it is only for small faults, under the conditions that the profile expects."""
     if not (predictors.population and is_narrow(predictors.population)):
         return None
@@ -43,12 +43,12 @@ def _check_whole_walk(predictors: Predictors, done: Done) -> Check | None:
     return WalkCheck(strides, predictors) if strides and _passes(done["recording"]) and not gross else None
 
 
-def _check_policy(predictors: Predictors, done: Done) -> Check | None:
+def _check_policy(predictors: Predictors, done: Done) -> RunCheck | None:
     run = predictors.run.policy
     return PolicyCheck(run, predictors) if run and run.kept_its_rate else None
 
 
-CHECKS: Mapping[Source, Callable[[Predictors, Done], Check | None]] = {
+CHECKS: Mapping[Source, Callable[[Predictors, Done], RunCheck | None]] = {
     "recording": _check_conditions,
     "replay": _check_by_replay,
     "fit": _check_whole_walk,
@@ -87,7 +87,7 @@ class Assessment:
 
 def assess(predictors: Predictors, *, whole: bool = True) -> Assessment:
     """Make each check that applies. Unless `whole`, stop at the first of SEARCHED that fails."""
-    done: dict[Source, Check] = {}
+    done: dict[Source, RunCheck] = {}
     for name, make in CHECKS.items():
         if (check := make(predictors, done)) is not None:
             done[name] = check
@@ -96,5 +96,5 @@ def assess(predictors: Predictors, *, whole: bool = True) -> Assessment:
     return Assessment(predictors, done)
 
 
-def _passes(check: Check) -> bool:
+def _passes(check: RunCheck) -> bool:
     return all(metric.inside for metric in check.metrics)

@@ -14,7 +14,7 @@ SEARCHING = "Looking for the cause"
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnosis:
+class RunDiagnosis:
     """Why a run was outside.
 
     Attributes:
@@ -28,7 +28,7 @@ class Diagnosis:
     after: Assessment
 
 
-def diagnose(assessment: Assessment, progress: Progress) -> Diagnosis:
+def diagnose(assessment: Assessment, progress: Progress) -> RunDiagnosis:
     """Take the conditions that the log states, then what the fit of a walk names, then search for the rest."""
     if stated := assessment.checks["recording"].explanations():
         assessment = _assess_with(assessment.predictors, *stated)
@@ -36,23 +36,23 @@ def diagnose(assessment: Assessment, progress: Progress) -> Diagnosis:
     progress(SEARCHING, 1.0)
     left = math.prod(1 - cause.share for cause in found.causes)
     if found.after.unexplained == "replay" and 1 - left < MOSTLY:
-        found = Diagnosis([], [], assessment)
+        found = RunDiagnosis([], [], assessment)
     # The supply changes every motor, so it leads. A late loop changes no joint's response, so it comes last.
     supply = [cause for cause in stated if cause.adjustment.cause == VOLTAGE]
     latency = [cause for cause in stated if cause.adjustment.cause != VOLTAGE]
-    return Diagnosis([*supply, *found.causes, *latency], found.alternatives[:MAX_ALTERNATIVES], found.after)
+    return RunDiagnosis([*supply, *found.causes, *latency], found.alternatives[:MAX_ALTERNATIVES], found.after)
 
 
-def _from_walk(start: Assessment) -> Diagnosis:
+def _from_walk(start: Assessment) -> RunDiagnosis:
     if "fit" in start.checks and (fitted := start.checks["fit"].explanations()):
         after = _assess_with(start.predictors, fitted[0])
         # If replay failed and still does, the fault is too large to be linear, or of a kind that the fit lacks.
         if not start.unexplained == after.unexplained == "replay":
-            return Diagnosis(fitted[:1], fitted[1:], after)
-    return Diagnosis([], [], start)
+            return RunDiagnosis(fitted[:1], fitted[1:], after)
+    return RunDiagnosis([], [], start)
 
 
-def _search(found: Diagnosis, progress: Progress) -> Diagnosis:
+def _search(found: RunDiagnosis, progress: Progress) -> RunDiagnosis:
     while (failing := found.after.unexplained) and len(found.causes) < MAX_CAUSES:
         progress(SEARCHING, len(found.causes) / MAX_CAUSES)
         best, *others = found.after.checks[failing].explanations()

@@ -4,7 +4,7 @@ import numpy as np
 
 from robot_bridge.compare.cause_search import Explanation
 from robot_bridge.compare.checks import Assessment
-from robot_bridge.compare.diagnosis import Diagnosis
+from robot_bridge.compare.diagnosis import RunDiagnosis
 from robot_bridge.compare.result import CompareResult, Suspect
 from robot_bridge.compare.thresholds import POLICY_SECONDS, SHORTEST_WALK, STILL_JOINT
 from robot_bridge.compare.walk_check import is_narrow, last_strides
@@ -19,7 +19,7 @@ MISSING_MECHANISMS = {
 }
 
 
-def result_of(assessment: Assessment, diagnosis: Diagnosis | None) -> CompareResult:
+def result_of(assessment: Assessment, diagnosis: RunDiagnosis | None) -> CompareResult:
     """The findings in words and figures. `diagnosis` is None for a run that is inside."""
     predictors, metrics = assessment.predictors, assessment.metrics
     suspects, alternatives = _suspects(diagnosis, predictors.centre) if diagnosis else ([], [])
@@ -51,7 +51,7 @@ def describe(suspect: Suspect) -> str:
     return f"{suspect.parameter}{whose} is {found}, against {amount(suspect.expected)} in the profile"
 
 
-def _suspects(diagnosis: Diagnosis, centre: RobotParams) -> tuple[list[Suspect], list[Suspect]]:
+def _suspects(diagnosis: RunDiagnosis, centre: RobotParams) -> tuple[list[Suspect], list[Suspect]]:
     """A second cause may only correct the amount of the first, and is then not named again."""
     named: dict[tuple[str | None, str], Suspect] = {}
     for cause in diagnosis.causes:
@@ -81,7 +81,7 @@ def _inside(metrics: int) -> str:
     return f"The run is one that simulation predicted: all {metrics} metrics are within their limits."
 
 
-def _outside(suspects: list[Suspect], diagnosis: Diagnosis) -> str:
+def _outside(suspects: list[Suspect], diagnosis: RunDiagnosis) -> str:
     causes = "; and ".join(map(describe, suspects))
     failing = diagnosis.after.unexplained
     if failing is None:

@@ -90,7 +90,7 @@ class TraceRecorder:
             faulted_at=self._faulted_at,
             blocked_at=self._blocked_at,
             blocked_joint=self._blocked_joint,
-            guarded=share(guarded.any(axis=2)),
+            guarded=share(guarded[..., 0] | guarded[..., 1]),
             guarded_table=share(guarded[..., 0]),
             guarded_self=share(guarded[..., 1]),
             paced=share(paced),

@@ -37,7 +37,7 @@ class LawActuators:
         self.joints = JointIndex.of(model, names)
         self.batch = batch = Batch(model, count, threads, persistent=count == 1)
         self.servos = np.zeros((count, len(names)), SERVO)
-        self._past_setpoints = np.zeros((*self.servos.shape, SPARE_SETPOINTS))
+        self._past_setpoints: Array = np.zeros((*self.servos.shape, SPARE_SETPOINTS))
         self._quantised = quantised
         about_z = 2
         loads = [model.sensor(f"{PREFIX}{SHAFT}:{name}").adr[0] + about_z for name in robot.joint_names]

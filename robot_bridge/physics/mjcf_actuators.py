@@ -71,8 +71,8 @@ class StatedServos:
         kv = values["damping"] * self.kv / np.where(self.damping, self.damping, 1)
         field("dof_damping")[dofs] = values["damping"] - kv
         stiffer, bias = values["stiffness"] / self.stiffness, field("actuator_biasprm")
-        field("actuator_gainprm")[(*actuators, 0)] = stiffer * self.gain
-        bias[(*actuators, 1)], bias[(*actuators, 2)] = -stiffer * self.stiffness, -kv
+        field("actuator_gainprm")[..., 0][actuators] = stiffer * self.gain
+        bias[..., 1][actuators], bias[..., 2][actuators] = -stiffer * self.stiffness, -kv
         stronger = values["torque_limit"] / self.torque_limit
         field("actuator_forcerange")[actuators] = stronger[..., None] * self.force_ranges
 

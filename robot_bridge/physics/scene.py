@@ -166,13 +166,13 @@ def _name_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom | None:
     floor = spec.geom(FLOOR) or next((geom for geom in spec.geoms if geom.type in grounds), None)
     if floor is None or floor.name == FLOOR:
         return floor
-    references = [(pair, ("geomname1", "geomname2")) for pair in spec.pairs]
-    references += [(sensor, ("objname",)) for sensor in spec.sensors if sensor.objtype == mujoco.mjtObj.mjOBJ_GEOM]
-    references += [(sensor, ("refname",)) for sensor in spec.sensors if sensor.reftype == mujoco.mjtObj.mjOBJ_GEOM]
-    for element, fields in references:
-        for field in fields:
-            if getattr(element, field) == floor.name:
-                setattr(element, field, FLOOR)
+    for pair in spec.pairs:
+        pair.geomname1, pair.geomname2 = (FLOOR if n == floor.name else n for n in (pair.geomname1, pair.geomname2))
+    for sensor in spec.sensors:
+        if (sensor.objtype, sensor.objname) == (mujoco.mjtObj.mjOBJ_GEOM, floor.name):
+            sensor.objname = FLOOR
+        if (sensor.reftype, sensor.refname) == (mujoco.mjtObj.mjOBJ_GEOM, floor.name):
+            sensor.refname = FLOOR
     floor.name = FLOOR
     return floor
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robot_bridge.compare.checks import Assessment
-from robot_bridge.compare.diagnosis import Diagnosis
+from robot_bridge.compare.diagnosis import RunDiagnosis
 from robot_bridge.compare.result import CompareResult
 from robot_bridge.compare.summary import describe
 from robot_bridge.report import plots
@@ -12,7 +12,7 @@ from robot_bridge.report.page import page_text
 SHOWN_METRICS = 12
 
 
-def comparison_page(result: CompareResult, assessment: Assessment, diagnosis: Diagnosis | None) -> str:
+def comparison_page(result: CompareResult, assessment: Assessment, diagnosis: RunDiagnosis | None) -> str:
     """The HTML of a comparison: the verdict, what to do, the metrics and each joint's traces."""
     predictors, explained = assessment.predictors, diagnosis.after if diagnosis and diagnosis.causes else None
     ends = np.cumsum([window.judged.sum() for window in predictors.windows])
