@@ -1,14 +1,8 @@
-"""The person beside the robot: their consent, and the steps that need their hands."""
+"""Who does the steps that need a pair of hands."""
 
 from robot_bridge.errors import InputError
 from robot_bridge.maintenance.guide import Guide
 from robot_bridge.robot.connection import Connection
-from robot_bridge.types import Confirm
-
-
-def require_consent(connection: Connection, confirm: Confirm | None, what: str) -> None:
-    if confirm and not connection.virtual and not confirm(what):
-        raise InputError("cancelled, so nothing was done.")
 
 
 def hands_for(connection: Connection, guide: Guide | None) -> Guide:

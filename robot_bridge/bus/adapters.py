@@ -1,6 +1,7 @@
 """Finding USB servo adapters, and who else is using them."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,12 +23,19 @@ PROC = Path("/proc")
 
 
 class Adapter(NamedTuple):
+    """A USB serial port: its device's name, its chip and, if the chip has one, its serial number."""
+
     device: str
     chip: str
     serial_number: str | None
 
+    @property
+    def hardware(self) -> str:
+        """The chip and the serial number, in words."""
+        return f"{self.chip}, serial number {self.serial_number}" if self.serial_number else self.chip
+
     def __str__(self) -> str:
-        return f"{self.device} ({self.chip}{f', serial number {self.serial_number}' if self.serial_number else ''})"
+        return f"{self.device} ({self.hardware})"
 
 
 def find_adapters() -> list[Adapter]:
@@ -39,20 +47,34 @@ def find_adapters() -> list[Adapter]:
     )
 
 
-def only_adapter() -> str:
-    """The device of the one attached adapter. With none or several, the error lists the choices."""
+def adapter_on(device: str) -> Adapter | None:
+    """The adapter that `device` is, or is a link to."""
+    target = Path(device).resolve()
+    return next((adapter for adapter in find_adapters() if Path(adapter.device).resolve() == target), None)
+
+
+def only_adapter(describe: Callable[[str], str] | None = None) -> str:
+    """The device of the one attached adapter. With none or several, the error lists the choices.
+
+    `describe` gives a few words on what is behind each of several devices.
+    """
     adapters = find_adapters()
     if len(adapters) == 1:
         return adapters[0].device
     if adapters:
-        choices = "".join(f"\n  --port {adapter}" for adapter in adapters)
+        choices = "".join(f"\n  {_choice(adapter, describe)}" for adapter in adapters)
         raise PortError(f"{len(adapters)} servo adapters are attached.\nChoose one:{choices}", "several_adapters")
-    others = [f"--port {port.device}" for port in list_ports.comports() if port.vid]
-    choices = "".join(f"\n  {choice}" for choice in (*others, "--port sim://so101", "--port sim://open-duck"))
+    others = [port.device for port in list_ports.comports() if port.vid]
+    choices = "".join(f'\n  `port="{choice}"`' for choice in (*others, "sim://so101", "sim://open-duck"))
     raise PortError(
         "no USB servo adapter is attached.\n"
         f"Plug it in with a data cable (some only charge), or name a port or an emulated robot:{choices}"
     )
+
+
+def _choice(adapter: Adapter, describe: Callable[[str], str] | None) -> str:
+    choice = f'`port="{adapter.device}"` ({adapter.hardware})'
+    return f"{choice}: {describe(adapter.device)}" if describe else choice
 
 
 def processes() -> dict[int, str]:

@@ -12,6 +12,7 @@ from robot_bridge.bus import frames
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import BusError, NoReplyError
 from robot_bridge.bus.frames import OVERHEAD, Frame, Instruction
+from robot_bridge.bus.hints import shell_command
 from robot_bridge.bus.registers import Register
 from robot_bridge.bus.transport import Transport
 from robot_bridge.types import Array
@@ -46,10 +47,17 @@ class Bus:
         self.misses: Counter[int] = Counter()  # Replies lost, late or corrupt, by ID.
         self._owed: dict[tuple[int, int], float] = {}  # When each ID last missed a reply of each size.
 
+    @property
+    def port(self) -> str:
+        """The port's name."""
+        return self.transport.name
+
     def close(self) -> None:
+        """Close the port."""
         self.transport.close()
 
     def wire_time(self, byte_count: int) -> float:
+        """The seconds that so many bytes take on the wire."""
         return byte_count * BITS_PER_BYTE / self.transport.baud
 
     def ping(self, servo: int) -> int | None:
@@ -65,17 +73,36 @@ class Bus:
         return [servo for servo in ids if servo in replies]
 
     def read(self, servo: int, register: Register) -> int:
+        """One servo's value. Raises NoReplyError."""
         return self.read_all((servo,), register)[0]
 
     def read_all(self, ids: Sequence[int], register: Register) -> list[int]:
+        """Each servo's value. Raises NoReplyError."""
         return [register.get(memory) for memory in self.read_memory(ids, register, register)]
 
     def read_memory(self, ids: Sequence[int], first: Register, last: Register) -> list[bytes]:
         """Each servo's registers from `first` to `last`, as an image for `Register.get`. Raises NoReplyError."""
         replies = self.gather(ids, first.address, last.span.stop - first.address)
         if missing := [servo for servo in ids if servo not in replies]:
-            raise NoReplyError(missing)
+            raise NoReplyError(missing, self.port)
         return [bytes(first.address) + replies[servo].payload for servo in ids]
+
+    def read_tables(self, ids: Sequence[int], earlier: Sequence[bytes] | None = None) -> list[bytes]:
+        """Each servo's whole table, as an image that ends where its table does. Raises NoReplyError.
+
+        Finding a table's end takes several timeouts, which the `earlier` images of the same servos save.
+        """
+        tables = dict(zip(ids, self.read_memory(ids, reg.FIRMWARE_MAJOR, reg.PRESENT_CURRENT), strict=True))
+        known = dict(zip(ids, earlier or (), strict=False))
+        asked = [servo for servo in ids if servo not in known or len(known[servo]) == reg.MEMORY_SIZE]
+        misses = self.misses.copy()
+        ends = self.gather(asked, reg.COMMON_SIZE, reg.MEMORY_SIZE - reg.COMMON_SIZE)
+        without_end = [servo for servo in asked if servo not in ends]
+        if silent := [servo for servo in without_end if servo in known or not self.present([servo])]:
+            raise NoReplyError(silent, self.port)
+        for servo in without_end:
+            self.misses[servo] = misses[servo]  # Its table is short, which is no fault of the wire.
+        return [tables[servo] + (ends[servo].payload if servo in ends else b"") for servo in ids]
 
     def gather(self, ids: Sequence[int], address: int, size: int) -> dict[int, Frame]:
         """The replies of all that answer within a few attempts."""
@@ -87,12 +114,13 @@ class Bus:
         return replies
 
     def read_once(self, servo: int, address: int, size: int, wait: Wait = PATIENT) -> Frame | None:
+        """One attempt at `size` bytes from one servo."""
         start, asked = self._untangled((servo,), address, size)
         replies = self._exchange(frames.read_request(servo, start, asked), (servo,), asked, wait)
         return _trimmed(replies, address - start, size, asked).get(servo)
 
     def sync_read(self, ids: Sequence[int], address: int, size: int, wait: Wait = PATIENT) -> dict[int, Frame]:
-        """One attempt."""
+        """One attempt at `size` bytes from each servo. Returns the replies by ID."""
         start, asked = self._untangled(ids, address, size)
         replies = self._exchange(frames.sync_read_request(ids, start, asked), ids, asked, wait)
         return _trimmed(replies, address - start, size, asked)
@@ -129,7 +157,8 @@ class Bus:
                 pending = {servo: value for servo, value in pending.items() if held[servo] != value}
         for servo, value in pending.items():
             raise BusError(
-                f"servo ID {servo} keeps {register.name} at {held[servo]} when told {value}.\nRun: robot-bridge doctor"
+                f"servo ID {servo} keeps {register.name} at {held[servo]} when told {value}.\n"
+                f"Run: {shell_command('doctor', port=self.port)}"
             )
 
     def _untangled(self, ids: Sequence[int], address: int, size: int) -> tuple[int, int]:
@@ -138,12 +167,13 @@ class Bus:
             return address, size
         forgotten = self.transport.now() - LATEST_REPLY
         self._owed = {debt: since for debt, since in self._owed.items() if since > forgotten}
-        latest = dict.fromkeys(range(size, min(size + SPARE_SIZES, reg.MEMORY_SIZE + 1)), -math.inf)
+        end = reg.COMMON_SIZE if address + size <= reg.COMMON_SIZE else reg.MEMORY_SIZE  # Spare bytes must exist.
+        latest = dict.fromkeys(range(size, min(size + SPARE_SIZES, end + 1)), -math.inf)
         for (servo, owed), since in self._owed.items():
             if owed in latest and servo in ids:
                 latest[owed] = max(latest[owed], since)
         asked = min(latest, key=latest.__getitem__)
-        return min(address, reg.MEMORY_SIZE - asked), asked
+        return min(address, end - asked), asked
 
     def _exchange(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Frame]:
         """Send `request`, and return by ID the replies whose payload has `size` bytes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from robot_bridge.bus.hints import shell_command
 from robot_bridge.errors import BridgeError, InputError
 
 
@@ -18,17 +19,22 @@ class BusError(BridgeError):
 
 
 class UnpluggedError(BusError):
+    """The adapter has gone."""
+
     def __init__(self, port: str) -> None:
         super().__init__(
             f"the adapter on {port} has gone. Powered servos keep holding their last goal.\n"
-            "Plug the USB cable back in. To make the robot limp, support it and run: robot-bridge release"
+            "Plug the USB cable back in. To make the robot limp, support it and run: "
+            + shell_command("release", port=port)
         )
 
 
 class NoReplyError(BusError):
-    def __init__(self, ids: Iterable[int]) -> None:
+    """The servos with these `ids` stay silent on `port`."""
+
+    def __init__(self, ids: Iterable[int], port: str | None = None) -> None:
         self.ids = tuple(ids)
         super().__init__(
             f"no reply from servo ID {', '.join(map(str, self.ids))}.\n"
-            "Check the servos' power and cables, then run: robot-bridge doctor"
+            f"Check the servos' power and cables, then run: {shell_command('doctor', port=port)}"
         )

@@ -1,9 +1,11 @@
 """The STS3215's memory table, from Feetech's manual. Defaults are those of a new 12 V servo with firmware 3.10."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 COUNTS_PER_TURN = 4096
 MEMORY_SIZE = 87
+COMMON_SIZE = 71  # Some makers' tables end here, and firmware cuts a read short at the end of its table.
 BAUD_RATES = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)  # Indexed by BAUD_RATE.
 MODELS = {777: "STS3215", 2825: "STS3250", 11272: "SM8512BL", 1284: "SCS0009"}
 STS_MODELS = (777, 2825)  # Those that this table describes.
@@ -16,7 +18,7 @@ POLARITY_BITS = 0x81  # Of the drive and the encoder. Flipping one alone makes t
 
 
 class Register(NamedTuple):
-    """Words are little-endian. A signed value is a magnitude, with the sign in `sign_bit`."""
+    """One entry of the table. Words are little-endian. A signed value is a magnitude, with the sign in `sign_bit`."""
 
     name: str
     address: int
@@ -46,8 +48,12 @@ class Register(NamedTuple):
         return -magnitude if raw >> self.sign_bit & 1 else magnitude
 
     def get(self, memory: bytes | bytearray) -> int:
-        """The value in a memory image that starts at address 0."""
+        """The value in a memory image that starts at address 0, or 0 if the image ends before it."""
         return self.decode(memory[self.span])
+
+    def is_in(self, memory: bytes | bytearray) -> bool:
+        """Whether the memory image reaches this register."""
+        return self.span.stop <= len(memory)
 
 
 FIRMWARE_MAJOR = Register("Firmware_Major", 0, 1, "eeprom", 3, writable=False)
@@ -111,6 +117,17 @@ MINIMUM_VELOCITY = Register("Minimum_Velocity", 83, 1, "factory", 1)
 MAXIMUM_VELOCITY = Register("Maximum_Velocity_Limit", 84, 1, "factory", 68)
 MAXIMUM_ACCELERATION = Register("Maximum_Acceleration", 85, 1, "factory", 50)
 ACCELERATION_MULTIPLIER = Register("Acceleration_Multiplier", 86, 1, "factory", 1)
+
+
+def differences(wanted: Mapping[Register, int], memory: bytes) -> dict[Register, int]:
+    """Those of the `wanted` values that the memory image does not hold."""
+    return {register: value for register, value in wanted.items() if register.get(memory) != value}
+
+
+def runs_away(memory: bytes | bytearray) -> bool:
+    """Whether the servo's Phase reverses only one of its drive and its encoder."""
+    return (PHASE.get(memory) & POLARITY_BITS).bit_count() == 1
+
 
 TABLE = tuple(value for value in tuple(globals().values()) if isinstance(value, Register))
 

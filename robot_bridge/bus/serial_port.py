@@ -22,7 +22,10 @@ USB_PACKET = 64  # An adapter hands bytes over in packets, not one by one.
 
 
 class SerialPort:
-    """Opened exclusively. pyserial sets the port up; on POSIX the descriptor is then used directly, for speed."""
+    """A `Transport` over the serial port `name`, which is opened exclusively at `baud` bits a second.
+
+    pyserial sets the port up; on POSIX the descriptor is then used directly, for speed.
+    """
 
     def __init__(self, name: str, baud: int = 1_000_000) -> None:
         self.name, self.baud = name, baud
@@ -135,7 +138,9 @@ def _explained(name: str, error: Exception) -> PortError:
         )
     attached = ", ".join(map(str, find_adapters())) or "none"
     cause = "is not a serial port" if Path(name).exists() else "does not exist"
-    return PortError(f"{name} {cause}. Attached adapters: {attached}.\nCheck the USB cable and the --port name.")
+    return PortError(
+        f"{name} {cause}. Attached adapters: {attached}.\nCheck the USB cable and the name given as `port`."
+    )
 
 
 def _busy(name: str) -> PortError:

@@ -16,7 +16,7 @@ COLLIDING = 0.15  # Two servos on one ID spoil about 40 % of their replies, and 
 
 
 @dataclass
-class Hearing:
+class ReplyStats:
     """What came of reading one ID's live registers many times."""
 
     reads: int = 0
@@ -28,35 +28,40 @@ class Hearing:
 
     @property
     def errors(self) -> int:
+        """The reads that got no clean reply."""
         return self.lost + self.garbled + self.doubled
 
     @property
     def collision_rate(self) -> float:
+        """The share of reads whose replies were garbled or doubled."""
         return (self.garbled + self.doubled) / self.reads
 
     @property
     def is_doubled(self) -> bool:
-        """A late reply also doubles a later one, but is first counted as lost."""
+        """Whether two servos answer. A late reply also doubles a later one, but is first counted as lost."""
         return self.doubled >= self.lost + 2
 
 
-def shared_among(hearings: Mapping[int, Hearing], none_missing: bool) -> list[int]:
-    """Doubled replies prove it. Garbled ones may be noise, the more so if others suffer too or none is missing."""
+def shared_among(stats_by_id: Mapping[int, ReplyStats], none_missing: bool) -> list[int]:
+    """The IDs that two servos share.
+
+    Doubled replies prove it. Garbled ones may be noise, the more so if others suffer too or none is missing.
+    """
     least = 2 * COLLIDING if none_missing else COLLIDING
 
     def is_shared(servo: int) -> bool:
-        others = median([hearing.collision_rate for other, hearing in hearings.items() if other != servo] or [0.0])
-        return hearings[servo].is_doubled or hearings[servo].collision_rate >= max(least, 3 * others)
+        others = median([stats.collision_rate for other, stats in stats_by_id.items() if other != servo] or [0.0])
+        return stats_by_id[servo].is_doubled or stats_by_id[servo].collision_rate >= max(least, 3 * others)
 
-    return [servo for servo in hearings if is_shared(servo)]
+    return [servo for servo in stats_by_id if is_shared(servo)]
 
 
-def listen(bus: Bus, servo: int, reads: int = FEW_READS) -> Hearing:
+def sample_replies(bus: Bus, servo: int, reads: int = FEW_READS) -> ReplyStats:
     """Read one servo at least `reads` times, and more often if anything goes wrong."""
-    transport, hearing = bus.transport, Hearing()
+    transport, stats = bus.transport, ReplyStats()
     request = frames.read_request(servo, reg.PRESENT_POSITION.address, LIVE_SIZE)
     length = OVERHEAD + LIVE_SIZE
-    while hearing.reads < (MANY_READS if hearing.errors else reads) and hearing.lost < FEW_READS:
+    while stats.reads < (MANY_READS if stats.errors else reads) and stats.lost < FEW_READS:
         transport.discard_input()
         start = transport.now()
         transport.write(request)
@@ -65,20 +70,20 @@ def listen(bus: Bus, servo: int, reads: int = FEW_READS) -> Hearing:
             received = received.removeprefix(request) + transport.read(len(request), PATIENT.rest)
         round_trip = transport.now() - start
         received += transport.read(2 * length, bus.wire_time(length) + TURNAROUND)  # Any second voice.
-        _note(hearing, servo, received, round_trip)
-    return hearing
+        _note(stats, servo, received, round_trip)
+    return stats
 
 
-def _note(hearing: Hearing, servo: int, received: bytes, round_trip: float) -> None:
+def _note(stats: ReplyStats, servo: int, received: bytes, round_trip: float) -> None:
     heard = frames.parse(received)[0]
     replies = [frame for frame in heard if frame.id == servo and len(frame.payload) == LIVE_SIZE]
-    hearing.reads += 1
+    stats.reads += 1
     if len(replies) > 1:
-        hearing.doubled += 1
+        stats.doubled += 1
     elif replies:
-        hearing.memories.append(bytes(reg.PRESENT_POSITION.address) + replies[0].payload)
-        hearing.round_trips.append(round_trip)
+        stats.memories.append(bytes(reg.PRESENT_POSITION.address) + replies[0].payload)
+        stats.round_trips.append(round_trip)
     elif len(received) >= OVERHEAD + LIVE_SIZE and not heard:
-        hearing.garbled += 1
+        stats.garbled += 1
     else:
-        hearing.lost += 1
+        stats.lost += 1

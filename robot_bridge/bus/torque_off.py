@@ -7,21 +7,29 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 
 ALL_OFF = frames.write_request(frames.BROADCAST, reg.TORQUE_ENABLE.address, b"\x00")
+REPEATS = 3  # A broken frame before it can swallow a request.
 DRAIN_TIME = 0.002  # So that the bytes have left the adapter before its baud rate changes or it closes.
 
 
 def make_limp(bus: Bus, ids: Sequence[int]) -> list[int]:
-    """Turn every servo on the wire off, and return those of `ids` that do not confirm it.
-
-    A broadcast also reaches servos whose replies are lost. It goes three times, in case a broken frame swallows one.
-    """
+    """Turn these servos off, and return those that do not confirm it. Others on the wire, such as wheels, stay on."""
+    rows = b"".join(bytes((servo, 0)) for servo in ids)
     unconfirmed = list(ids)
     for _ in range(ATTEMPTS):
-        for _ in range(3):
-            bus.transport.write(ALL_OFF)
-        bus.transport.sleep_until(bus.transport.now() + bus.wire_time(3 * len(ALL_OFF)) + DRAIN_TIME)
+        _send_repeatedly(bus, frames.sync_write_request(reg.TORQUE_ENABLE.address, reg.TORQUE_ENABLE.size, rows))
         replies = bus.gather(unconfirmed, reg.TORQUE_ENABLE.address, 1)
         unconfirmed = [servo for servo in unconfirmed if servo not in replies or replies[servo].payload != b"\x00"]
         if not any(servo in replies for servo in unconfirmed):
             break
     return unconfirmed
+
+
+def make_all_limp(bus: Bus) -> None:
+    """Tell every servo at the bus's baud rate to turn off, whatever its ID. None replies."""
+    _send_repeatedly(bus, ALL_OFF)
+
+
+def _send_repeatedly(bus: Bus, request: bytes) -> None:
+    for _ in range(REPEATS):
+        bus.transport.write(request)
+    bus.transport.sleep_until(bus.transport.now() + bus.wire_time(REPEATS * len(request)) + DRAIN_TIME)

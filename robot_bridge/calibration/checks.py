@@ -1,60 +1,121 @@
-"""Whether an arm's swept ranges can be believed."""
+"""Whether an arm's sweeps can be believed, judged against the spans between its real stops."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from robot_bridge.calibration.model import LAST_COUNT, Calibration, CalibrationError, Sweep, turns_freely
+from robot_bridge.calibration.model import (
+    LAST_COUNT,
+    UNKNOWN_ZERO,
+    Calibration,
+    CalibrationError,
+    Sweep,
+    stop_span,
+    turns_freely,
+    zero_bound,
+    zero_bound_of_span,
+)
 from robot_bridge.robot.description import Joint, Robot
-from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
-# Owners' SO-101 sweeps run from 22 degrees under the model's range to 26 over it.
-NOTABLY_SHORT = math.radians(8)
-TOO_SHORT = 0.75  # Share of the model's range.
-TOO_SHORT_WITH_KNOWN_ZERO = 0.25
-TOO_LONG = math.radians(60)
+NOTABLE_BOUND = math.radians(2.5)  # Any calibration by hand is about this good.
+TOO_SHORT = 0.75  # Share of the span between the stops.
+GRIPPER_TOO_SHORT = 0.25  # Its zero is its closed stop, which nearly every sweep reaches.
+TOO_LONG = math.radians(40)  # Beyond the stops.
+TOO_LONG_FOR_MODEL = math.radians(60)  # Where only the model's range is known, which the stops lie beyond.
 
 
 class Doubt(NamedTuple):
+    """What is wrong with one joint's sweep. With a `fatal` doubt, nothing may move."""
+
     message: str
     fatal: bool
 
 
 def doubt_about(joint: Joint, sweep: Sweep) -> Doubt | None:
+    """The doubt about a stored sweep. A freely turning joint may go without one: see `unknown_zeros`."""
     if not sweep.is_swept:
-        return None if turns_freely(joint) else Doubt(f"{joint.name} has no range", True)
+        cause = "has no range: it was never swept, or its sweep crossed the encoder's seam"
+        return None if turns_freely(joint) else Doubt(f"{joint.name} {cause}", fatal=True)
     if not 0 <= sweep.range_min < sweep.range_max <= LAST_COUNT:
-        return Doubt(f"{joint.name} has the impossible range {sweep.range_min} to {sweep.range_max}", True)
-    return doubt_about_span(joint, (sweep.range_max - sweep.range_min) * RADIANS_PER_COUNT)
+        return Doubt(f"{joint.name} has the impossible range {sweep.range_min} to {sweep.range_max}", fatal=True)
+    return None if zero_bound(joint, sweep) == UNKNOWN_ZERO else doubt_about_span(joint, sweep.span)
 
 
 def doubt_about_span(joint: Joint, swept: float) -> Doubt | None:
-    """Hold a sweep of `swept` radians against the model's range."""
-    expected = joint.range[1] - joint.range[0]
-    facts = f"{joint.name} was swept over {math.degrees(swept):.0f}° of the model's {math.degrees(expected):.0f}°"
-    if swept > expected + TOO_LONG:
-        return Doubt(f"{facts}: the sweep crossed the encoder's seam, or the horn slips", True)
-    if joint.gripper or turns_freely(joint):
-        if swept < TOO_SHORT_WITH_KNOWN_ZERO * expected:
-            return Doubt(facts, True)
-        if joint.gripper:
-            return None
-    elif swept < TOO_SHORT * expected:
-        return Doubt(facts, True)
-    if swept < expected - NOTABLY_SHORT:
-        return Doubt(f"{facts}, so its zero may be off by {math.degrees(expected - swept) / 2:.0f}°", False)
+    """The doubt about a sweep of `swept` radians."""
+    expected = stop_span(joint)
+    reference = "its stops are {:.0f}° apart" if joint.stop_span else "the model's range is {:.0f}°"
+    facts = f"{joint.name} was swept over {math.degrees(swept):.0f}°, and {reference.format(math.degrees(expected))}"
+    if swept > expected + (TOO_LONG if joint.stop_span else TOO_LONG_FOR_MODEL):
+        return Doubt(f"{facts}: the sweep crossed the encoder's seam, or the horn slips", fatal=True)
+    if swept < (GRIPPER_TOO_SHORT if joint.gripper or turns_freely(joint) else TOO_SHORT) * expected:
+        return Doubt(facts, fatal=True)
+    if joint.gripper and joint.width - NOTABLE_BOUND <= swept <= expected:
+        return None  # The jaw opens as far as its model does.
+    if (bound := zero_bound_of_span(joint, swept)) > NOTABLE_BOUND:
+        amount = f"{math.degrees(bound):.0f}°" if joint.stop_span else f"{math.degrees(bound):.0f}° or more"
+        return Doubt(f"{facts}, so its zero may be off by {amount}", fatal=False)
     return None
 
 
-def checked(robot: Robot, sweeps: Sequence[Sweep], source: str) -> Calibration:
-    """The calibration, with its mild doubts as warnings. Raises CalibrationError if any is grave."""
-    doubts = {j.id: doubt for j, sweep in zip(robot.joints, sweeps, strict=True) if (doubt := doubt_about(j, sweep))}
-    if fatal := {servo: doubt.message for servo, doubt in doubts.items() if doubt.fatal}:
-        faults = "; ".join(fatal.values()) if any(sweep.is_swept for sweep in sweeps) else "no joint has a range"
+def doubts_about(robot: Robot, sweeps: Sequence[Sweep]) -> dict[Joint, Doubt]:
+    """The joints whose sweeps are in doubt."""
+    pairs = zip(robot.joints, sweeps, strict=True)
+    return {joint: doubt for joint, sweep in pairs if (doubt := doubt_about(joint, sweep))}
+
+
+def is_every_joint(robot: Robot, joints: Sequence[Joint]) -> bool:
+    """Whether these are all the joints that LeRobot sweeps."""
+    return all(joint in joints or turns_freely(joint) for joint in robot.joints)
+
+
+def recalibration(robot: Robot, joints: Iterable[Joint], port: str | None) -> str:
+    """The shell command that calibrates these joints again, and no others."""
+    chosen = list(joints)
+    if is_every_joint(robot, chosen):
+        return robot.command("calibrate", port=port)
+    return robot.command("calibrate", *(word for joint in chosen for word in ("--joint", joint.name)), port=port)
+
+
+def checked(robot: Robot, sweeps: Sequence[Sweep], source: str, port: str | None = None) -> Calibration:
+    """The calibration, with its mild doubts as warnings. Raises CalibrationError if any is fatal.
+
+    Args:
+        source: Where the sweeps come from, for messages.
+        port: The arm's port, for the commands that messages suggest.
+    """
+    doubts = doubts_about(robot, sweeps)
+    fatal = {joint: doubt.message for joint, doubt in doubts.items() if doubt.fatal}
+    command = recalibration(robot, doubts, port)
+    if fatal and not any(sweep.is_swept for sweep in sweeps):
+        restore = robot.command("calibrate", "--restore", "FILE", port=port)
         raise CalibrationError(
-            f"the {robot.title} is not calibrated: in {source}, {faults}.\nRun: robot-bridge calibrate "
-            "(or, to load this arm's LeRobot file into its servos: robot-bridge calibrate --restore FILE)",
-            servos=list(fatal),
+            f"the {robot.title} is not calibrated: in {source}, no joint has a range.\nRun: {command}\n"
+            f"Or load this arm's LeRobot file into its servos: {restore}",
+            servos=[joint.id for joint in fatal],
         )
-    warnings = [f"{doubt.message}. To sweep it fully, run: robot-bridge calibrate" for doubt in doubts.values()]
+    if fatal:
+        raise CalibrationError(
+            f"the {robot.title} is not calibrated: in {source}, {'; '.join(d.message for d in doubts.values())}.\n"
+            f"To sweep only what is at fault, run: {command}",
+            servos=[joint.id for joint in fatal],
+        )
+    warnings = [
+        f"{doubt.message}. To sweep it again, run: {recalibration(robot, [joint], port)}"
+        for joint, doubt in doubts.items()
+    ]
     return Calibration.from_sweeps(robot, sweeps, source, warnings)
+
+
+def unknown_zeros(calibration: Calibration, angles: Sequence[float], port: str | None) -> list[str]:
+    """For each joint whose zero is wherever it was held, one line by which the owner can check it at `angles`."""
+    robot, lines = calibration.robot, []
+    for joint, bound, angle in zip(robot.joints, calibration.zero_bounds, angles, strict=True):
+        if bound == UNKNOWN_ZERO:
+            at_zero = joint.zero_pose or "it stands as in the model"
+            lines.append(
+                f"Check the zero of {joint.name}, which is wherever it was held: "
+                f"it reads {round(math.degrees(angle))}° now, and at 0° {at_zero}. "
+                f"To give it a true zero, run: {recalibration(robot, [joint], port)}"
+            )
+    return lines

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.checks import recalibration
 from robot_bridge.calibration.model import LAST_COUNT, Calibration, turns_freely
-from robot_bridge.maintenance.findings import Finding
-from robot_bridge.maintenance.survey import Servo
+from robot_bridge.maintenance.findings import Problem
+from robot_bridge.maintenance.survey import SurveyedServo
 from robot_bridge.runtime.safety.readiness import PAST_CALIBRATION, PAST_MODEL
 
 PAST_STOPS = 0.3  # rad: an SO-101's wrist stops lie 0.22 beyond its model's range.
@@ -32,18 +33,22 @@ def misplaced(calibration: Calibration, counts: Sequence[int]) -> dict[int, str]
     return faults
 
 
-def check_pose(calibration: Calibration, servos: Sequence[Servo]) -> Iterator[Finding]:
-    positions = {servo.id: servo[reg.PRESENT_POSITION] for servo in servos}
-    for servo, fault in misplaced(calibration, [positions[servo] for servo in calibration.robot.ids]).items():
-        cure = f"Its zero in {calibration.source} is wrong, or its horn has slipped. Run: robot-bridge calibrate"
-        yield Finding(servo=servo, code="calibration_mismatch", message=f"{fault}.\n{cure}")
+def check_pose(calibration: Calibration, servos: Sequence[SurveyedServo], port: str) -> Iterator[Problem]:
+    """A problem for each joint that is `misplaced`."""
+    robot, positions = calibration.robot, {servo.id: servo[reg.PRESENT_POSITION] for servo in servos}
+    faults = misplaced(calibration, [positions[servo] for servo in robot.ids])
+    command = recalibration(robot, [joint for joint in robot.joints if joint.id in faults], port)
+    for servo, fault in faults.items():
+        cure = f"Its zero in {calibration.source} is wrong, or its horn has slipped. Run: {command}"
+        yield Problem(servo=servo, code="calibration_mismatch", message=f"{fault}.\n{cure}")
 
 
 def calibration_notes(calibration: Calibration) -> Iterator[str]:
+    """What is worth knowing of a calibration that can be used."""
     yield from calibration.warnings
-    for joint, sweep in zip(calibration.robot.joints, calibration.sweeps or (), strict=False):
-        if not sweep.is_swept:
-            yield (
-                f"{joint.name} was not swept, as is usual with LeRobot, so its zero is wherever it was held. "
-                "robot-bridge calibrate takes the zero from its stops."
-            )
+    robot = calibration.robot
+    if robot.kind == "arm" and (unjudged := [joint.name for joint in robot.joints if not joint.stop_span]):
+        yield (
+            f"The description gives no stop_span for {', '.join(unjudged)}. Their sweeps are judged against the "
+            "model's range, so one that stopped short of the real stops may go unnoticed."
+        )

@@ -8,9 +8,10 @@ from typing import Literal
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.registers import Register
-from robot_bridge.files import Document, write_document
-from robot_bridge.types import StrPath
+from robot_bridge.files import Document
+from robot_bridge.outputs import DEFAULT_FOLDER, require_free, results_file, write_result
 
+BACKUP_STEM = "eeprom-backup"
 STORED = tuple(register for register in reg.TABLE if register.area != "ram")
 
 
@@ -21,13 +22,21 @@ class Backup(Document):
     eeprom: dict[int, dict[str, int]]
 
 
-def back_up(memories: Mapping[int, bytes], path: StrPath) -> Path:
-    values = {servo: {register.name: register.get(memory) for register in STORED} for servo, memory in memories.items()}
-    return write_document(path, Backup(eeprom=values))
+def stored_values(memory: bytes) -> dict[str, int]:
+    """By name, the registers that outlive the power, as far as the servo has them."""
+    return {register.name: register.get(memory) for register in STORED if register.is_in(memory)}
 
 
-def differences(memory: bytes, wanted: Mapping[Register, int]) -> dict[Register, int]:
-    return {register: value for register, value in wanted.items() if register.get(memory) != value}
+def require_room_for_backup() -> None:
+    """Raise InputError now, and not after the owner's work, if no backup could be written."""
+    require_free([DEFAULT_FOLDER / f"{BACKUP_STEM}.json"], overwrite=True)
+
+
+def back_up(memories: Mapping[int, bytes]) -> Path:
+    """Write the servos' stored registers to a new file."""
+    backup = Backup(eeprom={servo: stored_values(memory) for servo, memory in memories.items()})
+    with results_file(None, BACKUP_STEM, ".json") as path:
+        return write_result(path, backup, overwrite=True)
 
 
 @contextmanager

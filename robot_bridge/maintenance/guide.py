@@ -9,6 +9,8 @@ PERIOD = 0.02
 
 
 class Step(NamedTuple):
+    """One thing to do by hand: its kind, the joints that it concerns, and the words to show."""
+
     action: Literal["attach", "sweep", "align", "rock"]
     joints: tuple[str, ...]
     instruction: str

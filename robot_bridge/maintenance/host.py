@@ -6,10 +6,11 @@ from importlib import import_module
 from pathlib import Path
 
 from robot_bridge.bus import adapters
-from robot_bridge.maintenance.findings import Finding
+from robot_bridge.maintenance.findings import Problem
 
 SYS = Path("/sys")
 UDEV_DATA = Path("/run/udev/data")
+SLOWEST_LATENCY = 2  # ms
 SDK_REPAIR = (
     "pip uninstall ftservo-python-sdk vassar-feetech-servo-sdk && pip install --force-reinstall feetech-servo-sdk"
 )
@@ -27,11 +28,12 @@ def why_no_port() -> str | None:
     return None
 
 
-def check_port(device: str) -> Iterator[Finding]:
+def check_port(device: str) -> Iterator[Problem]:
+    """Faults of the adapter's driver."""
     name = Path(device).resolve().name
     latency = int(_read(SYS / "bus/usb-serial/devices" / name / "latency_timer") or 0)
-    if latency > 2:
-        yield Finding(
+    if latency > SLOWEST_LATENCY:
+        yield Problem(
             servo=None,
             code="latency",
             message=f"the FTDI adapter holds replies back for {latency} ms, which limits the control rate.\n"
@@ -40,24 +42,25 @@ def check_port(device: str) -> Iterator[Finding]:
 
 
 def modem_manager_may_probe(device: str) -> bool:
+    """Whether ModemManager is running, and has not been told to leave this port alone."""
     number = _read(SYS / "class/tty" / Path(device).resolve().name / "dev")
     if not number or "ID_MM_DEVICE_IGNORE=1" in _read(UDEV_DATA / f"c{number}"):
         return False
     return "ModemManager" in adapters.processes().values()
 
 
-def check_sdk() -> Iterator[Finding]:
-    """Three packages on PyPI install a module named scservo_sdk, and LeRobot works with only one."""
+def check_sdk() -> Iterator[Problem]:
+    """Three packages on PyPI install a module named scservo_sdk, and only one is feetech-servo-sdk."""
     try:
         intact = hasattr(import_module("scservo_sdk"), "PacketHandler")
     except ImportError:
         return
     if not intact:
-        yield Finding(
+        yield Problem(
             servo=None,
             code="sdk_clash",
             message="the module scservo_sdk has no PacketHandler: another package has overwritten feetech-servo-sdk's "
-            f"files. robot-bridge works regardless, but LeRobot and doctor --sdk do not.\nRun: {SDK_REPAIR}",
+            f"files. robot-bridge works regardless, but `sdk=True` and LeRobot before 0.7 do not.\nRun: {SDK_REPAIR}",
         )
 
 

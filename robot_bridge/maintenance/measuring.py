@@ -1,7 +1,7 @@
 """Measuring a limp robot's zeros and ranges while a person moves it. Nothing is written."""
 
-import math
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,69 +10,82 @@ from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import COUNTS_PER_TURN
-from robot_bridge.calibration.checks import NOTABLY_SHORT, TOO_SHORT, doubt_about_span
-from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, Sweep, turns_freely
+from robot_bridge.calibration.checks import NOTABLE_BOUND, doubt_about_span
+from robot_bridge.calibration.model import (
+    MIDDLE,
+    SHORT_SCATTER,
+    WHOLE_ENCODER,
+    Sweep,
+    stop_span,
+    turns_freely,
+    wrapped,
+    zero_bound_of_span,
+)
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.guide import Guide, Step, wait_for
-from robot_bridge.robot.description import Joint, Robot
+from robot_bridge.robot.description import Joint
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 CENTRE = MIDDLE - 1  # Where LeRobot puts the middle of a range.
 LONGEST_SILENCE = 0.5  # Seconds. Any longer, and a joint could have made half a turn unseen.
-FULL_TURN = math.radians(355)
 SWEEP_TRIES = 5
 
-
-def wrapped(counts: int) -> int:
-    """Into -2048 to 2047."""
-    return (counts + MIDDLE) % COUNTS_PER_TURN - MIDDLE
+logger = logging.getLogger(__name__)
 
 
-class Tracker:
-    """Follows each joint's reading continuously, across the encoder's seam and whatever its turn counter says."""
+class HandTracker:
+    """Follows each joint's reading continuously, across the encoder's seam and whatever its turn counter says.
 
-    def __init__(self, bus: Bus, robot: Robot) -> None:
-        self._poller = Poller(bus, robot.ids)
-        self.counts = np.array(bus.read_all(robot.ids, reg.PRESENT_POSITION))
+    Attributes:
+        counts: Where each joint is now.
+        low: The lowest count that each has reached.
+        high: The highest.
+    """
+
+    def __init__(self, bus: Bus, joints: Sequence[Joint]) -> None:
+        ids = [joint.id for joint in joints]
+        self._poller = Poller(bus, ids)
+        self.counts = np.array(bus.read_all(ids, reg.PRESENT_POSITION))
         self.low, self.high = self.counts.copy(), self.counts.copy()
         self._recent = [self.counts] * 3
         self._started = bus.transport.now()
 
     def update(self) -> None:
+        """Read the joints once."""
         feedback = self._poller.poll()
         silent = feedback.t - np.maximum(feedback.heard_at, self._started) > LONGEST_SILENCE
         if silent.any():
-            raise NoReplyError(np.array(self._poller.ids)[silent])
+            raise NoReplyError(np.array(self._poller.ids)[silent], self._poller.bus.port)
         step = (feedback.position - self.counts + MIDDLE) % COUNTS_PER_TURN - MIDDLE
         self._recent = [*self._recent[1:], self.counts + step * feedback.fresh]
         self.counts = np.sort(self._recent, axis=0)[1]  # One wild sample must not widen a range.
         self.low, self.high = np.minimum(self.low, self.counts), np.maximum(self.high, self.counts)
 
     def settle(self) -> None:
+        """Read until `counts` has caught up with the joints."""
         for _ in self._recent:
             self.update()
 
     @property
     def spans(self) -> list[float]:
+        """How far each joint has been swept, in rad."""
         return ((self.high - self.low) * RADIANS_PER_COUNT).tolist()
 
 
-def sweep_arm(
-    bus: Bus, robot: Robot, memories: Mapping[int, bytes], guide: Guide, notify: Callable[[str], None]
-) -> list[Sweep]:
-    """Each joint's zero is the middle between its stops, so it does not hang on how anything was held."""
-    tracker = Tracker(bus, robot)
-    _sweep_until_plausible(bus, robot, tracker, guide)
+def sweep_arm(bus: Bus, joints: Sequence[Joint], memories: Mapping[int, bytes], guide: Guide) -> list[Sweep]:
+    """A new sweep of each of `joints`, whose zero is then midway between its stops, however it was held."""
+    tracker = HandTracker(bus, joints)
+    _sweep_until_plausible(bus, joints, tracker, guide)
     ends = list(zip(tracker.low.tolist(), tracker.high.tolist(), tracker.spans, strict=True))
     sweeps = []
-    for index, (joint, (low, high, span)) in enumerate(zip(robot.joints, ends, strict=True)):
+    for index, (joint, (low, high, span)) in enumerate(zip(joints, ends, strict=True)):
+        if turns_freely(joint) and not _met_both_stops(joint, span):
+            logger.info("%s was not turned from stop to stop, so its zero has to be shown by hand.", joint.name)
+            # Limits around the zero mark it as known, where LeRobot's 0 to 4095 would not.
+            zero, half = _held_at_zero(bus, tracker, guide, joint, index), _half_span(joint)
+            low, high = zero - half, zero + half
         applied = reg.HOMING_OFFSET.get(memories[joint.id])
-        if turns_freely(joint) and not TOO_SHORT * np.ptp(joint.range) <= span <= FULL_TURN:
-            notify(f"{joint.name} was not turned from stop to stop, so its zero has to be shown by hand.")
-            offset = _offset_for(_held_at_zero(bus, tracker, guide, joint, index) + applied)
-            sweeps.append(Sweep(offset, 0, LAST_COUNT))
-        else:
-            sweeps.append(centred_sweep(low + applied, high + applied))
+        sweeps.append(centred_sweep(low + applied, high + applied))
     return sweeps
 
 
@@ -83,30 +96,45 @@ def centred_sweep(low: int, high: int) -> Sweep:
     return Sweep(offset, start, start + high - low)
 
 
-def align_joints(bus: Bus, robot: Robot, guide: Guide) -> dict[str, float]:
+def align_joints(bus: Bus, joints: Sequence[Joint], guide: Guide) -> dict[str, float]:
     """The Duck's offsets in radians: what each servo reads while its joint is held at zero."""
-    tracker = Tracker(bus, robot)
+    tracker = HandTracker(bus, joints)
     return {
         joint.name: round(wrapped(_held_at_zero(bus, tracker, guide, joint, index) - MIDDLE) * RADIANS_PER_COUNT, 4)
-        for index, joint in enumerate(robot.joints)
+        for index, joint in enumerate(joints)
     }
 
 
-def _sweep_until_plausible(bus: Bus, robot: Robot, tracker: Tracker, guide: Guide) -> None:
+def _met_both_stops(joint: Joint, span: float) -> bool:
+    return span < WHOLE_ENCODER and zero_bound_of_span(joint, span) <= NOTABLE_BOUND
+
+
+def _half_span(joint: Joint) -> int:
+    """Counts from a freely turning joint's zero to each of its limits, which stay clear of the encoder's seam."""
+    return round(min(stop_span(joint), WHOLE_ENCODER - SHORT_SCATTER) / RADIANS_PER_COUNT / 2)
+
+
+def _sweep_until_plausible(bus: Bus, joints: Sequence[Joint], tracker: HandTracker, guide: Guide) -> None:
+    """A sweep that is only mildly in doubt is asked for once more, and then taken."""
+
     def watch() -> str:
         tracker.update()
-        shares = zip(robot.joint_names, tracker.spans / (np.ptp(robot.limits, axis=1) - NOTABLY_SHORT), strict=True)
-        short = [f"{name} {share:.0%}" for name, share in shares if share < 1]
+        short = [
+            f"{joint.name} {span / stop_span(joint):.0%}"
+            for joint, span in zip(joints, tracker.spans, strict=True)
+            if span < stop_span(joint) and doubt_about_span(joint, span)
+        ]
         return f"Still short: {', '.join(short)}" if short else "Every joint has its full range."
 
-    names, instruction = robot.joint_names, "Move each joint slowly to one stop and then to the other."
+    names = tuple(joint.name for joint in joints)
+    instruction = f"Move each of these slowly to one stop and then to the other: {', '.join(names)}."
     for attempt in range(SWEEP_TRIES):
         wait_for(guide, Step("sweep", names, instruction), bus.transport, watch)
         tracker.settle()
         doubts = {
             joint.name: doubt
-            for joint, span in zip(robot.joints, tracker.spans, strict=True)
-            if not turns_freely(joint) and (doubt := doubt_about_span(joint, span)) and (doubt.fatal or not attempt)
+            for joint, span in zip(joints, tracker.spans, strict=True)
+            if not turns_freely(joint) and (doubt := doubt_about_span(joint, span)) and (doubt.fatal or attempt == 0)
         }
         if not doubts:
             return
@@ -115,12 +143,13 @@ def _sweep_until_plausible(bus: Bus, robot: Robot, tracker: Tracker, guide: Guid
     raise BridgeError(f"{faults}. Nothing was saved.\nCheck that each joint moves freely and its horn is screwed on.")
 
 
-def _held_at_zero(bus: Bus, tracker: Tracker, guide: Guide, joint: Joint, index: int) -> int:
+def _held_at_zero(bus: Bus, tracker: HandTracker, guide: Guide, joint: Joint, index: int) -> int:
     def watch() -> str:
         tracker.update()
         return f"{joint.name} reads {tracker.counts[index] % COUNTS_PER_TURN}"
 
-    instruction = f"Hold {joint.name} at its zero, as in the robot's assembly guide."
+    pose = f"where {joint.zero_pose}" if joint.zero_pose else "as in the robot's assembly guide"
+    instruction = f"Hold {joint.name} at its zero, {pose}."
     wait_for(guide, Step("align", (joint.name,), instruction), bus.transport, watch)
     tracker.settle()
     return int(tracker.counts[index])

@@ -1,6 +1,7 @@
 """`setup`: giving each servo its ID and the usual baud rate."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,18 +11,19 @@ from pydantic import BaseModel
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import BusError
-from robot_bridge.bus.shared_ids import COLLIDING, FEW_READS, listen
+from robot_bridge.bus.shared_ids import COLLIDING, FEW_READS, sample_replies
 from robot_bridge.calibration.lookup import sweep_in
-from robot_bridge.errors import BridgeError, InputError
-from robot_bridge.files import Document, fresh_path
+from robot_bridge.errors import BridgeError
+from robot_bridge.files import Document
 from robot_bridge.maintenance.eeprom import back_up
 from robot_bridge.maintenance.findings import listed
 from robot_bridge.maintenance.scan import USUAL_BAUD, Address, at_baud, scan
-from robot_bridge.maintenance.survey import read_whole_memory
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.types import Progress
 
 SETTLING = 0.05  # Seconds for a write to flash.
+
+logger = logging.getLogger(__name__)
 
 
 class Unfinished(Document):
@@ -32,19 +34,13 @@ class Unfinished(Document):
 
 
 class Assignment(BaseModel):
+    """One servo that was numbered: what it is now, what it was, and the backup of its EEPROM if that changed."""
+
     joint: str
     id: int
     old_id: int
     old_baud: int
     backup: Path | None
-
-
-def joint_named(name: str, robot: Robot) -> Joint:
-    """By its name, an alias or its ID."""
-    index = robot.ids.index(int(name)) if name in map(str, robot.ids) else robot.find_joint(name)
-    if index is None:
-        raise InputError(f"the {robot.title} has no joint {name!r}.\nUse one of {', '.join(robot.joint_names)}.")
-    return robot.joints[index]
 
 
 def setup_order(robot: Robot) -> list[Joint]:
@@ -54,14 +50,16 @@ def setup_order(robot: Robot) -> list[Joint]:
 
 @dataclass
 class Numbering:
+    """Numbers a robot's servos one at a time. `done` names the joints whose servos have their IDs."""
+
     bus: Bus
     robot: Robot
     progress: Progress
-    notify: Callable[[str], None]
     done: set[str] = field(default_factory=set)
 
     @property
     def remaining(self) -> list[Joint]:
+        """The joints still to be numbered, in order."""
         return [joint for joint in setup_order(self.robot) if joint.name not in self.done]
 
     def take_stock(self) -> None:
@@ -79,15 +77,15 @@ class Numbering:
         self._require_distinct(found)
         address = self._choose(found, joint, insist)
         with at_baud(self.bus, address.baud):
-            memory = read_whole_memory(self.bus, address.id)
+            (memory,) = self.bus.read_tables([address.id])
             self._require_spare(address, memory, joint, insist)
         backup = None
         if address != (joint.id, USUAL_BAUD):
-            backup = back_up({address.id: memory}, fresh_path("eeprom-backup", ".json"))
+            backup = back_up({address.id: memory})
             renumber(self.bus, address, joint.id)
         self.bus.set((joint.id,), reg.LOCK, 1)
         self.done.add(joint.name)
-        self.notify(f"{joint.name} now has ID {joint.id}.")
+        logger.info("%s now has ID %d.", joint.name, joint.id)
         return Assignment(joint=joint.name, id=joint.id, old_id=address.id, old_baud=address.baud, backup=backup)
 
     def _scan(self) -> list[Address]:
@@ -96,11 +94,11 @@ class Numbering:
     def _require_distinct(self, found: Sequence[Address]) -> None:
         for address in found:
             with at_baud(self.bus, address.baud):
-                hearing = listen(self.bus, address.id, 2 * FEW_READS)
-            if hearing.is_doubled or hearing.collision_rate >= COLLIDING:
+                stats = sample_replies(self.bus, address.id, 2 * FEW_READS)
+            if stats.is_doubled or stats.collision_rate >= COLLIDING:
                 then = f"the {self.remaining[0].name} servo" if self.remaining else "one servo"
                 raise BridgeError(
-                    f"two or more servos share ID {address.id}: {hearing.collision_rate:.0%} of its replies are "
+                    f"two or more servos share ID {address.id}: {stats.collision_rate:.0%} of its replies are "
                     "garbled or doubled. All of them would take a new ID, so none was changed.\n"
                     f"Attach only {then}, then run setup again."
                 )
@@ -122,7 +120,8 @@ class Numbering:
         if len(found) == 1:
             raise BridgeError(
                 f"the attached servo already has {listed(ids)}, which is another joint's.\n"
-                f"Attach the next servo, or to renumber this one run: robot-bridge setup --joint {joint.name}"
+                "Attach the next servo, or to renumber this one run: "
+                + self.robot.command("setup", "--joint", joint.name, port=self.bus.port)
             )
         raise BridgeError(
             f"{listed(ids)} answer, and it is not clear which is to be {joint.name}. Nothing was changed.\n"
@@ -138,12 +137,16 @@ class Numbering:
         if not insist and address.id != joint.id and address.id in self.robot.ids and sweep_in(memory).is_swept:
             raise BridgeError(
                 f"the servo on ID {address.id} holds a calibration, so it seems to be part of a robot already.\n"
-                f"If servos are missing, run: robot-bridge doctor. To renumber it anyway, add --joint {joint.name}"
+                f"If servos are missing, run: {self.robot.command('doctor', port=self.bus.port)}\n"
+                f'To renumber it anyway, add `joint="{joint.name}"`.'
             )
 
 
 def renumber(bus: Bus, address: Address, new_id: int) -> None:
-    """The ID goes last, so that a servo which has its ID is finished. Acknowledgements may be lost in the change."""
+    """Give the servo at `address` the usual baud rate and a new ID.
+
+    The ID goes last, so that a servo which has its ID is finished. Acknowledgements may be lost in the change.
+    """
     try:
         with at_baud(bus, address.baud):
             bus.set((address.id,), reg.TORQUE_ENABLE, 0)

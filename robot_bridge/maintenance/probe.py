@@ -11,8 +11,8 @@ from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.registers import Register
 from robot_bridge.bus.torque_off import make_limp
+from robot_bridge.calibration.model import wrapped
 from robot_bridge.errors import SafetyError
-from robot_bridge.maintenance.measuring import wrapped
 from robot_bridge.maintenance.scan import at_baud
 from robot_bridge.runtime.safety.watchdog import SIGNALS
 
@@ -38,7 +38,9 @@ Sample = tuple[float, bytes]
 """Seconds since the watch began, and the live registers."""
 
 
-class Probe:
+class ServoProbe:
+    """The servo with this ID and joint name. `found` holds its registers as they were, which are put back."""
+
     def __init__(self, bus: Bus, servo: int, name: str, found: bytes) -> None:
         self.bus, self.id, self.name, self.found = bus, servo, name, found
         self.start, self.step = 0, STEP  # Counts. Each trial sets them.
@@ -46,12 +48,15 @@ class Probe:
         self.quiet_until = 0.0  # While it reboots, bytes would reach its bootloader.
 
     def get(self, register: Register) -> int:
+        """The register's value now."""
         return self.bus.read(self.id, register)
 
     def set(self, register: Register, value: int) -> None:
+        """Write the register, and check that it took."""
         self.bus.set((self.id,), register, value)
 
     def wait(self, seconds: float) -> None:
+        """Let the time pass on the bus's clock."""
         self.bus.transport.sleep_until(self.bus.transport.now() + seconds)
 
     @contextmanager
@@ -80,7 +85,9 @@ class Probe:
         self.set(reg.LOCK, 1)
         try:
             if not self.bus.reset_state(self.id) and reg.RESPONSE_STATUS_LEVEL.get(self.found):
-                raise NoReplyError((self.id,))  # A hidden turn would put the present position a full turn away.
+                raise NoReplyError(
+                    (self.id,), self.bus.port
+                )  # A hidden turn would put the present position a full turn away.
             self.set(reg.TORQUE_LIMIT, min(DUTY_CAP, reg.MAX_TORQUE_LIMIT.get(self.found)))
             self.start = self.get(reg.PRESENT_POSITION)
             middle = (reg.MIN_POSITION_LIMIT.get(self.found) + reg.MAX_POSITION_LIMIT.get(self.found)) // 2
@@ -91,6 +98,8 @@ class Probe:
 
     def takes(self, register: Register, value: int) -> bool:
         """Whether the servo accepts the value."""
+        if not register.is_in(self.found):
+            return False
         for _ in range(ATTEMPTS):
             self.bus.write(self.id, register, value)
             if self.get(register) == value:
@@ -105,15 +114,17 @@ class Probe:
                     self.bus.write(self.id, reg.BAUD_RATE, 0)
             self.other_baud = None
         if make_limp(self.bus, (self.id,)):
-            raise NoReplyError((self.id,))
+            raise NoReplyError((self.id,), self.bus.port)
         self.set(reg.LOCK, 1)
         for register in RESTORED:
+            if not register.is_in(self.found):
+                continue
             if self.get(register) != register.get(self.found) or register == reg.ACCELERATION:
                 self.takes(register, register.get(self.found))
         self.bus.reset_state(self.id)
 
     def watch(self, seconds: float) -> list[Sample]:
-        """Raises SafetyError if the joint strays."""
+        """Sample the live registers for a while. Raises SafetyError if the joint strays."""
         transport, samples = self.bus.transport, []
         began = transport.now()
         while (elapsed := transport.now() - began) < seconds:

@@ -18,12 +18,15 @@ BRIEF = Wait(0.005, 0.02)
 
 
 class Address(NamedTuple):
+    """Where a servo answers: its ID and its baud rate."""
+
     id: int
     baud: int
 
 
 @contextmanager
 def at_baud(bus: Bus, baud: int) -> Iterator[None]:
+    """Switch the port to `baud` for the block."""
     before = bus.transport.baud
     try:
         if baud != before:
@@ -43,7 +46,7 @@ def other_bauds(bus: Bus) -> list[int]:
     return usable
 
 
-def sweep(bus: Bus, ids: Sequence[int]) -> list[int]:
+def responders(bus: Bus, ids: Sequence[int]) -> list[int]:
     """Those of `ids` that answer. The requests go out in a row, so that a silent ID costs no timeout."""
     transport = bus.transport
     requests = [frames.read_request(servo, reg.ID.address, 1) for servo in ids]
@@ -64,7 +67,7 @@ def sweep(bus: Bus, ids: Sequence[int]) -> list[int]:
 def scan(bus: Bus, expected: Sequence[int] = (), progress: Progress = no_progress) -> list[Address]:
     """Every servo at the usual baud rate. The slow other rates are searched only for what seems to be missing."""
     likely = [*expected, *({reg.ID.default} - set(expected))]
-    ids = set(sweep(bus, ALL_IDS))
+    ids = set(responders(bus, ALL_IDS))
     for _ in range(3):  # A reply can be lost, or be talked over by the next request.
         ids.update(servo for servo in likely if servo not in ids and bus.read_once(servo, reg.ID.address, 1, BRIEF))
     found = [Address(servo, USUAL_BAUD) for servo in sorted(ids)]
@@ -75,11 +78,11 @@ def scan(bus: Bus, expected: Sequence[int] = (), progress: Progress = no_progres
         return found  # A virtual port, which ignores the rate.
     for baud in bauds:
         with at_baud(bus, baud):
-            found += [Address(servo, baud) for servo in sweep(bus, likely)]
+            found += [Address(servo, baud) for servo in responders(bus, likely)]
     for index, baud in enumerate([] if found else bauds):
         progress("Searching every ID at every baud rate", index / len(bauds))
         with at_baud(bus, baud):
-            found += [Address(servo, baud) for servo in sweep(bus, ALL_IDS)]
+            found += [Address(servo, baud) for servo in responders(bus, ALL_IDS)]
     return found
 
 

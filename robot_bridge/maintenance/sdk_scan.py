@@ -5,7 +5,7 @@ from importlib import import_module
 
 from robot_bridge.bus.driver import PATIENT
 from robot_bridge.bus.transport import Transport
-from robot_bridge.maintenance.findings import Finding
+from robot_bridge.maintenance.findings import Problem
 
 ATTEMPTS = 3
 
@@ -53,10 +53,10 @@ def sdk_scan(transport: Transport, ids: Sequence[int]) -> dict[int, int]:
     return models
 
 
-def disagreements(ours: Mapping[int, int], theirs: Mapping[int, int], echo: bool) -> Iterator[Finding]:
-    """Both map IDs to model numbers."""
+def disagreements(ours: Mapping[int, int], theirs: Mapping[int, int], echo: bool) -> Iterator[Problem]:
+    """Where the two scans differ. Both map IDs to model numbers."""
     cure = (
-        "The adapter echoes, which the SDK cannot handle. LeRobot needs another adapter."
+        "The adapter echoes, which the SDK cannot handle. LeRobot before 0.7 needs another adapter."
         if echo
         else "The bus is unreliable. Reseat the cables and run doctor again."
     )
@@ -64,4 +64,4 @@ def disagreements(ours: Mapping[int, int], theirs: Mapping[int, int], echo: bool
         if ours.get(servo) != theirs.get(servo):
             seen = [f"model {side[servo]}" if servo in side else "nothing" for side in (ours, theirs)]
             cause = f"at ID {servo}, robot-bridge finds {seen[0]} and feetech-servo-sdk finds {seen[1]}"
-            yield Finding(servo=servo, code="sdk_disagrees", message=f"{cause}.\n{cure}")
+            yield Problem(servo=servo, code="sdk_disagrees", message=f"{cause}.\n{cure}")

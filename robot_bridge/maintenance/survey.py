@@ -13,20 +13,24 @@ from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.frames import OVERHEAD, Status
 from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import Register
-from robot_bridge.bus.shared_ids import Hearing, listen
+from robot_bridge.bus.shared_ids import ReplyStats, sample_replies
 from robot_bridge.maintenance.scan import Address, at_baud
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ACCELERATION_UNIT
+from robot_bridge.robot.supply import Rating, ratings_of
 
 TIMED_TICKS = 30
 
 
 class ServoReport(BaseModel):
+    """One servo as `doctor` found it, in V, °C and, for its gains, duty cap and dead zone, register units."""
+
     id: int
     joint: str | None
     baud: int
     model: int
     firmware: str
+    rated_voltage: float | None = Field(description="Its type: 7.4 or 12, or null if its registers do not tell")
     voltage: float
     temperature: float
     position: int = Field(description="Counts")
@@ -44,23 +48,24 @@ class ServoReport(BaseModel):
 
 
 @dataclass(frozen=True)
-class Servo:
+class SurveyedServo:
     """One servo as found. Live values are medians, since voltage and temperature spike."""
 
     address: Address
     joint: str | None
     memory: bytes
-    hearing: Hearing
+    stats: ReplyStats
 
     def __getitem__(self, register: Register) -> int:
-        if reg.PRESENT_POSITION.address <= register.address <= reg.PRESENT_CURRENT.address and self.hearing.memories:
-            return median_low(register.get(memory) for memory in self.hearing.memories)
+        if reg.PRESENT_POSITION.address <= register.address <= reg.PRESENT_CURRENT.address and self.stats.memories:
+            return median_low(register.get(memory) for memory in self.stats.memories)
         return register.get(self.memory)
 
     def __str__(self) -> str:
         return f"{self.joint} (ID {self.id})" if self.joint else f"ID {self.id}"
 
     def named_for(self, robot: Robot | None) -> Self:
+        """The same, with the name of its joint if it is one of the robot's."""
         return (
             replace(self, joint=robot.joint_names[robot.ids.index(self.id)]) if robot and self.id in robot.ids else self
         )
@@ -78,35 +83,33 @@ class Servo:
         return self[reg.PRESENT_VOLTAGE] / 10
 
     @property
-    def voltage_limit(self) -> float:
-        return self[reg.MAX_VOLTAGE_LIMIT] / 10
-
-    @property
     def status(self) -> Status:
         return Status(self[reg.STATUS])
 
     @property
     def acceleration_limit(self) -> float:
-        """Maximum_Acceleration stands in for an Acceleration of 0, and caps any other."""
+        """In rad/s², or 0 for none. Maximum_Acceleration stands in for an Acceleration of 0, and caps any other."""
         wanted, ceiling = self[reg.ACCELERATION], self[reg.MAXIMUM_ACCELERATION]
         steps = min(wanted, ceiling or wanted) or ceiling * self[reg.ACCELERATION_MULTIPLIER]
         return steps * ACCELERATION_UNIT
 
-    def report(self) -> ServoReport:
+    def report(self, rating: Rating) -> ServoReport:
+        """What the user is shown."""
         return ServoReport(
             id=self.id,
             joint=self.joint,
             baud=self.address.baud,
             model=self[reg.MODEL_NUMBER],
             firmware=self.firmware,
+            rated_voltage=rating.rated,
             voltage=self.voltage,
             temperature=self[reg.PRESENT_TEMPERATURE],
             position=self[reg.PRESENT_POSITION],
             powered=self[reg.TORQUE_ENABLE] == 1,
             locked=self[reg.LOCK] == 1,
             flags=[str(flag.name).lower() for flag in self.status],
-            error_rate=self.hearing.errors / self.hearing.reads,
-            round_trip_ms=1e3 * median(self.hearing.round_trips or [0.0]),
+            error_rate=self.stats.errors / self.stats.reads,
+            round_trip_ms=1e3 * median(self.stats.round_trips or [0.0]),
             p=self[reg.P_GAIN],
             i=self[reg.I_GAIN],
             d=self[reg.D_GAIN],
@@ -116,24 +119,21 @@ class Servo:
         )
 
 
-def read_whole_memory(bus: Bus, servo: int) -> bytes:
-    """In two reads, since older firmware and other models may end before the factory registers."""
-    (memory,) = bus.read_memory((servo,), reg.FIRMWARE_MAJOR, reg.PRESENT_CURRENT)
-    start = reg.MOVING_THRESHOLD.address
-    factory = bus.gather((servo,), start, reg.MEMORY_SIZE - start).get(servo)
-    return (memory.ljust(start, b"\0") + (factory.payload if factory else b"")).ljust(reg.MEMORY_SIZE, b"\0")
+def ratings_by_id(servos: Sequence[SurveyedServo]) -> dict[int, Rating]:
+    """The supply that each servo takes."""
+    return dict(zip((servo.id for servo in servos), ratings_of([servo.memory for servo in servos]), strict=True))
 
 
-def survey(bus: Bus, addresses: Sequence[Address], robot: Robot | None) -> list[Servo]:
-    """A servo that falls silent meanwhile is left out, and so counts as missing."""
+def survey(bus: Bus, addresses: Sequence[Address], robot: Robot | None) -> list[SurveyedServo]:
+    """Read each servo. One that falls silent meanwhile is left out, and so counts as missing."""
     servos = []
     for address in addresses:
         with at_baud(bus, address.baud):
             try:
-                memory = read_whole_memory(bus, address.id)
+                (memory,) = bus.read_tables([address.id])
             except NoReplyError:
                 continue
-            servos.append(Servo(address, None, memory, listen(bus, address.id)).named_for(robot))
+            servos.append(SurveyedServo(address, None, memory, sample_replies(bus, address.id)).named_for(robot))
     return servos
 
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from robot_bridge.bus.adapters import find_adapters
+from robot_bridge.bus.adapters import adapter_on
 from robot_bridge.errors import InputError
 from robot_bridge.files import read_text, shipped
 
@@ -21,9 +21,11 @@ def rule_files(name: str | None, device: str | None) -> dict[str, str]:
         return files
     if not PLAIN.fullmatch(name):
         raise InputError(f"{name!r} cannot name a port.\nUse letters, digits, dots, dashes and underscores.")
-    adapter = next((a for a in find_adapters() if Path(a.device).resolve() == Path(device).resolve()), None)
+    adapter = adapter_on(device)
     if adapter is None:
-        raise InputError(f"{device} is not an attached USB servo adapter.\nPlug it in, and check the --port name.")
+        raise InputError(
+            f"{device} is not an attached USB servo adapter.\nPlug it in, and check the name given as `port`."
+        )
     if not PLAIN.fullmatch(adapter.serial_number or ""):
         raise InputError(
             f"the {adapter.chip} on {device} has no usable serial number.\n"

@@ -6,20 +6,21 @@ from statistics import median
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.shared_ids import shared_among
-from robot_bridge.maintenance.findings import Finding, listed, runs_of
+from robot_bridge.maintenance.findings import Problem, command_on, listed, runs_of
 from robot_bridge.maintenance.scan import USUAL_BAUD
-from robot_bridge.maintenance.survey import Servo
+from robot_bridge.maintenance.survey import SurveyedServo, ratings_by_id
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.supply import rated_voltage
+from robot_bridge.robot.supply import LABELS
 
 NOISY = 0.02
 LATE = 0.02  # Seconds.
 CABLE_DROP = 0.8  # Volts.
 
 
-def silent_bus(echo: bool) -> Finding:
+def silent_bus(echo: bool) -> Problem:
+    """The problem when nothing answers. An adapter with an `echo` shows that it works."""
     adapter = "The adapter hears its own bytes, so it works. " if echo else ""
-    return Finding(
+    return Problem(
         servo=None,
         code="no_response",
         message=f"no servo answers at any ID or baud rate.\n{adapter}Check, in this order: that the servos' supply is "
@@ -28,30 +29,40 @@ def silent_bus(echo: bool) -> Finding:
     )
 
 
-def shared_ids(servos: Sequence[Servo], robot: Robot | None) -> list[int]:
+def shared_ids(servos: Sequence[SurveyedServo], robot: Robot | None) -> list[int]:
+    """The IDs that two or more servos answer to."""
     complete = robot is not None and {servo.id for servo in servos} >= set(robot.ids)
-    return shared_among({servo.id: servo.hearing for servo in servos}, complete)
+    return shared_among({servo.id: servo.stats for servo in servos}, complete)
 
 
-def check_wiring(servos: Sequence[Servo], robot: Robot | None) -> Iterator[Finding]:
-    shared = shared_ids(servos, robot)
-    yield from _duplicates(servos, shared)
+def bystanders(servos: Sequence[SurveyedServo], robot: Robot | None) -> list[SurveyedServo]:
+    """Servos that share the wire without being the robot's, such as a LeKiwi's wheels.
+
+    While one of the robot's is missing, a stranger in position mode may be that one under a wrong ID.
+    """
+    if robot is None:
+        return []
+    is_whole = {servo.id for servo in servos} >= set(robot.ids)
+    return [servo for servo in servos if servo.joint is None and (is_whole or servo[reg.OPERATING_MODE])]
+
+
+def check_wiring(servos: Sequence[SurveyedServo], robot: Robot | None, port: str) -> Iterator[Problem]:
+    """Faults of the robot's own `servos` taken together."""
+    shared, setup = shared_ids(servos, robot), command_on(port, robot, "setup")
+    yield from _duplicates(servos, shared, setup)
     if robot:
-        yield from _missing(servos, robot, shared)
+        yield from _missing(servos, robot, shared, setup)
     for servo in servos:
+        renumber = command_on(port, robot, "setup", "--joint", servo.joint or "NAME")
         if servo.address.baud != USUAL_BAUD:
-            yield Finding(
-                servo=servo.id,
-                code="baud",
-                message=f"{servo} answers at {servo.address.baud} baud, not {USUAL_BAUD}.\n"
-                "Attach it alone and run: robot-bridge setup --joint NAME",
-            )
+            cause = f"{servo} answers at {servo.address.baud} baud, not {USUAL_BAUD}"
+            yield Problem(servo=servo.id, code="baud", message=f"{cause}.\nAttach it alone and run: {renumber}")
         if robot and servo.joint is None:
-            yield Finding(
+            yield Problem(
                 servo=servo.id,
                 code="unexpected_id",
                 message=f"{servo} answers, but the {robot.title} has no such ID.\n"
-                "If it is one of the robot's, attach it alone and run: robot-bridge setup --joint NAME",
+                f"If it is one of the robot's, attach it alone and run: {renumber}",
             )
     yield from _noise([servo for servo in servos if servo.id not in shared])
     yield from _lateness(servos)
@@ -60,22 +71,23 @@ def check_wiring(servos: Sequence[Servo], robot: Robot | None) -> Iterator[Findi
     yield from _voltage_drop(servos)
 
 
-def _duplicates(servos: Sequence[Servo], shared: list[int]) -> Iterator[Finding]:
+def _duplicates(servos: Sequence[SurveyedServo], shared: list[int], setup: str) -> Iterator[Problem]:
     for servo in servos:
         if servo.id in shared:
             new = " Every new servo has ID 1." if servo.id == reg.ID.default else ""
-            yield Finding(
+            yield Problem(
                 servo=servo.id,
                 code="duplicate_id",
-                message=f"two or more servos share ID {servo.id}: {servo.hearing.collision_rate:.0%} of its replies "
-                f"are garbled or doubled.{new}\nAttach them one at a time and run: robot-bridge setup",
+                message=f"two or more servos share ID {servo.id}: {servo.stats.collision_rate:.0%} of its replies "
+                f"are garbled or doubled.{new}\nAttach them one at a time and run: {setup}",
             )
 
 
-def _missing(servos: Sequence[Servo], robot: Robot, shared: list[int]) -> Iterator[Finding]:
+def _missing(servos: Sequence[SurveyedServo], robot: Robot, shared: list[int], setup: str) -> Iterator[Problem]:
     names = dict(zip(robot.ids, robot.joint_names, strict=True))
     heard = {servo.id for servo in servos}
-    answering = f"{listed(heard)} answer{'s' * (len(heard) == 1)} at {median(s.voltage for s in servos):.1f} V"
+    verb = "answers" if len(heard) == 1 else "answer"
+    answering = f"{listed(heard)} {verb} at {median(servo.voltage for servo in servos):.1f} V"
     misnumbered = sorted({*shared, *(heard - names.keys())})
     for chain in runs_of(robot.ids):
         last_heard = max((index for index, servo in enumerate(chain) if servo in heard), default=-1)
@@ -84,7 +96,7 @@ def _missing(servos: Sequence[Servo], robot: Robot, shared: list[int]) -> Iterat
                 continue
             cause = f"{names[servo]} (ID {servo}) is silent"
             if misnumbered:
-                cure = f"It may be the servo on {listed(misnumbered)}. Number it with: robot-bridge setup"
+                cure = f"It may be the servo on {listed(misnumbered)}. Number it with: {setup}"
             elif index < last_heard:
                 cause += f", while servos after it answer; {answering}"
                 cure = "The chain is whole, so the servo is dead or was never numbered. Attach it alone and run doctor."
@@ -96,14 +108,14 @@ def _missing(servos: Sequence[Servo], robot: Robot, shared: list[int]) -> Iterat
                     cause += (
                         f", and so is every servo after it; {answering}" if chain[index + 1 :] else f"; {answering}"
                     )
-            yield Finding(servo=servo, code="missing", message=f"{cause}.\n{cure}")
+            yield Problem(servo=servo, code="missing", message=f"{cause}.\n{cure}")
 
 
-def _noise(servos: Sequence[Servo]) -> Iterator[Finding]:
-    noisy = [servo for servo in servos if servo.hearing.errors > NOISY * servo.hearing.reads]
-    errors, reads = sum(s.hearing.errors for s in servos), sum(s.hearing.reads for s in servos)
+def _noise(servos: Sequence[SurveyedServo]) -> Iterator[Problem]:
+    noisy = [servo for servo in servos if servo.stats.errors > NOISY * servo.stats.reads]
+    errors, reads = sum(s.stats.errors for s in servos), sum(s.stats.reads for s in servos)
     if len(noisy) > max(1, len(servos) / 3) or (not noisy and errors > 3):
-        yield Finding(
+        yield Problem(
             servo=None,
             code="noise",
             message=f"{errors} of {reads} replies were lost or corrupt, across the bus.\nReseat the first cable and "
@@ -111,19 +123,19 @@ def _noise(servos: Sequence[Servo]) -> Iterator[Finding]:
         )
         return
     for servo in noisy:
-        yield Finding(
+        yield Problem(
             servo=servo.id,
             code="noise",
-            message=f"{servo.hearing.errors} of {servo.hearing.reads} replies from {servo} were lost or corrupt.\n"
+            message=f"{servo.stats.errors} of {servo.stats.reads} replies from {servo} were lost or corrupt.\n"
             "Reseat or replace the cable that leads to it. A new servo rarely helps.",
         )
 
 
-def _lateness(servos: Sequence[Servo]) -> Iterator[Finding]:
-    trips = [trip for servo in servos if servo.address.baud == USUAL_BAUD for trip in servo.hearing.round_trips]
+def _lateness(servos: Sequence[SurveyedServo]) -> Iterator[Problem]:
+    trips = [trip for servo in servos if servo.address.baud == USUAL_BAUD for trip in servo.stats.round_trips]
     late = sum(trip > LATE for trip in trips)
     if late > max(4, 2 * NOISY * len(trips)):
-        yield Finding(
+        yield Problem(
             servo=None,
             code="latency",
             message=f"{late} of {len(trips)} replies took over {LATE * 1e3:.0f} ms, a whole control tick.\n"
@@ -131,11 +143,11 @@ def _lateness(servos: Sequence[Servo]) -> Iterator[Finding]:
         )
 
 
-def _mixed_firmware(servos: Sequence[Servo]) -> Iterator[Finding]:
+def _mixed_firmware(servos: Sequence[SurveyedServo]) -> Iterator[Problem]:
     usual = Counter(servo.firmware for servo in servos).most_common(1)[0][0]
     for servo in servos:
         if servo.firmware != usual:
-            yield Finding(
+            yield Problem(
                 servo=servo.id,
                 code="firmware",
                 message=f"{servo} has firmware {servo.firmware}, and most others have {usual}.\nrobot-bridge runs "
@@ -143,22 +155,26 @@ def _mixed_firmware(servos: Sequence[Servo]) -> Iterator[Finding]:
             )
 
 
-def _mixed_types(servos: Sequence[Servo]) -> Iterator[Finding]:
-    usual = Counter(rated_voltage(servo.voltage_limit) for servo in servos).most_common(1)[0][0]
+def _mixed_types(servos: Sequence[SurveyedServo]) -> Iterator[Problem]:
+    """Only servos whose types are known can be said to differ."""
+    types = {servo: rating.rated for servo, rating in ratings_by_id(servos).items() if rating.rated}
+    if not types:
+        return
+    usual = Counter(types.values()).most_common(1)[0][0]
     for servo in servos:
-        if (rated := rated_voltage(servo.voltage_limit)) != usual:
-            yield Finding(
+        if (rated := types.get(servo.id, usual)) != usual:
+            yield Problem(
                 servo=servo.id,
                 code="servo_type",
                 message=f"{servo} is a {rated:g} V servo among {usual:g} V ones, going by its voltage limit.\n"
-                "Check its label. The leader's and the follower's servos are easily mixed up.",
+                f"The leader's and the follower's servos are easily mixed up. Check the labels: {LABELS}.",
             )
 
 
-def _voltage_drop(servos: Sequence[Servo]) -> Iterator[Finding]:
+def _voltage_drop(servos: Sequence[SurveyedServo]) -> Iterator[Problem]:
     highest = max(servo.voltage for servo in servos)
     if starved := next((servo for servo in servos if servo.voltage < highest - CABLE_DROP), None):
-        yield Finding(
+        yield Problem(
             servo=starved.id,
             code="voltage",
             message=f"{starved} gets {starved.voltage:.1f} V where another servo gets {highest:.1f} V.\n"

@@ -24,9 +24,14 @@ CONFIG_MODE, FUSION_MODE = 0x00, 0x0C
 SWAP_X_AND_Y, UPRIGHT_SIGNS, UPSIDE_DOWN_SIGNS = 0x21, 0x04, 0x07
 ACCELERATION_STEP, GYRO_STEP = 0.01, math.radians(1 / 16)
 ACCELERATION_RANGE = 4 * 9.81  # Fixed while the chip fuses.
+MOST_ACCELERATION = 1.1 * ACCELERATION_RANGE
+LEAST_GRAVITY, MOST_GRAVITY = 9.0, 10.6  # m/s²
 MODE_SWITCH_TIME, FIRST_SAMPLE_TIME = 0.025, 1.0
 CALIBRATION_FILE = Path("imu_calib_data.pkl")
-ADVICE = "Check its four wires, and that `i2cdetect -y 1` shows 28."
+ADVICE = (
+    "Check its four wires, and that i2cdetect shows it. If it is not at 0x28 on bus 1, set imu_bus and imu_address "
+    "in the robot's TOML file."
+)
 
 Triple = Annotated[tuple[Annotated[int, Field(ge=-32768, le=32767)], ...], Field(min_length=3, max_length=3)]
 
@@ -55,14 +60,25 @@ class ImuCalibration(BaseModel):
 
 
 class Bno055:
+    """An `Imu`, started in its fusion mode with its axes turned into the body's.
+
+    Args:
+        bus: The I²C bus that it is on.
+        sleep: Waits for so many seconds.
+        upside_down: Whether the board is mounted face down.
+        calibration: The owner's offsets.
+        address: Its address on the bus.
+    """
+
     def __init__(
         self,
         bus: I2cBus,
         sleep: Callable[[float], None],
         upside_down: bool = False,
         calibration: ImuCalibration | None = None,
+        address: int = ADDRESS,
     ) -> None:
-        self._bus, self._sleep = bus, sleep
+        self._bus, self._sleep, self._address = bus, sleep, address
         try:
             self._configure(upside_down, calibration)
         except OSError as error:
@@ -78,7 +94,8 @@ class Bno055:
         accelerometer = tuple(value * ACCELERATION_STEP for value in motion[:3])
         length = math.hypot(*up)
         # A chip that has reset reads zeros, and a flipped top bit reads far out of range.
-        if not 9 < length * ACCELERATION_STEP < 10.6 or max(map(abs, accelerometer)) > 1.1 * ACCELERATION_RANGE:
+        is_gravity = LEAST_GRAVITY < length * ACCELERATION_STEP < MOST_GRAVITY
+        if not is_gravity or max(map(abs, accelerometer)) > MOST_ACCELERATION:
             return None
         gyro = tuple(value * GYRO_STEP for value in motion[6:])
         return ImuSample(gyro, accelerometer, tuple(-value / length for value in up))
@@ -108,22 +125,23 @@ class Bno055:
         self._sleep(MODE_SWITCH_TIME)
 
     def _read(self, register: int, length: int) -> bytes:
-        return bytes(self._bus.read_i2c_block_data(ADDRESS, register, length))
+        return bytes(self._bus.read_i2c_block_data(self._address, register, length))
 
     def _write(self, register: int, value: int) -> None:
-        self._bus.write_byte_data(ADDRESS, register, value)
+        self._bus.write_byte_data(self._address, register, value)
 
 
-def open_i2c() -> I2cBus:
+def open_i2c(number: int = I2C_BUS) -> I2cBus:
+    """Open /dev/i2c-`number`."""
     try:
         from smbus2 import SMBus
     except ImportError:
         raise BridgeError(f"reading the IMU needs smbus2, on Linux.\n{INSTALL_DUCK_EXTRA}") from None
     try:
-        return SMBus(I2C_BUS)
+        return SMBus(number)
     except OSError as error:
         raise BridgeError(
-            f"cannot open /dev/i2c-{I2C_BUS} for the IMU: {error.strerror}.\n"
+            f"cannot open /dev/i2c-{number} for the IMU: {error.strerror}.\n"
             "Run this on the robot's Raspberry Pi, with I2C turned on in raspi-config and your user in group i2c."
         ) from None
 

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from robot_bridge.errors import BridgeError
+from robot_bridge.robot.description import USUAL_FOOT_PINS
 from robot_bridge.types import Array
 
-FOOT_PINS = (22, 27)  # BCM numbers: left, right.
 INSTALL_DUCK_EXTRA = "Run: pip install 'robot-bridge[duck]'"
 
 
@@ -23,6 +23,8 @@ class Pins(Protocol):
 
 
 class FootSwitches:
+    """The switches on `pins`, in the order of the description's feet."""
+
     def __init__(self, pins: Pins) -> None:
         self._pins = pins
 
@@ -32,9 +34,9 @@ class FootSwitches:
 
 
 class HeaderPins:
-    """The GPIO header, through gpiozero."""
+    """The pins of the GPIO header that have these BCM `numbers`, through gpiozero."""
 
-    def __init__(self, numbers: Sequence[int] = FOOT_PINS) -> None:
+    def __init__(self, numbers: Sequence[int] = USUAL_FOOT_PINS) -> None:
         try:
             import gpiozero
         except ImportError:

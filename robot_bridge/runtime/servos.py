@@ -12,15 +12,31 @@ from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import AMPERES_PER_STEP
 from robot_bridge.bus.torque_off import make_limp
 from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, Calibration
+from robot_bridge.robot.supply import ratings_of
 from robot_bridge.runtime.tuning import speed_unit
 from robot_bridge.types import Array
 
 FIRST_READ_ATTEMPTS = 10
+DUTY_PER_STEP = 0.001
 
 
 @dataclass(slots=True)
 class Reading:
-    """Arrays have shape (joints,). A joint that is not `fresh` keeps the values that it sent at `heard_at`."""
+    """What the servos report in one tick. Arrays have shape (joints,).
+
+    Attributes:
+        t: When they were asked, in s.
+        complete: Whether all of them answered.
+        fresh: Whether each did. One that did not keeps the values that it sent at `heard_at`.
+        status: Each one's fault flags.
+        position: In rad.
+        speed: In rad/s.
+        duty: From -1 to 1, positive towards larger angles.
+        voltage: In V.
+        temperature: In °C.
+        setpoint: Where the servo's own trajectory has got to, in rad. Only in a wide reading.
+        current: From the supply, in A. Only in a wide reading.
+    """
 
     t: float
     complete: bool
@@ -29,31 +45,47 @@ class Reading:
     status: Array
     position: Array
     speed: Array
-    duty: Array  # -1 to 1, positive towards larger angles.
+    duty: Array
     voltage: Array
-    temperature: Array  # Degrees Celsius.
+    temperature: Array
     setpoint: Array | None = None
-    current: Array | None = None  # Supply amperes.
+    current: Array | None = None
 
 
 class Servos:
-    """`found` holds each servo's registers as they were before we changed any. Goals reach only `live` joints."""
+    """A robot's servos, read and written in SI units. A `wide` reading adds the setpoint and the current.
+
+    Attributes:
+        found: Each servo's registers as they were before we changed any.
+        ratings: The supply that each takes.
+        was_powered: Whether each had its torque on then.
+        live: The indices of the joints that goals reach.
+    """
 
     def __init__(self, bus: Bus, calibration: Calibration, wide: bool = False) -> None:
         self.bus, self.calibration, self.robot = bus, calibration, calibration.robot
         self.ids = self.robot.ids
         self.live: set[int] = set()
+        self.found: list[bytes] = []
         self.survey()
+        self.ratings = ratings_of(self.found)
+        self._duty_unit = -DUTY_PER_STEP * self.robot.directions  # The load is negative towards higher counts.
         self._poller = Poller(bus, self.ids, detailed=wide)
         self._speed_unit = calibration.to_speed(np.array([speed_unit(memory) for memory in self.found]))
         self._window = np.zeros(len(self.ids), int)
 
     @property
     def latency(self) -> float:
+        """Of the adapter and the computer, in s."""
         return self._poller.latency
 
+    def command(self, name: str) -> str:
+        """A shell command for this robot on this port."""
+        return self.robot.command(name, port=self.bus.port)
+
     def survey(self) -> None:
-        self.found = self.bus.read_memory(self.ids, reg.FIRMWARE_MAJOR, reg.ACCELERATION_MULTIPLIER)
+        """Read `found` afresh."""
+        self.found = self.bus.read_tables(self.ids, self.found)
         self.was_powered = self.register(reg.TORQUE_ENABLE) == 1
 
     def register(self, register: reg.Register) -> Array:
@@ -71,7 +103,7 @@ class Servos:
             raw.status,
             self._angles(raw.position),
             raw.speed * self._speed_unit,
-            raw.load * -0.001,
+            raw.load * self._duty_unit,
             raw.voltage,
             raw.temperature,
         )
@@ -86,9 +118,10 @@ class Servos:
             reading = self.read(range(len(self.ids)))
             if (reading.heard_at >= asked_at).all():
                 return reading
-        raise NoReplyError(np.compress(reading.heard_at < asked_at, self.ids).tolist())
+        raise NoReplyError(np.compress(reading.heard_at < asked_at, self.ids).tolist(), self.bus.port)
 
     def send(self, target: Array) -> None:
+        """Give the live joints these goals, in rad."""
         counts = self.calibration.to_counts(target)
         if self.live:  # A robot that gets no goals may be anywhere.
             self._window = counts - MIDDLE

@@ -11,16 +11,36 @@ from robot_bridge.robot.settings import ServoSettings
 TOP_SPEED = 3400  # counts/s
 
 Tuning = dict[Register, int]
-"""One servo's values, in the order in which they must be written."""
+"""The values that a session gives one servo's registers."""
+
+COARSE_SPEED_UNIT = 50  # counts/s
+
+# A change of mode clears later registers, and the acceleration cap acts only at the next write of Acceleration.
+WRITE_ORDER = (
+    reg.OPERATING_MODE,
+    reg.ANGULAR_RESOLUTION,
+    reg.P_GAIN,
+    reg.I_GAIN,
+    reg.D_GAIN,
+    reg.MINIMUM_STARTUP_FORCE,
+    reg.CW_DEAD_ZONE,
+    reg.CCW_DEAD_ZONE,
+    reg.MAXIMUM_ACCELERATION,
+    reg.ACCELERATION,
+    reg.GOAL_TIME,
+    reg.GOAL_VELOCITY,
+    reg.TORQUE_LIMIT,
+)
 
 
 def speed_unit(memory: bytes) -> int:
-    return 1 if reg.PHASE.get(memory) & reg.FINE_SPEED_BIT else 50
+    """The counts/s that one step of the servo's speed registers stands for."""
+    return 1 if reg.PHASE.get(memory) & reg.FINE_SPEED_BIT else COARSE_SPEED_UNIT
 
 
 def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
-    """A change of mode clears later registers, and the acceleration cap acts only at the next write of Acceleration."""
-    return {
+    """The values that give `settings` to a servo whose table was `found`. Registers that it lacks are left out."""
+    values = {
         reg.OPERATING_MODE: 0,
         reg.ANGULAR_RESOLUTION: 1,
         reg.P_GAIN: settings.p,
@@ -35,16 +55,13 @@ def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
         reg.GOAL_VELOCITY: 0 if reg.PHASE.get(found) & reg.ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(found),
         reg.TORQUE_LIMIT: min(settings.duty_cap, reg.MAX_TORQUE_LIMIT.get(found)),
     }
-
-
-def differences(tuning: Tuning, memory: bytes) -> Tuning:
-    return {register: value for register, value in tuning.items() if register.get(memory) != value}
+    return {register: value for register, value in values.items() if register.is_in(found)}
 
 
 def apply(bus: Bus, tunings: dict[int, Tuning]) -> None:
     """Write each servo's values, by ID, under Lock. LeRobot leaves Lock at 0, which would save them to EEPROM."""
     bus.set(list(tunings), reg.LOCK, 1)
-    for register in _ORDER:
+    for register in WRITE_ORDER:
         values = {servo: tuning[register] for servo, tuning in tunings.items() if register in tuning}
         try:
             bus.set(list(values), register, values.values())
@@ -59,23 +76,25 @@ def apply(bus: Bus, tunings: dict[int, Tuning]) -> None:
 
 def changes(tuning: Tuning, memory: bytes) -> Tuning:
     """The writes that take a servo from `memory` to `tuning`."""
-    writes = differences(tuning, memory)
+    writes = reg.differences(tuning, memory)
     if reg.OPERATING_MODE in writes:
         return dict(tuning)
     return writes | {reg.ACCELERATION: tuning[reg.ACCELERATION]} if reg.MAXIMUM_ACCELERATION in writes else writes
 
 
 def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
-    """Only for limp servos. The mode goes last, because in other modes a speed is a goal, and turns torque on."""
-    present = bus.read_memory(ids, reg.P_GAIN, reg.MAXIMUM_ACCELERATION)
+    """Give limp servos the values that were `found` in them.
+
+    The mode goes last, because in other modes a speed is a goal, and turns torque on.
+    """
+    present = bus.read_tables(ids, found)
     apply(bus, {servo: changes(as_found(was), now) for servo, was, now in zip(ids, found, present, strict=True)})
     bus.set(ids, reg.OPERATING_MODE, [reg.OPERATING_MODE.get(was) for was in found])
 
 
 def as_found(memory: bytes) -> Tuning:
-    """Until its next power-up, a gripper that LeRobot has just set up has a duty cap above its maximum."""
+    """The values in `memory` that a session changes, all but the mode."""
+    registers = [register for register in WRITE_ORDER if register != reg.OPERATING_MODE and register.is_in(memory)]
+    # Until its next power-up, a gripper that LeRobot has just set up has a duty cap above its maximum.
     duty_cap = min(reg.TORQUE_LIMIT.get(memory), reg.MAX_TORQUE_LIMIT.get(memory))
-    return {register: register.get(memory) for register in _ORDER[1:]} | {reg.TORQUE_LIMIT: duty_cap}
-
-
-_ORDER = tuple(tuning_for(ServoSettings(), bytes(reg.MEMORY_SIZE)))
+    return {register: register.get(memory) for register in registers} | {reg.TORQUE_LIMIT: duty_cap}

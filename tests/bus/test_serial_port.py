@@ -82,5 +82,5 @@ def test_with_no_adapter_or_several_the_choices_are_listed(monkeypatch, cli):
     attach(monkeypatch)
     assert "sim://so101" in cli("doctor", status=2).stderr
     attach(monkeypatch, ("COM3", 0x1A86, 0x55D3), ("COM4", 0x1A86, 0x7523))
-    with pytest.raises(PortError, match=r"--port COM3 \(CH343\)\n  --port COM4 \(CH340\)"):
+    with pytest.raises(PortError, match=r'`port="COM3"` \(CH343\)\n  `port="COM4"` \(CH340\)'):
         only_adapter()

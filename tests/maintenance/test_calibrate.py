@@ -8,10 +8,11 @@ from robot_bridge import api
 from robot_bridge.api._ports import connect
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.lookup import find_calibration
+from robot_bridge.calibration.model import wrapped
 from robot_bridge.emulator.hand_mover import EmulatedOwner
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import shipped
-from robot_bridge.maintenance.measuring import centred_sweep, wrapped
+from robot_bridge.maintenance.measuring import centred_sweep
 
 NEW = "so101?calibrated=0&settings=factory"
 
@@ -38,7 +39,7 @@ def eeprom_of(robot):
 )
 def test_an_arm_is_calibrated_from_any_start_and_across_the_seam(emulated, url):
     robot = emulated(url)
-    result = api.calibrate(robot)
+    result = api.calibrate(robot, all_joints=True)
     assert all(reg.LOCK.get(servo.memory) and not servo.motor.powered for servo in robot.servos)
     assert robot.truth().goals_written == 0
     assert angle_errors(robot, result.file).max() < 0.08
@@ -79,7 +80,7 @@ def leaving_out(joint, robot):
 
 def test_a_joint_left_unswept_is_asked_for_again_and_nothing_is_saved(emulated):
     robot = emulated(NEW)
-    with pytest.raises(BridgeError, match=r"shoulder_pan was swept over \d+° of the model's 220°"):
+    with pytest.raises(BridgeError, match=r"shoulder_pan was swept over \d+°, and its stops are 238° apart"):
         api.calibrate(robot, guide=leaving_out("shoulder_pan", robot))
     assert robot.truth().eeprom_saves == 0 and not Path("out").exists()
 
@@ -87,7 +88,9 @@ def test_a_joint_left_unswept_is_asked_for_again_and_nothing_is_saved(emulated):
 def test_an_unswept_wrist_is_zeroed_by_hand(emulated):
     robot = emulated(f"{NEW}&5.angle=1")
     wrist = api.calibrate(robot, guide=leaving_out("wrist_roll", robot)).joints["wrist_roll"]
-    assert (wrist["range_min"], wrist["range_max"]) == (0, 4095) and angle_errors(robot)[4] < 0.03
+    assert wrist["range_max"] - wrist["range_min"] == pytest.approx(337 / 360 * 4096, abs=2)
+    assert angle_errors(robot)[4] < 0.03
+    assert find_calibration(connect(robot).driver, robot.robot).zero_bounds[4] == 0
 
 
 def test_a_backup_undoes_it_and_a_file_redoes_it_writing_only_what_differs(emulated):

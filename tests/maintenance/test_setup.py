@@ -112,7 +112,8 @@ def test_nothing_is_renumbered_when_it_is_unclear_which_servo_is_meant(emulated,
 
 
 def test_a_numbered_robot_is_left_alone(cli):
-    assert cli("setup", "--port", "sim://so101", "--json").json == {"robot": "so101", "assigned": [], "remaining": []}
+    result = cli("setup", "--port", "sim://so101", "--json").json
+    assert (result["robot"], result["assigned"], result["remaining"]) == ("so101", [], [])
 
 
 def test_enter_finishes_a_step_and_a_closed_input_never_does(monkeypatch):

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from robot_bridge.bus import adapters
 from robot_bridge.bus.adapters import CHIPS, Adapter
-from robot_bridge.maintenance import udev_rules
 
 
 def test_the_rules_cover_every_known_adapter(cli):
@@ -12,7 +12,7 @@ def test_the_rules_cover_every_known_adapter(cli):
 
 
 def test_an_adapter_is_named_by_its_serial_number(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(udev_rules, "find_adapters", lambda: [Adapter("ttyACM1", "CH343", "58FA0956")])
+    monkeypatch.setattr(adapters, "find_adapters", lambda: [Adapter("ttyACM1", "CH343", "58FA0956")])
     cli("udev", "--install", "--folder", tmp_path, "--name", "follower", "--port", "ttyACM1")
     assert "ID_MM_DEVICE_IGNORE" in (tmp_path / "70-robot-bridge.rules").read_text()
     named = (tmp_path / "71-robot-bridge-follower.rules").read_text()
@@ -21,6 +21,6 @@ def test_an_adapter_is_named_by_its_serial_number(cli, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("name", "serial"), [('my "arm"', "58FA0956"), ("../arm", "58FA0956"), ("arm", None)])
 def test_a_name_or_serial_number_that_udev_would_misread_is_refused(cli, monkeypatch, tmp_path, name, serial):
-    monkeypatch.setattr(udev_rules, "find_adapters", lambda: [Adapter("ttyUSB0", "CH340", serial)])
+    monkeypatch.setattr(adapters, "find_adapters", lambda: [Adapter("ttyUSB0", "CH340", serial)])
     cli("udev", "--install", "--folder", tmp_path, "--name", name, "--port", "ttyUSB0", status=2)
     assert not list(tmp_path.iterdir())

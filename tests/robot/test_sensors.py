@@ -14,7 +14,7 @@ from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.robot import bno055
 from robot_bridge.robot.feet import FootSwitches, HeaderPins
 from robot_bridge.robot.sensors import ImuSample
-from tools.soak import unruly_policy
+from tools.soaking.policies import unruly_policy
 
 OFFSETS = {"offsets_accelerometer": (-12, 3, 40), "offsets_magnetometer": (1, 2, 3), "offsets_gyroscope": (-1, 0, 2)}
 
@@ -23,10 +23,10 @@ OFFSETS = {"offsets_accelerometer": (-12, 3, 40), "offsets_magnetometer": (1, 2,
 def test_readings_equal_mujocos_to_the_sensors_resolution(upside_down):
     connection = connect(f"sim://open-duck?imu_upside_down={upside_down}&shove=0.3@0.2")
     sensors, emulator = connection.open_sensors(upside_down), connection.emulator
-    model, seen = emulator.plants.model, set()
+    model, seen = emulator.body.sim.model, set()
     for _ in range(40):
         emulator.wait(0.02)
-        reading, data = sensors.read(emulator.time), emulator.plants.batch.get_data(0)
+        reading, data = sensors.read(emulator.time), emulator.body.sim.batch.get_data(0)
         twist = np.zeros(6)
         mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_SITE, model.site("imu").id, twist, 1)
         assert reading.gyro == approx(twist[:3], abs=1.01 * math.radians(1 / 16))

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from robot_bridge.cli.options import Json, Port, RobotName, Yes
-from robot_bridge.cli.terminal import confirmation, emit, notify, table
+from robot_bridge.cli.options import Json, Overwrite, Port, RobotName, Yes
+from robot_bridge.cli.terminal import confirmation, emit, table
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 def calibrate(
     port: Port = None,
     robot: RobotName = None,
+    joints: Annotated[
+        list[str] | None,
+        Option("--joint", help="Calibrate only this joint. Repeatable. Default: those at fault, or else all."),
+    ] = None,
+    all_joints: Annotated[bool, Option("--all", help="Calibrate every joint, even if only some are at fault.")] = False,
     out: Annotated[Path | None, Option(help="The LeRobot file or duck_config.json to write.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Let --out replace a file.")] = False,
+    overwrite: Overwrite = False,
     restore: Annotated[Path | None, Option(help="Load this LeRobot file or EEPROM backup into the servos.")] = None,
     force: Annotated[bool, Option("--force", help="Restore a file that seems to be another arm's.")] = False,
     yes: Yes = False,
@@ -29,13 +34,14 @@ def calibrate(
     result = api.calibrate(
         port,
         robot,
+        joints=joints,
+        all_joints=all_joints,
         out=out,
         overwrite=overwrite,
         restore=restore,
         force=force,
         guide=guide_for(port),
         confirm=confirmation(yes),
-        notify=notify,
     )
     emit(result, as_json, _show)
 
@@ -46,7 +52,7 @@ def _show(out: "Console", result: "CalibrateResult") -> None:
     for warning in result.warnings:
         out.print(f"warning: {warning}")
     if result.backup:
-        out.print(f"Saved to {len(result.changed)} servos. To undo: robot-bridge calibrate --restore {result.backup}")
+        out.print(f"Saved to servo ID {', '.join(map(str, result.changed))}. To undo: {result.undo_command}")
     elif not result.file:
         out.print("The servos already hold that calibration.")
     if result.file and "offset" in columns:

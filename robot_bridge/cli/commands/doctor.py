@@ -1,18 +1,18 @@
-from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from robot_bridge.bus.registers import MODELS
 from robot_bridge.cli.options import Calibration, Json, Port, RobotName
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.maintenance.diagnosis import Diagnosis
+    from robot_bridge.api._doctor import DoctorResult
     from robot_bridge.maintenance.survey import ServoReport
 
-STATE = "ID", "joint", "model", "firmware", "V", "°C", "torque", "errors", "trip ms"
+STATE = "ID", "joint", "model", "type", "firmware", "V", "°C", "torque", "bad replies", "reply ms"
 SETTINGS = "ID", "P", "I", "D", "acceleration rad/s²", "duty cap", "dead zone", "EEPROM", "flags"
 
 
@@ -33,8 +33,9 @@ def doctor(
         raise Exit(1)
 
 
-def _show(out: "Console", result: "Diagnosis") -> None:
-    out.print(f"{result.robot or 'Bus'} on {result.adapter or result.port}")
+def _show(out: "Console", result: "DoctorResult") -> None:
+    role = f": it looks like the {result.role}" if result.role in ("follower", "leader") else ""
+    out.print(f"{result.robot or 'Bus'} on {result.adapter or result.port}{role}")
     if result.servos:
         out.print(table(STATE, map(_state, result.servos)), table(SETTINGS, map(_settings, result.servos)))
     if result.max_rate_hz:
@@ -43,10 +44,13 @@ def _show(out: "Console", result: "Diagnosis") -> None:
         out.print(f"feetech-servo-sdk finds IDs: {', '.join(map(str, result.sdk)) or 'none'}.")
     for note in result.notes:
         out.print(f"note: {note}")
-    findings = sorted(result.findings, key=lambda finding: [f.code for f in result.findings].index(finding.code))
-    for (code, cure), group in groupby(findings, lambda finding: (finding.code, finding.message.partition("\n")[2])):
+    causes: dict[tuple[str, str], list[str]] = {}  # By code and cure, so that each cure is given once.
+    for problem in result.findings:
+        cause, _, cure = problem.message.partition("\n")
+        causes.setdefault((problem.code, cure), []).append(cause)
+    for (code, cure), group in causes.items():
         out.print()
-        for cause in dict.fromkeys(finding.message.partition("\n")[0] for finding in group):
+        for cause in dict.fromkeys(group):
             out.print(f"{code}: {cause}", style="bold")
         out.print(cure)
     if not result.findings:
@@ -56,7 +60,8 @@ def _show(out: "Console", result: "Diagnosis") -> None:
 def _state(servo: "ServoReport") -> tuple[object, ...]:
     readings = f"{servo.voltage:.1f}", f"{servo.temperature:.0f}", "on" if servo.powered else "off"
     link = f"{servo.error_rate:.0%}", f"{servo.round_trip_ms:.2f}"
-    return servo.id, servo.joint or "", servo.model, servo.firmware, *readings, *link
+    rated = f"{servo.rated_voltage:g} V" if servo.rated_voltage else "unknown"
+    return servo.id, servo.joint or "", MODELS.get(servo.model, servo.model), rated, servo.firmware, *readings, *link
 
 
 def _settings(servo: "ServoReport") -> tuple[object, ...]:

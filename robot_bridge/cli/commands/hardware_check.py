@@ -1,9 +1,10 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from robot_bridge.cli.options import Json, Port, RobotName, Yes
-from robot_bridge.cli.terminal import confirmation, emit, notify, table
+from robot_bridge.cli.options import Json, Overwrite, Port, RobotName, Yes
+from robot_bridge.cli.terminal import confirmation, emit, table
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,6 +18,9 @@ def hardware_check(
     joint: Annotated[
         str | None, Option(help="One that gravity does not load. Default: wrist_roll or head_yaw.")
     ] = None,
+    allow_leader: Annotated[bool, Option("--allow-leader", help="Move an arm that looks like a leader.")] = False,
+    out: Annotated[Path | None, Option(help="The JSON file to write. Default: a new one in ./out.")] = None,
+    overwrite: Overwrite = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -25,7 +29,14 @@ def hardware_check(
     from robot_bridge.cli.keyboard import guide_for
 
     result = api.hardware_check(
-        port, robot, joint=joint, guide=guide_for(port), confirm=confirmation(yes), notify=notify
+        port,
+        robot,
+        joint=joint,
+        allow_leader=allow_leader,
+        out=out,
+        overwrite=overwrite,
+        guide=guide_for(port),
+        confirm=confirmation(yes),
     )
     emit(result, as_json, _show)
 

@@ -1,9 +1,9 @@
-import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit
+from typer import Exit, Option
 
-from robot_bridge.cli.options import Json, Port, RobotName, Yes
+from robot_bridge.bus.hints import shell_command
+from robot_bridge.cli.options import Json, Port, RobotName
 from robot_bridge.cli.terminal import confirmation, emit, progress_bar
 
 if TYPE_CHECKING:
@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from robot_bridge.api._release import ReleaseResult
 
 
-def release(port: Port = None, robot: RobotName = None, yes: Yes = False, as_json: Json = False) -> None:
+def release(
+    port: Port = None,
+    robot: RobotName = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Let the robot go limp without asking first.")] = False,
+    as_json: Json = False,
+) -> None:
     """Turn every servo's torque off, even when some are faulty. Support the robot first."""
     from robot_bridge import api
 
-    # A script that wants the power off must not be stopped by a question.
-    confirm = confirmation(yes or not sys.stdin.isatty())
     with progress_bar() as progress:
-        result = api.release(port, robot, confirm=confirm, progress=progress)
+        result = api.release(port, robot, confirm=confirmation(yes), progress=progress)
     emit(result, as_json, _show)
     if result.unconfirmed or not result.limp:
         raise Exit(1)
@@ -30,4 +33,5 @@ def _show(out: "Console", result: "ReleaseResult") -> None:
     if result.unconfirmed:
         out.print(f"Told, but not confirmed: IDs {', '.join(map(str, result.unconfirmed))}.")
     if result.unconfirmed or not result.limp:
-        out.print("If a joint is still stiff, switch the supply off. Then run: robot-bridge doctor")
+        doctor = shell_command("doctor", port=result.port)
+        out.print(f"If a joint is still stiff, switch the supply off. Then run: {doctor}")

@@ -8,7 +8,7 @@ from robot_bridge.cli.terminal import emit, notify
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._setup import Setup
+    from robot_bridge.api._setup import SetupResult
 
 
 def setup(
@@ -24,7 +24,7 @@ def setup(
     from robot_bridge.cli.keyboard import guide_for
 
     guide = None if yes else guide_for(port)
-    result = api.setup(port, robot, joint=joint, restart=restart, guide=guide, progress=_say_once, notify=notify)
+    result = api.setup(port, robot, joint=joint, restart=restart, guide=guide, progress=_say_once)
     emit(result, as_json, _show)
 
 
@@ -34,8 +34,8 @@ def _say_once(stage: str, done: float) -> None:
         notify(f"{stage}...")
 
 
-def _show(out: "Console", result: "Setup") -> None:
+def _show(out: "Console", result: "SetupResult") -> None:
     if result.remaining:
-        out.print(f"Still to number: {', '.join(result.remaining)}. Attach the next and run setup again.")
+        out.print(f"Still to number: {', '.join(result.remaining)}. Attach the next and run: {result.next_command}")
     else:
-        out.print("Done. With every servo attached, run robot-bridge doctor, then robot-bridge calibrate.")
+        out.print(f"Done. With every servo attached, check the robot before calibrating it: {result.next_command}")

@@ -6,7 +6,8 @@ import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
-from robot_bridge.calibration.model import LAST_COUNT, MIDDLE
+from robot_bridge.bus.hints import shell_command
+from robot_bridge.calibration.model import LAST_COUNT, wrapped
 from robot_bridge.runtime import tuning
 from robot_bridge.runtime.safety.stops import Reason, Stop
 from robot_bridge.runtime.servos import Servos
@@ -26,7 +27,7 @@ def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Arr
     """Give `joints` their tunings and turn them on where they are. Returns their goals in counts."""
     bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
     wanted = {servos.ids[joint]: tunings[joint] for joint in joints}
-    found = dict(zip(ids, bus.read_memory(ids, reg.MAX_TORQUE_LIMIT, reg.MAXIMUM_ACCELERATION), strict=True))
+    found = dict(zip(ids, bus.read_tables(ids, [servos.found[joint] for joint in joints]), strict=True))
     powered = [servo for servo in ids if reg.TORQUE_ENABLE.get(found[servo]) == 1]
     first = {servo: _while_arming(wanted[servo], found[servo], servo in powered) for servo in ids}
     for servo in ids:
@@ -56,7 +57,7 @@ def _holding_goals(bus: Bus, ids: Sequence[int]) -> list[int]:
     for memory in bus.read_memory(ids, reg.TORQUE_ENABLE, reg.SETPOINT):
         position = reg.PRESENT_POSITION.get(memory) & LAST_COUNT
         held = reg.SETPOINT.get(memory) or reg.GOAL_POSITION.get(memory) or position  # Either reads 0 if unset.
-        gap = _shortest(held - position) if reg.TORQUE_ENABLE.get(memory) == 1 else 0
+        gap = wrapped(held - position) if reg.TORQUE_ENABLE.get(memory) == 1 else 0
         goals.append(position + (gap if abs(gap) <= FARTHEST_SETPOINT else 0))
     return goals
 
@@ -84,7 +85,7 @@ def _clear_turns(bus: Bus, servo: int, again: bool) -> int:
         raise Stop(
             Reason.RUNAWAY,
             f"servo ID {servo} moves away from a goal at its own position, so it was made limp.\n"
-            "Support the robot, turn its power off and on, then run: robot-bridge doctor",
+            f"Support the robot, turn its power off and on, then run: {shell_command('doctor', port=bus.port)}",
         )
     goal = bus.read(servo, reg.PRESENT_POSITION) & LAST_COUNT
     bus.set([servo], reg.GOAL_POSITION, goal)
@@ -92,11 +93,7 @@ def _clear_turns(bus: Bus, servo: int, again: bool) -> int:
 
 
 def _gaps(bus: Bus, ids: Sequence[int], goals: Array) -> Array:
-    return np.abs([_shortest(gap) for gap in bus.read_all(ids, reg.SETPOINT) - goals])
-
-
-def _shortest(counts: int) -> int:
-    return ((counts + MIDDLE) & LAST_COUNT) - MIDDLE
+    return np.abs([wrapped(gap) for gap in bus.read_all(ids, reg.SETPOINT) - goals])
 
 
 def _ramp(bus: Bus, register: reg.Register, ends: dict[int, tuple[int, int]]) -> None:

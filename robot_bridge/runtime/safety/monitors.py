@@ -12,7 +12,7 @@ from robot_bridge.bus.frames import Status
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.sensors import SensorReading
 from robot_bridge.robot.state import has_fallen
-from robot_bridge.robot.supply import highest_voltage
+from robot_bridge.robot.supply import FLAT_CELL, battery_cells
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.types import Array
@@ -23,27 +23,37 @@ REPRIEVE_PERIOD = 1.0
 IMU_STALE = 0.13
 HOTTEST = 65  # °C
 BELOW_CUT_OUT = 5  # °C. The firmware's own protection would drop the arm.
-REGULATED = 4.6, 5.3  # A 5 V supply. A 2S pack's own protection cuts out before it sinks so low.
-FLAT_CELL = 3.2  # V, under load
+SENSOR_STALE = 0.5  # s, for a user's own sensor
 LOWEST_VOLTAGE = 4.1
 DEEPEST_SAG = 0.75  # Of the voltage at the start.
-SWITCH_PATIENCE = 2.0  # Seconds of stepping.
+FALL_TIME, FLAG_TIME, HEAT_TIME, OVERVOLTAGE_TIME, FLAT_TIME = 0.04, 0.1, 0.3, 0.3, 1.0  # Seconds that each must last.
+SWITCH_TEST_TIME = 2.0  # Seconds of stepping.
 STEPPING_SPEED = 0.5  # rad/s, as the mean over all joints.
 
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The readings at which a robot is stopped.
+
+    Attributes:
+        hottest: For each servo, in °C.
+        highest_voltage: In V.
+        lowest_voltage: In V.
+        cells: The lithium cells that the supply is taken to have, or None for a mains supply.
+    """
+
     hottest: Array
     highest_voltage: float
     lowest_voltage: float
+    cells: int | None = None
 
     @classmethod
     def of(cls, servos: Servos, voltage: float) -> Self:
         """Scaled by the `voltage` at the start, so that 5 V, 8.4 V and 12 V are all healthy."""
         hottest = np.minimum(HOTTEST, servos.register(reg.MAX_TEMPERATURE_LIMIT) - BELOW_CUT_OUT)
-        on_battery = servos.robot.kind == "legged" and not REGULATED[0] <= voltage <= REGULATED[1]
-        flat = FLAT_CELL * (2 if voltage < 9 else 3) if on_battery else max(LOWEST_VOLTAGE, DEEPEST_SAG * voltage)
-        return cls(hottest, highest_voltage(servos.register(reg.MAX_VOLTAGE_LIMIT).min() / 10), flat)
+        cells = battery_cells(servos.robot, servos.ratings, voltage)
+        lowest = cells * FLAT_CELL if cells else max(LOWEST_VOLTAGE, DEEPEST_SAG * voltage)
+        return cls(hottest, min(rating.highest for rating in servos.ratings), lowest, cells)
 
 
 class Lasting:
@@ -64,11 +74,14 @@ class Lasting:
 
 
 class ServoMonitor:
-    def __init__(self, robot: Robot, thresholds: Thresholds) -> None:
+    """Stops on a servo that is silent, hot or blind, and on a supply out of bounds. Messages name the `port`."""
+
+    def __init__(self, robot: Robot, thresholds: Thresholds, port: str | None = None) -> None:
         self._robot, self._limits = robot, thresholds
+        self._doctor = robot.command("doctor", port=port)
         self._warm = thresholds.hottest.min()
-        self._hot = [Lasting(0.3) for _ in robot.joints]
-        self._flagged, self._over, self._flat = Lasting(0.1), Lasting(0.3), Lasting(1.0)
+        self._hot = [Lasting(HEAT_TIME) for _ in robot.joints]
+        self._flagged, self._over, self._flat = Lasting(FLAG_TIME), Lasting(OVERVOLTAGE_TIME), Lasting(FLAT_TIME)
         self._was_warm = False
         self._misses = np.zeros(len(robot.joints), int)
         self._reprieved_at = np.full(len(robot.joints), -math.inf)
@@ -101,7 +114,7 @@ class ServoMonitor:
         self._misses = np.where(reading.fresh, 0, self._misses + 1)
         # Counting the misses keeps a pause of the host from passing for silence.
         if (stale := (reading.t - reading.heard_at > STALE) & (self._misses >= STALE_MISSES)).any():
-            advice = "Check its power and cables, then run: robot-bridge doctor"
+            advice = f"Check its power and cables, then run: {self._doctor}"
             yield Stop(Reason.STALE, f"{named(self._robot, stale)} stopped answering.\n{advice}")
 
     def _heat(self, reading: Reading) -> Iterator[Stop]:
@@ -112,7 +125,7 @@ class ServoMonitor:
 
     def _flag(self, reading: Reading) -> Stop:
         if (blind := reading.status & Status.ENCODER > 0).any():
-            return Stop(Reason.STALE, f"{named(self._robot, blind)} cannot read its encoder.\nRun: robot-bridge doctor")
+            return Stop(Reason.STALE, f"{named(self._robot, blind)} cannot read its encoder.\nRun: {self._doctor}")
         cut_out = named(self._robot, reading.status & Status.TEMPERATURE > 0)
         return Stop(Reason.OVERHEAT, f"{cut_out} cut its drive because of heat.\nLet it cool, and lighten its work.")
 
@@ -128,20 +141,30 @@ class ServoMonitor:
             yield Stop(Reason.FLAT_BATTERY, f"the supply fell to {middle:.1f} V.\n{advice}")
 
 
-class BodyMonitor:
-    """Stops on a fall or a dead IMU, and warns of a foot switch that stays the same while the legs step."""
+def dead_sensors(sensed: SensorReading) -> Iterator[Stop]:
+    """A stop for each of the user's own sensors that has given nothing for too long."""
+    for name, outage in sensed.outages.items():
+        if outage.seconds > SENSOR_STALE:
+            yield Stop(Reason.STALE, f"the sensor {name!r} has no reading: {outage.cause}.\nCheck its wires and code.")
 
-    def __init__(self, robot: Robot, period: float, warn: Callable[[str], None]) -> None:
+
+class BodyMonitor:
+    """Stops on a fall or a dead sensor, and warns of a foot switch that stays the same while the legs step."""
+
+    def __init__(self, robot: Robot, period: float, warn: Callable[[str], None], port: str | None = None) -> None:
         self.expects_steps = False
+        self._doctor = robot.command("doctor", port=port)
         self._period, self._warn = period, warn
-        self._fallen, self._dead = Lasting(0.04, samples=2), Lasting(0.0, samples=2)
+        self._fallen, self._dead = Lasting(FALL_TIME, samples=2), Lasting(0.0, samples=2)
         self._untested = dict(enumerate(robot.foot_geoms))
         self._first_contacts: Array | None = None
         self._stepped = 0.0
 
     def check(self, reading: Reading, sensed: SensorReading) -> Iterator[Stop]:
         if self._dead(sensed.imu_age > IMU_STALE, reading.t):
-            yield Stop(Reason.IMU, "the IMU fell silent or froze.\nCheck its wires, then run: robot-bridge doctor")
+            yield Stop(Reason.IMU, f"the IMU fell silent or froze.\nCheck its wires, then run: {self._doctor}")
+        if sensed.outages:
+            yield from dead_sensors(sensed)
         if sensed.gravity is not None and self._fallen(bool(has_fallen(sensed.gravity)), reading.t):
             yield Stop(Reason.FALLEN, "the robot fell.\nStand it up before the next run.")
         if self.expects_steps and self._untested and sensed.contacts is not None:
@@ -150,8 +173,9 @@ class BodyMonitor:
     def _test_switches(self, reading: Reading, contacts: Array) -> None:
         first = self._first_contacts = contacts.copy() if self._first_contacts is None else self._first_contacts
         self._untested = {foot: name for foot, name in self._untested.items() if contacts[foot] == first[foot]}
-        self._stepped += self._period * (np.abs(reading.speed).mean() > STEPPING_SPEED)
-        if self._stepped > SWITCH_PATIENCE:
+        if np.abs(reading.speed).mean() > STEPPING_SPEED:
+            self._stepped += self._period
+        if self._stepped > SWITCH_TEST_TIME:
             for foot, name in self._untested.items():
                 self._warn(
                     f"The {name} switch never changed while the legs stepped: it stays "

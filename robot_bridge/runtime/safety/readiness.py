@@ -7,16 +7,19 @@ import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.frames import Status
-from robot_bridge.bus.shared_ids import listen, shared_among
+from robot_bridge.bus.shared_ids import sample_replies, shared_among
+from robot_bridge.calibration.checks import recalibration
+from robot_bridge.calibration.lookup import looks_like_a_leaders
 from robot_bridge.calibration.model import LAST_COUNT
 from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import WORLD_PARAMETERS
 from robot_bridge.robot.connection import Connection
+from robot_bridge.robot.leader import Role, leader_refusal, role_of
 from robot_bridge.robot.sensors import SensorReading, Sensors
 from robot_bridge.robot.state import has_fallen
-from robot_bridge.robot.supply import highest_voltage, supply_fault
+from robot_bridge.robot.supply import flat_battery
 from robot_bridge.runtime.control_cycle import NO_SENSORS
-from robot_bridge.runtime.safety.monitors import IMU_STALE, Thresholds
+from robot_bridge.runtime.safety.monitors import IMU_STALE, Thresholds, dead_sensors
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Servos
 from robot_bridge.types import Array
@@ -29,7 +32,7 @@ PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends
 PAST_MODEL = 0.45  # rad: a robot's own stops lie a little beyond its model's.
 
 
-class Survey(NamedTuple):
+class RestingReadings(NamedTuple):
     """Each servo's voltage and temperature with glitches taken out, and the sensors' last reading."""
 
     voltage: Array
@@ -38,7 +41,7 @@ class Survey(NamedTuple):
 
 
 def require_options(connection: Connection, rate: float, settings: Sized | None, payload: float) -> None:
-    """Raises InputError."""
+    """Raise InputError unless the `rate` in Hz, the servo `settings` and the `payload` in kg suit the robot."""
     joints = len(connection.robot.joints)
     fastest = 1 / connection.driver.wire_time(BYTES_PER_TICK + BYTES_PER_JOINT * joints)
     if not 1 <= rate <= fastest:
@@ -49,7 +52,7 @@ def require_options(connection: Connection, rate: float, settings: Sized | None,
         raise InputError(f"the payload cannot be {payload:g} kg.\nGive 0 to {HEAVIEST:g} kg: a 40 g camera is 0.04.")
 
 
-def survey(servos: Servos, sensors: Sensors | None) -> Survey:
+def survey(servos: Servos, sensors: Sensors | None) -> RestingReadings:
     """Read the robot for a moment, and a limp arm until it lies still. Then refresh `servos.found`."""
     transport, readings, sensed = servos.bus.transport, [], NO_SENSORS
     for count in range(1, MOST_SAMPLES):
@@ -61,20 +64,22 @@ def survey(servos: Servos, sensors: Sensors | None) -> Survey:
         transport.sleep_until(reading.t + SAMPLE_PERIOD)
     servos.survey()
     voltage, temperature = np.median([(r.voltage, r.temperature) for r in readings[-SAMPLES:]], axis=0)
-    return Survey(voltage, temperature, sensed)
+    return RestingReadings(voltage, temperature, sensed)
 
 
-def require_ready(servos: Servos, found: Survey, thresholds: Thresholds) -> None:
-    """Raises Stop."""
+def require_ready(servos: Servos, found: RestingReadings, thresholds: Thresholds, allow_leader: bool = False) -> None:
+    """Raise Stop unless torque may go on. With `allow_leader`, it may on an arm that looks like a leader."""
     _require_sound_servos(servos)
     _require_supply(servos, found.voltage, thresholds)
+    if not allow_leader:
+        _require_no_leader(servos)
     if (hot := found.temperature >= thresholds.hottest).any():
         raise Stop(
             Reason.OVERHEAT,
             f"{named(servos.robot, hot)} is at {found.temperature.max():.0f} °C, too hot to start.\n"
-            "Let it cool with its torque off: robot-bridge release",
+            f"Let it cool with its torque off: {servos.command('release')}",
         )
-    _require_upright(found.sensed)
+    _require_sensors(servos, found.sensed)
     _require_within_range(servos)
 
 
@@ -82,18 +87,28 @@ def require_own_ids(servos: Servos) -> None:
     """Two servos on one ID both obey, so the one that we did not hear would leap. Raises Stop."""
     bus, ids = servos.bus, servos.ids
     worst, best = max(ids, key=bus.misses.__getitem__), min(ids, key=bus.misses.__getitem__)
-    hearings = {servo: listen(bus, servo) for servo in {worst, best} if bus.misses[worst]}
-    if shared := shared_among(hearings, none_missing=True):
+    stats_by_id = {servo: sample_replies(bus, servo) for servo in {worst, best} if bus.misses[worst]}
+    if shared := shared_among(stats_by_id, none_missing=True):
         raise Stop(
             Reason.REFUSED,
             f"{named(servos.robot, np.isin(ids, shared))} answers as if two servos shared its ID.\n"
-            "Run: robot-bridge doctor",
+            f"Run: {servos.command('doctor')}",
         )
 
 
-def _require_upright(sensed: SensorReading) -> None:
+def _require_no_leader(servos: Servos) -> None:
+    robot, source = servos.robot, servos.calibration.source
+    if role_of(robot, servos.found) is Role.LEADER:
+        raise Stop(Reason.REFUSED, leader_refusal(robot))
+    if robot.has_leader and looks_like_a_leaders(source):
+        raise Stop(Reason.REFUSED, leader_refusal(robot, f"its servos hold the calibration in {source}"))
+
+
+def _require_sensors(servos: Servos, sensed: SensorReading) -> None:
+    for stop in dead_sensors(sensed):
+        raise stop
     if sensed.imu_age > IMU_STALE:
-        raise Stop(Reason.IMU, "the IMU is silent or frozen.\nCheck its wires, then run: robot-bridge doctor")
+        raise Stop(Reason.IMU, f"the IMU is silent or frozen.\nCheck its wires, then run: {servos.command('doctor')}")
     if sensed.gravity is not None and has_fallen(sensed.gravity):
         raise Stop(
             Reason.FALLEN,
@@ -108,19 +123,20 @@ def _require_sound_servos(servos: Servos) -> None:
         (~np.isin(servos.register(reg.MODEL_NUMBER), reg.STS_MODELS), "is not an STS3215 or STS3250"),
         (servos.register(reg.STATUS) & Status.ENCODER > 0, "cannot read its encoder"),
         (servos.was_powered & (mode != 0), "is running in a mode other than position control"),
-        (np.bitwise_count(servos.register(reg.PHASE) & reg.POLARITY_BITS) == 1, "would run away: its Phase is wrong"),
+        (np.array([reg.runs_away(memory) for memory in servos.found]), "would run away: its Phase is wrong"),
         (servos.register(reg.MAX_TORQUE_LIMIT) == 0, "has a Max_Torque_Limit of 0"),
     ):
         if faulty.any():
-            raise Stop(Reason.REFUSED, f"{named(servos.robot, faulty)} {fault}.\nRun: robot-bridge doctor")
+            raise Stop(Reason.REFUSED, f"{named(servos.robot, faulty)} {fault}.\nRun: {servos.command('doctor')}")
 
 
 def _require_supply(servos: Servos, voltage: Array, thresholds: Thresholds) -> None:
-    robot, limits = servos.robot, servos.register(reg.MAX_VOLTAGE_LIMIT) / 10
-    joint = int((voltage - limits).argmax())
-    if voltage[joint] > highest_voltage(limits[joint]):
-        raise Stop(Reason.OVERVOLTAGE, f"{named(robot, [joint])}: {supply_fault(voltage[joint], limits[joint])}")
-    if fault := supply_fault(voltage.max(), limits.max()):
+    robot, ratings = servos.robot, servos.ratings
+    joint = int((voltage - [rating.highest for rating in ratings]).argmax())
+    if voltage[joint] > ratings[joint].highest:
+        raise Stop(Reason.OVERVOLTAGE, f"{named(robot, [joint])}: {ratings[joint].fault(voltage[joint])}")
+    best_fed = int(voltage.argmax())
+    if fault := ratings[best_fed].fault(voltage[best_fed]) or flat_battery(thresholds.cells, float(np.median(voltage))):
         raise Stop(Reason.FLAT_BATTERY, fault)
     if voltage.max() < thresholds.lowest_voltage:
         raise Stop(
@@ -133,7 +149,9 @@ def _require_supply(servos: Servos, voltage: Array, thresholds: Thresholds) -> N
 def _require_within_range(servos: Servos) -> None:
     robot, calibration = servos.robot, servos.calibration
     angles = calibration.to_radians(servos.register(reg.PRESENT_POSITION) & LAST_COUNT)
-    ranges = [(calibration.travel, PAST_CALIBRATION)] + [(robot.limits, PAST_MODEL)] * (robot.kind != "arm")
+    ranges = [(calibration.travel, PAST_CALIBRATION)]
+    if robot.kind != "arm":
+        ranges.append((robot.limits, PAST_MODEL))
     for bounds, tolerance in ranges:
         excess = np.abs(angles - angles.clip(*bounds.T))
         if excess.max() > tolerance:
@@ -143,5 +161,5 @@ def _require_within_range(servos: Servos) -> None:
                 Reason.REFUSED,
                 f"{named(robot, [joint])} reads {np.degrees(angles[joint]):.0f}°, far outside its range of {low:.0f}° "
                 f"to {high:.0f}°.\nIf it really is there, move it back by hand. If not, the calibration from "
-                f"{calibration.source} is wrong: run robot-bridge calibrate",
+                f"{calibration.source} is wrong. Run: {recalibration(robot, [robot.joints[joint]], servos.bus.port)}",
             )

@@ -9,25 +9,30 @@ from robot_bridge.bus.driver import Wait
 from robot_bridge.bus.poller import SLACK
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Reading, Servos
-from robot_bridge.runtime.tuning import Tuning, differences
+from robot_bridge.runtime.tuning import Tuning
 from robot_bridge.types import Array
 
-FIRST, SIZE = reg.P_GAIN.address, reg.MAXIMUM_ACCELERATION.span.stop - reg.P_GAIN.address
+FIRST = reg.P_GAIN.address  # Of the registers that a session sets.
 AUDIT_PERIOD = 0.2
 IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
 MOST_SINGLE_READS = 2
 
 
 class ResetMonitor:
-    """The tick's block does not show a restart, and the next goal would hide it by turning torque back on.
+    """Watches for servos that have restarted.
 
-    So a servo that misses a reply, or has no duty though away from its goal, gets no goal until it confirms its torque.
+    A tick's reading does not show a restart, and the next goal would hide it by turning torque back on. So a servo
+    that misses a reply, or has no duty though away from its goal, gets no goal until it confirms its torque.
     In case one slips through, each servo's settings are also read back in turn.
+
+    Attributes:
+        restarted: The indices of the joints whose servos have restarted, and are not yet armed again.
     """
 
     def __init__(self, servos: Servos, tunings: Sequence[Tuning]) -> None:
         self.restarted: set[int] = set()
         self._servos, self._tunings = servos, tunings
+        self._sizes = [max(register.span.stop for register in tuning) - FIRST for tuning in tunings]
         self._turn, self._next_audit = 0, 0.0
 
     @property
@@ -41,25 +46,29 @@ class ResetMonitor:
         doubted = {joint for joint in idle if abs(target[joint] - reading.position[joint]) > IDLE_ERROR}
         if not reading.complete or len(live) < len(duties):
             heard = set(np.flatnonzero(reading.fresh).tolist())
-            doubted = (doubted & heard) | (heard ^ live)  # Those just lost, and those just back.
-        if doubted and (doubted := doubted - self.restarted) and self._any_limp(sorted(doubted)):
+            just_lost, just_back = live - heard, heard - live
+            doubted = (doubted & heard) | just_lost | just_back
+        doubted -= self.restarted
+        if doubted and self._any_limp(sorted(doubted)):
             yield self._stop_after_asking_all()
 
     def audit(self, now: float, spare_time: float) -> Iterator[Stop]:
         """Call this in a tick's idle time."""
         servos = self._servos
-        if now < self._next_audit or spare_time < servos.bus.wire_time(2 * SIZE) + servos.latency:
+        if now < self._next_audit or spare_time < servos.bus.wire_time(2 * max(self._sizes)) + servos.latency:
             return
         self._turn, self._next_audit = (self._turn + 1) % len(servos.ids), now + AUDIT_PERIOD
         if self._turn in servos.live and self._has_changed(self._turn):
             yield self._stop_after_asking_all()
 
     def audit_all(self) -> Iterator[Stop]:
+        """Read back every servo's settings now."""
         stop = self._stop_after_asking_all()
         if self.restarted:
             yield stop
 
     def stop(self) -> Stop:
+        """The stop that names the restarted servos."""
         return Stop(
             Reason.BROWNOUT,
             f"{named(self._servos.robot, sorted(self.restarted))} lost its torque or its settings, as a servo does "
@@ -91,10 +100,10 @@ class ResetMonitor:
     def _has_changed(self, joint: int) -> bool | None:
         """None if the servo does not answer."""
         servos = self._servos
-        reply = servos.bus.read_once(servos.ids[joint], FIRST, SIZE, self._wait)
+        reply = servos.bus.read_once(servos.ids[joint], FIRST, self._sizes[joint], self._wait)
         if reply is None:
             return None
-        if differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
+        if reg.differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
             servos.live.discard(joint)
             self.restarted.add(joint)
         return joint in self.restarted
