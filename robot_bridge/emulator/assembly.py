@@ -10,7 +10,7 @@ import numpy as np
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.files import read_calibration
 from robot_bridge.calibration.model import MIDDLE, DuckConfig
-from robot_bridge.emulator.encoder import SPEED_STEP
+from robot_bridge.emulator.encoder import SPEED_STEP, Encoder
 from robot_bridge.emulator.hand_calibration import calibrate_by_hand, stops_of
 from robot_bridge.emulator.motor_control import VELOCITY_MODE
 from robot_bridge.emulator.options import Build
@@ -42,11 +42,11 @@ class Fitting(NamedTuple):
 
     Attributes:
         eeprom: Its saved registers.
-        mount: The raw encoder count at angle 0.
+        encoder: Its encoder, as its horn was fitted.
     """
 
     eeprom: bytearray
-    mount: int
+    encoder: Encoder
 
 
 def build_params(robot: Robot, build: Build, settings: Sequence[Setting]) -> RobotParams:
@@ -145,7 +145,7 @@ def fit_servos(
                 )
         else:
             mount = MIDDLE + reg.HOMING_OFFSET.default + round((offsets or {}).get(joint.name, 0) / RADIANS_PER_COUNT)
-        fittings.append(Fitting(_eeprom(values), mount))
+        fittings.append(Fitting(_eeprom(values), Encoder(mount, joint.direction)))
     return fittings
 
 
@@ -153,7 +153,7 @@ def fit_wheels(params: RobotParams, count: int) -> list[Fitting]:
     """Servos in velocity mode on the IDs after an arm's, as LeRobot sets up a LeKiwi's wheels."""
     first_id = max(params.robot.ids) + 1
     values = _as_made(params, 0) | {reg.OPERATING_MODE: VELOCITY_MODE, reg.HOMING_OFFSET: 0}
-    return [Fitting(_eeprom(values | {reg.ID: first_id + wheel}), MIDDLE) for wheel in range(count)]
+    return [Fitting(_eeprom(values | {reg.ID: first_id + wheel}), Encoder(MIDDLE, 1)) for wheel in range(count)]
 
 
 def _eeprom(values: dict[reg.Register, int]) -> bytearray:

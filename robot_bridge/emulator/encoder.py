@@ -14,22 +14,23 @@ class Encoder:
 
     Attributes:
         mount: The raw reading at angle 0, set by how the horn was fitted.
+        direction: 1 if the count rises with the angle, or -1 if the servo is fitted the other way round.
         offset: The homing offset in force, in counts.
         origin: The count at angle 0.
     """
 
-    def __init__(self, mount: int) -> None:
-        self.mount = mount
+    def __init__(self, mount: int, direction: int) -> None:
+        self.mount, self.direction = mount, direction
         self.offset = 0
         self.origin = mount
 
     def counts(self, angle: float) -> int:
         """What `angle` reads."""
-        return round(angle / RADIANS_PER_COUNT) + self.origin
+        return self.direction * round(angle / RADIANS_PER_COUNT) + self.origin
 
     def angle(self, counts: int) -> float:
         """The angle that reads `counts`."""
-        return (counts - self.origin) * RADIANS_PER_COUNT
+        return self.direction * (counts - self.origin) * RADIANS_PER_COUNT
 
     def set_turns(self, turns: int, angle: float) -> None:
         """Wind the turn counter so that `angle` lies in the turn `turns`."""

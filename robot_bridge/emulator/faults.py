@@ -144,7 +144,7 @@ class Faults:
         self._awaiting_grip.discard(joint)
         if conditions.stops:
             turns = servo.encoder.counts(servo.motor.position) // reg.COUNTS_PER_TURN * reg.COUNTS_PER_TURN
-            low, high = (servo.encoder.angle(c + turns) - servo.motor.zero_offset for c in conditions.stops)
+            low, high = sorted(servo.encoder.angle(c + turns) - servo.motor.zero_offset for c in conditions.stops)
         if conditions.obstacle is not None:
             if angle >= conditions.obstacle:
                 low = max(low, conditions.obstacle)

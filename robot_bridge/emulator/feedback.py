@@ -25,10 +25,16 @@ def _reported(counts: int, phase: int) -> int:
 
 
 def report_state(
-    memory: bytearray, motor: Any, counts: int, temperature: float, spikes: float, surroundings: Surroundings
+    memory: bytearray,
+    motor: Any,
+    counts: int,
+    direction: int,
+    temperature: float,
+    spikes: float,
+    surroundings: Surroundings,
 ) -> None:
     """Fill in the registers from position to temperature. Load is the duty, negative towards higher counts."""
-    phase, speed, volts = memory[_PHASE], motor.speed, motor.voltage
+    phase, speed, volts = memory[_PHASE], direction * motor.speed, motor.voltage
     if noise := surroundings.world["position_noise"]:
         counts += round(surroundings.random.gauss(0, noise) / RADIANS_PER_COUNT)
     if noise := surroundings.world["speed_noise"]:
@@ -36,7 +42,7 @@ def report_state(
     if spikes and surroundings.random.random() < spikes:
         volts, temperature = max(volts + SPIKE_VOLTS, 0), SPIKE_TEMPERATURE
     steps = round(speed / SPEED_STEP)
-    duty = round(1000 * motor.duty)
+    duty = round(1000 * direction * motor.duty)
     _pack_state(
         memory,
         FIRST,
@@ -57,5 +63,5 @@ def report_detail(memory: bytearray, motor: Any, encoder: Encoder) -> None:
         abs(motor.speed) > RADIANS_PER_COUNT or motor.setpoint_speed != 0,
         _reported(encoder.counts(motor.setpoint), phase),
         0 if phase & NO_CURRENT_BIT else _word(round(motor.current / reg.AMPERES_PER_STEP)),
-        _word(round(motor.setpoint_speed / RADIANS_PER_COUNT)),
+        _word(round(encoder.direction * motor.setpoint_speed / RADIANS_PER_COUNT)),
     )

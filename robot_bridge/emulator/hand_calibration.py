@@ -70,15 +70,17 @@ def _counts(angle: float) -> int:
 def _calibrate(joint: Joint, habit: JointCalibration, rng: np.random.Generator) -> CalibratedJoint:
     homing_offset = int(rng.integers(-LARGEST_HOMING_OFFSET, LARGEST_HOMING_OFFSET))
     scatter = 0 if turns_freely(joint) else int(rng.integers(-HOLDING_SCATTER, HOLDING_SCATTER + 1))
-    zero = MIDDLE - _counts(_middle(joint)) + scatter if habit.held_at is None else MIDDLE - _counts(habit.held_at)
+    held = _counts(_middle(joint)) - scatter if habit.held_at is None else _counts(habit.held_at)
+    zero = MIDDLE - joint.direction * held
     low_stop, high_stop = stops_of(joint)
-    low = zero + _counts(low_stop + habit.short_low) + (0 if joint.gripper else FULL_SWEEP_MISSES)
-    high = zero + _counts(high_stop - habit.short_high) - FULL_SWEEP_MISSES
+    low = _counts(low_stop + habit.short_low) + (0 if joint.gripper else FULL_SWEEP_MISSES)
+    high = _counts(high_stop - habit.short_high) - FULL_SWEEP_MISSES
     if low >= high:
         raise InputError(
             f"short_low and short_high leave nothing of {joint.name}'s sweep.\n"
             f"Keep their sum under {stop_span(joint):.2f} rad."
         )
+    low, high = sorted(zero + joint.direction * end for end in (low, high))
     swept = not turns_freely(joint) if habit.swept is None else habit.swept
     crossed_the_seam = low < 0 or high > LAST_COUNT
     if crossed_the_seam or not swept:

@@ -45,8 +45,8 @@ class MotorControl:
     def load_settings(self) -> None:
         """Give the law the settings that act as soon as they are written."""
         motor, memory = self._motor, self._memory
-        phase = reg.PHASE.get(memory)
-        polarity = -1 if (phase & reg.POLARITY_BITS).bit_count() == 1 else 1
+        phase, direction = reg.PHASE.get(memory), self._encoder.direction
+        polarity = -1 if reg.runs_away(memory) else 1
         p, i, d = (polarity * gain.get(memory) for gain in (reg.P_GAIN, reg.I_GAIN, reg.D_GAIN))
         dead_zone = (reg.CW_DEAD_ZONE.get(memory) + reg.CCW_DEAD_ZONE.get(memory)) / 2
         inputs = law_inputs(p, i, d, dead_zone, reg.MINIMUM_STARTUP_FORCE.get(memory), reg.TORQUE_LIMIT.get(memory))
@@ -58,8 +58,8 @@ class MotorControl:
         unlimited = phase & reg.ZERO_IS_FULL_SPEED_BIT and self.mode != VELOCITY_MODE
         motor.speed_cap = abs(speed) or (0.0 if unlimited else STANDSTILL)
         if self.mode == VELOCITY_MODE:
-            motor.goal = math.copysign(FAR, speed)
-        self.open_loop_duty = -reg.GOAL_TIME.get(memory) / 1000 if self.mode == PWM_MODE else None
+            motor.goal = direction * math.copysign(FAR, speed)
+        self.open_loop_duty = -direction * reg.GOAL_TIME.get(memory) / 1000 if self.mode == PWM_MODE else None
 
     def load_acceleration(self) -> None:
         """Give the law its acceleration limit. Maximum_Acceleration counts only from the next write of Acceleration."""
@@ -76,7 +76,8 @@ class MotorControl:
         """Head for `goal` counts, the long way if need be. Returns whether it lay within the position limits."""
         motor, surroundings = self._motor, self._surroundings
         if self.mode == STEP_MODE:
-            motor.goal = (motor.goal if motor.powered else motor.position) + goal * RADIANS_PER_COUNT
+            step = self._encoder.direction * goal * RADIANS_PER_COUNT
+            motor.goal = (motor.goal if motor.powered else motor.position) + step
             return True
         if surroundings.conditions.turn_counter == "wraps" and not reg.PHASE.get(self._memory) & reg.MULTI_TURN_BIT:
             self._encoder.set_turns(0, motor.position)

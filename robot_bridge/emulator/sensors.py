@@ -58,7 +58,7 @@ class EmulatedBno055:
         """The chip stays as it was left."""
 
     def _acknowledge(self, address: int) -> None:
-        if address != bno055.ADDRESS or self._surroundings.conditions.imu == "silent":
+        if address != self._body.robot.imu_address or self._surroundings.conditions.imu == "silent":
             raise OSError(errno.EIO, "Remote I/O error")
 
     def _remapped_axes(self) -> list[tuple[int, int]]:

@@ -37,7 +37,7 @@ class EmulatedServo:
     Args:
         motor: Its record in the law.
         eeprom: The registers that survive a power cycle.
-        mount: The raw encoder count at angle 0.
+        encoder: Its encoder, as it sits in the joint.
         resistance: Of its winding, in ohms.
         acceleration_of: Turns a value of the Acceleration register into rad/s^2.
 
@@ -54,13 +54,13 @@ class EmulatedServo:
         self,
         motor: Any,
         eeprom: bytearray,
-        mount: int,
+        encoder: Encoder,
         resistance: float,
         acceleration_of: Callable[[int], float],
         surroundings: Surroundings,
     ) -> None:
         self.motor, self.eeprom, self.memory = motor, eeprom, bytearray(eeprom)
-        self.encoder = Encoder(mount)
+        self.encoder = encoder
         self.protections = Protections(resistance)
         self.conditions = ServoConditions()
         self.attached = True
@@ -108,7 +108,9 @@ class EmulatedServo:
         memory, end = self.memory, min(address + size, self.conditions.registers)
         if address < feedback.END and end > feedback.FIRST:
             counts, heat = self.encoder.counts(angle), self.protections.temperature
-            feedback.report_state(memory, self.motor, counts, heat, self.conditions.spikes, self._surroundings)
+            feedback.report_state(
+                memory, self.motor, counts, self.encoder.direction, heat, self.conditions.spikes, self._surroundings
+            )
             if end > reg.PENDING_WRITE.address:
                 memory[reg.PENDING_WRITE.address] = self.held_write is not None
                 memory[reg.STATUS.address] = self.protections.status

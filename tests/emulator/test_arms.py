@@ -11,6 +11,7 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.model import Sweep
 from robot_bridge.emulator.hand_calibration import calibrate_by_hand
 from robot_bridge.emulator.options import Build
+from robot_bridge.files import shipped
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
@@ -61,3 +62,17 @@ def test_a_short_table_cuts_reads(rig, address, sizes):
 
 def test_wheels_answer_in_velocity_mode(rig):
     assert rig("so101?wheels=3").bus.read_all(range(5, 10), reg.OPERATING_MODE) == [0, 0, 1, 1, 1]
+
+
+def test_a_reversed_joints_count_falls_as_its_angle_rises(rig, tmp_path):
+    text = shipped("sim", "so101.toml").read_text().replace("\nid = ", "\nreversed = true\nid = ")
+    (tmp_path / "so101.xml").write_bytes(shipped("sim", "so101.xml").read_bytes())
+    (tmp_path / "arm.toml").write_text(text)
+    arm = rig(f"{tmp_path / 'arm.toml'}?zero_offset=0&2.short_low=0.2")
+    assert arm.emulator.truth().zero_errors == approx([0, -0.1, 0, 0, 0, 0], abs=0.002)
+    start = arm.read(5, reg.PRESENT_POSITION)
+    arm.write(5, reg.GOAL_POSITION, start + 652)
+    arm.wait(0.1)
+    assert arm.read(5, reg.PRESENT_VELOCITY) > 0 > arm.read(5, reg.PRESENT_LOAD)
+    arm.wait(1)
+    assert arm.angle(5) == approx(-1, abs=0.03)
