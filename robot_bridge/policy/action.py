@@ -8,7 +8,11 @@ from robot_bridge.types import Array
 
 
 class Actor:
-    """`target`, shape (robots, joints), is the last target as the policy sees it: before the joint limits."""
+    """Turns a contract's actions into joint targets, and keeps the last ones.
+
+    Attributes:
+        target: The last target as the policy sees it, before the joint limits: rad, of shape (robots, joints).
+    """
 
     def __init__(self, joints: JointMap, robots: int) -> None:
         self._action = action = joints.contract.action
@@ -29,17 +33,24 @@ class Actor:
             each = action.target_clip if isinstance(action.target_clip[0], tuple) else (action.target_clip,)
             bounds = np.array([open_bounds(pair) for pair in each]).T[:, None]
             self._target_clip = np.sort(origin + bounds / gain, axis=0)
-        self._binary = [
-            (list(driven).index(joints.indices([name])[0]), angles) for name, angles in action.binary.items()
-        ]
-        self._stride = action.speed_limit / joints.contract.rate if action.speed_limit else None
+        self._binary = []
+        for name, (below, otherwise, *threshold) in action.binary.items():
+            (joint,) = joints.indices([name])
+            angles = joints.to_robot([below, otherwise], joint)
+            self._binary.append((list(driven).index(joint), *angles, threshold[0] if threshold else 0.0))
+        self._smoothing = np.array(action.smoothing) if action.smoothing else None
+        self._stride = None
+        if action.speed_limit:
+            speeds = action.speed_limit if isinstance(action.speed_limit, tuple) else (action.speed_limit,)
+            self._stride = np.array([speed or np.inf for speed in speeds]) / joints.contract.rate
+            self._stride = self._stride.item() if len(speeds) == 1 else self._stride
 
     def reset(self, rows: Array | slice) -> None:
         """Put the last target of these robots back at the start pose."""
         self.target[rows] = self._start
 
     def clipped(self, action: Array) -> Array:
-        """Shape (robots, driven joints). An infinite action becomes NaN, so that no clip can hide it."""
+        """The action, of shape (robots, driven joints), within its clip. Infinity becomes NaN, which no clip hides."""
         action = action.astype(float)
         action[np.isinf(action)] = np.nan
         return _clip(action, *self._clip) if self._action.clip else action
@@ -54,11 +65,11 @@ class Actor:
             wanted = _clip(wanted + last, self._low[:, self._driven], self._high[:, self._driven])
         elif self._action.mode == "relative":
             wanted += position[..., self._driven]
-        for column, (negative, otherwise) in self._binary:
-            wanted[:, column] = negative + (otherwise - negative) * np.heaviside(action[:, column], 1)
-        if self._action.smoothing:
-            wanted += self._action.smoothing * (last - wanted)
-        if self._stride:
+        for column, below, otherwise, threshold in self._binary:
+            wanted[:, column] = below + (otherwise - below) * np.heaviside(action[:, column] - threshold, 1)
+        if self._smoothing is not None:
+            wanted += self._smoothing * (last - wanted)
+        if self._stride is not None:
             _clip(wanted, last - self._stride, last + self._stride)
         self.target[:, self._driven] = wanted
         return _clip(self.target.copy(), self._low, self._high)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from robot_bridge.errors import InputError
-from robot_bridge.policy.contract import EVERY_JOINT, Action, Command, Contract, Term
+from robot_bridge.policy.contract import EVERY_JOINT, Action, Command, Contract, Goal, Term
 from robot_bridge.robot.description import load_robot
 
 DUCK_COMMANDS = {
@@ -66,7 +66,7 @@ def _duck_stand(name: str) -> Contract:
     return _duck(name, [Term(kind="contacts", width=2)], None, vx=still, vy=still, wz=still, head_yaw=(-2.7, 2.7))
 
 
-def _so101_reach(name: str, driven: int = 6) -> Contract:
+def _so101_reach(name: str) -> Contract:
     """As MuammerBay/isaac_so_arm101 trains it, where the simulator caps joint speed at 1.5 rad/s."""
     robot = load_robot("so101")
     return Contract(
@@ -81,22 +81,36 @@ def _so101_reach(name: str, driven: int = 6) -> Contract:
             Term(kind="external", names=tuple(GOAL_POSE)),
             Term(kind="past_action"),
         ),
-        action=Action(mode="offset", joints=robot.joint_names[:driven], scale=0.5, speed_limit=1.5),
+        action=Action(mode="offset", joints=robot.joint_names, scale=0.5, speed_limit=1.5),
+        goal=Goal(body="gripper_link"),
         commands={name: Command(default=default) for name, default in GOAL_POSE.items()},
         settings={EVERY_JOINT: {"p": 16, "i": 0, "d": 32, "acceleration": 254}},
     )
+
+
+def _so100_reach(name: str) -> Contract:
+    """That project's task for the SO-100, whose URDF has other zeros, a reversed pan, and its front towards -y."""
+    reach = _so101_reach(name)
+    changes = {
+        "frame": "so100-urdf",
+        "default_pose": (0.0, 1.57, -1.57, 1.0, -1.57, 0.0),
+        "action": reach.action.model_copy(update={"joints": load_robot("so101").joint_names[:-1]}),
+        "goal": Goal(body="gripper"),
+    }
+    return reach.model_copy(update=changes)
 
 
 BUILT_IN: dict[str, Callable[[str], Contract]] = {
     "open-duck-walk": _duck_walk,
     "open-duck-stand": _duck_stand,
     "so101-reach": _so101_reach,
-    "so101-reach-no-gripper": lambda name: _so101_reach(name, driven=5),
+    "so101-reach-no-gripper": _so100_reach,
     "open-duck-walk-sim-runner": _duck_walk_sim_runner,  # After open-duck-walk, so never chosen by shape.
 }
 
 
 def built_in(name: str) -> Contract:
+    """The built-in contract of this name, which is a key of `BUILT_IN`."""
     if name not in BUILT_IN:
         raise InputError(f"there is no built-in contract {name!r}.\nUse one of {', '.join(BUILT_IN)}, or a file.")
     return BUILT_IN[name](name)

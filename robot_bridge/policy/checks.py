@@ -7,25 +7,31 @@ import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.errors import InputError
-from robot_bridge.policy.contract import EVERY_JOINT, MAX_WIDTH, Contract, JointName, Term
+from robot_bridge.policy.contract import EVERY_JOINT, MAX_WIDTH, PER_JOINT, Contract, JointName, Term
 from robot_bridge.policy.inference import observed_inputs
-from robot_bridge.policy.joints import JointMap, joint_index
-from robot_bridge.policy.network import Network, Tensor
+from robot_bridge.policy.joints import JointMap, frame_of, joint_index
+from robot_bridge.policy.network import MEAN_NAMES, Network, Tensor
 from robot_bridge.policy.policy import Policy
-from robot_bridge.policy.terms import KINDS, SENSORS, sensors_of, term_width
+from robot_bridge.policy.terms import KINDS, lacking_parts, term_width
 from robot_bridge.robot.description import Robot
 
 LISTED = 6
 MOST_JOINTS = 253  # The IDs on one bus.
-PER_JOINT = ("joint_position", "joint_speed", "last_target", "past_action")
 POSE_TOLERANCE = 0.02  # rad; trainers round their joint limits.
+FEEDING = (
+    'Feed every input: give each term its "input", and pair each recurrent state with the output that follows it, '
+    'as in {"recurrent": {"INPUT": "OUTPUT"}}.'
+)
 
 
 class Check(BaseModel):
+    """One row of the table: a `part` of the contract, what it expects, what was found, and how to mend a misfit."""
+
     part: str
     expected: str
     found: str
     ok: bool
+    advice: str = ""
 
 
 def check_policy(policy: Policy, robot: Robot | None) -> list[Check]:
@@ -33,7 +39,7 @@ def check_policy(policy: Policy, robot: Robot | None) -> list[Check]:
     contract = policy.contract
     if robot is None and not contract.joints and (checks := _for_any_robot(policy)):
         return checks
-    checks = [*_joints(contract, robot)] if robot else []
+    checks = [*_joints(contract, robot), *_frame(contract, robot)] if robot else []
     checks += [_term(term, contract, robot) for term in contract.observations]
     checks += _lengths(contract, robot)
     if robot and all(check.ok for check in checks):
@@ -61,18 +67,24 @@ def _for_any_robot(policy: Policy) -> list[Check]:
 
 
 def require_fit(policy: Policy, robot: Robot | None) -> None:
+    """Raise InputError, with the table and its advice, unless the contract fits its network and `robot`."""
     checks = check_policy(policy, robot)
     if not all(check.ok for check in checks):
         target = f"the {robot.title}" if robot else "its contract"
-        unknown = any(term.kind not in KINDS for term in policy.contract.observations)
-        known = f"The known terms are {', '.join(KINDS)}.\n" if unknown else ""
+        advice = "".join(f"{line}\n" for line in advice_of(checks))
         raise InputError(
-            f"{policy.name} does not fit {target} (contract: {policy.source}).\n{as_table(checks)}\n{known}"
-            "Use a policy trained for this robot, or correct the contract and give it with --contract."
+            f"{policy.name} does not fit {target} (contract: {policy.source}).\n{as_table(checks)}\n{advice}"
+            "Use a policy trained for this robot, or correct the contract and give it with `contract`."
         )
 
 
+def advice_of(checks: Sequence[Check]) -> list[str]:
+    """What to do about the checks that failed, with each sentence once."""
+    return list(dict.fromkeys(check.advice for check in checks if check.advice and not check.ok))
+
+
 def as_table(checks: Sequence[Check]) -> str:
+    """The checks as lines of text, in columns."""
     rows = [("", "part", "expected", "found")]
     rows += [("" if check.ok else "wrong", check.part, check.expected, check.found) for check in checks]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -80,6 +92,7 @@ def as_table(checks: Sequence[Check]) -> str:
 
 
 def input_width(terms: Sequence[Term], contract: Contract, robot: Robot | None) -> int | None:
+    """The values that these terms give with their history; None if one's width is not known."""
     widths = [(term_width(term, contract, robot) or 0) * term.history for term in terms]
     return sum(widths) if all(widths) else None
 
@@ -91,7 +104,7 @@ def _listed(names: Sequence[object]) -> str:
 def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
     action = contract.action
     groups: list[Sequence[JointName] | None] = [contract.joints, action.joints, list(action.binary)]
-    groups += [term.joints for term in contract.observations]
+    groups += [[name for name in term.joints or () if name is not None] for term in contract.observations]
     groups += [list(pose) for pose in (contract.default_pose, contract.start_pose) if isinstance(pose, dict)]
     groups.append([name for name in contract.settings if name != EVERY_JOINT])
     named = list(dict.fromkeys(name for group in groups for name in group or ())) or list(robot.joint_names)
@@ -110,23 +123,40 @@ def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
             yield Check(part=part, expected="each joint once", found="one twice", ok=False)
     if not absent and (idle := [name for name in action.binary if joint_index(robot, name) not in driven]):
         yield Check(part="binary action", expected="joints with an action", found=_listed(idle), ok=False)
+    past = [name for term in contract.observations if term.kind == "past_action" for name in term.joints or ()]
+    if not absent and (idle_past := [n for n in past if n is not None and joint_index(robot, n) not in driven]):
+        yield Check(part="past_action", expected="joints with an action", found=_listed(idle_past), ok=False)
+
+
+def _frame(contract: Contract, robot: Robot) -> Iterator[Check]:
+    """Only a frame that does not fit."""
+    try:
+        frame = frame_of(contract, robot)
+    except InputError as error:
+        cause, _, advice = str(error).partition("\n")
+        yield Check(part="frame", expected=str(contract.frame), found=cause, ok=False, advice=advice)
+        return
+    if absent := [name for name in (*frame.zeros, *frame.directions) if name not in robot.joint_names]:
+        advice = f"A frame names joints as the {robot.title} does: {', '.join(robot.joint_names)}."
+        yield Check(part="frame", expected=_listed(absent), found="no such joint", ok=False, advice=advice)
 
 
 def _term(term: Term, contract: Contract, robot: Robot | None) -> Check:
     width = term_width(term, contract, robot)
     expected = f"{term.width or width or '?'} values" + (f" × {term.history} ticks" if term.history > 1 else "")
-    fault = None
+    fault, advice = None, ""
     if term.kind not in KINDS:
         fault = "no sensor or known term gives this"
+        advice = f"The known terms are {', '.join(KINDS)}. Add your own with register_term."
     elif term.names and term.kind in PER_JOINT:
         fault = "`names`, which are for commands: choose joints with `joints`"
-    elif robot and (lacking := set(KINDS[term.kind].needs) - sensors_of(robot)):
-        fault = f"the {robot.title} has no {SENSORS[min(lacking)]}"
-    elif robot and term.kind in PER_JOINT and width and width > len(robot.joints):
+    elif robot and (lacking := lacking_parts(term, robot)):
+        fault = f"the {robot.title} has no {lacking[0]}"
+    elif robot and term.kind in PER_JOINT and (width or 0) - (term.joints or ()).count(None) > len(robot.joints):
         fault = f"{len(robot.joints)} joints"
     elif width and term.width not in (None, width):
         fault = f"{width} values"
-    return Check(part=term.label or term.kind, expected=expected, found=fault or expected, ok=not fault)
+    return Check(part=term.label or term.kind, expected=expected, found=fault or expected, ok=not fault, advice=advice)
 
 
 def _lengths(contract: Contract, robot: Robot | None) -> Iterator[Check]:
@@ -139,7 +169,13 @@ def _lengths(contract: Contract, robot: Robot | None) -> Iterator[Check]:
         ("start_pose", contract.start_pose, joints),
         ("action scale", action.scale, driven),
         ("action offset", action.offset, driven),
+        ("action speed_limit", action.speed_limit, driven),
+        ("action smoothing", action.smoothing, driven),
     ]
+    if contract.normalisation:
+        whole = input_width(contract.observations, contract, robot)
+        lists.append(("normalisation mean", contract.normalisation.mean, whole))
+        lists.append(("normalisation std", contract.normalisation.std, whole))
     if action.target_clip and isinstance(action.target_clip[0], tuple):
         lists.append(("action target_clip", action.target_clip, driven))
     stored = 0
@@ -175,7 +211,8 @@ def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterat
         width = input_width(terms, contract, robot)
         ok = bool(tensor and tensor.dtype and (not width or tensor.size in (None, width)))
         found = f"{tensor.size or '?'} values: {tensor}" if tensor else f"no such input, or several: {every_input}"
-        yield Check(part=f"input {name or ''}".strip(), expected=f"{width or '?'} values", found=found, ok=ok)
+        part = f"input {name or ''}".strip()
+        yield Check(part=part, expected=f"{width or '?'} values", found=found, ok=ok, advice="" if tensor else FEEDING)
         if tensor and width and tensor.size == width and not _history_fits(tensor, terms, contract, robot):
             expected = f"{terms[0].history} ticks {contract.history_layout}"
             yield Check(part="history_layout", expected=expected, found=f"other axes: {tensor}", ok=False)
@@ -185,7 +222,9 @@ def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterat
         yield Check(part=f"state {name}", expected=f"fed by {output}", found=f"{state} from {following}", ok=ok)
     for tensor in network.inputs.values():
         if tensor.name not in recurrent and tensor not in tensors and all(tensors):
-            yield Check(part=f"input {tensor.name}", expected="nothing feeds it", found=str(tensor), ok=False)
+            yield Check(
+                part=f"input {tensor.name}", expected="nothing feeds it", found=str(tensor), ok=False, advice=FEEDING
+            )
 
 
 def _history_fits(tensor: Tensor, terms: Sequence[Term], contract: Contract, robot: Robot | None) -> bool:
@@ -211,9 +250,24 @@ def _output(network: Network, contract: Contract, robot: Robot | None) -> Check:
     name = network.action_output(action.output, network.recurrent(contract.recurrent))
     if name is None:
         found = f"no such output, or several: {', '.join(map(str, network.outputs.values()))}"
-        return Check(part="actions", expected=expected, found=found, ok=False)
+        likely = next((name for name in network.outputs if name in MEAN_NAMES), "NAME")
+        advice = f'Name the output that holds the actions, or their mean: {{"action": {{"output": "{likely}"}}}}.'
+        return Check(part="actions", expected=expected, found=found, ok=False, advice=advice)
     tensor = network.outputs[name]
+    if action.slice and tensor.shape and (last := tensor.shape[-1]):
+        start, end = action.slice
+        if end > last:
+            return Check(part="actions", expected=f"values {start} to {end}", found=str(tensor), ok=False)
+        tensor = tensor._replace(name=f"{name}[{start}:{end}]", shape=(*tensor.shape[:-1], end - start))
     if is_crosswise(tensor.shape, action.chunk, driven):
         return Check(part="actions", expected=f"axes [{action.chunk} ticks, {driven}]", found=str(tensor), ok=False)
     ok = not driven or tensor.size in (None, driven * action.chunk)
-    return Check(part="actions", expected=expected, found=f"{tensor.size or '?'} values: {tensor}", ok=ok)
+    advice = ""
+    if tensor.size == 2 * driven * action.chunk and not action.slice:
+        advice = (
+            f'If the output is a mean beside a log-std, take the mean with {{"action": {{"slice": [0, {driven}]}}}}. '
+            'Add "tanh": true if the trainer squashes it afterwards, as SAC does.'
+        )
+    return Check(
+        part="actions", expected=expected, found=f"{tensor.size or '?'} values: {tensor}", ok=ok, advice=advice
+    )

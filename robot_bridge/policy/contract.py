@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from robot_bridge.files import Document
+from robot_bridge.frames.frame import Frame
 from robot_bridge.policy.motion import Motion
 from robot_bridge.robot.settings import ServoSettings
 
 METADATA_KEY = "robot_bridge.contract"
 EVERY_JOINT = "*"
+OBJECT = "object"
+PER_JOINT = ("joint_position", "joint_speed", "last_target", "past_action")
 MAX_HISTORY = 1000
 MAX_WIDTH = 100_000
 
@@ -23,6 +26,7 @@ def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, f
 
 
 def plain_word(word: Any) -> Any:
+    """Text without its letter case and outer spaces. Anything else is left for validation to refuse."""
     return word.strip().casefold() if isinstance(word, str) else word
 
 
@@ -34,6 +38,8 @@ Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
 Numbers = float | tuple[float, ...]
 """One number for all values, or one for each."""
 
+Share = Annotated[float, Field(ge=0, lt=1)]
+
 JointName = str | Annotated[int, Field(ge=0)]
 """A joint's name or alias, or its place in the robot's description, from 0."""
 
@@ -42,12 +48,16 @@ Pose = tuple[float, ...] | dict[str, float]
 
 
 class Term(Document):
-    """One part of the observation: `scale * clip(reading + offset)`, stacked `history` deep."""
+    """One part of the observation: `scale * clip(reading + offset)`, stacked `history` ticks deep.
+
+    Each field's description says what it is. docs/contracts.md lists the kinds, and the units of their readings.
+    """
 
     kind: Annotated[str, AnyCase]
     label: str | None = Field(None, description="The trainer's own name for it")
     input: str | None = Field(None, description="The network input that it goes to, if there are several")
-    joints: tuple[JointName, ...] | None = Field(None, min_length=1)
+    joints: tuple[JointName | None, ...] | None = Field(None, min_length=1, description="Null is a passive joint")
+    sensor: str | None = Field(None, description="The name of one of the user's own sensors")
     relative: bool = Field(False, description="Joint angles are taken from the default pose")
     names: tuple[str, ...] = Field((), description="Of commands or outside values")
     period: float | None = Field(None, gt=0, description="Seconds a cycle of a phase")
@@ -71,13 +81,19 @@ class Term(Document):
             raise ValueError("a phase term needs `period`, in seconds")
         if self.relative and self.kind not in ("joint_position", "last_target"):
             raise ValueError("only joint_position and last_target can be `relative`")
-        if self.joints and self.kind not in ("joint_position", "joint_speed", "last_target"):
-            raise ValueError("only joint_position, joint_speed and last_target take `joints`")
+        if self.joints and self.kind not in PER_JOINT:
+            raise ValueError(f"only {', '.join(PER_JOINT)} take `joints`")
+        if self.joints and None in self.joints and self.kind not in ("joint_position", "joint_speed"):
+            raise ValueError("only joint_position and joint_speed can have a null among their `joints`")
+        if self.kind == "sensor" and not (self.sensor and self.width):
+            raise ValueError("a sensor term needs the name of its `sensor`, and its `width`")
+        if self.sensor and self.kind != "sensor":
+            raise ValueError("only a sensor term takes `sensor`")
         return self
 
 
 class Action(Document):
-    """`target = base + offset + scale * clip(action)`.
+    """How the network's output becomes joint targets: `target = base + offset + scale * clip(action)`.
 
     The base is 0 (`absolute`), the default pose (`offset`), the last target (`incremental`) or the measured angle
     (`relative`).
@@ -86,20 +102,26 @@ class Action(Document):
     mode: Annotated[Literal["absolute", "offset", "incremental", "relative"], AnyCase]
     joints: tuple[JointName, ...] | None = Field(None, min_length=1)
     output: str | None = Field(None, description="The network output to use, if there are several")
+    slice: tuple[NonNegativeInt, NonNegativeInt] | None = Field(None, description="Start and end, in its last axis")
+    tanh: bool = Field(False, description="The output is a mean that the trainer squashed afterwards")
     clip: Bounds | None = None
     scale: Numbers = 1.0
     offset: Numbers = 0.0
     target_clip: Bounds | tuple[Bounds, ...] | None = Field(None, description="On `offset + scale * action`")
-    binary: dict[str, tuple[float, float]] = Field({}, description="Radians for a negative action, and otherwise")
-    speed_limit: float | None = Field(None, gt=0, description="Of the targets, in rad/s")
-    smoothing: float = Field(0.0, ge=0, lt=1, description="The share of the last target that stays in the next")
+    binary: dict[str, Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]] = Field(
+        {}, description="Radians for an action below the threshold, and otherwise; then the threshold, if it is not 0"
+    )
+    speed_limit: PositiveFloat | tuple[PositiveFloat | None, ...] | None = Field(None, description="rad/s of targets")
+    smoothing: Share | tuple[Share, ...] = Field(0.0, description="The share of the last target that stays")
     chunk: int = Field(1, ge=1, le=MAX_HISTORY, description="Ticks of actions in one output")
     execute: int | None = Field(None, ge=1, description="Ticks of a chunk that are used; default all")
 
     @model_validator(mode="after")
-    def _executes_within_its_chunk(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.execute or 1) > self.chunk:
             raise ValueError("`execute` cannot be more than `chunk`")
+        if self.slice and self.slice[0] >= self.slice[1]:
+            raise ValueError("`slice` runs from its first value to one past its last, as [0, 6] does")
         return self
 
 
@@ -116,19 +138,44 @@ class Command(Document):
         return self
 
 
+class Goal(Document):
+    """What the policy was trained to bring to `goal_x`, `goal_y` and `goal_z`."""
+
+    body: str | None = Field(None, description="A body or site of the robot's model, or `object`. Default: the tip")
+    offset: tuple[float, float, float] = Field((0.0, 0.0, 0.0), description="Metres from it, along its own axes")
+    scored: bool = Field(True, description="False where nobody knows how the trained model's base was placed")
+
+
+class Normalisation(Document):
+    """What a trainer did to the whole observation outside its network: `clip((observation - mean) / std)`."""
+
+    mean: Numbers
+    std: PositiveFloat | tuple[PositiveFloat, ...]
+    clip: Bounds | None = None
+
+
 class Contract(Document):
+    """What a policy expects: its rate, observations and actions, and how its joints relate to a robot's.
+
+    Each field's description says what it is, and docs/contracts.md has examples. Angles are in rad.
+    """
+
     format_version: Literal[1] = 1
     name: str = ""
     robot: str | None = Field(None, description="The robot that it was trained for")
     rate: float = Field(ge=1, le=1000, description="Hz")
     joints: tuple[JointName, ...] | None = Field(None, min_length=1, description="Default: the robot's, in order")
+    frame: str | Frame | None = Field(None, description="The zeros and directions of its angles. Default: the robot's")
     default_pose: Pose | None = Field(None, description="Default: the robot's home")
     start_pose: Pose | None = Field(None, description="Default: the default pose")
     units: Annotated[Literal["radians", "lerobot_degrees", "lerobot_normalised"], AnyCase] = "radians"
     gripper_span: tuple[float, float] | None = Field(None, description="Radians at LeRobot's 0 and 100")
     observations: tuple[Term, ...] = Field(min_length=1, max_length=256)
     history_layout: Annotated[Literal["by_term", "by_frame"], AnyCase] = "by_term"
+    observation_clip: Bounds | None = Field(None, description="On every value, after its term's scale")
+    normalisation: Normalisation | None = Field(None, description="Applied last, if the network leaves it out")
     action: Action
+    goal: Goal = Goal()
     commands: dict[str, Command] = {}
     recurrent: dict[str, str] = Field({}, description="Each state input, and the output that feeds it")
     settings: dict[str, dict[str, int]] = Field({}, description="Servo registers, for * or a joint")
@@ -143,6 +190,8 @@ class Contract(Document):
             raise ValueError(f"no term observes the command {', '.join(sorted(unused))}")
         if self.gripper_span and self.gripper_span[0] == self.gripper_span[1]:
             raise ValueError("the two ends of `gripper_span` must differ")
+        if self.frame and self.units != "radians":
+            raise ValueError("LeRobot's units have their own zeros and directions, so they take no `frame`")
         if self.history_layout == "by_frame":
             for terms in self.inputs.values():
                 if len({(term.history, term.order) for term in terms}) > 1:
@@ -162,9 +211,10 @@ class Contract(Document):
 
     @property
     def action_joints(self) -> Sequence[JointName] | None:
+        """The joint of each action; None if they are the robot's, in order."""
         return self.action.joints or self.joints
 
     def to_json(self) -> str:
-        """Without the entries that only repeat a default."""
+        """The text of a contract file, without the entries that only repeat a default."""
         short = self.model_dump_json(indent=2, exclude_defaults=True)
         return short.replace("{", f'{{\n  "format_version": {self.format_version},', 1) + "\n"

@@ -16,7 +16,7 @@ from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.observation import Observer
 from robot_bridge.policy.policy import Policy
-from robot_bridge.policy.terms import KINDS, Tick
+from robot_bridge.policy.terms import PARTS, Tick, sensors_read
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.state import State
 from robot_bridge.types import Array
@@ -37,7 +37,7 @@ class Controller:
         rate: Ticks a second; `period` is its inverse, in s.
         settings: Each servo's registers, as the contract wants them.
         start_pose: Where the robot should be at the first tick, in rad.
-        sensors: The readings that the observation needs, besides the joints'.
+        sensors: The fields of `State`, and the keys of `State.extra`, that the observation needs besides the joints.
         commands: The steering commands and outside values that the policy observes.
         observation: The last one, with the network's inputs side by side.
         action: The last one, after the contract's clip.
@@ -56,7 +56,7 @@ class Controller:
         joints = JointMap(contract, robot, spans)
         self.settings = joints.settings
         self.start_pose = joints.start_pose.clip(*robot.limits.T)
-        self.sensors = {sensor for term in contract.observations for sensor in KINDS[term.kind].needs} - {"tip"}
+        self.sensors = sensors_read(contract)
         self.commands = Commands(contract, robots)
 
         count = robots or 1
@@ -165,6 +165,11 @@ class Controller:
             actions = self._infer.only_for(due, *inputs)
         else:
             actions = np.asarray(self._infer(*inputs))
+        action = self.contract.action
+        if action.slice:
+            actions = actions[..., action.slice[0] : action.slice[1]]
+        if action.tanh:
+            actions = np.where(np.isinf(actions), np.nan, np.tanh(actions))
         robots, ticks, joints = self._chunk_shape
         if ticks > 1 and is_crosswise(actions.shape, ticks, joints):  # A file may leave its output's shape open.
             raise InputError(f"{self.policy.name} gave its joints before its ticks.\nSwap its output's last two axes.")
@@ -173,12 +178,13 @@ class Controller:
         except ValueError:
             raise InputError(
                 f"{self.policy.name} gave {actions.size / robots:g} actions, and its contract expects "
-                f"{ticks * joints}.\nCorrect the contract's action joints or chunk."
+                f"{ticks * joints}.\nCorrect the action's joints, chunk or slice in the contract."
             ) from None
 
     def _require(self, state: State) -> None:
         self.commands.require()
-        if missing := sorted(sensor for sensor in self.sensors if getattr(state, sensor) is None):
+        readings = {name: getattr(state, name) if name in PARTS else state.extra.get(name) for name in self.sensors}
+        if missing := sorted(name for name, reading in readings.items() if reading is None):
             raise InputError(f"{self.policy.name} needs {', '.join(missing)}, and got no reading.\nCheck that sensor.")
 
 

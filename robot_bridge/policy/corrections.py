@@ -13,6 +13,12 @@ POSES = ("default_pose", "start_pose")
 def corrected(parts: dict[str, Any], correction: Draft, robot: Robot | None) -> dict[str, Any]:
     """Tables merge entry by entry, and anything else is replaced. `robot` tells which names mean one joint."""
     old, new = dict(parts), dict(correction.parts)
+    if isinstance(new.get("joints"), dict):  # A reader has used its keys, which are the trainer's names.
+        new["joints"] = list(new["joints"].values())
+    if isinstance(new.get("observations"), dict) and isinstance(old.get("observations"), list):
+        new["observations"] = _corrected_terms(old["observations"], new["observations"], correction.origin)
+    if "frame" in new:
+        old.pop("frame", None)  # Two frames do not add up to a third.
     _require_same_mode(old.get("action"), new.get("action"), correction.origin)
     _require_same_order(old, new, correction.origin, robot)
     for part in (*POSES, "settings"):
@@ -26,6 +32,17 @@ def corrected(parts: dict[str, Any], correction: Draft, robot: Robot | None) -> 
                 spelling = {_joint(name, known): name for name in old[part]}
                 new[part] = {spelling.get(_joint(name, known), name): value for name, value in new[part].items()}
     return dict(_merged(old, new))
+
+
+def _corrected_terms(terms: list[Any], changes: dict[str, Any], origin: str) -> list[Any]:
+    """`changes` has a table for each term to correct, under its label, or its kind if it has none."""
+    names = [term.get("label") or term.get("kind") if isinstance(term, dict) else None for term in terms]
+    if unknown := [name for name in changes if name not in names]:
+        raise InputError(
+            f"{origin} corrects the observation {unknown[0]}, which the contract does not have.\n"
+            f"Use one of {', '.join(map(str, names))}."
+        )
+    return [_merged(term, changes.get(str(name), {})) for term, name in zip(terms, names, strict=True)]
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -74,6 +91,6 @@ def _by_name(pose: list[Any], joints: Any, robot: Robot | None, what: str) -> di
     if len(names) != len(pose) or not all(isinstance(name, str) for name in names):
         raise InputError(
             f"{what} by name, but its {len(pose)} angles cannot be matched with joints' names.\n"
-            "Give the whole pose as a list, or the right robot with --robot."
+            "Give the whole pose as a list, or the right robot with `robot`."
         )
     return dict(zip(map(str, names), pose, strict=True))

@@ -21,12 +21,15 @@ def observed_inputs(network: Network, contract: Contract) -> list[Tensor | None]
 
 
 def batch_axis(tensor: Tensor, is_state: bool) -> int:
-    """Recurrent layers keep their state as (layers, batch, hidden)."""
+    """The axis that counts robots. Recurrent layers keep their state as (layers, batch, hidden)."""
     return 1 if is_state and len(tensor.shape) == 3 and tensor.shape[1] in (1, None) else 0
 
 
 class Inference:
-    """Call it with one array of shape (robots, width) for each of the contract's inputs."""
+    """Runs a network for a number of robots, and keeps their recurrent state.
+
+    Call it with one array of shape (robots, width) for each of the contract's inputs. It gives the actions' output.
+    """
 
     def __init__(self, network: Network, contract: Contract, robots: int) -> None:
         recurrent = network.recurrent(contract.recurrent)
@@ -48,6 +51,7 @@ class Inference:
         self.reset()
 
     def reset(self) -> None:
+        """Zero every robot's recurrent state, and let a cancelled network run again."""
         self._options.terminate = False
         shapes = self._shapes[len(self._inputs) - len(self._states) :]
         blank = [np.zeros(shape, state.dtype) for shape, state in zip(shapes, self._states, strict=True)]

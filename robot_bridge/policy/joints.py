@@ -4,38 +4,61 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robot_bridge.calibration.model import Calibration
+from robot_bridge.calibration.model import Calibration, LeRobotUnits, lerobot_scale
+from robot_bridge.frames.frame import Frame
+from robot_bridge.frames.known import known_frame
 from robot_bridge.policy.contract import EVERY_JOINT, Contract, JointName, Pose
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
+from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array
 
-LEROBOT_DEGREES_PER_RADIAN = 360 / 4095 / RADIANS_PER_COUNT
+LEROBOT_UNITS: dict[str, LeRobotUnits] = {"lerobot_degrees": "degrees", "lerobot_normalised": "percent"}
 
 
 def joint_index(robot: Robot, joint: JointName) -> int | None:
+    """Where the robot has the joint of this name, alias or number; None if it has none."""
     if isinstance(joint, int):
         return joint if joint < len(robot.joints) else None
     return robot.find_joint(joint)
 
 
-class JointMap:
-    """Arrays are in the robot's joint order. A policy's angle is `gain * radians + bias`.
+def frame_of(contract: Contract, robot: Robot) -> Frame:
+    """The zeros, directions and base that the policy was trained with, stated in the robot's own."""
+    return known_frame(contract.frame, robot) if isinstance(contract.frame, str) else contract.frame or Frame()
 
-    `spans`, shape (joints, 2), are the calibrated ranges in radians, which LeRobot's units stretch over.
+
+class JointMap:
+    """The border between a policy's joints and a robot's. Arrays are in the robot's joint order.
+
+    Args:
+        contract: The policy's contract.
+        robot: The robot that it runs on.
+        spans: `Calibration.travel`, on which LeRobot's units are based. Default: a typical calibration's.
+
+    Attributes:
+        frame: The frame that the policy was trained in.
+        driven: The joint of each action.
+        default_pose: In rad, in the robot's own frame; `start_pose` likewise.
+        gain: With `bias`, gives the policy's value of an angle: `gain * radians + bias`.
     """
 
     def __init__(self, contract: Contract, robot: Robot, spans: Array | None = None) -> None:
         self.contract, self.robot = contract, robot
+        self.frame = frame_of(contract, robot)
+        self._signs, self._zeros = self.frame.signs(robot.joint_names), self.frame.offsets(robot.joint_names)
         self.driven = self.indices(contract.action.joints)
         self.default_pose = self._pose(contract.default_pose, robot.home)
         self.start_pose = self._pose(contract.start_pose, self.default_pose)
-        self.gain, self.bias = self._units(Calibration.typical(robot).travel if spans is None else spans)
+        self.gain, self.bias = self._units(spans)
 
-    def indices(self, joints: Sequence[JointName] | None) -> Array:
+    def indices(self, joints: Sequence[JointName | None] | None) -> Array:
         """Where these joints, or else the contract's, are on the robot."""
         names = joints or self.contract.joints or self.robot.joint_names
-        return np.array([joint_index(self.robot, name) for name in names], int)
+        return np.array([joint_index(self.robot, name) for name in names if name is not None], int)
+
+    def to_robot(self, angles: Sequence[float], joints: Array | int) -> Array:
+        """Radians in the policy's frame, of the joints at these indices, as radians in the robot's."""
+        return self._signs[joints] * np.array(angles) + self._zeros[joints]
 
     @property
     def settings(self) -> tuple[ServoSettings, ...]:
@@ -49,22 +72,19 @@ class JointMap:
 
     def _pose(self, stated: Pose | None, otherwise: Array) -> Array:
         pose = otherwise.copy()
-        if stated and isinstance(stated, dict):
-            pose[self.indices(list(stated))] = list(stated.values())
-        elif stated:
-            pose[self.indices(None)] = stated
+        if stated:
+            names, angles = (list(stated), list(stated.values())) if isinstance(stated, dict) else (None, list(stated))
+            joints = self.indices(names)
+            pose[joints] = self.to_robot(angles, joints)
         return pose
 
-    def _units(self, spans: Array) -> tuple[Array, Array]:
-        gain, bias = np.ones(len(spans)), np.zeros(len(spans))
+    def _units(self, spans: Array | None) -> tuple[Array, Array]:
         if self.contract.units == "radians":
-            return gain, bias
-        for index, (joint, (low, high)) in enumerate(zip(self.robot.joints, spans, strict=True)):
-            if joint.gripper:
-                low, high = self.contract.gripper_span or (low, high)
-                gain[index], bias[index] = 100 / (high - low), -100 * low / (high - low)
-            elif self.contract.units == "lerobot_normalised":
-                gain[index], bias[index] = 200 / (high - low), -100 * (high + low) / (high - low)
-            else:
-                gain[index], bias[index] = LEROBOT_DEGREES_PER_RADIAN, -LEROBOT_DEGREES_PER_RADIAN * (high + low) / 2
+            return self._signs.astype(float), -self._signs * self._zeros
+        travel = Calibration.typical(self.robot).travel if spans is None else spans
+        gain, bias = lerobot_scale(self.robot, travel, LEROBOT_UNITS[self.contract.units])
+        if self.contract.gripper_span:
+            at_0, at_100 = self.contract.gripper_span
+            grippers = [joint.gripper for joint in self.robot.joints]
+            gain[grippers], bias[grippers] = 100 / (at_100 - at_0), -100 * at_0 / (at_100 - at_0)
         return gain, bias

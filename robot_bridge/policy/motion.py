@@ -10,12 +10,14 @@ from robot_bridge.types import Array
 
 
 class Wave(Document):
+    """One cosine of a motion."""
+
     period: float = Field(gt=0, description="Seconds")
     amplitude: tuple[float, ...] = Field(description="Radians for each of the robot's joints, in its order")
 
 
 class Motion(Document):
-    """`angle = centre + sum(amplitude * cos(2 pi t / period))`, with t counted from the first tick."""
+    """A periodic motion in rad: `angle = centre + sum(amplitude * cos(2 pi t / period))`, from the first tick."""
 
     centre: tuple[float, ...]
     waves: tuple[Wave, ...] = Field((), max_length=64)
@@ -27,6 +29,6 @@ class Motion(Document):
         return self
 
     def angles(self, t: Array) -> Array:
-        """Shape (times, joints)."""
+        """The angles at the times `t`, in s. Shape (times, joints)."""
         waves = (np.outer(np.cos(2 * np.pi * t / wave.period), wave.amplitude) for wave in self.waves)
         return sum(waves, np.tile(self.centre, (len(t), 1)))

@@ -14,11 +14,15 @@ from robot_bridge.types import StrPath
 MAX_NETWORK_BYTES = 2**30
 DTYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 DTYPES |= {"tensor(int64)": np.int64, "tensor(int32)": np.int32}  # type: ignore[dict-item]
+ACTION_NAMES = ("actions", "action", "continuous_actions")
+MEAN_NAMES = ("mu", "mus", "mean", "mean_actions", "action_mean")
 
 
 class Tensor(NamedTuple):
+    """One of a network's inputs or outputs. Its `shape` has None where the file leaves a size open."""
+
     name: str
-    shape: tuple[int | None, ...]  # None where the file leaves a size open.
+    shape: tuple[int | None, ...]
     dtype: Any
 
     @property
@@ -34,7 +38,15 @@ class Tensor(NamedTuple):
 
 
 class Network:
-    """`model` is a file, which may keep its weights in another beside it, or a whole model's bytes."""
+    """An ONNX model that is ready to run.
+
+    Args:
+        model: A file, which may keep its weights in another beside it, or a whole model's bytes.
+
+    Attributes:
+        inputs: Its inputs by name; `outputs` likewise.
+        metadata: The texts that its exporter put into it.
+    """
 
     def __init__(self, model: StrPath | bytes) -> None:
         self.model = model if isinstance(model, bytes) else Path(model)
@@ -69,15 +81,19 @@ class Network:
         return pairs | dict(stated)
 
     def action_output(self, stated: str | None, recurrent: Mapping[str, str]) -> str | None:
-        """The `stated` output, or the only one that is not state, or the one named as actions; else None."""
+        """The output that holds the actions: the `stated` one, or the only one that can; None if that is not clear."""
         if stated:
             return stated if stated in self.outputs else None
         others = [name for name in self.outputs if name not in recurrent.values()]
-        named = others if len(others) == 1 else [n for n in others if n in ("actions", "action", "continuous_actions")]
-        return named[0] if len(named) == 1 else None
+        named = [name for name in others if name in ACTION_NAMES]
+        if any(name in MEAN_NAMES for name in others):
+            named = []  # Beside a mean, the actions are most often a random sample.
+        wide = [name for name in others if self.outputs[name].size != 1]  # A value or a likelihood is one number.
+        return next((names[0] for names in (others, named, wide) if len(names) == 1), None)
 
 
 def open_session(model: Path | bytes) -> Any:
+    """An onnxruntime session of a file or of bytes, or an InputError that says why there is none."""
     options = onnxruntime.SessionOptions()
     # The default thread pool spins between ticks, which takes a whole core.
     options.intra_op_num_threads = options.inter_op_num_threads = 1

@@ -1,7 +1,11 @@
 """The one observation builder, for one robot or a thousand."""
 
-import numpy as np
+from itertools import pairwise
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robot_bridge.errors import InputError
 from robot_bridge.policy.contract import Bounds, Term
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.terms import KINDS, Tick
@@ -9,15 +13,20 @@ from robot_bridge.types import Array
 
 
 def open_bounds(bounds: Bounds | None) -> tuple[float, float]:
+    """Low and high, with infinity for an open side."""
     low, high = bounds or (None, None)
     return -np.inf if low is None else low, np.inf if high is None else high
 
 
 class Observer:
-    """Terms are compiled into index and coefficient arrays, so a tick costs a few NumPy calls however many there are.
+    """Builds a contract's observation from each tick, and keeps its history.
 
+    Terms are compiled into index and coefficient arrays, so a tick costs a few NumPy calls however many there are.
     Readings go side by side into one row. A gather, an affine map and a clip make a frame of it. Frames go into a
     ring, and a second gather lays the ring out as the network's inputs, one after another.
+
+    Attributes:
+        widths: The number of values in each of the network's inputs.
     """
 
     def __init__(self, joints: JointMap, robots: int) -> None:
@@ -26,7 +35,11 @@ class Observer:
         signals = [KINDS[term.kind].signal(term, joints) for term in terms]
         edges = np.cumsum([0, *(signal.width for signal in signals)])
         self._readings = np.zeros((robots, edges[-1]))
-        self._readers = [(self._readings[:, edges[i] : edges[i + 1]], s.read) for i, s in enumerate(signals)]
+        self._readers = [
+            (self._readings[:, start:end], signal.read, term.sensor or term.kind)
+            for term, signal, (start, end) in zip(terms, signals, pairwise(edges), strict=True)
+        ]
+        self._unchecked = True  # Users write terms and sensors, so their first readings are checked.
 
         columns = [np.arange(s.width) if s.columns is None else s.columns for s in signals]
         self._columns = np.concatenate([start + own for start, own in zip(edges, columns, strict=False)])
@@ -47,14 +60,22 @@ class Observer:
         self._ring = np.zeros((robots, 2 * self._depth, len(self._columns)), np.float32)
         self._flat_ring = self._ring.reshape(robots, -1)
         self._picks = ages * len(self._columns) + in_frame
+        self._whole_clip = joints.contract.observation_clip
+        self._normalisation = joints.contract.normalisation
+        if self._normalisation:
+            self._mean, self._std = np.array(self._normalisation.mean), np.array(self._normalisation.std)
 
     def observe(self, tick: Tick, clock: int) -> Array:
         """Shape (robots, sum of `widths`). A robot's first frame after its reset fills its whole history.
 
         `clock` counts ticks for the whole batch. A second call at the same `clock` replaces that tick's frame.
         """
-        for slot, read in self._readers:
-            slot[...] = read(tick)
+        for slot, read, kind in self._readers:
+            values = read(tick)
+            if self._unchecked:
+                _require_width(values, slot.shape, kind)
+            slot[...] = values
+        self._unchecked = False
         frame = self._readings.take(self._columns, axis=1)
         frame *= self._gain
         frame += self._bias
@@ -65,7 +86,22 @@ class Observer:
         self._ring[:, newest :: self._depth] = frame[:, None]
         if not isinstance(tick.count, int) or tick.count == 0:
             np.copyto(self._ring, frame[:, None], where=np.equal(tick.count, 0)[..., None])
-        return self._flat_ring.take(self._picks + newest * frame.shape[1], axis=1)
+        observation = self._flat_ring.take(self._picks + newest * frame.shape[1], axis=1)
+        if self._whole_clip:
+            observation.clip(*open_bounds(self._whole_clip), out=observation)
+        if self._normalisation:
+            observation[...] = ((observation - self._mean) / self._std).clip(*open_bounds(self._normalisation.clip))
+        return observation
+
+
+def _require_width(values: ArrayLike | None, wanted: tuple[int, ...], name: str) -> None:
+    """One number stands for all of a term's values, and one row for all robots."""
+    if values is None or np.shape(values) not in ((), wanted, wanted[1:], (1, wanted[1])):
+        found = "nothing" if values is None else f"the shape {np.shape(values)}"
+        raise InputError(
+            f"{name} gave {found}, and its term has {wanted[1]} values.\n"
+            "Correct its width, or give one row of that many for each robot."
+        )
 
 
 def _layout(terms: list[tuple[Term, Array]], by_frame: bool) -> Array:

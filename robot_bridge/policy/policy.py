@@ -10,10 +10,19 @@ from robot_bridge.types import Array
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """A function takes one array of shape (robots, width) an input, and gives actions of shape (robots, joints)."""
+    """A network with its contract: all that is needed to drive a robot.
+
+    Attributes:
+        contract: What the network observes and drives.
+        network: An ONNX network, or a function in its place. That takes one array of shape (robots, width) for each
+            input, and gives actions of shape (robots, driven joints).
+        name: What messages call it.
+        source: Where its contract came from.
+        announcement: Set if the contract was chosen by the network's shape alone, to be shown before it is used.
+    """
 
     contract: Contract
     network: Network | Callable[..., Array]
     name: str = "the policy"
     source: str = "Python"
-    announcement: str | None = None  # To be shown before anything moves: the contract was chosen by shape alone.
+    announcement: str | None = None

@@ -1,38 +1,132 @@
-"""Finding a policy's contract, and remembering where each part came from."""
+"""Finding a policy's contract in the table of its sources, and remembering where each part came from."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from robot_bridge.errors import InputError
 from robot_bridge.policy.builtin import BUILT_IN, built_in
 from robot_bridge.policy.checks import check_policy
 from robot_bridge.policy.contract import METADATA_KEY, Contract
 from robot_bridge.policy.corrections import corrected
-from robot_bridge.policy.formats.draft import Draft
-from robot_bridge.policy.formats.files import read_draft, side_files
-from robot_bridge.policy.formats.mjlab import from_mjlab
+from robot_bridge.policy.formats.draft import Draft, Known
+from robot_bridge.policy.formats.files import own_files, read_draft, trainers_files
+from robot_bridge.policy.formats.mjlab import has_mjlab_metadata, read_metadata
+from robot_bridge.policy.formats.trained_model import with_model_read
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
 
+ASK_FOR_RATE = "the control rate: give `rate` in Hz, which is 1 / (timestep × decimation) in training"
+
 
 @dataclass
-class Finding:
-    """A contract so far. `gaps` says, for each part that no source gave, what to ask the user."""
+class FoundContract:
+    """All that a policy's sources say about its contract.
+
+    Attributes:
+        parts: Entries of a `Contract`, not yet validated.
+        origins: The source of each.
+        gaps: What to ask the user, for each entry that no source gave, by its path.
+        notes: What the user should know about how the sources were read.
+        source: The source that the others correct. None if there is none.
+        by_shape: Whether that is a built-in contract which merely has the network's shape.
+    """
 
     parts: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)
-    source: str | None = None  # Of the observations.
+    notes: list[str] = field(default_factory=list)
+    source: str | None = None
     by_shape: bool = False
 
-    def has(self, path: str) -> bool:
-        part, _, key = path.partition(".")
-        return part in self.parts and (not key or (isinstance(self.parts[part], dict) and key in self.parts[part]))
+
+class ContractQuery(NamedTuple):
+    """A policy's file and network, the contract that the user gave, and what earlier sources have said."""
+
+    path: Path
+    network: Network
+    given: StrPath | Contract | None
+    known: Known
+
+
+def given_draft(contract: StrPath | Contract, known: Known) -> Draft:
+    """The draft of a Contract, a built-in contract's name, a file, or a run's folder."""
+    if isinstance(contract, Contract):
+        return _whole("Python", contract)
+    if str(contract) in BUILT_IN:
+        return _whole(f"built-in {contract}", built_in(str(contract)))
+    path = Path(contract)
+    if path.is_dir() and (files := own_files(path / "policy.onnx") + trainers_files(path / "policy.onnx")):
+        return read_draft(files[0], known)
+    if not path.exists() or path.is_dir():
+        raise InputError(f"there is no contract {contract}.\nGive a file, or one of {', '.join(BUILT_IN)}.")
+    return read_draft(path, known)
+
+
+def _given(query: ContractQuery) -> Iterator[Draft]:
+    if query.given is not None:
+        yield given_draft(query.given, query.known)
+
+
+def _embedded(query: ContractQuery) -> Iterator[Draft]:
+    if METADATA_KEY in query.network.metadata:
+        try:
+            parts = dict(json.loads(query.network.metadata[METADATA_KEY]))
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(
+                f"the contract inside {query.path} is damaged.\nGive a whole one with `contract`."
+            ) from None
+        yield Draft("ONNX metadata", parts)
+
+
+def _beside(query: ContractQuery) -> Iterator[Draft]:
+    for file in own_files(query.path):
+        yield read_draft(file, query.known)
+
+
+def _mjlab(query: ContractQuery) -> Iterator[Draft]:
+    """Its metadata lacks the rate and the action clip, which the files of its run have."""
+    if not has_mjlab_metadata(query.network):
+        return
+    files = trainers_files(query.path)
+    for file in files[:1] if not query.known.states("rate") else []:
+        if rate := read_draft(file, query.known).parts.get("rate"):
+            yield Draft(str(file), {"rate": rate})
+    draft = read_metadata(query.network, query.known)
+    for agent in (file.with_name("agent.yaml") for file in files if file.name == "env.yaml"):
+        if agent.is_file():
+            from robot_bridge.policy.formats.isaaclab.agent import read_agent, symmetric
+
+            draft.parts["action"]["clip"] = symmetric(read_agent(agent).action_clip)
+    yield draft
+
+
+def _trainers(query: ContractQuery) -> Iterator[Draft]:
+    for file in trainers_files(query.path)[:1]:
+        yield read_draft(file, query.known)
+
+
+def _by_shape(query: ContractQuery) -> Iterator[Draft]:
+    network = query.network
+    if all(tensor.size for tensor in (*network.inputs.values(), *network.outputs.values())):
+        for name in BUILT_IN:
+            if all(check.ok for check in check_policy(Policy(built_in(name), network), None)):
+                yield _whole(f"built-in {name}", built_in(name))
+
+
+SOURCES: tuple[Callable[[ContractQuery], Iterator[Draft]], ...] = (
+    _given,
+    _embedded,
+    _beside,
+    _mjlab,
+    _trainers,
+    _by_shape,
+)
+"""In order of preference. A new kind of file needs only a row in `formats.files.FORMATS`."""
 
 
 def find_contract(
@@ -41,32 +135,29 @@ def find_contract(
     contract: StrPath | Contract | None = None,
     rate: float | None = None,
     robot: Robot | None = None,
-) -> Finding:
-    """Take the sources in turn until one states the observations. Those before it correct and complete it."""
-    finding = Finding()
-    drafts = [] if rate is None else [Draft("--rate", {"rate": rate})]
-    for draft in _drafts(path, network, contract):
+) -> FoundContract:
+    """Take the sources in turn until one lists the observations. Those before it correct and complete it."""
+    known = Known(network, robot, [] if rate is None else [Draft("--rate", {"rate": rate})])
+    query, found = ContractQuery(path, network, contract, known), FoundContract()
+    drafts = known.corrections
+    in_turn = ((source, draft) for source in SOURCES for draft in source(query))
+    for source, draft in in_turn:
         _require_known_keys(draft)
-        drafts.append(draft)
-        if "observations" in draft.parts:
-            finding.source = draft.origin
+        if not draft.is_correction:
+            found.source, found.by_shape, found.notes = draft.origin, source is _by_shape, draft.notes
+            found.gaps = {entry: gap for entry, gap in draft.gaps.items() if not known.states(entry)}
+            drafts = [*known.corrections, draft]
             break
-    else:
-        for name in BUILT_IN:
-            sized = all(tensor.size for tensor in (*network.inputs.values(), *network.outputs.values()))
-            if sized and all(check.ok for check in check_policy(Policy(built_in(name), network), None)):
-                finding.source, finding.by_shape = f"built-in {name}", True
-                drafts.append(_whole(finding.source, built_in(name)))
-                break
+        known.corrections.append(draft)
     for draft in reversed(drafts):
         for part, value in draft.parts.items():
-            merges = part in finding.parts and isinstance(value, dict)
-            finding.origins[part] = f"{finding.origins[part]}, and {draft.origin}" if merges else draft.origin
-        finding.parts = corrected(finding.parts, draft, robot)
-    finding.gaps = {part: gap for draft in drafts for part, gap in draft.gaps.items() if not finding.has(part)}
-    if finding.source and "rate" not in finding.parts:
-        finding.gaps["rate"] = "the control rate: give --rate HZ, which is 1 / (timestep × decimation) in training"
-    return finding
+            merges = part in found.parts and isinstance(value, dict)
+            found.origins[part] = f"{found.origins[part]}, and {draft.origin}" if merges else draft.origin
+        found.parts = corrected(found.parts, draft, robot)
+    found.parts = with_model_read(found.parts, robot)
+    if found.source and "rate" not in found.parts:
+        found.gaps["rate"] = ASK_FOR_RATE
+    return found
 
 
 def _require_known_keys(draft: Draft) -> None:
@@ -78,32 +169,5 @@ def _require_known_keys(draft: Draft) -> None:
         )
 
 
-def _drafts(path: Path, network: Network, contract: StrPath | Contract | None) -> Iterator[Draft]:
-    if isinstance(contract, Contract):
-        yield _whole("Python", contract)
-    elif contract is not None and str(contract) in BUILT_IN:
-        yield _whole(f"built-in {contract}", built_in(str(contract)))
-    elif contract is not None:
-        if not Path(contract).exists():
-            raise InputError(f"there is no contract {contract}.\nGive a file, or one of {', '.join(BUILT_IN)}.")
-        yield read_draft(Path(contract))
-    if METADATA_KEY in network.metadata:
-        yield Draft("ONNX metadata", _embedded(path, network.metadata[METADATA_KEY]))
-    own, foreign = side_files(path)
-    yield from (read_draft(file) for file in own)
-    drafts = [read_draft(file) for file in foreign[:1]]
-    if "observation_names" in network.metadata:
-        yield from (Draft(draft.origin, {"rate": draft.parts["rate"]}) for draft in drafts if "rate" in draft.parts)
-        yield from_mjlab(network)
-    yield from drafts
-
-
 def _whole(origin: str, contract: Contract) -> Draft:
     return Draft(origin, contract.model_dump(mode="json", exclude_defaults=True))
-
-
-def _embedded(path: Path, text: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(text))
-    except (ValueError, TypeError, RecursionError):
-        raise InputError(f"the contract inside {path} is damaged.\nGive a whole one with --contract.") from None

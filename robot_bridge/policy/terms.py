@@ -12,7 +12,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.policy.contract import Contract, Term, plain_word
 from robot_bridge.policy.joints import JointMap
-from robot_bridge.policy.tip import tip_pose
+from robot_bridge.policy.rotations import quaternion_of
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.state import State
 from robot_bridge.types import Array
@@ -20,120 +20,183 @@ from robot_bridge.types import Array
 
 @dataclass(slots=True)
 class Tick:
-    """All that a term may read. Arrays have a leading robots axis in a batch; index them with `[..., i]`."""
+    """All that a term may read. In a batch, arrays have a leading axis of robots: index them with `[..., i]`.
+
+    Attributes:
+        state: The robot's readings.
+        count: Ticks since the reset. It has the shape (robots, 1) once only part of a batch has been reset.
+        commands: Commands and outside values, in the order of `Contract.command_names`.
+        action: The last action, after the contract's clip.
+        target: The last target of each of the robot's joints, in rad.
+    """
 
     state: State
-    count: int | Array  # Ticks since the reset. Shape (robots, 1) once only part of a batch has been reset.
-    commands: Array  # In the order of `Contract.command_names`.
-    action: Array  # The last one, as the network gave it.
-    target: Array  # The last one: radians, for all of the robot's joints.
+    count: int | Array
+    commands: Array
+    action: Array
+    target: Array
 
 
-Reader = Callable[[Tick], ArrayLike | None]
+TermReader = Callable[[Tick], ArrayLike | None]
 
 
-class Signal(NamedTuple):
-    """The term's reading is `gain * read(tick)[columns] + bias`, where `read` gives `width` values."""
+class TermSignal(NamedTuple):
+    """A term on one robot. Its reading is `gain * read(tick)[columns] + bias`, where `read` gives `width` values."""
 
-    read: Reader
+    read: TermReader
     width: int
     columns: Array | None = None
     gain: Array | float = 1.0
     bias: Array | float = 0.0
 
 
-class Kind(NamedTuple):
-    signal: Callable[[Term, JointMap], Signal]
-    width: int | None = None  # None where the term or the robot sets it.
-    needs: tuple[str, ...] = ()  # Of SENSORS.
+class TermKind(NamedTuple):
+    """What a term's `kind` stands for.
+
+    Attributes:
+        signal: Sets the term up for a robot.
+        width: How many values it has; None where the term or the robot decides.
+        needs: The keys of `PARTS`, and the names of the user's own sensors, that it reads.
+    """
+
+    signal: Callable[[Term, JointMap], TermSignal]
+    width: int | None = None
+    needs: tuple[str, ...] = ()
 
 
-SENSORS = {
+PARTS = {
     "gyro": "IMU",
     "accelerometer": "IMU",
     "gravity": "IMU",
     "contacts": "foot switches",
     "tip": "tip site",
 }
+"""Each built-in reading that not every robot has, and the part that gives it."""
 
 
-def sensors_of(robot: Robot) -> set[str]:
+def lacking_parts(term: Term, robot: Robot) -> list[str]:
+    """The built-in parts that the term reads and the robot does not have."""
     fitted = {"IMU": robot.imu_site, "foot switches": robot.foot_geoms, "tip site": robot.tip_site}
-    return {sensor for sensor, part in SENSORS.items() if fitted[part]}
+    return sorted({PARTS[need] for need in KINDS[term.kind].needs if need in PARTS and not fitted[PARTS[need]]})
 
 
-def _angles(read: Reader, *, is_speed: bool = False) -> Callable[[Term, JointMap], Signal]:
-    def signal(term: Term, joints: JointMap) -> Signal:
-        columns = joints.indices(term.joints or (joints.contract.action.joints if term.kind == "last_target" else None))
+def sensors_read(contract: Contract) -> set[str]:
+    """The fields of `State`, and the keys of `State.extra`, that the contract's terms read besides the joints."""
+    named = {term.sensor for term in contract.observations if term.sensor}
+    return named | {need for term in contract.observations for need in KINDS[term.kind].needs} - {"tip"}
+
+
+def _per_joint(read: TermReader, *, is_speed: bool = False) -> TermKind:
+    def signal(term: Term, joints: JointMap) -> TermSignal:
+        names = term.joints or (joints.contract.action.joints if term.kind == "last_target" else None) or ()
+        # A null among the joints stands for a passive one, which has no encoder and reads 0.
+        columns = joints.indices([0 if name is None else name for name in names])
+        measured = np.array([name is not None for name in names] or [True])
         bias = -joints.gain * joints.default_pose if term.relative else joints.bias
-        return Signal(read, len(joints.gain), columns, joints.gain[columns], 0.0 if is_speed else bias[columns])
+        gains, biases = joints.gain[columns] * measured, bias[columns] * measured
+        return TermSignal(read, len(joints.gain), columns, gains, 0.0 if is_speed else biases)
 
-    return signal
+    return TermKind(signal)
 
 
-def _named(term: Term, joints: JointMap) -> Signal:
+def _past_action(term: Term, joints: JointMap) -> TermSignal:
+    driven = joints.driven.tolist()
+    columns = np.array([driven.index(joint) for joint in joints.indices(term.joints)]) if term.joints else None
+    return TermSignal(lambda tick: tick.action, len(driven), columns)
+
+
+def _named(term: Term, joints: JointMap) -> TermSignal:
     names = joints.contract.command_names
-    return Signal(lambda tick: tick.commands, len(names), np.array([names.index(name) for name in term.names]))
+    return TermSignal(lambda tick: tick.commands, len(names), np.array([names.index(name) for name in term.names]))
 
 
-def _phase(term: Term, joints: JointMap) -> Signal:
-    step = 2 * math.pi / ((term.period or 1) * joints.contract.rate)
+def _contacts(term: Term, joints: JointMap) -> TermSignal:
+    return TermSignal(lambda tick: tick.state.contacts, len(joints.robot.foot_geoms))
 
-    start = 2 * math.pi * term.shift - np.array([0, math.pi / 2])  # A sine is a cosine, a quarter turn late.
+
+def _constant(term: Term, joints: JointMap) -> TermSignal:
+    return TermSignal(lambda tick: 0.0, term_width(term, joints.contract) or 1)
+
+
+def _own_sensor(term: Term, joints: JointMap) -> TermSignal:
+    name = str(term.sensor)
+    return TermSignal(lambda tick: tick.state.extra[name], term.width or 1)
+
+
+def _phase(term: Term, joints: JointMap) -> TermSignal:
+    step, start = 2 * math.pi / ((term.period or 1) * joints.contract.rate), 2 * math.pi * term.shift
+
+    def read(tick: Tick) -> ArrayLike:
+        angle = step * tick.count + start
+        running = tick.count > 0 if term.starts_at_zero else True
+        if isinstance(angle, float):  # Several times quicker than NumPy, on the path of every real tick.
+            return (math.cos(angle), math.sin(angle)) if running else (0.0, 0.0)
+        return np.where(running, np.hstack([np.cos(angle), np.sin(angle)]), 0.0)
+
+    return TermSignal(read, 2, np.array([1, 0] if term.sine_first else [0, 1]))
+
+
+def _tip(term: Term, joints: JointMap) -> TermSignal:
+    kinematics, frame = kinematics_of(joints.robot), joints.frame
+    base_rotation, base_position = frame.rotation, np.array(frame.base_position)
 
     def read(tick: Tick) -> Array:
-        phase = np.cos(step * tick.count + start)
-        return phase * (tick.count > 0) if term.starts_at_zero else phase
+        place, rotation = kinematics.tip_pose(tick.state.position)
+        place = (place - base_position) @ base_rotation
+        if term.kind == "tip_position":
+            return place
+        return np.concatenate([place, quaternion_of(base_rotation.T @ rotation)], axis=-1)
 
-    return Signal(read, 2, np.array([1, 0] if term.sine_first else [0, 1]))
-
-
-def _tip(term: Term, joints: JointMap) -> Signal:
-    kinematics = kinematics_of(joints.robot)
     if term.kind == "tip_position":
-        return Signal(lambda tick: kinematics.tip_pose(tick.state.position)[0], 3)
-    order = [0, 1, 2, *(3 + "wxyz".index(part) for part in term.quaternion)]
-    return Signal(lambda tick: tip_pose(kinematics, tick.state.position), 7, np.array(order))
+        return TermSignal(read, 3)
+    return TermSignal(read, 7, np.array([0, 1, 2, *(3 + "wxyz".index(part) for part in term.quaternion)]))
 
 
-def _plain(read: Reader, width: int, needs: Sequence[str] = ()) -> Kind:
-    return Kind(lambda term, joints: Signal(read, width), width, tuple(needs))
+def _fixed(read: TermReader, width: int, needs: Sequence[str] = ()) -> TermKind:
+    return TermKind(lambda term, joints: TermSignal(read, width), width, tuple(needs))
 
 
 KINDS = {
-    "joint_position": Kind(_angles(lambda tick: tick.state.position)),
-    "joint_speed": Kind(_angles(lambda tick: tick.state.speed, is_speed=True)),
-    "last_target": Kind(_angles(lambda tick: tick.target)),
-    "gyro": _plain(lambda tick: tick.state.gyro, 3, ["gyro"]),
-    "accelerometer": _plain(lambda tick: tick.state.accelerometer, 3, ["accelerometer"]),
-    "gravity": _plain(lambda tick: tick.state.gravity, 3, ["gravity"]),
-    "contacts": Kind(
-        lambda term, joints: Signal(lambda tick: tick.state.contacts, len(joints.robot.foot_geoms)), needs=("contacts",)
-    ),
-    "command": Kind(_named),
-    "external": Kind(_named),
-    "past_action": Kind(lambda term, joints: Signal(lambda tick: tick.action, len(joints.driven))),
-    "phase": Kind(_phase, 2),
-    "tip_position": Kind(_tip, 3, ("tip",)),
-    "tip_pose": Kind(_tip, 7, ("tip",)),
-    "tick": _plain(lambda tick: tick.count, 1),
-    "constant": Kind(lambda term, joints: Signal(lambda tick: 0.0, term_width(term, joints.contract) or 1)),
+    "joint_position": _per_joint(lambda tick: tick.state.position),
+    "joint_speed": _per_joint(lambda tick: tick.state.speed, is_speed=True),
+    "last_target": _per_joint(lambda tick: tick.target),
+    "gyro": _fixed(lambda tick: tick.state.gyro, 3, ["gyro"]),
+    "accelerometer": _fixed(lambda tick: tick.state.accelerometer, 3, ["accelerometer"]),
+    "gravity": _fixed(lambda tick: tick.state.gravity, 3, ["gravity"]),
+    "contacts": TermKind(_contacts, needs=("contacts",)),
+    "sensor": TermKind(_own_sensor),
+    "command": TermKind(_named),
+    "external": TermKind(_named),
+    "past_action": TermKind(_past_action),
+    "phase": TermKind(_phase, 2),
+    "tip_position": TermKind(_tip, 3, ("tip",)),
+    "tip_pose": TermKind(_tip, 7, ("tip",)),
+    "tick": _fixed(lambda tick: tick.count, 1),
+    "constant": TermKind(_constant),
 }
 BUILT_IN_KINDS = frozenset(KINDS)
 
 
-def register_term(kind: str, read: Reader, *, width: int, needs: Sequence[str] = ()) -> None:
-    """Let contracts use `kind`. `read(tick)` gives `width` values; `needs` names the sensors that it reads."""
+def register_term(kind: str, read: TermReader, *, width: int, needs: Sequence[str] = ()) -> None:
+    """Add a kind of observation term, which contracts can then use like a built-in one.
+
+    Args:
+        kind: Its name in a contract.
+        read: Gives its values from a `Tick`, with the shape (width,), or (robots, width) in a batch.
+        width: How many values it has.
+        needs: What it reads besides the joints: `gyro`, `accelerometer`, `gravity`, `contacts`, or the name of one of
+            your own sensors in `State.extra`. A robot that lacks one is refused.
+    """
     kind = plain_word(kind)
     if kind in BUILT_IN_KINDS:
         raise InputError(f"{kind} is a built-in term.\nChoose another name.")
-    if unknown := set(needs) - SENSORS.keys():
-        raise InputError(f"unknown sensor {', '.join(sorted(unknown))}.\nUse some of {', '.join(SENSORS)}.")
-    KINDS[kind] = _plain(read, width, needs)
+    if width < 1:
+        raise InputError(f"a term cannot have {width} values.\nGive a `width` of 1 or more.")
+    KINDS[kind] = _fixed(read, width, [needs] if isinstance(needs, str) else needs)
 
 
 def term_width(term: Term, contract: Contract, robot: Robot | None = None) -> int | None:
-    """Values in one frame of the term; None if that depends on a robot that is not given."""
+    """Values in one tick of the term; None if that depends on a robot that is not given."""
     every_joint = robot.joint_names if robot else ()
     match term.kind:
         case "joint_position" | "joint_speed":
@@ -146,4 +209,4 @@ def term_width(term: Term, contract: Contract, robot: Robot | None = None) -> in
             return (len(robot.foot_geoms) if robot else 0) or term.width
         case "constant":
             return term.width or int(np.size(term.offset)) or 1
-    return KINDS[term.kind].width if term.kind in KINDS else term.width
+    return (KINDS[term.kind].width if term.kind in KINDS else None) or term.width

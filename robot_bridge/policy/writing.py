@@ -14,6 +14,8 @@ from robot_bridge.policy.contract import METADATA_KEY, Contract
 from robot_bridge.types import Array, StrPath
 
 OPSET, IR_VERSION = 17, 8  # Old enough for the onnxruntime builds that a Raspberry Pi has.
+NORMALISING = ("Sub", "Add", "Div", "Mul", "BatchNormalization")
+REARRANGING = ("Identity", "Cast", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Concat", "Clip", "Slice")
 
 Layers = Sequence[tuple[Array, Array]]
 Activation = Literal["tanh", "relu", "elu"]
@@ -100,3 +102,16 @@ def with_open_batch(model: StrPath | bytes, axes: Mapping[str, int]) -> bytes:
                 node.ClearField("attribute")
                 graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))
     return edited.SerializeToString()
+
+
+def normalises_its_input(model: StrPath | bytes) -> bool:
+    """Whether an input is shifted or scaled value by value before it reaches a layer, as a normaliser does."""
+    graph = read_model(model).graph
+    unchanged = {entry.name for entry in graph.input} - {tensor.name for tensor in graph.initializer}
+    for node in graph.node:  # ONNX lists each node after those that feed it.
+        if unchanged.intersection(node.input):
+            if node.op_type in NORMALISING:
+                return True
+            if node.op_type in REARRANGING:
+                unchanged.update(node.output)
+    return False

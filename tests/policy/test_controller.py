@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
+from robot_bridge.frames.frame import Frame
 from robot_bridge.policy.builtin import built_in
 from robot_bridge.policy.commands import Commands, parse_commands
 from robot_bridge.policy.contract import Contract
@@ -268,3 +269,41 @@ def test_lerobot_units_mean_the_same_counts_after_the_zeros_are_corrected(units,
         targets = running.step(arm_state(calibration.to_radians(counts)))
         assert_allclose(running.observation, expected, rtol=1e-6)
         assert calibration.to_counts(targets).tolist() == counts.tolist()
+
+
+def test_users_sensor_is_observed_and_a_missing_or_misshapen_reading_is_named():
+    register_term("squeeze", lambda tick: tick.state.extra["force"][..., :1] ** 2, width=1, needs=["force"])
+    terms = [{"kind": "sensor", "sensor": "force", "width": 2, "scale": 0.5}, {"kind": "squeeze"}]
+    assert observed(controller(terms), State(0.0, POSE, POSE, extra={"force": np.array([2, 4])})).tolist() == [1, 2, 4]
+    for extra, message in (({}, "needs force"), ({"force": np.zeros(3)}, r"force gave the shape \(3,\)")):
+        with pytest.raises(InputError, match=message):
+            controller(terms).step(State(0.0, POSE, POSE, extra=extra))
+
+
+@pytest.mark.parametrize("mode", ["absolute", "offset", "incremental", "relative"])
+def test_policy_in_another_frame_does_what_it_did_there(mode):
+    rng = np.random.default_rng(4)
+    frame = Frame(directions={"shoulder_pan": -1, "gripper": -1}, zeros={"elbow_flex": -0.5, "gripper": 0.9})
+    terms = [{"kind": "joint_position"}, {"kind": "joint_speed"}, {"kind": "last_target", "relative": True}]
+    action = {"mode": mode, "scale": 0.1, "offset": 0.02, "target_clip": [-0.05, 0.1], "binary": {"Jaw": [0.1, 0.7]}}
+    weights, names = rng.normal(0, 1, (18, 6)), ARM.joint_names
+    there, here = (
+        controller(terms, action, lambda obs: obs @ weights, default_pose=POSE, frame=one) for one in (None, frame)
+    )
+    for angles in rng.uniform(0, 0.5, (5, 6)):
+        expected = frame.to_ours(there.step(State(0.0, angles, angles)), names)
+        assert_allclose(
+            here.step(State(0.0, frame.to_ours(angles, names), frame.signs(names) * angles)), expected, 1e-5
+        )
+
+
+@pytest.mark.parametrize("frame", ["so102", {"zeros": {"Elbow": 1}}])
+def test_frame_that_would_be_ignored_is_refused(frame):
+    with pytest.raises(InputError, match=r"wrong +frame"):
+        controller(frame=frame)
+
+
+def test_whole_observation_is_clipped_and_then_normalised():
+    normalisation = {"mean": 0.2, "std": [0.1, 1, 1, 1, 1, 0.01], "clip": [-5, 5]}
+    running = controller([{"kind": "joint_position"}], observation_clip=[0, 0.4], normalisation=normalisation)
+    assert_allclose(observed(running), [-1, 0, 0.1, 0.2, 0.2, 5], atol=1e-6)

@@ -1,14 +1,19 @@
 import json
 
+import mujoco
 import numpy as np
 import pytest
 import yaml
 from onnx import helper
 
 from robot_bridge.errors import InputError
+from robot_bridge.frames.known import KNOWN_FRAMES
+from robot_bridge.policy.contract import Goal
 from robot_bridge.policy.controller import Controller
+from robot_bridge.policy.goal import goal_point
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.state import State
 
 ARM, DUCK = load_robot("so101"), load_robot("open-duck")
 OURS = {"rate": 30, "observations": [{"kind": "joint_position"}], "action": {"mode": "absolute"}}
@@ -61,7 +66,13 @@ def descriptors(action="JointPositionAction"):
             },
             {"full_path": f"{module}.BinaryJointPositionAction", "joint_names": ["Jaw"]},
         ],
-        "articulations": {"robot": {"joint_names": OLD_NAMES, "default_joint_pos": [0, 0, 0, 1.5, 0, 0]}},
+        "articulations": {
+            "robot": {
+                "joint_names": OLD_NAMES,
+                "default_joint_pos": [0, 0, 0, 1.5, 0, 0],
+                "default_joint_pos_limits": np.array(KNOWN_FRAMES["so101-usd"].ranges).tolist(),
+            }
+        },
         "scene": {"physics_dt": 1 / 60, "dt": 1 / 30, "decimation": 2},
     }
 
@@ -83,7 +94,7 @@ def saved(path, content):
 )
 def test_built_in_is_announced_when_chosen_by_shape_and_refused_on_another_robot(linear, shape, name, robot):
     path = linear(*shape)
-    assert f"built-in {name}," in load_policy(path, robot=robot).announcement
+    assert f"built-in {name}," in load_policy(path, robot=robot, by_shape=True).announcement
     assert load_policy(path, name).announcement is None
     with pytest.raises(InputError, match=r"wrong +joints"):
         load_policy(path, robot=ARM if robot is DUCK else DUCK)
@@ -99,7 +110,7 @@ def test_option_beats_metadata_which_beats_a_side_file(linear, tmp_path):
 
 def test_mjlab_metadata_is_read_and_its_rate_is_asked_for(linear):
     path = linear(37, 14, metadata=MJLAB)
-    with pytest.raises(InputError, match="--rate"):
+    with pytest.raises(InputError, match="`rate`"):
         load_policy(path)
     contract = load_policy(path, rate=50, robot=DUCK).contract
     gyro, position, past, command = contract.observations
@@ -140,7 +151,7 @@ def test_isaac_lab_descriptors_are_read_and_the_gripper_angles_asked_for(linear,
         path, saved(tmp_path / "c.json", {"action": {"binary": {"Jaw": [0, 1]}}}), robot=ARM
     ).contract
     assert [term.kind for term in contract.observations] == ["joint_position", "external", "past_action"]
-    assert (contract.rate, contract.action.offset) == (30, (0, 0, 0, 1.5, 0, 0))
+    assert (contract.rate, contract.action.offset, contract.frame) == (30, (0, 0, 0, 1.5, 0, 0), "so101-usd")
 
 
 def test_torque_policy_is_not_taken_for_a_position_policy(linear, tmp_path):
@@ -256,7 +267,7 @@ def shaped(save_graph):
 
 
 def test_history_with_an_axis_of_its_own_is_fed_by_frame(shaped, tmp_path):
-    metadata = {"joint_names": ",".join(OLD_NAMES), "default_joint_pos": "0,0,0,0,0,0", "action_scale": "1.0"}
+    metadata = {"joint_names": ",".join(ARM.joint_names), "default_joint_pos": "0,0,0,0,0,0", "action_scale": "1.0"}
     metadata |= {"observation_names": "joint_pos,joint_vel,actions", "observation_terms_history_length": "3,3,3"}
     path = shaped([3, 18], [6], metadata=metadata | {"observation_terms_flatten_history_dim": "0.000,0.000,0.000"})
     assert load_policy(path, rate=50, robot=ARM).contract.history_layout == "by_frame"
@@ -291,3 +302,96 @@ def test_inspect_needs_no_robot_to_refuse_a_contract_that_cannot_fit(cli, linear
     assert "wrong" in cli("inspect", linear(15, 7), *options, status=2).stdout
     cli("inspect", linear(15, 7), *options, "--embed", tmp_path / "e.onnx", status=2)
     cli("inspect", linear(16 if driven else 14, 7), *options, "--embed", tmp_path / "e.onnx")  # For another robot.
+
+
+@pytest.mark.parametrize(("shape", "name"), [((25, 6), "so101-reach"), ((24, 5), "so101-reach-no-gripper")])
+def test_no_arm_moves_on_a_contract_that_shape_alone_chose(cli, linear, tmp_path, shape, name):
+    path, run = linear(*shape), ("--port", "sim://so101", "--command", "goal=0.2,0,0.2", "--duration", 0.1)
+    assert f"--contract {name}." in cli("run", path, *run, status=2).stderr
+    assert cli("inspect", path, "--json").json["chosen_by_shape"]
+    cli("inspect", path, "--embed", tmp_path / "embedded.onnx", status=2)
+    cli("inspect", path, "--write", tmp_path / "policy.contract.json")
+    assert "FILL IN" in cli("run", path, *run, status=2).stderr
+
+
+def test_so100_reach_task_is_converted_to_our_frame(linear):
+    running = Controller(load_policy(linear(24, 5), "so101-reach-no-gripper").contract, ARM)
+    assert np.degrees(running.start_pose[:5]) == pytest.approx([0, -13, 0, 90, -87], abs=0.3)
+    assert running.act([0.05, 0, 0, 0, 0], State(0.0, running.start_pose, np.zeros(6)))[0] == pytest.approx(-0.025)
+    x, y, z = goal_point(running.contract, ARM, running.start_pose)
+    assert (abs(x) < 0.002, y < -0.15, z > 0.1) == (True, True, True)  # Its front is towards -y.
+
+
+def test_goal_is_at_the_body_that_the_contract_names(linear):
+    contract, pose = load_policy(linear(25, 6), "so101-reach").contract, np.array([0.3, -0.2, 0.4, 1.0, 0.5, 0.1])
+    model = mujoco.MjModel.from_xml_path(str(ARM.mjcf))
+    data = mujoco.MjData(model)
+    data.qpos = pose
+    mujoco.mj_kinematics(model, data)
+
+    def point(**goal):
+        return goal_point(contract.model_copy(update={"goal": Goal(**goal)}), ARM, pose)
+
+    assert goal_point(contract, ARM, np.tile(pose, (2, 1)))[1] == pytest.approx(data.body("gripper").xpos)
+    tip = data.site(ARM.tip_site).xpos
+    for goal in ({}, {"body": "gripper_frame_link"}, {"body": "gripper", "offset": model.site(ARM.tip_site).pos}):
+        assert point(**goal) == pytest.approx(tip)
+    assert [point(body="object"), point(body="camera"), point(scored=False)] == [None] * 3
+
+
+def test_inspect_writes_both_of_its_files_or_neither(cli, linear, tmp_path):
+    path, kept, new = linear(101, 14), saved(tmp_path / "kept.json", "mine"), tmp_path / "new.onnx"
+    assert "--overwrite" in cli("inspect", path, "--write", kept, "--embed", new, status=2).stderr
+    cli("inspect", path, "--write", kept / "below.json", "--embed", new, status=2)
+    assert (kept.read_text(), new.exists()) == ("mine", False)
+    assert len(cli("inspect", path, "--write", kept, "--embed", new, "--overwrite", "--json").json["written"]) == 2
+
+
+def test_folder_stands_for_its_only_network(cli, linear, tmp_path):
+    assert "holds no ONNX file" in cli("inspect", tmp_path, status=2).stderr
+    path = linear(101, 14, name="exported/walk.onnx")
+    assert cli("inspect", tmp_path, "--json").json["policy"] == str(path)
+    linear(85, 14)
+    assert "holds 2 ONNX files" in cli("inspect", tmp_path, status=2).stderr
+
+
+def with_play(observations):
+    """mjlab's metadata for an arm whose every servo is followed by a passive joint."""
+    names = [name + suffix for name in ARM.joint_names for suffix in ("", "_backlash")]
+    pose = "0,0,0,0,0,0,1.000,0,0,0,0,0"
+    return {"joint_names": ",".join(names), "default_joint_pos": pose, "action_scale": "0.5"} | {
+        "observation_names": observations
+    }
+
+
+@pytest.mark.parametrize(("width", "spacing"), [(18, 1), (30, 2)])
+def test_mjlab_backlash_joints_read_zero_where_the_policy_observes_them(linear, width, spacing):
+    running = Controller(load_policy(linear(width, 6, metadata=with_play("joint_pos,joint_vel,actions")), rate=50), ARM)
+    angles, expected = np.arange(1, 7) / 10, np.zeros(width)
+    expected[: 12 * spacing : spacing] = [*(angles - [0, 0, 0, 1, 0, 0]), *-angles]
+    assert running.observe(State(0.0, angles, -angles)) == pytest.approx(expected)
+
+
+def test_mjlab_backlash_joints_are_asked_about_where_the_width_cannot_tell(linear, tmp_path):
+    path = linear(21, 6, metadata=with_play("joint_pos,command,actions"))
+    with pytest.raises(InputError, match="whether joint_pos includes the _backlash joints"):
+        load_policy(path, rate=50)
+    answer = saved(tmp_path / "c.json", {"observations": {"joint_pos": {"joints": ARM.joint_names}}})
+    assert len(load_policy(path, answer, rate=50, robot=ARM).contract.command_names) == 9
+
+
+def test_mjlab_run_folder_gives_the_rate_and_the_clip(linear, tmp_path):
+    saved(tmp_path / "params/env.yaml", "decimation: 4\nsim: {mujoco: {timestep: 0.005}}\nf: !!python/name:a.b ''")
+    saved(tmp_path / "params/agent.yaml", "clip_actions: 2.0\nobs_groups: {actor: !!python/tuple [actor]}")
+    linear(37, 14, metadata=MJLAB)
+    contract = load_policy(tmp_path, robot=DUCK).contract
+    assert (contract.rate, contract.action.clip) == (50, (-2, 2))
+
+
+def test_older_joint_names_do_not_pass_for_our_zeros(linear, tmp_path):
+    metadata = {"joint_names": ",".join(OLD_NAMES), "default_joint_pos": "0,-1.570,1.570,0,0,0", "action_scale": "1"}
+    path = linear(6, 6, metadata=metadata | {"observation_names": "joint_pos"})
+    with pytest.raises(InputError, match="zeros and directions"):
+        load_policy(path, rate=50, robot=ARM)
+    running = Controller(load_policy(path, saved(tmp_path / "c.json", {"frame": "so101-old"}), rate=50), ARM)
+    assert running.start_pose[1:3] == pytest.approx([0, 0], abs=0.001)

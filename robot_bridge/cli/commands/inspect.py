@@ -3,27 +3,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from robot_bridge.cli.options import Json, RobotName
+from robot_bridge.cli.options import Json, Overwrite, RobotName
 from robot_bridge.cli.terminal import emit, table
 from robot_bridge.errors import BridgeError, InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.policy.inspection import Inspection
+    from robot_bridge.policy.inspection import InspectResult
 
 TERM_DEFAULTS = {"offset": 0.0, "scale": 1.0, "history": 1, "order": "oldest_first", "quaternion": "wxyz"}
 SHOWN_VALUES = 14
 
 
 def inspect(
-    policy: Annotated[Path, Argument(help="An ONNX file.")],
+    policy: Annotated[Path, Argument(help="An ONNX file, or a folder that holds one, such as a run's.")],
     contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
     rate: Annotated[float | None, Option(help="The control rate in Hz, where the contract leaves it out.")] = None,
     robot: RobotName = None,
     write: Annotated[Path | None, Option(help="Save the contract to this JSON file.")] = None,
     embed: Annotated[Path | None, Option(help="Save a copy of the policy here, with the contract inside.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Let --write and --embed replace a file.")] = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Show a policy's contract and where each part came from; write or embed one."""
@@ -37,29 +37,34 @@ def inspect(
         raise Exit(InputError.exit_status if robot or contract else BridgeError.exit_status)
 
 
-def _show(out: "Console", result: "Inspection") -> None:
+def _show(out: "Console", result: "InspectResult") -> None:
     out.print(f"{result.policy}: {_brief(result.inputs)} -> {_brief(result.outputs)}")
     if result.recurrent:
         out.print(f"Recurrent state: {', '.join(f'{new} feeds {old}' for old, new in result.recurrent.items())}")
-    if result.contract is None:
+    if result.source is None:
         out.print("No contract: none is embedded or beside it, and no built-in one has this shape, so it cannot run.")
         out.print("Start one with --write FILE.json, fill it in, and give it with --contract.")
     else:
         out.print(f"Contract: {result.source}" + (", chosen by shape alone" if result.chosen_by_shape else ""))
-        _show_contract(out, result, result.contract)
-        for gap in result.missing.values():
+        if result.contract:
+            _show_contract(out, result, result.contract)
+        for note in result.notes:
+            out.print(note)
+        for gap in dict.fromkeys(result.missing.values()):
             out.print(f"Missing: {gap}")
-        misfit = "no" if result.robot else "no built-in robot. Add --robot to see why, or to try your own."
-        out.print(f"Fits: {', '.join(result.runs_on) or misfit}")
+        if result.contract:
+            misfit = "no" if result.robot else "no built-in robot. Add --robot to see why, or to try your own."
+            unless = ", once what is missing is given" if result.runs_on and result.missing else ""
+            out.print(f"Fits: {', '.join(result.runs_on) or misfit}{unless}")
     for path in result.written:
         out.print(f"Wrote {path}")
 
 
-def _show_contract(out: "Console", result: "Inspection", contract: dict[str, Any]) -> None:
+def _show_contract(out: "Console", result: "InspectResult", contract: dict[str, Any]) -> None:
     parts = [
         (part, f"{len(value)} terms" if part == "observations" else _brief(value), result.origins.get(part, "default"))
         for part, value in contract.items()
-        if value and part != "format_version"
+        if value and part != "format_version" and (part != "goal" or part in result.origins)
     ]
     out.print(table(["part", "value", "from"], parts))
     by_input = sorted(contract["observations"], key=lambda term: [s.input for s in result.terms].index(term["input"]))
@@ -73,6 +78,8 @@ def _show_contract(out: "Console", result: "Inspection", contract: dict[str, Any
     if not all(check.ok for check in result.checks):
         checks = [("" if check.ok else "wrong", check.part, check.expected, check.found) for check in result.checks]
         out.print(table(["", "part", "expected", "found"], checks))
+        for advice in dict.fromkeys(check.advice for check in result.checks if check.advice and not check.ok):
+            out.print(advice)
 
 
 def _brief(value: Any) -> str:

@@ -7,18 +7,16 @@ from pydantic import Field
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
-from robot_bridge.policy.formats.draft import Draft
+from robot_bridge.policy.formats.draft import Draft, Known
 from robot_bridge.policy.formats.names import (
     ACTION_MODES,
-    VELOCITY,
+    VELOCITY_RANGES,
     Foreign,
     TermOptions,
     finite_bounds,
     rate_of,
     shortened,
 )
-
-RANGE_NAMES = dict(zip(("lin_vel_x", "lin_vel_y", "ang_vel_z"), VELOCITY, strict=True))
 
 
 class _Asset(Foreign):
@@ -53,7 +51,8 @@ class _Deploy(Foreign):
     observations: dict[str, _Observation | bool]
 
 
-def from_deploy(content: Any, path: Path) -> Draft:
+def read(content: Any, path: Path, known: Known) -> Draft:
+    """What the file says."""
     file = validated(_Deploy, content, path, "deploy.yaml")
 
     def motors(ids: list[int] | None) -> list[int] | None:
@@ -76,7 +75,7 @@ def from_deploy(content: Any, path: Path) -> Draft:
     ]
     observed = {name for term in terms for name in term.get("names", ())}
     ranges = {
-        RANGE_NAMES.get(key): span for entry in (file.commands or {}).values() for key, span in entry.ranges.items()
+        VELOCITY_RANGES.get(key): span for entry in (file.commands or {}).values() for key, span in entry.ranges.items()
     }
     parts = {
         "joints": file.joint_ids_map,

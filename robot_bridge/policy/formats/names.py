@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 VELOCITY = ("vx", "vy", "wz")
+VELOCITY_RANGES = dict(zip(("lin_vel_x", "lin_vel_y", "ang_vel_z"), VELOCITY, strict=True))
+OUR_ACTION = "ServoPositionAction"  # From our own export to Isaac Lab.
 
 STOCK_TERMS: dict[str, dict[str, Any]] = {
     "base_ang_vel": {"kind": "gyro"},
@@ -25,7 +27,7 @@ STOCK_TERMS: dict[str, dict[str, Any]] = {
 }
 
 ACTION_MODES = {
-    "ServoPositionAction": "absolute",  # From our own export to Isaac Lab.
+    OUR_ACTION: "absolute",
     "JointPositionAction": "absolute",
     "RelativeJointPositionAction": "relative",
 }
@@ -38,15 +40,21 @@ class Foreign(BaseModel):
 
 
 class TermOptions(Foreign):
+    """What Isaac Lab and mjlab do to any term: clip it, scale it, and keep its history."""
+
     scale: float | list[float] | None = None
     clip: tuple[float, float] | None = None
     history_length: int = 0
     flatten_history_dim: bool = True
 
+    def options(self) -> dict[str, Any]:
+        """The same, as entries of a contract's term."""
+        scale = shortened(1.0 if self.scale is None else self.scale)
+        return {"history": max(self.history_length, 1), "scale": scale, "clip": finite_bounds(self.clip)}
+
     def term(self, label: str, **known: Any) -> dict[str, Any]:
         """A term of our contract. A name that is not stock stays as the kind, for the user to register or replace."""
-        term = STOCK_TERMS.get(label, {"kind": label}) | {"label": label, "history": max(self.history_length, 1)}
-        term |= {"scale": shortened(1.0 if self.scale is None else self.scale), "clip": finite_bounds(self.clip)}
+        term = STOCK_TERMS.get(label, {"kind": label}) | {"label": label} | self.options()
         return term | {key: value for key, value in known.items() if value is not None}
 
 
@@ -62,14 +70,17 @@ def outside_goal(width: int) -> dict[str, Any]:
 
 
 def shortened(values: float | Sequence[float]) -> float | Sequence[float]:
+    """One number in place of a list that only repeats it."""
     return values[0] if isinstance(values, Sequence) and len(set(values)) == 1 else values
 
 
 def finite_bounds(bounds: Sequence[float] | None) -> list[float | None] | None:
+    """A contract's clip, which has null for an open side."""
     if bounds is None or all(map(math.isinf, bounds)):
         return None
     return [None if math.isinf(bound) else bound for bound in bounds]
 
 
 def rate_of(period: float) -> float:
+    """The rate in Hz of a period in s, without the digits that rounding the period made up."""
     return float(f"{1 / period:.6g}")

@@ -1,5 +1,6 @@
 """YAML as trainers dump it, with Python tags that are read as data and never run."""
 
+import struct
 from typing import Any
 
 import yaml
@@ -10,6 +11,7 @@ from robot_bridge.types import StrPath
 
 MAX_YAML_BYTES = 2**20
 MAX_YAML_VALUES = 500_000
+NUMPY_LAYOUTS = {"f8": "<d", "f4": "<f", "i8": "<q", "i4": "<i"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -17,13 +19,28 @@ class _Loader(yaml.SafeLoader):
 
 
 def _python_value(loader: _Loader, tag: str, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.SequenceNode) and tag.endswith(".multiarray.scalar"):
+        return _numpy_number(loader, node)
     if isinstance(node, yaml.SequenceNode):
         items = loader.construct_sequence(node, deep=True)
         if tag == "tuple":
             return items
-        if tag == "object/apply:builtins.slice" and not any(items):
+        if tag == "object/apply:builtins.slice" and all(item is None for item in items):
             return None  # Everything, which is also what null means in these files.
     return f"<Python {tag}>"
+
+
+def _numpy_number(loader: _Loader, node: yaml.SequenceNode) -> float | str:
+    """What `np.deg2rad(90)` is dumped as: its type's code, and its bytes."""
+    match node.value:
+        case [yaml.MappingNode() as dtype, yaml.ScalarNode() as content]:
+            entries = {str(key.value): loader.construct_object(value, deep=True) for key, value in dtype.value}
+            raw = loader.construct_object(content)
+            for code, layout in NUMPY_LAYOUTS.items():
+                is_of_type = isinstance(entries.get("args"), list) and entries["args"][:1] == [code]
+                if is_of_type and isinstance(raw, bytes) and len(raw) == struct.calcsize(layout):
+                    return float(struct.unpack(layout, raw)[0])
+    return "<NumPy value>"
 
 
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _python_value)
@@ -40,6 +57,7 @@ def _expanded_size(node: yaml.Node, known: dict[int, int]) -> int:
 
 
 def read_yaml(path: StrPath) -> Any:
+    """The file's content. A Python object that is not a tuple or a number becomes a text that names it."""
     try:
         loader = _Loader(read_text(path, MAX_YAML_BYTES))
         root = loader.get_single_node()

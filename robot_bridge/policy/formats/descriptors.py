@@ -8,7 +8,7 @@ from pydantic import Field
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
-from robot_bridge.policy.formats.draft import Draft
+from robot_bridge.policy.formats.draft import Draft, Known, ask_for
 from robot_bridge.policy.formats.names import (
     ACTION_MODES,
     STOCK_TERMS,
@@ -21,6 +21,7 @@ from robot_bridge.policy.formats.names import (
     rate_of,
     shortened,
 )
+from robot_bridge.policy.formats.trained_model import with_frame
 
 BINARY = "BinaryJointPositionAction"
 OPEN = -math.inf, math.inf
@@ -58,6 +59,7 @@ class _Action(Foreign):
 class _Articulation(Foreign):
     joint_names: list[str]
     default_joint_pos: list[float]
+    default_joint_pos_limits: list[tuple[float, float]] = []
 
 
 class _Scene(Foreign):
@@ -71,7 +73,8 @@ class _Descriptors(Foreign):
     scene: _Scene = _Scene()
 
 
-def from_descriptors(content: Any, path: Path) -> Draft:
+def read(content: Any, path: Path, known: Known) -> Draft:
+    """What the file says."""
     file = validated(_Descriptors, content, path, "Isaac Lab IO descriptor file")
     action, gaps = _action(file.actions, path)
     robots = [robot for robot in file.articulations.values() if set(action["joints"]) <= set(robot.joint_names)]
@@ -89,7 +92,8 @@ def from_descriptors(content: Any, path: Path) -> Draft:
         "history_layout": history_layout([entry.overloads for entry in group]),
         "action": action,
     }
-    return Draft(str(path), parts | ({"rate": rate_of(file.scene.dt)} if file.scene.dt else {}), gaps)
+    draft = Draft(str(path), parts | ({"rate": rate_of(file.scene.dt)} if file.scene.dt else {}), gaps)
+    return with_frame(draft, dict(zip(robots[0].joint_names, robots[0].default_joint_pos_limits, strict=False)))
 
 
 def _term(entry: _Observation, moves_about: bool) -> dict[str, Any]:
@@ -120,5 +124,5 @@ def _action(actions: list[_Action], path: Path) -> tuple[dict[str, Any], dict[st
         "target_clip": [pair or [None, None] for pair in clips] if any(clips) else None,
     }
     angles = ", ".join(f'"{names[0]}": [CLOSED, OPEN]' for names in binary)
-    gap = f'the gripper\'s two angles: give --contract a file with {{"action": {{"binary": {{{angles}}}}}}}'
+    gap = ask_for("the gripper's two angles", f'{{"action": {{"binary": {{{angles}}}}}}}')
     return joined, {"action.binary": gap} if binary else {}
