@@ -16,7 +16,7 @@ from robot_bridge.export.parts import Links, find_links
 from robot_bridge.files import read_text, validated
 from robot_bridge.frames.convert import require_convertible
 from robot_bridge.frames.frame import Frame
-from robot_bridge.frames.match import ModelMatch, match_model, own_model_of
+from robot_bridge.frames.match import ModelMatch, match_model
 from robot_bridge.physics.scene import TIMESTEP, make_friction_stick
 from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Profile
@@ -24,6 +24,7 @@ from robot_bridge.profile.ranges import Ranges, ranges_for
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, torque_share
 from robot_bridge.profile.zeros import as_run
+from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import Robot
 from robot_bridge.servo import array_law
 from robot_bridge.servo.bank import inputs_of
@@ -81,7 +82,7 @@ def render_trainer(profile: Profile, trainer: Trainer, model: mujoco.MjModel | N
     The files for MuJoCo convert the model's joints to our frame. Isaac Lab's cannot, so its values take the model's.
     """
     robot = profile.description()
-    target = model or own_model_of(robot)
+    target = model or compiled_model(robot.mjcf)
     match = match_model(target, robot)
     links, frame = find_links(target, robot, match), match.frame
     ranges = [entry for entry in trainer_ranges(profile) if entry.parameter != MASS or entry.target in links.bodies]

@@ -43,7 +43,7 @@ def to_our_frame(spec: mujoco.MjSpec, robot: Robot) -> Frame:
             body, position, quaternion = match.site(name)
             bodies[body].add_site(name=name, pos=position, quat=quaternion, group=3)
     if moves:
-        _move_scene(spec, model, frame)
+        move_scene(spec, model, frame)
     for index, (name, joint) in enumerate(zip(robot.joint_names, match.joints, strict=True)):
         if robot.find_joint(joints[joint].name) != index:
             _rename(spec, OBJECT.mjOBJ_JOINT, joints[joint], name)
@@ -110,7 +110,8 @@ def require_convertible(model: mujoco.MjModel, match: ModelMatch, robot: Robot) 
             )
 
 
-def _move_scene(spec: mujoco.MjSpec, model: mujoco.MjModel, frame: Frame) -> None:
+def move_scene(spec: mujoco.MjSpec, model: mujoco.MjModel, frame: Frame) -> None:
+    """Move all that is in `spec`, which compiled to `model`, from the coordinates of `frame` into ours."""
     world = spec.worldbody
     parts = [*world.frames, *world.bodies, *world.geoms, *world.sites, *world.cameras, *world.lights]
     outermost = [part for part in parts if part.frame is None]

@@ -4,16 +4,15 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.files import read_bytes
 from robot_bridge.frames.alignment import Alignment, AlignmentError, align
 from robot_bridge.frames.frame import UNTURNED, Frame
 from robot_bridge.frames.skeleton import BASE, LIGHTEST_LINK, Skeleton, skeleton_of
+from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import Array, StrPath
@@ -60,7 +59,7 @@ class ModelMatch:
 
 def match_model(model: mujoco.MjModel, robot: Robot) -> ModelMatch:
     """Find `robot` in `model` by its kinematics. Raises InputError for other geometry, or a zero that nothing shows."""
-    own_model = own_model_of(robot)
+    own_model = compiled_model(robot.mjcf)
     own_joints, joints = joint_ids(own_model, robot), joint_ids(model, robot)
     floating = robot.kind == "legged"
     ours, theirs = skeleton_of(own_model, own_joints, floating), skeleton_of(model, joints, floating)
@@ -94,14 +93,21 @@ def match_model(model: mujoco.MjModel, robot: Robot) -> ModelMatch:
 def read_kinematics(path: StrPath) -> mujoco.MjModel:
     """The MJCF or URDF at `path`, compiled without its meshes and textures, which need not be there."""
     spec = read_spec(path)
-    shapes = [geom for geom in spec.geoms if geom.meshname or geom.hfieldname]
-    for element in (*spec.pairs, *spec.sensors, *shapes, *spec.meshes, *spec.hfields, *spec.textures):
-        spec.delete(element)
-    for material in spec.materials:
-        material.textures = [""] * len(material.textures)
+    remove_meshes(spec)
     # A link that had its mass from a mesh has lost it, and MuJoCo refuses a moving body with none.
     spec.compiler.boundmass = spec.compiler.boundinertia = LIGHTEST_LINK / 10
     return compile_spec(spec)
+
+
+def remove_meshes(spec: mujoco.MjSpec) -> None:
+    """Take out all that needs another file, and the contact pairs and geoms' sensors, which might refer to it."""
+    shapes = [geom for geom in spec.geoms if geom.meshname or geom.hfieldname]
+    of_shapes = {mujoco.mjtObj.mjOBJ_GEOM, mujoco.mjtObj.mjOBJ_MESH}
+    sensors = [sensor for sensor in spec.sensors if {sensor.objtype, sensor.reftype} & of_shapes]
+    for element in (*spec.pairs, *sensors, *shapes, *spec.meshes, *spec.hfields, *spec.skins, *spec.textures):
+        spec.delete(element)
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
 
 
 def robot_of(model: mujoco.MjModel) -> Robot | None:
@@ -111,17 +117,6 @@ def robot_of(model: mujoco.MjModel) -> Robot | None:
         with suppress(InputError):
             candidates.append((-len(robot.joints), abs(match_model(model, robot).mass_ratio - 1), robot.name))
     return load_robot(min(candidates)[-1]) if candidates else None
-
-
-def own_model_of(robot: Robot) -> mujoco.MjModel:
-    """The robot's own MJCF, compiled. It is shared, so do not change it."""
-    return _compiled(str(robot.mjcf), read_bytes(robot.mjcf))
-
-
-@lru_cache(maxsize=8)
-def _compiled(path: str, content: bytes) -> mujoco.MjModel:
-    """`content` is there so that an edited file is compiled again."""
-    return compile_spec(read_spec(path))
 
 
 def joint_ids(model: mujoco.MjModel, robot: Robot) -> list[int]:
@@ -158,7 +153,7 @@ def _chains(model: mujoco.MjModel, robot: Robot, hinges: list[int]) -> list[list
     """The mechanisms that have as many hinges as an arm. A legged robot's limbs are too alike to go by order."""
     if robot.kind == "legged" or len(robot.joints) < SHORTEST_CHAIN:
         return []
-    own_model = own_model_of(robot)
+    own_model = compiled_model(robot.mjcf)
     own_order = [robot.find_joint(own_model.joint(joint).name) for joint in range(own_model.njnt)]
     order = [index for index in own_order if index is not None]
     mechanisms = defaultdict(list)

@@ -10,8 +10,9 @@ from robot_bridge.errors import InputError
 from robot_bridge.export.parts import find_servos, servo_values
 from robot_bridge.export.probe import field_names
 from robot_bridge.export.xml_tree import XmlTree
-from robot_bridge.frames.match import match_model, own_model_of
+from robot_bridge.frames.match import match_model
 from robot_bridge.profile.profile import load_profile
+from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import load_robot
 from tests.frames.disguise import disguised, random_frame
 
@@ -28,7 +29,7 @@ TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\
 @pytest.fixture
 def theirs(tmp_path):
     """Old joint names, nested includes, meshes, backlash, overridden classes, and a door that shares their class."""
-    own, links = own_model_of(load_robot("so101")), ""
+    own, links = compiled_model(load_robot("so101").mjcf), ""
     for index, name in enumerate(NAMES):
         body = own.body(index + 2)
         place, turn = (" ".join(map(str, values)) for values in (body.pos + 1e-12, body.quat))

@@ -8,7 +8,8 @@ from robot_bridge.files import shipped
 from robot_bridge.frames.convert import to_our_frame
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.known import KNOWN_FRAMES, known_frame
-from robot_bridge.frames.match import match_model, own_model_of, read_kinematics
+from robot_bridge.frames.match import match_model, read_kinematics
+from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import load_robot
 from tests.frames.disguise import disguised, random_frame
 
@@ -80,7 +81,7 @@ def test_a_converted_scene_moves_as_ours_and_keeps_its_objects_in_place():
     )
     spec = mujoco.MjSpec.from_string(xml.replace('" ctrl=', ' 0.2 0.1 0.02 1 0 0 0" ctrl='))
     assert_same(to_our_frame(spec, ARM), frame)
-    model, own = spec.compile(), own_model_of(ARM)
+    model, own = spec.compile(), compiled_model(ARM.mjcf)
     assert match_model(model, ARM).frame == Frame()
     assert_allclose(model.jnt_range[:6], ARM.limits, atol=1e-5)
     assert_allclose([model.qpos0[6:9], model.key_qpos[0, 6:9]], [frame.point_to_ours(cube)] * 2, atol=1e-3)
@@ -113,9 +114,9 @@ def test_known_frames_are_what_the_published_files_show(data, name, file):
 
 
 def test_our_so100_is_the_published_one_in_a_calibrations_frame(data):
-    assert_same(match_model(own_model_of(SO100), ARM).frame, known_frame("so100", ARM))
+    assert_same(match_model(compiled_model(SO100.mjcf), ARM).frame, known_frame("so100", ARM))
     assert_allclose(SO100.limits, KNOWN_FRAMES["so100"].ranges)
-    published, own = read_kinematics(data / "models/so100/so_arm100.urdf"), own_model_of(SO100)
+    published, own = read_kinematics(data / "models/so100/so_arm100.urdf"), compiled_model(SO100.mjcf)
     frame, names = known_frame("so100-urdf", SO100), SO100.joint_names
     theirs, ours = mujoco.MjData(published), mujoco.MjData(own)
     theirs.qpos = 0.4, 1.57, -1.2, 1.0, -1.57, 0.3
