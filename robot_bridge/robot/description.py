@@ -4,7 +4,6 @@ import math
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from xml.etree import ElementTree
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,6 +11,7 @@ from pydantic import Field, model_validator
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_toml, shipped, validated
+from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array, StrPath
 
@@ -147,11 +147,10 @@ class Robot(Document):
 
     @property
     def links(self) -> tuple[str, ...]:
-        """Names of the MJCF's bodies that can move and that state their own mass."""
-        bodies = ElementTree.parse(self.mjcf).iter("body")
-        jointed = (body for body in bodies if body.findall("joint") or body.findall("freejoint"))
-        moving = (body for root in jointed for body in root.iter("body") if body.findall("inertial"))
-        return tuple({body.attrib["name"]: None for body in moving if "name" in body.attrib})
+        """Names of the MJCF's bodies that can move and that have a mass."""
+        model = compiled_model(self.mjcf)
+        bodies = (model.body(index) for index in range(model.nbody))
+        return tuple(body.name for body in bodies if body.name and body.weldid[0] and body.mass[0] > 0)
 
     def find_joint(self, name: str) -> int | None:
         """The index of the joint that has this name or alias, in any letter case."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
 from robot_bridge.bus.registers import Register
 from robot_bridge.robot.settings import ServoSettings
@@ -56,6 +56,15 @@ def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
         reg.TORQUE_LIMIT: min(settings.duty_cap, reg.MAX_TORQUE_LIMIT.get(found)),
     }
     return {register: value for register, value in values.items() if register.is_in(found)}
+
+
+def hidden_acceleration_cap(bus: Bus, servo: int, wanted: int) -> int | None:
+    """The cap that holds Acceleration under `wanted`, on a servo whose table is too short to lift it. Else None."""
+    for _ in range(ATTEMPTS):
+        bus.write(servo, reg.ACCELERATION, wanted)
+        if (held := bus.read(servo, reg.ACCELERATION)) == wanted:
+            return None
+    return held if 0 < held < wanted else None
 
 
 def apply(bus: Bus, tunings: dict[int, Tuning]) -> None:

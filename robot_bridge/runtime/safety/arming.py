@@ -1,5 +1,6 @@
 """Taking charge of servos without moving them, whether they are limp or already hold a pose."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.calibration.model import LAST_COUNT, wrapped
 from robot_bridge.runtime import tuning
-from robot_bridge.runtime.safety.stops import Reason, Stop
+from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Servos
 from robot_bridge.runtime.tuning import Tuning
 from robot_bridge.types import Array
@@ -22,10 +23,13 @@ FARTHEST_SETPOINT = 400  # Counts from the shaft. No pose needs more error to ho
 RAMPED = (reg.P_GAIN, reg.TORQUE_LIMIT)
 RAMP_STEPS, RAMP_TIME = 20, 0.6
 
+logger = logging.getLogger(__name__)
+
 
 def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Array:
     """Give `joints` their tunings and turn them on where they are. Returns their goals in counts."""
     bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
+    _accept_hidden_caps(servos, joints, tunings)
     wanted = {servos.ids[joint]: tunings[joint] for joint in joints}
     found = dict(zip(ids, bus.read_tables(ids, [servos.found[joint] for joint in joints]), strict=True))
     powered = [servo for servo in ids if reg.TORQUE_ENABLE.get(found[servo]) == 1]
@@ -43,6 +47,23 @@ def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Arr
     for register in RAMPED:
         _ramp(bus, register, {servo: (first[servo][register], wanted[servo][register]) for servo in powered})
     return goals
+
+
+def _accept_hidden_caps(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> None:
+    """Lower the tunings to what servos with a short table will hold, so that reading them back finds no change."""
+    capped = []
+    for joint in joints:
+        if reg.MAXIMUM_ACCELERATION in tunings[joint]:
+            continue
+        if cap := tuning.hidden_acceleration_cap(servos.bus, servos.ids[joint], tunings[joint][reg.ACCELERATION]):
+            tunings[joint][reg.ACCELERATION] = cap
+            capped.append(joint)
+    if capped:
+        logger.warning(
+            "Acceleration is capped at %d on %s, whose register table has no way to lift that. Fast moves will lag.",
+            min(tunings[joint][reg.ACCELERATION] for joint in capped),
+            named(servos.robot, capped),
+        )
 
 
 def _while_arming(wanted: Tuning, found: bytes, powered: bool) -> Tuning:

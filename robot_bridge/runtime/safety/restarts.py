@@ -16,6 +16,7 @@ FIRST = reg.P_GAIN.address  # Of the registers that a session sets.
 AUDIT_PERIOD = 0.2
 IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
 MOST_SINGLE_READS = 2
+LEGS_SILENCE = 0.25  # s. A servo that has lost its power stays silent for longer.
 
 
 class ResetMonitor:
@@ -24,6 +25,9 @@ class ResetMonitor:
     A tick's reading does not show a restart, and the next goal would hide it by turning torque back on. So a servo
     that misses a reply, or has no duty though away from its goal, gets no goal until it confirms its torque.
     In case one slips through, each servo's settings are also read back in turn.
+
+    Legs that wait for their goals make a walker fall, and a servo whose reply was lost still hears. So on a legged
+    robot only a long silence withholds goals. After a short one, that servo's settings are the next to be read back.
 
     Attributes:
         restarted: The indices of the joints whose servos have restarted, and are not yet armed again.
@@ -34,6 +38,7 @@ class ResetMonitor:
         self._servos, self._tunings = servos, tunings
         self._sizes = [max(register.span.stop for register in tuning) - FIRST for tuning in tunings]
         self._turn, self._next_audit = 0, 0.0
+        self._briefly_silent: dict[int, None] = {}  # The joints to read back first, in order.
 
     @property
     def _wait(self) -> Wait:
@@ -47,6 +52,10 @@ class ResetMonitor:
         if not reading.complete or len(live) < len(duties):
             heard = set(np.flatnonzero(reading.fresh).tolist())
             just_lost, just_back = live - heard, heard - live
+            if self._servos.robot.kind == "legged":
+                brief = {joint for joint in just_lost if reading.t - reading.heard_at[joint] < LEGS_SILENCE}
+                self._briefly_silent |= dict.fromkeys(sorted(brief))
+                just_lost -= brief
             doubted = (doubted & heard) | just_lost | just_back
         doubted -= self.restarted
         if doubted and self._any_limp(sorted(doubted)):
@@ -55,10 +64,16 @@ class ResetMonitor:
     def audit(self, now: float, spare_time: float) -> Iterator[Stop]:
         """Call this in a tick's idle time."""
         servos = self._servos
-        if now < self._next_audit or spare_time < servos.bus.wire_time(2 * max(self._sizes)) + servos.latency:
+        is_due = self._briefly_silent or now >= self._next_audit
+        if not is_due or spare_time < servos.bus.wire_time(2 * max(self._sizes)) + servos.latency:
             return
-        self._turn, self._next_audit = (self._turn + 1) % len(servos.ids), now + AUDIT_PERIOD
-        if self._turn in servos.live and self._has_changed(self._turn):
+        if now >= self._next_audit:
+            joint = self._turn = (self._turn + 1) % len(servos.ids)
+            self._next_audit = now + AUDIT_PERIOD
+        else:
+            joint = next(iter(self._briefly_silent))
+        self._briefly_silent.pop(joint, None)
+        if joint in servos.live and self._has_changed(joint):
             yield self._stop_after_asking_all()
 
     def audit_all(self) -> Iterator[Stop]:
