@@ -21,12 +21,12 @@ from robot_bridge import api
 from robot_bridge.cli.terminal import console, table
 from robot_bridge.evaluate.rollout import SETTLE
 from robot_bridge.files import shipped
-from robot_bridge.physics.fleet import LINE_SEARCH_ITERATIONS, SOLVER_ITERATIONS
-from robot_bridge.physics.scene import TIMESTEP, read_spec
+from robot_bridge.physics.scene import LINE_SEARCH_ITERATIONS, SOLVER_ITERATIONS, TIMESTEP
 from robot_bridge.physics.sensors import BodySensors, add_body_sensors
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.robot.description import Robot, load_robot
+from robot_bridge.robot.mjcf import read_spec
 from robot_bridge.robot.state import State
 
 SECONDS, REPEATS = 5.0, 2
@@ -65,10 +65,12 @@ def plain_loop(case: Case, runs: int = 8) -> tuple[float, float]:
 
 
 def evaluation(case: Case, law: bool, plants: int, jobs: int | None, folder: str) -> tuple[float, float]:
-    """CPU and wall seconds a step of the whole call: drawing plants, simulating, scoring and writing the report."""
-    subject = {"robot": case.robot} if law else {"model": case.mjcf}
+    """CPU and wall seconds a step of the whole call: drawing robots, simulating, scoring and writing the report."""
+    robots = {"robot": case.robot} if law else {"model": case.mjcf}
     cpu, wall = time.process_time(), time.perf_counter()
-    result = api.evaluate(case.policy, **subject, plants=plants, sensitivity=False, jobs=jobs, out=folder)
+    result = api.evaluate(
+        case.policy, **robots, plants=plants, sensitivity=False, jobs=jobs, out=folder, overwrite=True
+    )
     steps = (result.simulated_seconds + SETTLE * plants) / TIMESTEP
     return (time.process_time() - cpu) / steps, (time.perf_counter() - wall) / steps
 

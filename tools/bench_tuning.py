@@ -3,7 +3,7 @@
     python tools/bench_tuning.py [--arms 32] [--jobs 2]
 
 Each arm is identified through its bus, and gets a policy of its own. The other policies know no arm, so they are tuned
-once, with four times the plants. Every policy then runs through every arm's bus, and is scored on its encoders.
+once, with four times the robots. Every policy then runs through every arm's bus, and is scored on its encoders.
 """
 
 import argparse
@@ -15,15 +15,18 @@ from joblib import Parallel, delayed
 
 from robot_bridge import api
 from robot_bridge.cli.terminal import console, table
+from robot_bridge.evaluate.population import load_population
+from robot_bridge.evaluate.rollout import Episode
 from robot_bridge.evaluate.search import Budget
-from robot_bridge.evaluate.tested_robot import load_subject
+from robot_bridge.evaluate.widths import tune_task
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
+from robot_bridge.outputs import write_result
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.profile.sampling import Range
 from robot_bridge.robot.description import load_robot
-from robot_bridge.tune.tracker import Tracker, sweeping_motion
-from robot_bridge.tune.widths import tune_task
+from robot_bridge.tune.reference_motion import sweeping_motion
+from robot_bridge.tune.tracker import TrackingTask
 
 ARM = load_robot("so101")
 IDENTIFIED = "identified ranges"
@@ -39,19 +42,19 @@ def wide_guesses() -> list[Range]:
     return [*servos, Range(parameter="mass", **scaled), latency]
 
 
-def rival_tasks() -> dict[str, Tracker]:
-    stock, typical = load_subject(model=ARM.mjcf), load_subject(robot=ARM)
-    motion = sweeping_motion(typical.unit)
+def rival_tasks() -> dict[str, TrackingTask]:
+    stock, typical = load_population(model=ARM.mjcf), load_population(robot=ARM)
+    motion = sweeping_motion(typical.nominal)
     return {
-        "stock MJCF values": Tracker(stock.unit, stock.ranges, motion, law=False),
-        "wide guessed ranges": Tracker(typical.unit, wide_guesses(), motion),
-        "datasheet servos ±15 %": Tracker(typical.unit, typical.ranges, motion),
+        "stock MJCF values": TrackingTask(stock.nominal, stock.ranges, motion, Episode(law=False)),
+        "wide guessed ranges": TrackingTask(typical.nominal, wide_guesses(), motion),
+        "datasheet servos ±15 %": TrackingTask(typical.nominal, typical.ranges, motion),
     }
 
 
-def tune_rival(task: Tracker, path: Path) -> Path:
+def tune_rival(task: TrackingTask, path: Path) -> Path:
     budget = Budget(extra_spread=task.extra_spread)
-    return task.write(tune_task(task, task.stated, budget, plants=4 * task.usual_plants), path)
+    return write_result(path, task.onnx(tune_task(task, task.stated, budget, plants=4 * task.usual_robots)))
 
 
 def error_on(port: str, policy: Path, recording: Path) -> float:
@@ -66,7 +69,7 @@ def error_on(port: str, policy: Path, recording: Path) -> float:
 def errors_on_arm(seed: int, rivals: dict[str, Path]) -> dict[str, float]:
     port = f"sim://so101?seed={seed}"
     with tempfile.TemporaryDirectory() as folder:
-        own = api.tune(api.identify(port, out=folder), jobs=1, out=folder).policy
+        own = api.tune(api.identify(port, out=folder).profile, jobs=1, out=folder).policy
         policies = {**rivals, IDENTIFIED: Path(own)}
         errors = {name: error_on(port, policy, Path(folder, f"{name}.mcap")) for name, policy in policies.items()}
     print(port, *(f"{error:.2f}°" for error in errors.values()), flush=True)

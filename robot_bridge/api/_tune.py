@@ -1,29 +1,28 @@
 """`tune`: optimise a small controller under randomisation, and study how wide that should be."""
 
-from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal, Unpack
 
-import joblib
-
-from robot_bridge.errors import InputError, require_seed
-from robot_bridge.evaluate.search import Budget
-from robot_bridge.evaluate.tested_robot import load_subject
-from robot_bridge.evaluate.worlds import plain_name
-from robot_bridge.files import fresh_path, make_folder, write_document
+from robot_bridge.calibration.model import Calibration
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.config import split_options
+from robot_bridge.evaluate.population import load_population
+from robot_bridge.motion.config import SafetyConfig, with_options
+from robot_bridge.outputs import Content, results_folder, write_results
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
-from robot_bridge.report.widths import write_report
+from robot_bridge.report.widths import tuning_page
 from robot_bridge.robot.description import Robot
+from robot_bridge.tune.config import TuneConfig, TuneOptions
+from robot_bridge.tune.study import TuneResult, study_widths
 from robot_bridge.tune.torque_joint import TorqueJoint
-from robot_bridge.tune.tracker import Tracker, sweeping_motion
-from robot_bridge.tune.widths import Task, Tuning, WidthRow, assess, median_run, medians, recommended, try_width
-from robot_bridge.types import Array, Progress, StrPath, no_progress
+from robot_bridge.tune.tracker import TrackingTask, tracking_task
+from robot_bridge.types import Progress, StrPath, no_progress
 
-EACH = "each"
-MOST_THREADS = 8  # A round has about a hundred robots, and the threads meet after every step.
-MAX_WIDTH, MAX_TUNINGS, MAX_ROUNDS, MAX_RUNS_A_ROUND = 10, 1000, 1000, 10_000
-REPORT, DOCUMENT = "tuning.html", "tuning.json"
+__all__ = ["TuneConfig", "TuneResult", "tune"]
+
+POLICY, PAGE, DOCUMENT = "policy.onnx", "tuning.html", "tuning.json"
 
 
 def tune(
@@ -31,99 +30,53 @@ def tune(
     *,
     robot: StrPath | Robot | None = None,
     ranges: StrPath | Ranges | None = None,
-    widths: Sequence[float] | None = None,
-    only: str | Sequence[str] = (),
-    seeds: int = 1,
-    seed: int = 0,
-    rounds: int = Budget.rounds,
-    candidates: int = Budget.candidates,
-    plants: int | None = None,
+    calibration: StrPath | Calibration | None = None,
+    config: TuneConfig | None = None,
+    safety: SafetyConfig | None = None,
     jobs: int | None = None,
-    out: StrPath | None = None,
+    out: StrPath | Literal[False] | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
-) -> Tuning:
-    """Tune a tracking policy for an arm or a bench, and write it to the folder `out` as `policy.onnx`.
+    **options: Unpack[TuneOptions],
+) -> TuneResult:
+    """Tune a tracking policy for an arm or a bench. With no profile and no robot, repeat the published experiment.
 
-    With no profile and no robot, repeat the published study on its torque-controlled joint. Each of the `widths` is
-    tuned `seeds` times, with everything randomised, or else with one parameter of `only` at a time.
+    Args:
+        profile: The measured robot to tune for.
+        robot: A robot with typical servos, in place of a profile.
+        ranges: What is randomised at width 1. By default the profile's ranges.
+        calibration: The one that `run` will use. By default the profile's, or else a typical one.
+        config: The widths to tune at, and how hard to search.
+        safety: The limits that `run` will have. The policy's motion is made to fit inside them.
+        jobs: How many cores to use. By default all.
+        out: The folder for the results, or the policy's ONNX file. By default a new folder under ./out. False writes
+            nothing.
+        overwrite: Replace earlier results there.
+        progress: Is told each stage, and the share of it that is done.
+        **options: Any field of `config` or `safety`, such as `widths=[0, 1, 2]` or `table_height=0.02`.
     """
-    task = _task(profile, robot, ranges, jobs)
-    widths = sorted(set(widths or task.usual_widths))
-    plants = task.usual_plants if plants is None else plants
-    only = [plain_name(name) for name in ([only] if isinstance(only, str) else only)]
-    varied: Sequence[str | None] = task.parameters if EACH in only else list(dict.fromkeys(only)) or [None]
-    _check(task, widths, varied, range(seed, seed + seeds), rounds, candidates * plants)
-    budget = Budget(rounds, candidates, max(candidates // 4, 2), task.extra_spread)
-    folder, policy = _destination(out, overwrite, isinstance(task, Tracker))
-    make_folder(folder)
+    limits, search_options = split_options(options)
+    config, safety = replace(config or TuneConfig(), **search_options), with_options(safety, limits)
+    task: TrackingTask | TorqueJoint = TorqueJoint()
+    if profile is not None or robot is not None:
+        task = tracking_task(load_population(profile, None, robot, ranges, calibration, safety), jobs)
+    elif ranges is not None or calibration is not None or safety != SafetyConfig():
+        raise InputError("ranges, calibrations and limits need a robot.\nGive a `profile`, or a `robot`.")
+    if out is False:
+        return study_widths(task, config, progress)[0]
 
-    runs: list[tuple[Array, WidthRow]] = []
-    studied = list(product(varied, widths))
-    baseline = [(None, 0.0)] if len(varied) > 1 and len(widths) == 1 and widths[0] else []
-    cases = list(product([*studied, *baseline], range(seed, seed + seeds)))
-
-    def advance(stage: str, done: float) -> None:
-        progress(stage, (len(runs) + done) / len(cases))
-
-    for (parameter, width), own_seed in cases:
-        runs.append(try_width(task, width, parameter, budget, plants=plants, seed=own_seed, progress=advance))
-    tried, narrow = ([row for _, row in part] for part in (runs[: len(studied) * seeds], runs[len(studied) * seeds :]))
-    rows = medians(tried)
-    result = Tuning(task=task.name, recommended=recommended(rows), rows=rows, runs=tried)
-    result.baseline = next(iter(medians(narrow)), None)
-    if isinstance(task, Tracker):
-        chosen, result.recommended = median_run(runs, result.recommended)
-        result.policy = str(task.write(chosen, policy))
-        result.untuned = assess(task, task.start, 0.0)
-    else:
-        result.published = [assess(task, candidate, width) for width, candidate in task.published.items()]
-    result.report = str(write_report(folder / REPORT, result))
-    write_document(folder / DOCUMENT, result)
+    policy_name = POLICY
+    if out is not None and Path(out).suffix.casefold() == ".onnx":
+        if isinstance(task, TorqueJoint):
+            raise InputError("the published experiment makes no policy.\nGive `out` a folder, or add a `profile`.")
+        out, policy_name = Path(out).parent, Path(out).name
+    names = [PAGE, DOCUMENT] if isinstance(task, TorqueJoint) else [policy_name, PAGE, DOCUMENT]
+    with results_folder(out, "tune", names, overwrite) as folder:
+        result, onnx = study_widths(task, config, progress)
+        files: dict[Path, Content] = {}
+        if onnx:
+            result.policy = str(folder / policy_name)
+            files[folder / policy_name] = onnx
+        result.report = str(folder / PAGE)
+        write_results(files | {folder / PAGE: tuning_page(result), folder / DOCUMENT: result}, overwrite)
     return result
-
-
-def _task(
-    profile: StrPath | Profile | None, robot: StrPath | Robot | None, ranges: StrPath | Ranges | None, jobs: int | None
-) -> Tracker | TorqueJoint:
-    if profile is None and robot is None:
-        if ranges is not None:
-            raise InputError("the ranges need a robot to vary.\nGive --profile from identify too, or --robot.")
-        return TorqueJoint()
-    subject = load_subject(profile, robot=robot, ranges=ranges)
-    if subject.robot.kind == "legged":
-        raise InputError(
-            f"tune makes a tracking policy for an arm, and the {subject.robot.title} walks.\n"
-            "To tune a gait with the same optimiser, see docs/duck-gait.md."
-        )
-    threads = min(jobs or joblib.cpu_count(), MOST_THREADS)
-    return Tracker(subject.unit, subject.ranges, sweeping_motion(subject.unit), threads=threads)
-
-
-def _check(
-    task: Task, widths: Sequence[float], varied: Sequence[str | None], seeds: range, rounds: int, runs: int
-) -> None:
-    if not all(0 <= width <= MAX_WIDTH for width in widths):
-        advice = f"Give numbers from 0 to {MAX_WIDTH}, with a decimal point for a fraction."
-        raise InputError(f"the widths cannot be {', '.join(map(str, widths))}.\n{advice}")
-    require_seed(seeds.start)
-    if not 1 <= rounds <= MAX_ROUNDS:
-        raise InputError(f"rounds cannot be {rounds}.\nGive a number from 1 to {MAX_ROUNDS}.")
-    if unknown := [name for name in varied if name is not None and name not in task.parameters]:
-        raise InputError(f"{unknown[0]!r} is not randomised here.\nUse {EACH}, or one of {', '.join(task.parameters)}.")
-    if not 1 <= len(varied) * len(widths) * (seeds.stop - seeds.start) <= MAX_TUNINGS:
-        raise InputError(f"parameters × widths × seeds must be from 1 to {MAX_TUNINGS}.\nChange one of them.")
-    if not 1 <= runs <= MAX_RUNS_A_ROUND:
-        raise InputError(f"candidates × plants must be from 1 to {MAX_RUNS_A_ROUND}.\nChange one of them.")
-
-
-def _destination(out: StrPath | None, overwrite: bool, writes_policy: bool) -> tuple[Path, Path]:
-    """The folder and the policy's path. `out` may name either."""
-    path = Path(out) if out else fresh_path("tune")
-    policy = path if path.suffix.casefold() == ".onnx" else path / "policy.onnx"
-    if policy == path and not writes_policy:
-        raise InputError("the published experiment makes no policy.\nGive --out a folder, or add --profile or --robot.")
-    files = [*([policy] if writes_policy else []), policy.parent / DOCUMENT, policy.parent / REPORT]
-    if not overwrite and (taken := [file for file in files if file.exists()]):
-        raise InputError(f"{taken[0]} exists already.\nGive --out another place, or add --overwrite.")
-    return policy.parent, policy

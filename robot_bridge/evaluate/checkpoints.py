@@ -16,7 +16,7 @@ Stamp = list[tuple[int, int]]
 
 
 def find_checkpoints(paths: Sequence[Path]) -> list[Path]:
-    """Within a folder, in the order of the numbers in their names."""
+    """The ONNX files that are named or lie in named folders, each folder's in the order of their numbers."""
     found: dict[Path, Path] = {}
     for path in paths:
         inside = sorted(path.rglob("*.[oO][nN][nN][xX]"), key=_natural) if path.is_dir() else [path]
@@ -28,10 +28,10 @@ def find_checkpoints(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def arrivals(paths: Sequence[Path], patience: float | None = None) -> Iterator[list[Path]]:
+def arrivals(paths: Sequence[Path], idle_timeout: float | None = None) -> Iterator[list[Path]]:
     """Files that are new or rewritten, once they have stopped changing; or none, to say that a file has gone.
 
-    Ends after `patience` idle seconds.
+    Ends once nothing has changed for `idle_timeout` seconds.
     """
     seen: dict[Path, Stamp] = {}
     before, idle_since = _stamps(paths), monotonic()
@@ -44,7 +44,7 @@ def arrivals(paths: Sequence[Path], patience: float | None = None) -> Iterator[l
             yield ready
         if ready or now != before:
             idle_since = monotonic()
-        elif patience is not None and monotonic() - idle_since >= patience:
+        elif idle_timeout is not None and monotonic() - idle_since >= idle_timeout:
             return
         before = now
 

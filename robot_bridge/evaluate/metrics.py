@@ -11,9 +11,12 @@ from robot_bridge.types import Array
 SKIPPED, RULE_DURATION = 0.5, 5.0
 LEAST_DISTANCE, LEAST_OSCILLATIONS, LEAST_LIFT = 0.10, 4, 0.005
 SMOOTHING = 1.0  # Seconds over which a walk's sway averages out.
+HISTORY_JOINTS, HISTORY_STEPS = 4, 5000
 
 
 class Gait(NamedTuple):
+    """How the feet move, and whether that is a walk by the rule."""
+
     walks: Array
     oscillations: Array  # Shape (robots, feet): of each foot's height about its mean.
     lift: Array  # Shape (robots, feet): metres from lowest to highest.
@@ -28,6 +31,14 @@ class TorqueUse(NamedTuple):
     at_limit: Array
 
 
+class TorqueHistory(NamedTuple):
+    """One joint's torques in N m at the times `t`: the motor's, and what is left of it at the shaft."""
+
+    t: Array
+    motor: Array
+    shaft: Array
+
+
 def command(trace: Trace, name: str) -> Array:
     """Shape (robots, rows); zero for a command that the policy does not take."""
     if name not in trace.command_names:
@@ -36,6 +47,7 @@ def command(trace: Trace, name: str) -> Array:
 
 
 def at_stop(trace: Trace, signal: Array) -> Array:
+    """Each robot's row of `signal` at the moment it stopped."""
     return signal[np.arange(len(signal)), trace.running.sum(axis=1) - 1]
 
 
@@ -51,6 +63,7 @@ def distance(trace: Trace) -> Array:
 
 
 def turned(trace: Trace) -> Array:
+    """Radians that the trunk turned to the left."""
     assert trace.heading is not None
     return at_stop(trace, trace.heading) - trace.heading[:, 0]
 
@@ -72,7 +85,7 @@ def command_errors(trace: Trace) -> tuple[Array, Array]:
 
 
 def gait(trace: Trace) -> Gait:
-    """Feet lift only a centimetre, so a height threshold cannot tell a walk from a slide, but their rhythm can."""
+    """The feet's rhythm. They lift only a centimetre, so no height threshold can tell a walk from a slide."""
     assert trace.feet is not None
     counted = (trace.running & (trace.t >= SKIPPED))[..., None]
     mean = (trace.feet * counted).sum(axis=1, keepdims=True) / np.maximum(counted.sum(axis=1, keepdims=True), 1)
@@ -84,12 +97,30 @@ def gait(trace: Trace) -> Gait:
     duration = trace.t[-1]
     least_oscillations = max(LEAST_OSCILLATIONS * (duration - SKIPPED) / (RULE_DURATION - SKIPPED) - 1e-9, 1)
     steps = np.all((oscillations >= least_oscillations) & (lift >= LEAST_LIFT), axis=1)
-    finished = np.isinf(trace.fell_at) & np.isinf(trace.faulted_at)
+    finished = np.isinf(trace.fell_at) & np.isinf(trace.faulted_at) & np.isinf(trace.blocked_at)
     walks = steps & finished & (distance(trace) > LEAST_DISTANCE * duration / RULE_DURATION)
     return Gait(walks, oscillations, lift, alternation)
 
 
+def step_times(trace: Trace, robot: int) -> Array:
+    """The time of each physics step of one robot, in s, until it stopped."""
+    return np.arange(max(round(trace.stopped_at[robot] / trace.timestep), 1)) * trace.timestep
+
+
+def busiest_torques(trace: Trace, robot: int) -> dict[str, TorqueHistory]:
+    """The hardest-working joints of one robot at the start of its run. It is small enough to keep for every policy."""
+    t = step_times(trace, robot)[:HISTORY_STEPS].astype(np.float32)
+    motor, shaft = trace.torque[robot, : len(t)], trace.shaft_torque[robot, : len(t)]
+    return {
+        trace.robot.joint_names[joint]: TorqueHistory(
+            t, motor[:, joint].astype(np.float32), shaft[:, joint].astype(np.float32)
+        )
+        for joint in np.argsort(-np.square(motor).sum(axis=0))[:HISTORY_JOINTS]
+    }
+
+
 def torque_use(trace: Trace, rated_torque: float) -> TorqueUse:
+    """How often each joint's torque was above `rated_torque`, in N m, and at its limit."""
     steps = np.maximum(np.round(trace.stopped_at / trace.timestep).astype(int), 1)
 
     def share(happens: Array) -> Array:
@@ -101,19 +132,20 @@ def torque_use(trace: Trace, rated_torque: float) -> TorqueUse:
     return TorqueUse(motor, shaft, share(trace.saturated))
 
 
-def tracking_error(trace: Trace, wanted: Array) -> Array:
+def tracking_error(trace: Trace, wanted: Array, past_stops: bool = False) -> Array:
     """RMS radians from `wanted`, which has a row for each tick. Shape (robots, joints).
 
     Angles count from each encoder's own zero, since no policy can see an error of calibration.
+    With `past_stops`, the ticks after a robot's stop count too.
     """
-    counted, errors = trace.running[..., None], trace.angles + trace.zero_offset[:, None] - wanted
+    counted = (trace.running | past_stops)[..., None]
+    errors = trace.angles + trace.zero_offset[:, None] - wanted
     return np.sqrt((errors**2 * counted).sum(axis=1) / counted.sum(axis=1))
 
 
-def reaching_error(trace: Trace, goal: Array) -> Array:
-    """Metres from the tip to `goal`, shape (robots, rows, 3), averaged over the last fifth of the run."""
-    assert trace.tip is not None
-    return np.linalg.norm(trace.tip - goal, axis=-1)[:, trace.t >= 0.8 * trace.t[-1]].mean(axis=1)
+def last_fifth(trace: Trace) -> Array:
+    """Which rows count as the end of a run, by when a reach should have arrived."""
+    return trace.t >= 0.8 * trace.t[-1]
 
 
 def _moves(trace: Trace) -> Array:

@@ -11,14 +11,17 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.trace import Trace
+from robot_bridge.physics.scene import tile_floors
 
 WIDTH, HEIGHT = 480, 360
 FRAME_SECONDS = 0.04
-LONGEST = 30.0
-TILE = 0.1
+LONGEST = 30.0  # s
+ARM_CENTRE, TRUNK_HEIGHT = (0.15, 0, 0.15), 0.2  # m: where the camera looks.
 
 
 class Camera:
+    """Draws runs of one model. `open_camera` makes it."""
+
     def __init__(self, model: mujoco.MjModel, renderer: mujoco.Renderer) -> None:
         self._model, self._renderer = model, renderer
 
@@ -30,9 +33,10 @@ class Camera:
         view.distance, view.azimuth, view.elevation = 0.95, 125, -25
         frames = []
         for t in np.arange(0, min(trace.stopped_at[robot], LONGEST) + 1e-9, FRAME_SECONDS):
-            data.qpos = trace.qpos[robot, round(t / trace.t[1])]
+            row = round(t / trace.t[1])
+            data.qpos = trace.qpos[robot, row]
             mujoco.mj_fwdPosition(self._model, data)
-            view.lookat = (0.15, 0, 0.15) if trace.trunk is None else (*data.qpos[:2], 0.2)
+            view.lookat = ARM_CENTRE if trace.trunk is None else (*trace.trunk[robot, row, :2], TRUNK_HEIGHT)
             self._renderer.update_scene(data, view)
             frames.append(Image.fromarray(self._renderer.render()))
         gif = io.BytesIO()
@@ -42,9 +46,10 @@ class Camera:
 
 @contextmanager
 def open_camera(spec: mujoco.MjSpec) -> Iterator[Camera]:
+    """A camera for the model that runs are simulated in. Raises InputError where nothing can be drawn."""
     if find_spec("PIL") is None:
         raise InputError("a video needs Pillow.\nRun: pip install 'robot-bridge[video]'")
-    _tile_plain_floors(spec)
+    tile_floors(spec)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT
     spec.visual.quality.shadowsize = 1024
     spec.visual.headlight.ambient = 0.35, 0.35, 0.35
@@ -56,15 +61,3 @@ def open_camera(spec: mujoco.MjSpec) -> Iterator[Camera]:
         raise InputError(f"MuJoCo cannot draw here: {error}\nSet MUJOCO_GL to egl or osmesa, and install it.") from None
     with renderer:
         yield Camera(model, renderer)
-
-
-def _tile_plain_floors(spec: mujoco.MjSpec) -> None:
-    """Without a pattern, a robot that the view follows seems to walk on the spot."""
-    name, greys = "video_tiles", {"rgb1": (0.8, 0.82, 0.85), "rgb2": (0.65, 0.68, 0.72)}
-    checker = {"type": mujoco.mjtTexture.mjTEXTURE_2D, "builtin": mujoco.mjtBuiltin.mjBUILTIN_CHECKER}
-    spec.add_texture(name=name, width=128, height=128, **checker, **greys)
-    material = spec.add_material(name=name, texuniform=True, texrepeat=(1 / TILE, 1 / TILE))
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
-    for geom in spec.geoms:
-        if geom.type == mujoco.mjtGeom.mjGEOM_PLANE and not geom.material:
-            geom.material, geom.rgba = name, (1, 1, 1, 1)

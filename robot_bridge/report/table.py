@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
+    """Rows of cells under their columns' titles. The `caption` says how to read them."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
+    caption: str = ""

@@ -1,4 +1,4 @@
-"""The published width experiment's plant: one torque-controlled joint that carries a link.
+"""The published width experiment's robot: one torque-controlled joint that carries a link.
 
 The kernel repeats what MuJoCo does for one hinge (soft dry friction, implicit damping), a hundred times faster.
 """
@@ -28,7 +28,7 @@ FRICTION_RATE = 2 / (0.95 * 0.02)
 class TorqueJoint:
     """The controller is torque = Kp (q_ref - q) + Kd (v_ref - v) + kg cos(q_ref), on readings that are late.
 
-    A candidate is (log Kp, log Kd, kg). A plant is factors on mass, damping and friction, then the delay in seconds.
+    A candidate is (log Kp, log Kd, kg). A robot is factors on mass, damping and friction, then the delay in seconds.
     """
 
     name = "The published experiment's torque-controlled joint"
@@ -37,7 +37,7 @@ class TorqueJoint:
     start = np.array([math.log(20), math.log(0.5), 0.5])
     spread = np.array([1.0, 1.0, 0.5])
     usual_widths = (0, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2)
-    usual_plants, extra_spread = 10, 0.02
+    usual_robots, extra_spread = 10, 0.02
     published = {
         0.0: np.array([math.log(117.4), math.log(0.914), 0.679]),
         0.5: np.array([math.log(55.4), math.log(3.244), 0.563]),
@@ -65,9 +65,9 @@ class TorqueJoint:
         """Only the bounds are published. A Sobol set fills them evenly, so that luck matters less than in 32 draws."""
         return qmc.scale(qmc.Sobol(len(UNSEEN), seed=seed).random(count), *np.transpose(list(UNSEEN.values())))
 
-    def errors(self, candidates: Array, plants: Array, seed: int = 0) -> Array:
+    def errors(self, candidates: Array, robots: Array, seed: int = 0) -> Array:
         gains = np.column_stack([np.exp(candidates[:, :2]), candidates[:, 2]])
-        return tracking_errors(gains, plants)
+        return tracking_errors(gains, robots)
 
     def gains(self, candidate: Array) -> dict[str, float]:
         return {"kp": math.exp(candidate[0]), "kd": math.exp(candidate[1]), "kg": float(candidate[2])}
@@ -81,20 +81,20 @@ def reference() -> tuple[Array, Array]:
     return angle, 0.5 * slow * np.cos(slow * t) + 0.25 * fast * np.cos(fast * t + 1)
 
 
-def tracking_errors(gains: Array, plants: Array) -> Array:
-    """RMS radians for each row of (Kp, Kd, kg) on each plant, shape (gains, plants). Runs start on the reference."""
-    return _simulate(np.ascontiguousarray(gains, float), np.ascontiguousarray(plants, float), *reference())
+def tracking_errors(gains: Array, robots: Array) -> Array:
+    """RMS radians for each row of (Kp, Kd, kg) on each robot, shape (gains, robots). Runs start on the reference."""
+    return _simulate(np.ascontiguousarray(gains, float), np.ascontiguousarray(robots, float), *reference())
 
 
 @njit(cache=True, error_model="numpy")
-def _simulate(gains: Array, plants: Array, wanted: Array, wanted_speed: Array) -> Array:
-    errors = np.zeros((len(gains), len(plants)))
+def _simulate(gains: Array, robots: Array, wanted: Array, wanted_speed: Array) -> Array:
+    errors = np.zeros((len(gains), len(robots)))
     angle, speed = np.empty(len(wanted) + 1), np.empty(len(wanted) + 1)
     angle[0], speed[0] = wanted[0], wanted_speed[0]
     level = np.cos(wanted)
     for row, column in np.ndindex(errors.shape):
         kp, kd, kg = gains[row]
-        mass, damping, friction, delay = plants[column]
+        mass, damping, friction, delay = robots[column]
         inertia, drag, bound = ARMATURE + mass * LINK_INERTIA, damping * DAMPING, friction * FRICTION
         for step in range(len(wanted)):
             seen = max(step - delay / TIMESTEP, 0.0)

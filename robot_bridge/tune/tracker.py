@@ -9,48 +9,32 @@ The reference is a sum of cosines, so the whole policy is one linear layer over 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
+import joblib
 import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.metrics import tracking_error
+from robot_bridge.evaluate.population import Population
 from robot_bridge.evaluate.rollout import Episode, rollout
-from robot_bridge.motion.guard import Guard
 from robot_bridge.policy.contract import Action, Contract, Term
-from robot_bridge.policy.motion import Motion, Wave
+from robot_bridge.policy.motion import Motion
 from robot_bridge.policy.policy import Policy
-from robot_bridge.policy.writing import write_policy
+from robot_bridge.policy.writing import policy_bytes
 from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range, apply_draws, sample
-from robot_bridge.types import Array, StrPath
+from robot_bridge.tune.reference_motion import SLOW_PERIOD, sweeping_motion
+from robot_bridge.types import Array
 
-RATE = 50.0
-SLOW_PERIOD, FAST_PERIOD = 2.5, 0.9
-SLOW_AMPLITUDE, FAST_AMPLITUDE = 0.35, 0.1
+RATE = 50.0  # Hz
+SETTLE = 0.1  # s
+MOST_THREADS = 8  # A round has about a hundred robots, and the threads meet after every step.
 GAIN_SCALES = {"lead": 0.06, "curve": 0.003, "kp": 0.6, "kd": 0.02, "slope": 0.03, "bias": 0.02}
 """The search works in multiples of these."""
 MOST_FEEDBACK = {"kp": 1.2, "kd": 0.03}
 """More tracks a little better in simulation, but leaves too little margin for a servo that lags more than its model."""
-
-
-def sweeping_motion(unit: RobotParams) -> Motion:
-    """Two cosines on every joint about the home pose, as large as keeps the arm clear of the table and itself."""
-    robot, index = unit.robot, np.arange(len(unit.robot.joints))
-    guard = Guard(robot, voltage=unit.world["voltage"], settings=unit.settings, payload=unit.world["payload"])
-    for size in (1.0, 0.7, 0.5, 0.3):
-        # Neighbours swing against each other, which keeps the hand level.
-        slow, fast = size * SLOW_AMPLITUDE * (-1.0) ** index, size * FAST_AMPLITUDE * (-1.0) ** (index // 2)
-        reach = 1.5 * (np.abs(slow) + np.abs(fast))
-        motion = Motion(
-            centre=robot.home.clip(robot.limits[:, 0] + reach, robot.limits[:, 1] - reach).round(3),
-            waves=(Wave(period=SLOW_PERIOD, amplitude=slow), Wave(period=FAST_PERIOD, amplitude=fast)),
-        )
-        if guard.is_clear(motion.angles(np.arange(0, 9 * SLOW_PERIOD, 0.05))).all():
-            return motion
-    raise InputError(f"the {robot.title} has no room to move about its home pose.\nChange `home` in its description.")
 
 
 def widened(entry: Range, width: float) -> Range:
@@ -71,22 +55,30 @@ def _as_gains(candidates: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Tracker:
-    """Width 1 is `stated`, which the unseen plants are drawn from too. A candidate has shape (joints, gains)."""
+class TrackingTask:
+    """Tuning the tracking policy for one arm. A candidate has shape (joints, gains).
 
-    unit: RobotParams
+    Attributes:
+        params: The nominal robot.
+        stated: The ranges at width 1, which the unseen robots are drawn from too.
+        motion: The reference to follow.
+        episode: The actuators, calibration and limits to simulate with.
+        threads: How many cores to use.
+    """
+
+    params: RobotParams
     stated: Sequence[Range]
     motion: Motion
-    law: bool = True
+    episode: Episode = field(default_factory=Episode)
     threads: int = 1
 
     success = math.radians(2)
     usual_widths = (1,)
-    usual_plants, extra_spread = 4, 0.05
+    usual_robots, extra_spread = 4, 0.05
 
     @property
     def name(self) -> str:
-        return f"A tracking policy for the {self.unit.robot.title}"
+        return f"A tracking policy for the {self.params.robot.title}"
 
     @property
     def parameters(self) -> list[str]:
@@ -94,7 +86,7 @@ class Tracker:
 
     @property
     def start(self) -> Array:
-        return np.zeros((len(self.unit.robot.joints), len(GAIN_SCALES)))
+        return np.zeros((len(self.params.robot.joints), len(GAIN_SCALES)))
 
     @property
     def spread(self) -> Array:
@@ -102,7 +94,7 @@ class Tracker:
 
     @property
     def contract(self) -> Contract:
-        robot = self.unit.robot
+        robot = self.params.robot
         phases = [Term(kind="phase", period=wave.period) for wave in self.motion.waves]
         return Contract(
             name="tracker",
@@ -112,8 +104,8 @@ class Tracker:
             start_pose=tuple(self.motion.angles(np.zeros(1))[0].round(6)),
             observations=(Term(kind="joint_position"), Term(kind="joint_speed"), *phases),
             action=Action(mode="absolute"),
-            settings={name: s.model_dump() for name, s in zip(robot.joint_names, self.unit.settings, strict=True)},
-            supply_voltage=self.unit.world["voltage"],
+            settings={name: s.model_dump() for name, s in zip(robot.joint_names, self.params.settings, strict=True)},
+            supply_voltage=self.params.world["voltage"],
             reference=self.motion,
         )
 
@@ -123,19 +115,20 @@ class Tracker:
     def unseen(self, count: int, seed: int) -> Array:
         return sample(self.stated, count, seed)
 
-    def errors(self, candidates: Array, plants: Array, seed: int = 0) -> Array:
-        units = apply_draws(self.unit, self.stated, plants)
-        weight, bias = (np.repeat(part, len(units), axis=0) for part in self.layer(candidates))
-        policy = Policy(self.contract, lambda observation: (observation[:, None] @ weight)[:, 0] + bias)
-        episode = Episode(SLOW_PERIOD, settle=0.1, scene="free", law=self.law)
-        seeds = [seed + index for index in range(len(units))]
-        trace = rollout(policy, units * len(candidates), episode, seeds * len(candidates), self.threads)
-        return tracking_error(trace, self.motion.angles(trace.t)).reshape(len(candidates), len(units), -1)
+    def errors(self, candidates: Array, robots: Array, seed: int = 0) -> Array:
+        drawn = apply_draws(self.params, self.stated, robots)
+        policy = self.policy(np.repeat(candidates, len(drawn), axis=0))
+        episode = replace(self.episode, duration=SLOW_PERIOD, settle=SETTLE, scene="free")
+        seeds = [seed + index for index in range(len(drawn))]
+        trace = rollout(policy, drawn * len(candidates), episode, seeds * len(candidates), self.threads)
+        # A candidate must gain nothing by being stopped early.
+        errors = tracking_error(trace, self.motion.angles(trace.t), past_stops=True)
+        return errors.reshape(len(candidates), len(drawn), -1)
 
     def gains(self, candidate: Array) -> dict[str, float]:
         return {
             f"{joint}.{name}": float(value)
-            for joint, values in zip(self.unit.robot.joint_names, _as_gains(candidate), strict=True)
+            for joint, values in zip(self.params.robot.joint_names, _as_gains(candidate), strict=True)
             for name, value in zip(GAIN_SCALES, values, strict=True)
         }
 
@@ -150,6 +143,31 @@ class Tracker:
             rows.append(np.stack([on_cosine, on_sine], axis=1) * wave.amplitude)
         return np.concatenate(rows, axis=1), (1 + kp) * self.motion.centre + bias
 
-    def write(self, candidate: Array, path: StrPath) -> Path:
+    def policy(self, candidates: Array) -> Policy:
+        """The policy that gives each robot of a batch its own candidate, or all of them a single one."""
+        weight, bias = self.layer(candidates)
+        return Policy(self.contract, lambda observation: (observation[:, None] @ weight)[:, 0] + bias, "tracker")
+
+    def onnx(self, candidate: Array) -> bytes:
+        """The content of that candidate's ONNX file, with its contract inside."""
         weight, bias = self.layer(candidate[None])
-        return write_policy(path, self.contract, [(weight[0], bias[0])])
+        return policy_bytes(self.contract, [(weight[0], bias[0])])
+
+
+def tracking_task(population: Population, cores: int | None = None) -> TrackingTask:
+    """The task for these robots, on this many cores or else on all. Raises InputError for a robot that walks."""
+    if population.robot.kind == "legged":
+        raise InputError(
+            f"tune makes a tracking policy for an arm, and the {population.robot.title} walks.\n"
+            "To tune a gait with the same optimiser, see docs/duck-gait.md."
+        )
+    motion = sweeping_motion(population.nominal, population.calibration, population.safety)
+    threads = int(np.clip(cores or joblib.cpu_count(), 1, MOST_THREADS))
+    return TrackingTask(population.nominal, population.ranges, motion, population.episode(SLOW_PERIOD), threads)
+
+
+class Tracker(TrackingTask):
+    def write(self, candidate: Array, path: str) -> object:
+        from robot_bridge.outputs import write_result
+
+        return write_result(path, self.onnx(candidate))

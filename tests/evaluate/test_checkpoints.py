@@ -3,8 +3,6 @@
 import json
 import pickle
 import signal
-import subprocess
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,8 +14,9 @@ import pytest
 from robot_bridge import api
 from robot_bridge.api import _evaluate
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate import checkpoints, trials
+from robot_bridge.evaluate import batches, checkpoints
 from robot_bridge.policy.contract import Action, Command, Contract, Term
+from robot_bridge.policy.motion import Motion, Wave
 from robot_bridge.policy.writing import write_policy
 
 BENCH = {"robot": "pendulum", "plants": 0, "duration": 0.2, "settle": 0, "sensitivity": False, "out": "results"}
@@ -42,7 +41,9 @@ def watch(monkeypatch):
 
 
 def write(path, target=0.0, rate=50):
-    contract = Contract(rate=rate, observations=[Term(kind="joint_position")], action=Action(mode="offset"))
+    """A policy that is meant to stay at 0, and goes to `target`."""
+    observations, still = [Term(kind="joint_position")], Motion(centre=[0.0], waves=[Wave(period=1, amplitude=[0.0])])
+    contract = Contract(rate=rate, observations=observations, action=Action(mode="offset"), reference=still)
     return write_policy(path, contract, [(np.zeros((1, 1)), np.full(1, target))])
 
 
@@ -62,7 +63,7 @@ def test_a_checkpoint_that_faults_has_no_score_and_ranks_last(cli):
     assert (poor["policy"], faulty["faults"], faulty["score"]["value"]) == ("b.onnx", 2, None)
     assert faulty["tied_with_best"] is False
     assert done.json["rows"][0]["tracking_error_deg"] is None
-    assert done.stderr.count(" faults ") == 2
+    assert done.stderr.count(" 2 of 2 faulted ") == 2
     assert "Bars are" in Path(done.json["report"]).read_text()
 
 
@@ -78,7 +79,7 @@ def test_a_checkpoint_that_cannot_be_simulated_is_skipped_or_named():
     result = api.evaluate("run", **BENCH)
     assert (result.best, list(result.skipped)) == ("b.onnx", ["a.onnx"])
     with pytest.raises(InputError, match=r"a\.onnx cannot be simulated"):
-        api.evaluate("run/a.onnx", **BENCH)
+        api.evaluate("run/a.onnx", overwrite=True, **BENCH)
 
 
 def test_like_names_are_told_apart(watch):
@@ -87,25 +88,27 @@ def test_like_names_are_told_apart(watch):
     assert [entry.policy for entry in result.readiness] == paths
     assert len(list(Path("results/traces").rglob("*.csv"))) == 4
     Path(paths[1]).unlink()
-    assert [entry.policy for entry in watch(lambda: None, lambda: write(paths[1])).readiness] == paths
+    watched = watch(lambda: None, lambda: write(paths[1]), out=False)
+    assert [entry.policy for entry in watched.readiness] == paths
 
 
 def test_a_checkpoint_reaches_a_worker_after_it_is_deleted(monkeypatch):
     def on_a_worker(batch, threads):
         for file in Path("run").iterdir():
             file.unlink()
-        return pickle.loads(pickle.dumps(batch)).rows()
+        return pickle.loads(pickle.dumps(batch)).finished()
 
     write_with_weights_apart("run/a.onnx")
-    monkeypatch.setattr(trials, "_attempt", on_a_worker)
+    monkeypatch.setattr(batches, "_attempt", on_a_worker)
     result = api.evaluate("run", **BENCH)
     assert result.verdict == "go"
     assert "a.onnx has been deleted" in result.reason
 
 
-def test_a_verdict_goes_when_its_file_is_broken_and_says_when_it_is_deleted(watch):
+def test_a_verdict_goes_when_its_file_is_broken_and_says_when_it_is_deleted(watch, caplog):
+    caplog.set_level("INFO", "robot_bridge")
     write("run/a.onnx"), write("run/b.onnx", 1.0)
-    told, seen = [], []
+    seen = []
 
     def then(change):
         return lambda: (seen.append(saved()), change())
@@ -116,10 +119,10 @@ def test_a_verdict_goes_when_its_file_is_broken_and_says_when_it_is_deleted(watc
         lambda: write("run/b.onnx", rate=999),
     )
     with pytest.raises(KeyboardInterrupt):
-        watch(lambda: None, *map(then, steps), notify=told.append)
+        watch(lambda: None, *map(then, steps))
     assert [(entry["best"], list(entry["skipped"])) for entry in seen[:2]] == [("a.onnx", []), ("b.onnx", ["a.onnx"])]
     assert "b.onnx has been deleted" in seen[2]["reason"]
-    assert "a.onnx has changed, so its results are dropped." in told
+    assert "a.onnx has changed, so its results are dropped." in caplog.messages
     assert not list(Path("results").iterdir())
 
 
@@ -158,7 +161,7 @@ def test_checkpoints_that_get_different_commands_say_so(cli):
 
 def test_a_scheduler_without_workers_is_named_as_the_cause(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(trials, "DASK_TIMEOUT", 0.1)
+    monkeypatch.setattr(batches, "DASK_TIMEOUT", 0.1)
     with (
         distributed.Client(n_workers=0, host="127.0.0.1", dashboard_address=None) as client,
         pytest.raises(InputError, match="no workers"),
@@ -166,11 +169,42 @@ def test_a_scheduler_without_workers_is_named_as_the_cause(monkeypatch):
         api.evaluate(write("a.onnx"), dask=client, **BENCH)
 
 
-def test_commands_that_run_together_get_their_own_folders_and_leave_no_empty_ones():
-    code = "from robot_bridge.files import *; p = fresh_path('evaluate'); make_folder(p.parent); print(p); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    commands = [subprocess.Popen([sys.executable, "-uc", f"{code}; p.mkdir()"], **pipes) for _ in range(2)]
-    assert {command.stdout.readline().strip() for command in commands} == {"out/evaluate-1", "out/evaluate-2"}
-    for command in commands:
-        command.communicate("\n")
-    assert not list(Path().glob("out/*"))
+def test_watching_rewrites_its_own_files_and_nobody_elses(watch):
+    def edit_the_spreadsheet():
+        Path("results/evaluation.csv").write_text("my notes")
+        write("run/c.onnx")
+
+    write("run/a.onnx")
+    with pytest.raises(InputError, match=r"evaluation\.csv already exists"):
+        watch(lambda: None, lambda: write("run/b.onnx"), edit_the_spreadsheet)
+    assert Path("results/evaluation.csv").read_text() == "my notes"
+    assert [entry["policy"] for entry in saved()["ranking"]] == ["a.onnx", "b.onnx"]
+    with pytest.raises(InputError, match="already exist"):
+        watch(lambda: None)
+
+
+def test_earlier_results_are_replaced_only_when_asked_and_then_wholly(cli):
+    options = write("a.onnx"), "--robot", "pendulum", "--plants", 0, "--duration", 0.1, "--no-sensitivity", "--out", "r"
+    cli("evaluate", *options, "--traces")
+    (trace,) = Path("r/traces").rglob("*.csv")
+    mine = trace.with_name("mine.csv")
+    mine.write_text("mine")
+    before = Path("r/evaluation.json").read_text()
+    assert "--overwrite" in cli("evaluate", *options, "--seed", 1, status=2).stderr
+    assert Path("r/evaluation.json").read_text() == before
+    cli("evaluate", *options, "--overwrite")
+    assert (trace.exists(), mine.exists()) == (False, True)
+
+
+def test_a_trace_that_is_in_the_way_stops_it_before_anything_is_written():
+    Path("results/traces/a.onnx").mkdir(parents=True)
+    Path("results/traces/a.onnx/unchanged.csv").write_text("measured")
+    with pytest.raises(InputError, match=r"unchanged\.csv already exists"):
+        api.evaluate(write("a.onnx"), traces=True, **BENCH)
+    assert [file.read_text() for file in Path("results").rglob("*.*") if file.is_file()] == ["measured"]
+
+
+def test_the_whole_result_comes_without_any_file():
+    written, unwritten = (api.evaluate(write("a.onnx"), **BENCH | {"out": out}) for out in ("results", False))
+    assert unwritten == written.model_copy(update={"report": None, "files": []})
+    assert {path.name for path in Path().iterdir()} == {"a.onnx", "results", "run"}

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from robot_bridge import api
-from robot_bridge.evaluate import checkpoints, trials
-from robot_bridge.evaluate.worlds import NAMED, parse_world
-from robot_bridge.files import shipped, write_document
+from robot_bridge.evaluate import batches, checkpoints
+from robot_bridge.evaluate.world_syntax import BUILT_IN_WORLDS, read_worlds
+from robot_bridge.files import shipped
 from robot_bridge.motion.kinematics import kinematics_of
+from robot_bridge.outputs import write_result
 from robot_bridge.policy.contract import Action, Command, Contract, Term
 from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.writing import write_policy
@@ -25,6 +26,7 @@ ARM, DUCK = load_robot("so101"), load_robot("open-duck")
 GAIT = shipped("sim", "open-duck-gait.onnx")
 QUICK = "--no-sensitivity", "--duration", 2, "--json"
 BRIEF = {"robot": "open-duck", "plants": 4, "duration": 1, "sensitivity": False, "worlds": ["noisy", "uneven-motors"]}
+BRIEF["out"] = False
 
 # Forward cm on MuJoCo 4.2 with 100 solver iterations, under the conventions of fport/open-duck-mac.
 PUBLISHED_SWEEPS = "torque_limit=3.23,2.5,1.86,1.6,1.4", "floor_friction=0.5", "mass=1.1,1.2"
@@ -38,7 +40,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def profile():
-    return write_document("profile.json", assumed_profile(typical_params(DUCK), 0.05))
+    return write_result("profile.json", assumed_profile(typical_params(DUCK), 0.05))
 
 
 def write_constant(path, value=0.0):
@@ -107,21 +109,21 @@ def test_a_breaking_point_is_bracketed_by_a_pass_and_a_failure(profile):
     losses = [entry.loss for entry in result.sensitivity]
     assert losses == sorted(losses, reverse=True)
     worst = result.sensitivity[0]
-    sweep = f"{worst.parameter}={worst.holds_to},{worst.breaks_at}"
-    again = api.evaluate(GAIT, profile=profile, plants=0, duration=2, sweeps=[sweep], sensitivity=False)
+    sweep = {worst.parameter: [worst.holds_to, worst.breaks_at]}
+    again = api.evaluate(GAIT, profile=profile, plants=0, duration=2, sweeps=sweep, sensitivity=False)
     assert [row.passed for row in again.rows] == [True, False]
 
 
 def test_every_kind_of_world_changes_the_run():
     changes = "stiffness=x0.9", "p=24", "duty_cap=400", "acceleration_limit=30", "left_knee.delay=5ms", "gyro_noise=0.3"
-    worlds = ["nominal:mass=1", *NAMED, *changes]
+    worlds = ["nominal:mass=1", *BUILT_IN_WORLDS, *changes]
     result = api.evaluate(GAIT, robot=DUCK, worlds=worlds, plants=0, duration=1.2, sensitivity=False)
     assert len({row.distance_m for row in result.rows}) == len(worlds)
 
 
 def test_a_span_is_drawn_for_each_joint_and_plant():
-    unit, world = typical_params(DUCK), parse_world(" Torque-Limit = 1.4..1.9 ")
-    limits = np.array([world.applied(unit, unit.settings, seed)[0].servos["torque_limit"] for seed in (0, 1)])
+    params, (world,) = typical_params(DUCK), read_worlds(" Torque-Limit = 1.4..1.9 ")
+    limits = np.array([world.applied(params, params.settings, seed)[0].servos["torque_limit"] for seed in (0, 1)])
     assert len(np.unique(limits)) == 28
     assert 1.4 <= limits.min() < limits.max() <= 1.9
 
@@ -148,7 +150,7 @@ def test_a_reach_is_scored_at_the_tip_and_kept_off_the_table():
 
 def test_results_do_not_depend_on_threads_processes_or_dask(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(trials, "SMALL_BATCH", 4)
+    monkeypatch.setattr(batches, "SMALL_BATCH", 4)
     alone = api.evaluate(GAIT, jobs=1, **BRIEF).rows
     for jobs in (2, 8):
         assert api.evaluate(GAIT, jobs=jobs, **BRIEF).rows == alone
@@ -158,9 +160,10 @@ def test_results_do_not_depend_on_threads_processes_or_dask(monkeypatch):
         assert api.evaluate(GAIT, dask=cluster.scheduler_address, **BRIEF).rows == alone
 
 
-def test_watching_tests_each_checkpoint_once_it_is_whole(monkeypatch):
+def test_watching_tests_each_checkpoint_once_it_is_whole(monkeypatch, caplog):
     Path("run").mkdir()
-    whole, told = GAIT.read_bytes(), []
+    whole = GAIT.read_bytes()
+    caplog.set_level("INFO", "robot_bridge")
     training = iter(
         [
             *[lambda: None, lambda: write_constant("run/1.onnx"), lambda: None],
@@ -173,7 +176,8 @@ def test_watching_tests_each_checkpoint_once_it_is_whole(monkeypatch):
         next(training, lambda: signal.raise_signal(signal.SIGINT))()
 
     monkeypatch.setattr(checkpoints, "sleep", sleep)
-    result = api.evaluate("run", robot=DUCK, plants=0, duration=2, sensitivity=False, watch=True, notify=told.append)
+    result = api.evaluate("run", robot=DUCK, plants=0, duration=2, sensitivity=False, watch=True)
+    told = caplog.messages
     assert [line.split("Best so far: ")[1] for line in told if "Best" in line] == ["1.onnx (no-go).", "2.onnx (go)."]
     assert (result.interrupted, result.skipped, len(result.rows)) == (True, {}, 2)
 
@@ -201,10 +205,10 @@ def test_a_video_shows_the_run():
         (["--robot", "open-duck", "--world", "p=300"], "whole number from 1 to 254"),
         (["--robot", "open-duck", "--world", "tail.friction=1"], "no joint 'tail'"),
         (["--robot", "open-duck", "--world", "moon"], "weak-motors"),
-        (["--robot", "open-duck", "--duration", "nan"], "duration cannot be"),
-        (["--robot", "open-duck", "--plants", "-1"], "plants cannot be"),
+        (["--robot", "open-duck", "--duration", "nan"], "--duration cannot be"),
+        (["--robot", "open-duck", "--plants", "-1"], "--plants cannot be"),
         (["--robot", "open-duck", "--command", "fly=1"], "no command 'fly'"),
-        (["--model", DUCK.mjcf, "--sweep", "backlash=0.01"], "Give --profile"),
+        (["--model", DUCK.mjcf, "--sweep", "backlash=0.01"], "Give a --profile"),
         (["--model", "missing.xml"], "cannot read"),
     ],
 )

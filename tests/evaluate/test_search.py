@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from robot_bridge.evaluate.search import Budget, cross_entropy
+from robot_bridge.evaluate.widths import tune_task
 from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.profile.sampling import Range, covered, draw_units, sample
 from robot_bridge.robot.description import load_robot
 from robot_bridge.tune import torque_joint
 from robot_bridge.tune.torque_joint import TorqueJoint
-from robot_bridge.tune.widths import tune_task
 
 
 def test_luck_that_all_candidates_share_does_not_mislead_the_search():
@@ -33,9 +33,9 @@ def test_only_ranges_drawn_per_episode_change_between_rounds():
     met = []
 
     class Spy(TorqueJoint):
-        def errors(self, candidates, plants, seed=0):
-            met.append(plants)
-            return np.zeros((len(candidates), len(plants)))
+        def errors(self, candidates, robots, seed=0):
+            met.append(robots)
+            return np.zeros((len(candidates), len(robots)))
 
     bounds = {"centre": 1, "low": 0.5, "high": 2}
     ranges = [Range(parameter="mass", resample="environment", **bounds), Range(parameter="damping", **bounds)]
@@ -45,7 +45,7 @@ def test_only_ranges_drawn_per_episode_change_between_rounds():
 
 
 def test_draws_scale_add_and_replace_within_their_ranges():
-    unit = typical_params(load_robot("so101"))
+    params = typical_params(load_robot("so101"))
     ranges = [
         Range(parameter="friction", centre=1, low=0.25, high=4, distribution="log_uniform", operation="scale"),
         Range(parameter="delay", target="elbow_flex", centre=0, low=0, high=0.02, operation="add"),
@@ -56,9 +56,9 @@ def test_draws_scale_add_and_replace_within_their_ranges():
     assert np.median(draws, axis=0) == pytest.approx([1, 0.01, 0.15, 1.5], rel=0.08)
     assert covered(ranges, draws).all()
     assert not covered(ranges, draws + np.array([0, 0, 0.11, 0])).any()
-    for drawn, (friction, delay, payload, mass) in zip(draw_units(unit, ranges, 3), draws, strict=False):
-        assert drawn.servos["friction"] == pytest.approx(unit.servos["friction"] * friction)
-        assert drawn.servos["delay"] - unit.servos["delay"] == pytest.approx([0, 0, delay, 0, 0, 0])
+    for drawn, (friction, delay, payload, mass) in zip(draw_units(params, ranges, 3), draws, strict=False):
+        assert drawn.servos["friction"] == pytest.approx(params.servos["friction"] * friction)
+        assert drawn.servos["delay"] - params.servos["delay"] == pytest.approx([0, 0, delay, 0, 0, 0])
         assert (drawn.world["payload"], drawn.value("mass")) == (payload, mass)
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from robot_bridge import api
 from robot_bridge.policy.loading import load_policy
 
 
@@ -59,14 +60,22 @@ def test_a_tuned_policy_beats_an_untuned_one_and_is_not_overwritten(cli):
     assert "--overwrite" in cli(*arguments, status=2).stderr
 
 
+@pytest.mark.parametrize("limits", [{}, {"table_height": 0.05, "max_speed": 1.0}])
+def test_run_takes_a_tuned_policy_as_it_is(limits):
+    result = api.tune(robot="so101", rounds=3, candidates=12, plants=1, out=False, **limits)
+    assert (result.policy, result.report, list(Path().iterdir())) == (None, None, [])
+    scored = api.evaluate(result.tuned, robot="so101", plants=4, sensitivity=False, tolerance=4, out=False, **limits)
+    assert scored.verdict == "go", scored.reason
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["--widths", "wide"], "cannot read the widths"),
         (["--widths", "nan"], "widths cannot be"),
-        (["--widths", "0,0,5,1"], "decimal comma"),
+        (["--widths", "0,0,5,1"], "write a decimal with a point"),
         (["--out", "out/x.onnx"], "makes no policy"),
-        (["--ranges", "ranges.json"], "Give --profile from identify too"),
+        (["--ranges", "ranges.json"], "Give a --profile"),
         (["--rounds", 10**6], "rounds cannot be"),
         (["--only", "colour"], "mass, damping, friction, delay"),
         (["--plants", 10**6], "candidates × plants"),

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from robot_bridge.cli.options import Json, RobotName, Seed
-from robot_bridge.cli.terminal import INTERRUPTED, emit, notify, progress_bar, table
-from robot_bridge.errors import BridgeError
+from robot_bridge.cli.options import AllowTable, Calibration, Json, MaxSpeed, Overwrite, RobotName, Seed, TableHeight
+from robot_bridge.cli.terminal import INTERRUPTED, emit, progress_bar, table
+from robot_bridge.motion.config import MAX_SPEED
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.evaluate.evaluation import Evaluation
+    from robot_bridge.evaluate.result import EvaluateResult
 
 Texts = list[str] | None
 
@@ -22,10 +22,11 @@ def evaluate(
     profile: Annotated[Path | None, Option(help="profile.json from identify: test on that robot.")] = None,
     model: Annotated[Path | None, Option(help="An MJCF scene. Without --profile, its own actuators are used.")] = None,
     robot: RobotName = None,
-    ranges: Annotated[Path | None, Option(help="Draw plants from this ranges.json. Default: the profile's.")] = None,
-    sweep: Annotated[Texts, Option(help="One world for each value: torque_limit=3.23,1.86. Repeatable.")] = None,
-    world: Annotated[Texts, Option(help="A world: weak-motors, or torque_limit=1.4..1.9,mass=1.1. Repeatable.")] = None,
-    plants: Annotated[int | None, Option(help="Unseen plants in each world. Default: 32, for the verdict.")] = None,
+    ranges: Annotated[Path | None, Option(help="Draw robots from this ranges.json. Default: the profile's.")] = None,
+    calibration: Calibration = None,
+    sweeps: Annotated[Texts, Option("--sweep", help="One world a value: torque_limit=3.23,1.86. Repeatable.")] = None,
+    worlds: Annotated[Texts, Option("--world", help="Such as worn, or voltage=6.5,mass=1.1. Repeatable.")] = None,
+    plants: Annotated[int | None, Option(help="Simulated robots in each world. Default: 32, for the verdict.")] = None,
     command: Annotated[Texts, Option(help="Such as vx=0.15, which is a walking policy's default. Repeatable.")] = None,
     duration: Annotated[float, Option(help="Seconds a run.")] = 5.0,
     settle: Annotated[float, Option(help="Seconds of holding the start pose before each run.")] = 0.5,
@@ -34,18 +35,25 @@ def evaluate(
     sensitivity: Annotated[bool, Option(help="Find what each policy is sensitive to, and where it breaks.")] = True,
     tolerance: Annotated[float | None, Option(help="For an arm to pass. Default: 2 degrees, or 0.02 m.")] = None,
     rated_torque: Annotated[float | None, Option(help="N m. Default: the servo's catalogue torque.")] = None,
-    allow_table: Annotated[bool, Option("--allow-table", help="Let an arm touch the table, as run can.")] = False,
+    max_speed: MaxSpeed = None,
+    table_height: TableHeight = 0.0,
+    allow_table: AllowTable = False,
+    payload: Annotated[float, Option(help="Kilograms that an arm's wrist carries. Default: the profile's.")] = 0.0,
     seed: Seed = 0,
-    jobs: Annotated[int | None, Option("--jobs", "--threads", min=1, help="Cores to use. Default: all.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
     dask: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
     watch: Annotated[bool, Option("--watch", help="Keep testing checkpoints as training writes them.")] = False,
     patience: Annotated[float | None, Option(min=0, help="End --watch after this many idle seconds.")] = None,
     traces: Annotated[bool, Option("--traces", help="Write each world's torques at every physics step.")] = False,
     video: Annotated[bool, Option("--video", help="Film the best policy in each world.")] = False,
     out: Annotated[Path | None, Option(help="The folder for the report, CSV and JSON.")] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Test policies across worlds and unseen plants, rank them, and say go or no-go."""
+    """Test policies on simulated robots, rank them, and say go, no-go or not-scored.
+
+    The exit status is 0 for a go, 1 for a no-go, and 4 for a policy whose task is not known.
+    """
     if video and sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
         os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo reads it once, on import.
     from robot_bridge import api
@@ -58,8 +66,9 @@ def evaluate(
             model=model,
             robot=robot,
             ranges=ranges,
-            sweeps=sweep or (),
-            worlds=world or (),
+            calibration=calibration,
+            sweeps=sweeps or (),
+            worlds=worlds or (),
             plants=plants,
             commands=parse_commands(command or ()),
             duration=duration,
@@ -69,7 +78,10 @@ def evaluate(
             sensitivity=sensitivity,
             tolerance=tolerance,
             rated_torque=rated_torque,
+            max_speed=MAX_SPEED if max_speed is None else max_speed,
+            table_height=table_height,
             allow_table=allow_table,
+            payload=payload,
             seed=seed,
             jobs=jobs,
             dask=dask,
@@ -78,20 +90,21 @@ def evaluate(
             traces=traces,
             video=video,
             out=out,
+            overwrite=overwrite,
             progress=progress,
-            notify=notify,
         )
     emit(result, as_json, show)
-    if result.interrupted or result.verdict != "go":
-        raise Exit(INTERRUPTED if result.interrupted else BridgeError.exit_status)
+    raise Exit(INTERRUPTED if result.interrupted else result.exit_status)
 
 
-def show(out: "Console", result: "Evaluation") -> None:
-    from robot_bridge.report.evaluation import tables
+def show(out: "Console", result: "EvaluateResult") -> None:
+    from robot_bridge.report.evaluation_tables import tables
 
     commands = "".join(f", {name}={value:g}" for name, value in result.commands.items())
     out.print(f"{result.robot}, {result.duration:g} s a run{commands}\n")
-    for title, columns, rows in tables(result):
+    for title, columns, rows, caption in tables(result):
         out.print(table(columns, rows, title))
+        if caption:
+            out.print(f"{caption}\n")
     out.print(f"Report: {result.report}")
     out.print(f"{result.verdict.upper()}: {result.reason}")

@@ -3,35 +3,39 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from robot_bridge.cli.options import Json, RobotName, Seed
+from robot_bridge.cli.options import Calibration, Json, MaxSpeed, Overwrite, RobotName, Seed, TableHeight
 from robot_bridge.cli.terminal import emit, progress_bar, table
 from robot_bridge.errors import InputError
+from robot_bridge.motion.config import MAX_SPEED
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.tune.widths import Tuning
+    from robot_bridge.tune.study import TuneResult
 
 
 def tune(
     profile: Annotated[Path | None, Option(help="profile.json from identify: tune for that arm.")] = None,
     robot: RobotName = None,
     ranges: Annotated[Path | None, Option(help="Randomise over this ranges.json. Default: the profile's.")] = None,
+    calibration: Calibration = None,
     widths: Annotated[str | None, Option(help="Widths to study, such as 0,0.5,1,2. An arm's own ranges are 1.")] = None,
     only: Annotated[list[str] | None, Option(help="Randomise this parameter alone, or `each` in turn.")] = None,
     seeds: Annotated[int, Option(min=1, help="Tunings at each width, of which medians are shown.")] = 1,
     seed: Seed = 0,
     rounds: Annotated[int, Option(min=1, help="Rounds of the cross-entropy method.")] = 12,
     candidates: Annotated[int, Option(min=2, help="Candidates a round. The best quarter is kept.")] = 24,
-    plants: Annotated[int | None, Option(min=1, help="Plants that all candidates of a round meet.")] = None,
+    plants: Annotated[int | None, Option(min=1, help="Simulated robots that all candidates of a round meet.")] = None,
+    max_speed: MaxSpeed = None,
+    table_height: TableHeight = 0.0,
     jobs: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
     out: Annotated[Path | None, Option(help="The folder to write, or the ONNX file.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a policy and results that are there.")] = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Tune a small tracking policy under randomisation, and study the width.
 
-    Without --profile or --robot, repeat the published width study on its torque-controlled joint.
+    Without --profile or --robot, repeat the published experiment on its torque-controlled joint.
     """
     from robot_bridge import api
 
@@ -40,6 +44,7 @@ def tune(
             profile,
             robot=robot,
             ranges=ranges,
+            calibration=calibration,
             widths=_numbers(widths) if widths else None,
             only=[name for names in only or () for name in names.split(",")],
             seeds=seeds,
@@ -47,6 +52,8 @@ def tune(
             rounds=rounds,
             candidates=candidates,
             plants=plants,
+            max_speed=MAX_SPEED if max_speed is None else max_speed,
+            table_height=table_height,
             jobs=jobs,
             out=out,
             overwrite=overwrite,
@@ -56,21 +63,17 @@ def tune(
 
 
 def _numbers(text: str) -> list[float]:
-    from robot_bridge.evaluate.worlds import refuse_decimal_commas
-
-    if text.count(",") > 1:  # Two widths, such as 0,4, are too usual to doubt.
-        refuse_decimal_commas(text)
     try:
         return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
         raise InputError(f"cannot read the widths {text!r}.\nWrite them like 0,0.5,1,2.") from None
 
 
-def _show(out: "Console", result: "Tuning") -> None:
+def _show(out: "Console", result: "TuneResult") -> None:
     from robot_bridge.report.widths import conclusion, tables
 
     out.print(f"{result.task}\n")
-    for title, columns, rows in tables(result):
+    for title, columns, rows, _ in tables(result):
         out.print(table(columns, rows, title))
     out.print(conclusion(result))
     if result.policy:

@@ -1,0 +1,88 @@
+"""What a policy is meant to do, as far as its contract and commands say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.commands import Commands
+from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.goal import goal_point, goal_title
+from robot_bridge.robot.description import Robot
+
+GOAL = ("goal_x", "goal_y", "goal_z")
+TRACKING_TOLERANCE = 2.0  # Degrees
+REACHING_TOLERANCE = 0.02  # m
+HIGHER_IS_BETTER = ("distance_m", "seconds")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A task that runs can be scored on.
+
+    Attributes:
+        kind: The task's name.
+        score: The field of a `ScoredRun` that measures it.
+        rule: What a policy must do to pass, in words.
+        tolerance: The score under which an arm passes, in the score's unit.
+    """
+
+    kind: Literal["walk", "turn", "stand", "track", "reach"]
+    score: str
+    rule: str
+    tolerance: float | None = None
+
+
+def find_objective(contract: Contract, robot: Robot, commands: Commands, tolerance: float | None) -> Objective | None:
+    """The policy's task, or None if nothing says what it is. Staying still would then score as well as anything."""
+    if contract.reference and len(contract.reference.centre) != len(robot.joints):
+        raise InputError(f"the contract's reference does not have {len(robot.joints)} joints.\nGive one angle a joint.")
+    if robot.kind == "legged":
+        return _legged_objective(commands)
+    if _has_goal(contract):
+        if goal_point(contract, robot, robot.home) is None:
+            return None
+        metres = tolerance or REACHING_TOLERANCE
+        rule = f"ends with {goal_title(contract)} within {metres:g} m of its goal"
+        return Objective("reach", "reaching_error_m", rule, metres)
+    if contract.reference or joint_goals(robot, commands.names):
+        degrees = tolerance or TRACKING_TOLERANCE
+        return Objective("track", "tracking_error_deg", f"tracks within {degrees:g}°", degrees)
+    return None
+
+
+def how_to_score(contract: Contract, robot: Robot) -> str:
+    """Why a policy has no objective, and its owner's next step."""
+    trial = "try it on the emulator with robot-bridge run and judge it by eye"
+    if robot.kind == "legged":
+        return f"It takes no walking command. To score it, name its commands vx, vy or wz in its contract; or {trial}."
+    if _has_goal(contract):
+        return (
+            f"Its goal is for {goal_title(contract)}, and the simulation cannot place that in the goal's coordinates. "
+            f"If the goal is for a part of the robot, state the goal's body and the frame in its contract; or {trial}."
+        )
+    return (
+        "Its contract states no task. To score it, give the contract a reference motion, a goal (goal_x, goal_y and "
+        f"goal_z) or commands named after the joints; or {trial}."
+    )
+
+
+def joint_goals(robot: Robot, command_names: Sequence[str]) -> dict[int, int]:
+    """For each joint that has a command named after it, as `elbow_flex` or `goal_elbow_flex`, that command's place."""
+    joints = [robot.find_joint(name.removeprefix("goal_")) for name in command_names]
+    return {joint: place for place, joint in enumerate(joints) if joint is not None}
+
+
+def _has_goal(contract: Contract) -> bool:
+    return set(GOAL) <= set(contract.command_names)
+
+
+def _legged_objective(commands: Commands) -> Objective | None:
+    if not {"vx", "vy", "wz"} & set(commands.names):
+        return None
+    given = {name for name, value in zip(commands.names, commands.values, strict=True) if value}
+    if given & {"vx", "vy"}:
+        return Objective("walk", "distance_m", "stays up, walks and turns" if "wz" in given else "stays up and walks")
+    if "wz" in given:
+        return Objective("turn", "yaw_rate_error_rad_s", "stays up and turns")
+    return Objective("stand", "seconds", "stays up")
