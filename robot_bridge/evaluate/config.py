@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError, require_seed
 from robot_bridge.evaluate.world_syntax import Sweeps, Worlds, read_sweeps, read_worlds
-from robot_bridge.evaluate.worlds import World
+from robot_bridge.evaluate.worlds import UNCHANGED, World
 from robot_bridge.motion.config import SafetyOptions
 
 MAX_RUNS = 100_000  # For each policy.
@@ -60,8 +60,9 @@ class EvaluateConfig:
         require_seed(self.seed)
         if len(self.all_worlds) * (self.plants or 1) > MAX_RUNS:
             raise InputError(f"that is over the limit of {MAX_RUNS} runs a policy.\nUse fewer worlds or `plants`.")
-        if len({world.name for world in self.all_worlds}) < len(self.all_worlds):
-            raise InputError("two worlds have the same name.\nGive each world once.")
+        names = [world.name for world in (UNCHANGED, *self.all_worlds)]
+        if len(set(names)) < len(names):
+            raise InputError(f"two worlds have the same name.\nGive each once, and call none {UNCHANGED.name!r}.")
 
     @cached_property
     def all_worlds(self) -> list[World]:

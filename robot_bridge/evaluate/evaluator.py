@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.evaluate.batches import PlannedRun, PolicyRuns
 from robot_bridge.evaluate.config import EvaluateConfig
 from robot_bridge.evaluate.metrics import TorqueHistory
-from robot_bridge.evaluate.objectives import Objective, find_objective
+from robot_bridge.evaluate.objectives import Objective, find_objective, goal_names
 from robot_bridge.evaluate.population import Population
 from robot_bridge.evaluate.rollout import Episode
 from robot_bridge.evaluate.scored_runs import ScoredRun, Scorer
@@ -19,6 +20,7 @@ from robot_bridge.evaluate.sensitivity import Sensitivity, sensitivities, worsen
 from robot_bridge.evaluate.world_checks import WorldChecker
 from robot_bridge.evaluate.worlds import UNCHANGED, Settings, World
 from robot_bridge.policy.commands import Commands
+from robot_bridge.policy.contract import Command
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.robot_params import RobotParams
@@ -156,6 +158,9 @@ class Evaluator:
         commands, wanted = controller.commands, self.config.commands or {}
         if not wanted and self.population.robot.kind == "legged" and "vx" in commands.names:
             wanted = {"vx": WALKING_SPEED}
+        for name in goal_names(controller.contract, self.population.robot):
+            if controller.contract.commands.get(name, Command()).default is None:
+                commands.values[commands.names.index(name)] = np.nan  # A goal of 0 that nobody chose tests nothing.
         for note in commands.set(wanted):
             self._note_once(note)
         return commands
@@ -183,13 +188,14 @@ def _by_name(commands: Commands, values: Array) -> dict[str, float]:
 
 
 def _with_drawn_goals(commands: Commands, seed: int) -> Array:
-    """An outside value that was not given, such as a goal, is drawn from the range that training used."""
+    """A value that was not given is drawn from the range that training used, or else is what `run` would make it."""
     missing = np.isnan(commands.values)
     if not missing.any():
         return commands.values
-    low, high = commands.low[missing], commands.high[missing]
-    if not np.isfinite(high - low).all():
-        commands.require()
-    values = commands.values.copy()
-    values[missing] = low + np.random.default_rng([seed, GOAL_STREAM]).random(len(values))[missing] * (high - low)
-    return values
+    drawn = missing & np.isfinite(commands.high - commands.low)
+    low, high = commands.low[drawn], commands.high[drawn]
+    filled = copy(commands)
+    filled.values = np.where(missing, commands.default, commands.values)
+    filled.values[drawn] = low + np.random.default_rng([seed, GOAL_STREAM]).random(len(drawn))[drawn] * (high - low)
+    filled.require()
+    return filled.values

@@ -71,7 +71,7 @@ def _grounds(test: PolicyTest, runs: RunStatistics, verdict: Verdict) -> Iterato
     rows, objective = test.deciding_rows, test.objective
     nominal_only = rows[0].plant is None
     robots = "the nominal robot" if nominal_only else f"{runs.runs} unseen simulated robots"
-    mishaps = list(_mishaps(rows))
+    mishaps = list(_mishaps(rows, test.runs.scorer.allow_table))
     if objective and nominal_only:
         yield f"{test.name} {'passes' if runs.passes else 'fails'} on {robots}."
     elif objective:
@@ -105,23 +105,21 @@ def _guessed_contract(test: PolicyTest) -> str:
     return f'{doubt} An arm moves on it only once you confirm that with `contract="{name}"`.'
 
 
-def _mishaps(rows: Sequence[ScoredRun]) -> Iterator[str]:
+def _mishaps(rows: Sequence[ScoredRun], allow_table: bool) -> Iterator[str]:
     """A sentence for each thing that went wrong in some run, with how many runs it was."""
     blocked = Counter(row.blocked_joint for row in rows if row.blocked_joint)
     joints = " or ".join(joint for joint, _ in blocked.most_common())
-    guarded_otherwise = sum(bool(row.guarded) and not (row.guarded_table or row.guarded_self) for row in rows)
+    moved_starts = sum(row.start_moved for row in rows)
+    table = "from the table: if it is meant to touch it, add `allow_table=True`"
+    if allow_table:
+        table = "from pressing into the table, which it may only touch"
     happenings = {
         "a target is not finite, or the simulation diverges": sum(row.faulted for row in rows),
         "the robot falls": sum(row.fell for row in rows),
         f"{joints} is blocked, which stops robot-bridge run: check the load and the duty cap": blocked.total(),
-        "its start pose is too near the table or the arm itself, so the guard starts it elsewhere": sum(
-            row.start_moved for row in rows
-        ),
-        "the guard holds the arm back from the table: if it is meant to touch it, add `allow_table=True`": sum(
-            row.guarded_table > 0 for row in rows
-        ),
+        "its start pose is too near the table or the arm itself, so the guard starts it elsewhere": moved_starts,
+        f"the guard holds the arm back {table}": sum(row.guarded_table > 0 for row in rows),
         "the guard holds the arm back from itself": sum(row.guarded_self > 0 for row in rows),
-        "the guard changes its targets": guarded_otherwise,
         "the arm touches the table": sum(row.hit_table for row in rows),
         "the arm touches itself": sum(row.hit_self for row in rows),
     }

@@ -93,6 +93,18 @@ def test_a_policy_without_a_task_is_not_scored_and_not_ranked(cli):
     assert (mixed.verdict, [entry.policy for entry in mixed.ranking]) == ("no-go", ["poor.onnx"])
 
 
+def test_standing_still_does_not_pass_for_following_a_goal_that_nobody_gave():
+    def verdict(ranges, **commands):
+        terms = [Term(kind="command", names=["goal_elbow_flex"])]
+        contract = Contract(rate=50, observations=terms, action=Action(mode="offset"), commands=ranges)
+        result = api.evaluate(Policy(contract, lambda seen: np.zeros((len(seen), 6))), commands=commands, **BRIEF)
+        return result.verdict, "Give goal_elbow_flex" in result.reason
+
+    assert verdict({}) == ("not-scored", True)
+    assert verdict({"goal_elbow_flex": {"low": -1, "high": 1}}) == ("no-go", False)
+    assert verdict({}, goal_elbow_flex=ARM.home[2]) == ("go", False)
+
+
 def test_a_go_stands_first_and_the_table_shows_the_runs_that_decide(cli):
     """The other policy aims off, so that it passes only where the worlds pull it back."""
     exact, biased = (holding(n, (at,), reference=still_at([0.0])) for n, at in (("exact", 0.0), ("biased", 0.06)))
