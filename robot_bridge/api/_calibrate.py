@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from robot_bridge.robot.model_check import check_model
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._prompts import hands_for
 from robot_bridge.bus import registers as reg
@@ -85,6 +86,7 @@ def calibrate(
     _check_options(joints, all_joints, out, overwrite, restore)
     with connect(port, robot) as connection:
         bus, described = connection.driver, connection.robot
+        check_model(described)
         memories = preflight.sound_memories(bus, described)
         chosen: list[Joint] = []
         if restore:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from robot_bridge.robot.model_check import check_model
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._prompts import hands_for
 from robot_bridge.bus import registers as reg
@@ -75,6 +76,7 @@ def hardware_check(
         file = None if out is False else stack.enter_context(results_file(out, "hardware-check", ".json", overwrite))
         connection = stack.enter_context(connect(port, robot))
         described, hands = connection.robot, hands_for(connection, guide)
+        check_model(described)
         chosen = described.joint_named(joint) if joint else max(described.joints, key=lambda joint: joint.width)
         memories = sound_memories(connection.driver, described)
         if not allow_leader and role_of(described, list(memories.values())) is Role.LEADER:

@@ -5,6 +5,8 @@ from contextlib import closing, suppress
 
 from pydantic import BaseModel, Field
 
+from robot_bridge.robot.model_check import check_model
+from robot_bridge.errors import InputError
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.frames import Status
@@ -54,6 +56,8 @@ def diagnose(connection: Connection, calibration: StrPath | None, sdk: bool, pro
     result = DoctorResult(port=connection.name, robot=robot.name if robot else None, echo=echoes(bus))
     if result.robot == "so101" and not connection.known_robot:
         result.notes.append('These IDs are taken for an SO-101. If the arm is an SO-100, add `robot="so100"`.')
+    if robot:
+        result.findings += _description_problems(robot)
     if servos:
         _examine(result, connection, servos, robot)
     else:
@@ -80,6 +84,13 @@ def _likeliest_robot(servos: Sequence[SurveyedServo]) -> Robot | None:
         return None
     robot = max(map(load_robot, RECOGNISED), key=lambda robot: len(ids & set(robot.ids)))
     return robot if ids and 2 * len(ids & set(robot.ids)) >= len(ids) else None
+
+
+def _description_problems(robot: Robot) -> Iterator[Problem]:
+    try:
+        check_model(robot)
+    except InputError as error:
+        yield Problem(servo=None, code="description", message=str(error))
 
 
 def _examine(

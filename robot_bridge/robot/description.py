@@ -19,6 +19,7 @@ BUILT_IN = ("so101", "open-duck", "pendulum")
 RECOGNISED = ("so101", "open-duck", "pendulum")
 """The built-in robots that a set of servo IDs is taken for. An SO-100 has an SO-101's IDs, and has to be named."""
 USUAL_FOOT_PINS = (22, 27)
+LEAST_MASS = 1e-6  # kg. A lighter body only marks a frame.
 
 
 class Joint(Document):
@@ -147,10 +148,12 @@ class Robot(Document):
 
     @property
     def links(self) -> tuple[str, ...]:
-        """Names of the MJCF's bodies that can move and that have a mass."""
+        """Names of the robot's own bodies that can move and that have a mass."""
         model = compiled_model(self.mjcf)
-        bodies = (model.body(index) for index in range(model.nbody))
-        return tuple(body.name for body in bodies if body.name and body.weldid[0] and body.mass[0] > 0)
+        joints = [model.joint(index) for index in range(model.njnt)]
+        roots = {model.body_rootid[j.bodyid[0]] for j in joints if self.find_joint(j.name) is not None}
+        bodies = (model.body(index) for index in range(model.nbody) if model.body_rootid[index] in roots)
+        return tuple(body.name for body in bodies if body.name and body.weldid[0] and body.mass[0] > LEAST_MASS)
 
     def find_joint(self, name: str) -> int | None:
         """The index of the joint that has this name or alias, in any letter case."""

@@ -5,9 +5,10 @@ import pytest
 
 from robot_bridge.api._ports import connect
 from robot_bridge.bus import registers as reg
+from robot_bridge.calibration.checks import checked
 from robot_bridge.calibration.files import lerobot_text, read_calibration
 from robot_bridge.calibration.lookup import find_calibration
-from robot_bridge.calibration.model import CalibrationError
+from robot_bridge.calibration.model import Calibration, CalibrationError, Sweep
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
 from robot_bridge.robot.description import load_robot
@@ -148,3 +149,95 @@ def test_owners_files_are_read_unless_old_or_not_json(data):
         else:
             limits = read_calibration(path, ARM if "so101" in path.name else DUCK).limits
             assert (np.diff(limits) > 0.8).all()
+
+
+def with_span(joint, degrees, robot=ARM):
+    """The calibration of an arm that is fully swept but for `joint`, and that joint's bound in degrees."""
+    index, half = robot.find_joint(joint), round(degrees / 360 * 2048)
+    sweeps = list(Calibration.typical(robot).sweeps)
+    sweeps[index] = Sweep(0, 2048 - half, 2048 + half)
+    calibration = checked(robot, sweeps, "a test", "COM7")
+    return calibration, np.degrees(calibration.zero_bounds[index])
+
+
+@pytest.mark.parametrize(
+    ("joint", "span", "bound"),
+    [
+        ("shoulder_pan", 240, 0),
+        ("shoulder_pan", 222, 8),
+        ("shoulder_lift", 207, 0),
+        ("shoulder_lift", 215, 0),  # Pressed into both stops.
+        ("shoulder_lift", 192, 8.5),
+        ("elbow_flex", 225, 15),
+        ("wrist_flex", 183, 12),
+        ("wrist_roll", 337, 0),
+        ("wrist_roll", 200, 68.5),
+        ("gripper", 90, 42),
+    ],
+)
+def test_a_zeros_bound_follows_from_the_real_stops_and_the_warning_gives_it(joint, span, bound):
+    calibration, found = with_span(joint, span)
+    assert found == pytest.approx(bound, abs=0.2)
+    ending = f"off by {found:.0f}°. To sweep it again, run: robot-bridge calibrate --joint {joint} --port COM7"
+    assert [warning.endswith(ending) for warning in calibration.warnings] == ([True] if bound else [])
+
+
+def test_a_wrist_that_was_swept_across_the_seam_has_no_known_zero():
+    assert with_span("wrist_roll", 358)[1] == pytest.approx(180)
+
+
+def test_with_no_known_stops_only_a_sweep_under_the_models_range_is_doubted():
+    robot = ARM.model_copy(update={"joints": tuple(j.model_copy(update={"stop_span": None}) for j in ARM.joints)})
+    assert with_span("shoulder_pan", 260, robot)[1] == 0
+    assert "10° or more" in with_span("shoulder_pan", 200, robot)[0].warnings[0]
+
+
+def test_a_reversed_joint_mirrors_its_counts():
+    mirrored = ARM.model_copy(update={"joints": tuple(j.model_copy(update={"reversed": True}) for j in ARM.joints)})
+    plain = read_calibration(ARM_FILE, ARM)
+    sweeps = [Sweep(0, 4095 - sweep.range_max, 4095 - sweep.range_min) for sweep in plain.sweeps]
+    calibration, counts = Calibration.from_sweeps(mirrored, sweeps, "a test"), plain.low + 300
+    angles = plain.to_radians(counts)
+    assert calibration.to_radians(4095 - counts) == pytest.approx(angles)
+    assert (calibration.to_counts(angles) == 4095 - counts).all()
+    assert calibration.travel == pytest.approx(plain.travel)
+    assert calibration.to_speed(counts) == pytest.approx(-plain.to_speed(counts))
+    percent = plain.to_lerobot(angles, "percent")
+    assert calibration.to_lerobot(angles, "percent") == pytest.approx([*-percent[:5], 100 - percent[5]])
+    corrected = calibration.corrected(np.full(6, 0.1), np.zeros(6))
+    assert corrected.to_radians(4095 - counts) == pytest.approx(angles - 0.1)
+
+
+def test_of_a_file_with_two_arms_the_one_in_the_servos_counts(tmp_path):
+    bus = connect("sim://so101").driver
+    own = json.loads(lerobot_text(ARM, find_calibration(bus, ARM).sweeps))
+    path = edited(
+        tmp_path,
+        ARM_FILE,
+        lambda other: {f"left_arm_{n}": e for n, e in other.items()} | {f"right_arm_{n}": e for n, e in own.items()},
+    )
+    assert find_calibration(bus, ARM, path).sweeps == read_calibration(path, ARM, arm="right").sweeps
+    with pytest.raises(InputError, match="2 arms: left_arm, right_arm"):
+        read_calibration(path, ARM)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"imu_upside_down"', '"imu_upsidedown"', "Spell it imu_upside_down"),
+        ('"start_paused"', '"start-pause"', "Spell it start_paused"),
+        ('"joints_offsets"', '"joint_offsets"', "Spell it joints_offsets"),
+        ('"left_knee"', '"left_knee": 0.3, "left_knee"', "lists left_knee twice"),
+        ('"start_paused"', '"Start_Paused": true, "start_paused"', "lists start_paused twice"),
+    ],
+)
+def test_a_slip_in_a_ducks_file_is_named(tmp_path, old, new, cause):
+    (tmp_path / "duck.json").write_text(DUCK_FILE.read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        read_calibration(tmp_path / "duck.json", DUCK)
+
+
+def test_keys_and_joints_that_mean_nothing_here_are_named_and_ignored(tmp_path):
+    path = edited(tmp_path, DUCK_FILE, lambda c: c.update(volume=3) or c["joints_offsets"].update(tail=0.1))
+    keys, joints = read_calibration(path, DUCK).warnings
+    assert "volume" in keys and "tail" in joints

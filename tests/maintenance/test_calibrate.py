@@ -148,3 +148,40 @@ def test_a_file_with_other_stops_is_refused_even_when_the_pose_would_fit(emulate
     path.write_text(json.dumps(content))
     with pytest.raises(InputError, match="stops of shoulder_pan"):
         api.calibrate(robot, restore=path)
+
+
+def test_only_the_joints_at_fault_are_redone(emulated):
+    robot = emulated("so101?shoulder_lift.short_low=0.2&wrist_flex.r9=0&wrist_flex.r11=4095&registers=71")
+    with pytest.raises(InputError, match="calibrate --joint shoulder_lift --joint wrist_flex --port 'sim://"):
+        find_calibration(connect(robot).driver, robot.robot)
+    before = eeprom_of(robot)
+    result = api.calibrate(robot)
+    assert result.measured == ["shoulder_lift", "wrist_flex"]
+    assert [old == new for old, new in zip(before, eeprom_of(robot), strict=True)] == [1, 0, 1, 0, 1, 1]
+    assert {event.servo for event in robot.audit.events if event.kind != "torque_off"} <= {2, 4}
+    assert angle_errors(robot, result.file).max() < 0.03
+
+
+def test_a_chosen_joint_is_saved_although_another_is_still_at_fault(emulated):
+    robot = emulated("so101?1.r9=0&1.r11=4095&3.r9=0&3.r11=4095")
+    result = api.calibrate(robot, joints=["Elbow"], out=False)
+    assert result.changed == [3] and result.file is None
+    assert "calibrate --joint shoulder_pan --port" in result.warnings[0]
+
+
+def test_an_unswept_wrist_gets_a_check_until_it_has_a_true_zero(emulated):
+    robot = emulated("so101?wrist_roll.held_at=1&wrist_roll.angle=0")
+    (check,) = [note for note in api.doctor(robot).notes if "wrist_roll" in note]
+    assert "it reads -58° now" in check and "moving jaw is on top" in check and "\n" not in check
+    api.calibrate(robot, joints=["wrist_roll"])
+    assert not [note for note in api.doctor(robot).notes if "wrist_roll" in note]
+    assert angle_errors(robot)[4] < 0.03
+
+
+def test_one_of_a_ducks_joints_is_redone_in_its_file(emulated):
+    robot, out = emulated("open-duck?stand=1&offsets=1"), Path("duck_config.json")
+    out.write_text(json.dumps({"joints_offsets": dict.fromkeys(robot.robot.joint_names, 0.5)}))
+    api.calibrate(robot, joints=["head_yaw"], out=out, overwrite=True)
+    offsets = json.loads(out.read_text())["joints_offsets"]
+    assert offsets.pop("head_yaw") == pytest.approx(robot.joint_offsets["head_yaw"], abs=0.03)
+    assert list(offsets.values()) == [0.5] * 13

@@ -1,3 +1,5 @@
+import json
+import re
 import sys
 from dataclasses import replace
 from types import ModuleType
@@ -28,6 +30,7 @@ def servos_with(code, diagnosis):
         "so101?echo=1&spikes=0.05",
         "open-duck?offsets=1&supply=8.4",
         "pendulum",
+        "so101?registers=71",
     ],
 )
 def test_a_healthy_robot_has_no_findings_and_is_left_untouched(emulated, url):
@@ -71,6 +74,9 @@ def test_an_arm_is_described_in_under_two_seconds(emulated, cli):
         ("so101?2.encoder_fault=1", "encoder", [2], "angle sensor"),
         ("so101?scenario=multi-turn", "multi_turn", ARM, "4161"),
         ("so101?2.r33=1", "settings", [2], "velocity mode"),
+        ("so101?r18=4", "settings", ARM, "Goal_Velocity of 0 means stand still"),
+        ("so101?4.r18=8", "settings", [4], "steps of 50"),
+        ("so101?4.r30=2", "settings", [4], "Angular_Resolution"),
         ("so101?2.r3=1284", "model", [2], "SCS0009"),
         ("so101?calibrated=0", "uncalibrated", [1, 2, 3, 4, 6], "robot-bridge calibrate"),
         ("so101?3.position=20", "calibration_mismatch", [3], "outside its range"),
@@ -171,3 +177,31 @@ def test_the_robot_is_told_from_its_servos(emulated, url, robot, codes):
 def test_a_port_that_ignores_the_baud_rate_does_not_multiply_its_servos(emulated, monkeypatch):
     monkeypatch.setattr(VirtualTransport, "set_baud", lambda self, baud: None)
     assert {finding.code for finding in api.doctor(emulated("so101?cut=3")).findings} == {"missing"}
+
+
+def test_a_lekiwis_arm_is_checked_and_its_wheels_are_never_written_to(emulated, tmp_path):
+    robot = emulated("so101?wheels=3")
+    arm = json.loads(api.calibrate(robot, joints=["gripper"]).file.read_text())
+    wheel = {"drive_mode": 0, "homing_offset": 0, "range_min": 0, "range_max": 4095}
+    content = {f"arm_{name}": entry for name, entry in arm.items()} | {f"wheel_{i}": {"id": i, **wheel} for i in (7, 8)}
+    (tmp_path / "lekiwi.json").write_text(json.dumps(content))
+    result = api.doctor(robot, calibration=tmp_path / "lekiwi.json")
+    assert result.findings == [] and any("IDs 7-9" in note and "wheels" in note for note in result.notes)
+    with api.open_robot(robot, record=False, calibration=tmp_path / "lekiwi.json") as opened:
+        opened.session.arm()
+    assert {event.servo for event in robot.audit.events} == set(ARM)
+
+
+def test_an_imu_that_we_cannot_drive_is_a_finding(emulated, tmp_path):
+    robot = emulated("open-duck?stand=1&offsets=1")
+    (tmp_path / "duck.json").write_text(json.dumps({"joints_offsets": robot.joint_offsets, "imu_type": "icm45686"}))
+    (problem,) = api.doctor(robot, calibration=tmp_path / "duck.json").findings
+    assert problem.code == "imu" and "icm45686" in problem.message
+
+
+def test_a_description_whose_model_has_no_floor_is_a_finding(emulated, tmp_path):
+    model = shipped("sim", "so101.xml").read_text()
+    (tmp_path / "arm.xml").write_text(re.sub(r'<geom name="floor"[^>]*>', "", model))
+    (tmp_path / "arm.toml").write_text('based_on = "so101"\nmjcf = "arm.xml"')
+    (problem,) = api.doctor(emulated("so101"), tmp_path / "arm.toml").findings
+    assert problem.code == "description" and "floor" in problem.message

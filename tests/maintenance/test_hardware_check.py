@@ -61,3 +61,11 @@ def test_a_powered_robot_is_not_dropped(emulated):
     with pytest.raises(BridgeError, match="needs it limp"):
         api.hardware_check(robot)
     assert all(robot.truth().powered)
+
+
+def test_an_existing_file_is_refused_before_any_motion(emulated, tmp_path):
+    robot, out = emulated("so101"), tmp_path / "check.json"
+    out.write_text("mine")
+    with pytest.raises(BridgeError, match="already exists"):
+        api.hardware_check(robot, out=out)
+    assert out.read_text() == "mine" and not robot.audit.events

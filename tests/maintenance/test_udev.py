@@ -24,3 +24,13 @@ def test_a_name_or_serial_number_that_udev_would_misread_is_refused(cli, monkeyp
     monkeypatch.setattr(adapters, "find_adapters", lambda: [Adapter("ttyUSB0", "CH340", serial)])
     cli("udev", "--install", "--folder", tmp_path, "--name", name, "--port", "ttyUSB0", status=2)
     assert not list(tmp_path.iterdir())
+
+
+def test_edited_rules_are_replaced_only_when_asked(cli, tmp_path):
+    install, rules = ("udev", "--install", "--folder", tmp_path), tmp_path / "70-robot-bridge.rules"
+    cli(*install)
+    cli(*install)
+    rules.write_text("mine")
+    assert "--overwrite" in cli(*install, status=2).stderr and rules.read_text() == "mine"
+    cli(*install, "--overwrite")
+    assert "ID_MM_DEVICE_IGNORE" in rules.read_text()

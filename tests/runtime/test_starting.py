@@ -5,6 +5,7 @@ from pytest import approx
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import BusError
 from robot_bridge.errors import InputError
+from robot_bridge.files import shipped
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.runtime.safety.stops import Stop
 
@@ -183,3 +184,36 @@ def test_a_step_before_reset_is_refused(trial):
     with pytest.raises(InputError, match="reset"), t.open() as robot:
         robot.step(robot.home)
     assert not t.truth.goals_written
+
+
+@pytest.mark.parametrize("settings", ["registers=71&loss=0.05", "3.registers=71", "registers=71&settings=factory"])
+def test_servos_with_a_short_register_table_run_and_get_their_settings_back(trial, settings):
+    t = trial(f"so101?{settings}")
+    gains = t.registers(reg.P_GAIN)
+    assert t.follow(seconds=1).reason == "finished"
+    assert np.ptp(t.angles[t.started : t.ended, 0]) > 0.15
+    t.assert_parked()
+    assert t.registers(reg.P_GAIN) == gains
+
+
+def test_a_walkers_legs_get_their_goals_while_their_replies_are_lost(trial):
+    t = trial("open-duck")
+    t.follow(seconds=1, fault="left_knee.loss=1@0.5-0.58")
+    times = t.goals(23)[0]
+    assert np.diff(times[np.abs(times - t.fault_time) < 0.2]).max() < 0.03
+
+
+def test_a_reversed_servo_moves_its_joint_the_same_way(trial, tmp_path):
+    text = shipped("sim", "so101.toml").read_text().replace("so101.xml", shipped("sim", "so101.xml").as_posix())
+    (tmp_path / "arm.toml").write_text(text.replace("id = 2", "id = 2\nreversed = true"))
+    plain, mirrored = trial("so101"), trial(tmp_path / "arm.toml")
+    readings = []
+    for t in (plain, mirrored):
+        with t.open() as robot:
+            robot.reset()
+            for _ in range(8):
+                robot.step(robot.home - 0.3)
+            reading = robot.session.reading
+            readings.append([t.truth.angles[1], reading.position[1], reading.speed[1], reading.duty[1]])
+    assert readings[1] == approx(readings[0], abs=0.08) and readings[0][2] < -0.5
+    assert np.diff(plain.goals(2)[1][[0, -1]]) == approx(-np.diff(mirrored.goals(2)[1][[0, -1]]), abs=5)
