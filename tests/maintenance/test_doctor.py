@@ -189,7 +189,7 @@ def test_a_lekiwis_arm_is_checked_and_its_wheels_are_never_written_to(emulated, 
     assert result.findings == [] and any("IDs 7-9" in note and "wheels" in note for note in result.notes)
     with api.open_robot(robot, record=False, calibration=tmp_path / "lekiwi.json") as opened:
         opened.session.arm()
-    assert {event.servo for event in robot.audit.events} == set(ARM)
+    assert {event.servo_id for event in robot.audit.events} == set(ARM)
 
 
 def test_an_imu_that_we_cannot_drive_is_a_finding(emulated, tmp_path):

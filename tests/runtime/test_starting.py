@@ -74,13 +74,13 @@ def test_a_powered_arm_that_reports_no_setpoint_is_taken_over_at_its_goals(trial
 
 
 def test_a_loaded_arm_changes_gain_gradually(trial):
-    t = trial(f"so101?supply=5&r21=4&{HELD_OUT}&shoulder_lift.angle=-0.7&elbow_flex.angle=-0.5")
+    t = trial(f"so101?supply=5&r21=4&{HELD_OUT}")
     t.emulator.wait(2.0)
     start = len(t.angles)
     with t.open() as robot:
         robot.session.arm()
         assert t.registers(reg.P_GAIN) == [16] * 6
-        assert np.ptp(t.angles[start:, 2]) > 0.1
+        assert np.ptp(t.angles[start:, 1]) > 0.1
         assert np.abs(np.diff(t.angles[start:], axis=0)).max() / 0.02 < 1.0
 
 
