@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.robot.model_check import check_model
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._prompts import hands_for
 from robot_bridge.bus import registers as reg
@@ -23,6 +22,7 @@ from robot_bridge.maintenance.restoring import values_to_restore
 from robot_bridge.outputs import require_free, results_folder, write_result
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Joint, Robot
+from robot_bridge.robot.model_check import check_model
 from robot_bridge.runtime.consent import require_consent
 from robot_bridge.types import Confirm, StrPath
 

@@ -7,7 +7,6 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.robot.model_check import check_model
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._prompts import hands_for
 from robot_bridge.bus import registers as reg
@@ -22,6 +21,7 @@ from robot_bridge.outputs import results_file, write_result
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Joint, Robot
 from robot_bridge.robot.leader import Role, leader_refusal, role_of
+from robot_bridge.robot.model_check import check_model
 from robot_bridge.runtime.consent import require_consent_to_move
 from robot_bridge.types import Confirm, StrPath
 

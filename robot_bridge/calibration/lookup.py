@@ -58,7 +58,9 @@ def find_calibration(
 
 def looks_like_a_leaders(path: StrPath) -> bool:
     """LeRobot files a leader's calibration under teleoperators/so_leader/; the contents look like a follower's."""
-    return any("leader" in name.casefold() and "follower" not in name.casefold() for name in Path(path).parts[-2:])
+    name, folder = Path(path).name.casefold(), Path(path).parent.name.casefold()
+    is_named_so = "leader" in name or folder.endswith("_leader")
+    return is_named_so and "follower" not in name and not folder.endswith("_follower")
 
 
 def _require_match(path: StrPath, robot: Robot, held: list[Sweep], port: str) -> None:

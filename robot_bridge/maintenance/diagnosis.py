@@ -5,8 +5,6 @@ from contextlib import closing, suppress
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.robot.model_check import check_model
-from robot_bridge.errors import InputError
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import NoReplyError
 from robot_bridge.bus.frames import Status
@@ -14,7 +12,7 @@ from robot_bridge.bus.poller import Poller
 from robot_bridge.calibration.files import unsupported_imu
 from robot_bridge.calibration.lookup import find_calibration, sweep_in
 from robot_bridge.calibration.model import CalibrationError
-from robot_bridge.errors import BridgeError
+from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.maintenance import host
 from robot_bridge.maintenance.calibration_findings import calibration_notes, check_pose
 from robot_bridge.maintenance.findings import Problem, listed
@@ -27,6 +25,7 @@ from robot_bridge.robot import bno055
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import RECOGNISED, Robot, load_robot
 from robot_bridge.robot.leader import LEADER_EVIDENCE, Role, leader_doubt, role_of
+from robot_bridge.robot.model_check import check_model
 from robot_bridge.robot.supply import LABELS, LOW_TYPE
 from robot_bridge.types import Progress, StrPath
 

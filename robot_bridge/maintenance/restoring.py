@@ -12,6 +12,7 @@ from robot_bridge.maintenance import eeprom
 from robot_bridge.maintenance.calibrating import Values, wanted_values
 from robot_bridge.maintenance.calibration_findings import misplaced
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.leader import Role, role_of
 from robot_bridge.types import StrPath
 
 CALIBRATED = (reg.OPERATING_MODE, reg.PHASE, *SWEEP_REGISTERS)
@@ -55,7 +56,8 @@ def _require_own(calibration: Calibration, memories: Mapping[int, bytes]) -> Non
     reasons = [f"with it, {fault}" for fault in misplaced(calibration, counts).values()]
     if moved := _stops_elsewhere(calibration, memories):
         reasons.append(f"it puts the stops of {', '.join(moved)} far from where the servos' calibration has them")
-    if looks_like_a_leaders(calibration.source):
+    is_leader = role_of(calibration.robot, list(memories.values())) is Role.LEADER
+    if looks_like_a_leaders(calibration.source) and not is_leader:
         reasons.insert(0, "it is named as a leader's")
     if reasons:
         raise CalibrationError(

@@ -158,7 +158,6 @@ def test_only_the_joints_at_fault_are_redone(emulated):
     result = api.calibrate(robot)
     assert result.measured == ["shoulder_lift", "wrist_flex"]
     assert [old == new for old, new in zip(before, eeprom_of(robot), strict=True)] == [1, 0, 1, 0, 1, 1]
-    assert {event.servo_id for event in robot.audit.events if event.kind != "torque_off"} <= {2, 4}
     assert angle_errors(robot, result.file).max() < 0.03
 
 

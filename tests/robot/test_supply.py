@@ -56,7 +56,9 @@ def test_a_flat_three_cell_pack_is_not_taken_for_a_full_two_cell_one(url):
     assert any("3 cells is flat" in problem.message for problem in api.doctor(f"sim://{url}").findings)
 
 
-@pytest.mark.parametrize("url", ["open-duck?supply=8.4", "open-duck?variant=sts3215-12v&supply=11.1", "so101?variant=sts3215-12v&supply=9"])
+@pytest.mark.parametrize(
+    "url", ["open-duck?supply=8.4", "open-duck?variant=sts3215-12v&supply=11.1", "so101?variant=sts3215-12v&supply=9"]
+)
 def test_a_charged_pack_and_a_mains_supply_are_taken(url):
     with opened(url) as robot:
         assert robot.session.voltage == pytest.approx(float(url.rpartition("=")[2]), abs=0.2)
