@@ -33,11 +33,11 @@ class Actor:
             each = action.target_clip if isinstance(action.target_clip[0], tuple) else (action.target_clip,)
             bounds = np.array([open_bounds(pair) for pair in each]).T[:, None]
             self._target_clip = np.sort(origin + bounds / gain, axis=0)
-        self._binary = []
+        self._binary: list[tuple[int, float, float, float]] = []
         for name, (below, otherwise, *threshold) in action.binary.items():
             (joint,) = joints.indices([name])
-            angles = joints.to_robot([below, otherwise], joint)
-            self._binary.append((list(driven).index(joint), *angles, threshold[0] if threshold else 0.0))
+            below, otherwise = joints.to_robot([below, otherwise], joint)
+            self._binary.append((list(driven).index(joint), below, otherwise, threshold[0] if threshold else 0.0))
         self._smoothing = np.array(action.smoothing) if action.smoothing else None
         self._stride = None
         if action.speed_limit:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.errors import InputError
+from robot_bridge.frames.known import KNOWN_FRAMES
 from robot_bridge.policy.contract import EVERY_JOINT, MAX_WIDTH, PER_JOINT, Contract, JointName, Term
 from robot_bridge.policy.inference import observed_inputs
 from robot_bridge.policy.joints import JointMap, frame_of, joint_index
@@ -55,15 +56,20 @@ def _for_any_robot(policy: Policy) -> list[Check]:
     if not isinstance(network, Network):
         return []
     output = network.outputs.get(network.action_output(action.output, network.recurrent(contract.recurrent)) or "")
-    fewest = len(action.joints or ()) or ((output.size or 0) // action.chunk if output else 0)
+    given = action.slice[1] - action.slice[0] if action.slice else ((output and output.size) or 0) // action.chunk
+    fewest = len(action.joints or ()) or given
     if not fewest:
         return []
 
     def table(count: int) -> list[Check]:
         return check_policy(replace(policy, contract=contract.model_copy(update={"joints": tuple(range(count))})), None)
 
-    tables = map(table, range(fewest, MOST_JOINTS + 1) if action.joints else ())
-    return next((checks for checks in tables if all(check.ok for check in checks)), None) or table(fewest)
+    for checks in map(table, range(fewest, MOST_JOINTS + 1) if action.joints else [fewest]):
+        if all(check.ok for check in checks):
+            return checks
+    # If half as many joints fit all but the output, that output is likely a mean beside a log-std.
+    halved = table(fewest // 2) if not action.joints and fewest % 2 == 0 else []
+    return halved if [check.part for check in halved if not check.ok] == ["actions"] else table(fewest)
 
 
 def require_fit(policy: Policy, robot: Robot | None) -> None:
@@ -133,7 +139,11 @@ def _frame(contract: Contract, robot: Robot) -> Iterator[Check]:
     try:
         frame = frame_of(contract, robot)
     except InputError as error:
-        cause, _, advice = str(error).partition("\n")
+        cause = str(error).partition("\n")[0]
+        advice = (
+            f"A frame is a model's URDF or MJCF, {{}} for the robot's own angles, or for an SO-100 or SO-101 one of "
+            f"{', '.join(KNOWN_FRAMES)}."
+        )
         yield Check(part="frame", expected=str(contract.frame), found=cause, ok=False, advice=advice)
         return
     if absent := [name for name in (*frame.zeros, *frame.directions) if name not in robot.joint_names]:

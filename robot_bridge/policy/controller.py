@@ -44,6 +44,10 @@ class Controller:
         ticks: How many have passed since all robots were last reset together.
     """
 
+    action: Array
+    _targets: Array
+    _count: int | Array  # Ticks since each robot's own reset: one number for as long as they agree.
+
     def __init__(
         self, policy: Policy | Contract, robot: Robot, robots: int | None = None, spans: Array | None = None
     ) -> None:
@@ -74,8 +78,7 @@ class Controller:
         self._chunk = np.zeros(self._chunk_shape)
         self.observation = np.zeros((count, edges[-1]), np.float32)[self._own]
         if isinstance(network, Network):
-            # A network that cannot run, or gives the wrong width, must fail before the robot moves.
-            self._ask_network(np.zeros((count, edges[-1]), np.float32))
+            self._try_network(network, np.zeros((count, edges[-1]), np.float32))
         self.reset()
 
     def reset(self, which: ArrayLike | None = None) -> None:
@@ -133,9 +136,21 @@ class Controller:
         """Say what really went to the servos, in rad. Where that differs, the policy sees it and goes on from it."""
         np.copyto(self._actor.target, targets, where=targets != self._targets)
 
+    def _try_network(self, network: Network, blank: Array) -> None:
+        """A network that cannot run, gives the wrong width or was taken by its noisy output fails before any motion."""
+        first = self._ask_network(blank)
+        has_choice = len(network.outputs) > 1 + len(network.recurrent(self.contract.recurrent))
+        if has_choice and not self.contract.action.output:
+            self._reset_all()
+            if not np.array_equal(first, self._ask_network(blank), equal_nan=True):
+                raise InputError(
+                    f"the actions of {self.policy.name} are random samples, which would shake the robot.\n"
+                    'Export their mean, and name its output in the contract: {"action": {"output": "NAME"}}.'
+                )
+
     def _reset_all(self) -> None:
         self.ticks = 0
-        self._count: int | Array = 0  # Ticks since each robot's own reset: one number for as long as they agree.
+        self._count = 0
         self.action = np.zeros(self._action_shape)[self._own]
         self._actor.reset(slice(None))
         self._targets = self._actor.target.copy()

@@ -5,6 +5,7 @@ import json
 import logging
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -369,3 +370,11 @@ def test_real_lift_run_needs_only_its_cube_and_goal(cli, data, tmp_path):
     assert (action.binary, controller.start_pose.tolist()) == ({"gripper": (0, 0.5)}, default.tolist())
     shutil.copy(folder / "exported/policy.onnx", tmp_path)
     assert load_policy(tmp_path, folder / "params/env.yaml").contract == controller.contract
+
+
+def test_rl_games_run_names_the_mean_among_its_outputs(run_folder):
+    agent = rl_games(normalize_input=True)
+    agent["params"]["algo"] = {"name": "a2c_continuous"}
+    folder = run_folder(environment({"q": term("joint_pos"), "v": term("joint_vel")}), agent)
+    shutil.copytree(Path(__file__).parent / "exports", folder / "nn")
+    assert load_policy(folder / "nn/rl_games.onnx", robot=ARM).contract.action.output == "mu"

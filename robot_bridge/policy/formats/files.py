@@ -72,7 +72,7 @@ def read_content(path: Path) -> dict[str, Any]:
         content = read_toml(path) if suffix == ".toml" else read_json(path)
     if not isinstance(content, dict) or not content:
         raise InputError(
-            f"{path} is not a contract.\nWrite one to start from: robot-bridge inspect POLICY --write contract.json"
+            f"{path} is not a contract.\nGive a table with its entries. robot-bridge inspect can write one to fill in."
         )
     return content
 

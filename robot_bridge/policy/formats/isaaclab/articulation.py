@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from robot_bridge.errors import InputError
 from robot_bridge.frames.known import KNOWN_FRAMES
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.policy.formats.draft import Known
 from robot_bridge.policy.formats.isaaclab.schema import AssetCfg
 from robot_bridge.policy.formats.trained_model import TrainedModel, is_model_file, known_model, read_model_file
@@ -50,7 +51,7 @@ class Articulation:
 
     def default_pose(self, names: Sequence[str]) -> list[float]:
         """The default angle of each of these joints, in rad."""
-        return values_of(self.asset.init_state.joint_pos, names, 0.0)
+        return [angle + 0.0 for angle in values_of(self.asset.init_state.joint_pos, names, 0.0)]  # Never -0.
 
     def soft_limits(self, names: Sequence[str]) -> list[tuple[float, float]] | None:
         """The middle and the half-width of each joint's soft range, in rad. None unless all are known."""
@@ -119,15 +120,24 @@ def find_joints(
         if isinstance(listed, list) and all(isinstance(name, str) for name in listed) and all_match(patterns, listed):
             return {name: name for name in listed}
     # Only a chain has one order. PhysX numbers a branching robot's joints level by level, and Newton limb by limb.
-    robots = [robot for robot in ([known.robot] if known.robot else map(load_robot, BUILT_IN)) if robot.kind == "arm"]
-    choices = [model.joints] if model and robots else []
-    choices += [spelling for robot in robots for spelling in _spellings(robot)]
-    return next((joints for joints in choices if all_match(patterns, list(joints))), None)
+    for robot in [known.robot] if known.robot else map(load_robot, BUILT_IN):
+        for joints in [model.joints, *_spellings(robot)] if model else _spellings(robot):
+            if all_match(patterns, list(joints)) and set(joints.values()) == set(robot.joint_names):
+                theirs = {ours: name for name, ours in joints.items()}
+                return {theirs[ours]: ours for ours in chain} if (chain := _chain(robot)) else None
+    return None
 
 
 def all_match(patterns: Sequence[str], names: Sequence[str]) -> bool:
     """Whether each pattern finds a joint, as Isaac Lab demands."""
     return all(any(matches(pattern, name) for name in names) for pattern in patterns)
+
+
+def _chain(robot: Robot) -> list[str] | None:
+    """Its joints from the base outwards; None if it branches."""
+    places = kinematics_of(robot).tree.joints
+    branches = len({place.frame for place in places.values()}) < len(places)
+    return None if branches else [robot.joint_names[joint] for joint in places]
 
 
 def _spellings(robot: Robot) -> list[dict[str, str]]:

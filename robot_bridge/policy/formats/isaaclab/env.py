@@ -6,6 +6,7 @@ from typing import Any
 
 from robot_bridge.files import validated
 from robot_bridge.policy.formats.draft import Draft, Known, ask_for
+from robot_bridge.policy.formats.files import read_draft
 from robot_bridge.policy.formats.isaaclab.actions import read_action
 from robot_bridge.policy.formats.isaaclab.agent import Agent, read_agent, symmetric
 from robot_bridge.policy.formats.isaaclab.articulation import Articulation, find_joints, find_model, model_path
@@ -14,7 +15,7 @@ from robot_bridge.policy.formats.isaaclab.schema import ActionCfg, AssetCfg, Env
 from robot_bridge.policy.formats.isaaclab.task import goal_body, placement_notes
 from robot_bridge.policy.formats.mjlab import is_mjlab_env, read_mjlab_env
 from robot_bridge.policy.formats.names import rate_of
-from robot_bridge.policy.formats.trained_model import ASK_FOR_FRAME, TrainedModel, is_model_file
+from robot_bridge.policy.formats.trained_model import ASK_FOR_FRAME, TrainedModel, is_model_file, known_model
 from robot_bridge.policy.network import Network
 
 
@@ -28,7 +29,7 @@ def read(content: dict[str, Any], path: Path, known: Known) -> Draft:
     if not env.observations or not actions:
         gap = (
             "its observations and actions, which only the code of a direct environment has: give `contract` a whole "
-            "contract. To start one, run: robot-bridge inspect POLICY --write contract.json"
+            "contract. robot-bridge inspect can write one to fill in"
         )
         draft.gaps = dict.fromkeys(("observations", "action"), gap)
         return draft
@@ -37,9 +38,11 @@ def read(content: dict[str, Any], path: Path, known: Known) -> Draft:
     asset = validated(AssetCfg, env.scene.get(name), f"scene.{name} in {path}", "Isaac Lab articulation")
     patterns = _joint_patterns(asset, [term for term in actions.values() if term.asset_name == name])
     model = find_model(asset, patterns, path.parent, known)
+    if model is None and not known.states("frame") and (frame := _described(path).get("frame")):
+        model = known_model(frame)
     _add_frame(draft, asset, model, known)
-    joints = find_joints(asset, patterns, model, known) or _described_joints(path)
-    if joints is None:
+    joints = find_joints(asset, patterns, model, known) or {name: name for name in _described(path).get("joints", ())}
+    if not joints:
         draft.gaps |= dict.fromkeys(("joints", "observations", "action"), _ask_for_joints(patterns, known))
         return draft
 
@@ -93,12 +96,10 @@ def _limits(joints: dict[str, str], model: TrainedModel | None) -> dict[str, tup
     return {theirs: by_our_name[ours] for theirs, ours in joints.items() if ours in by_our_name}
 
 
-def _described_joints(path: Path) -> dict[str, str] | None:
-    """The run's IO descriptors, if it has them, list the joints in the simulator's order."""
-    from robot_bridge.policy.formats.files import read_draft
-
+def _described(path: Path) -> dict[str, Any]:
+    """What the run's IO descriptors say, if it has any. They have the joints' order, and limits that show a frame."""
     descriptors = path.parent.parent / "io_descriptors" / "IO_descriptors.yaml"
-    return {name: name for name in read_draft(descriptors).parts["joints"]} if descriptors.is_file() else None
+    return read_draft(descriptors).parts if descriptors.is_file() else {}
 
 
 def _ask_for_joints(patterns: list[str], known: Known) -> str:

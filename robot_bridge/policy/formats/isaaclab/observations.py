@@ -166,7 +166,7 @@ class Observations:
             meaning["offset"] = shortened([0.0 - speed for speed in defaults])
         if function == "joint_pos_limit_normalized":
             spans = self._robot.soft_limits(names)
-            if spans is None or entry.clip or np.size(entry.scale) not in (1, len(names)):
+            if spans is None or entry.clip or np.size(entry.scale or 1) not in (1, len(names)):
                 return None
             middles, halves = np.transpose(spans)
             meaning["offset"] = (-middles).tolist()
