@@ -378,3 +378,18 @@ def test_rl_games_run_names_the_mean_among_its_outputs(run_folder):
     folder = run_folder(environment({"q": term("joint_pos"), "v": term("joint_vel")}), agent)
     shutil.copytree(Path(__file__).parent / "exports", folder / "nn")
     assert load_policy(folder / "nn/rl_games.onnx", robot=ARM).contract.action.output == "mu"
+
+
+@pytest.mark.parametrize(
+    ("params", "model", "scored"),
+    [
+        (entity(body_names="gripper_link"), "so_arm101.urdf", True),
+        (entity(body_names="gripper_link"), "so101_new_calib.usda", False),
+        (entity(body_names="gripper_link") | {"tip_offset": [0, 0, 0.1]}, "so_arm101.urdf", False),
+        ({"ee_frame_cfg": {"name": "ee_frame"}}, "so_arm101.urdf", False),
+    ],
+)
+def test_goal_is_scored_only_where_its_point_is_certain(running, params, model, scored):
+    terms = {"pose": term("generated_commands", params={"command_name": "ee"})}
+    rewards = {"near": term("distance", "project.mdp", params | {"command_name": "ee"})}
+    assert running(environment(terms, model=model, rewards=rewards)).contract.goal.scored == scored

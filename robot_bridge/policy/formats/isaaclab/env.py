@@ -1,10 +1,13 @@
 """A contract from an Isaac Lab run's `env.yaml`, with the `agent.yaml` beside it."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from robot_bridge.errors import InputError
 from robot_bridge.files import validated
+from robot_bridge.policy.contract import OBJECT
 from robot_bridge.policy.formats.draft import Draft, Known, ask_for
 from robot_bridge.policy.formats.files import read_draft
 from robot_bridge.policy.formats.isaaclab.actions import read_action
@@ -12,7 +15,7 @@ from robot_bridge.policy.formats.isaaclab.agent import Agent, read_agent, symmet
 from robot_bridge.policy.formats.isaaclab.articulation import Articulation, find_joints, find_model, model_path
 from robot_bridge.policy.formats.isaaclab.observations import Observations
 from robot_bridge.policy.formats.isaaclab.schema import ActionCfg, AssetCfg, EnvCfg
-from robot_bridge.policy.formats.isaaclab.task import goal_body, placement_notes
+from robot_bridge.policy.formats.isaaclab.task import placement_notes, read_goal
 from robot_bridge.policy.formats.mjlab import is_mjlab_env, read_mjlab_env
 from robot_bridge.policy.formats.names import rate_of
 from robot_bridge.policy.formats.trained_model import ASK_FOR_FRAME, TrainedModel, is_model_file, known_model
@@ -63,10 +66,7 @@ def read(content: dict[str, Any], path: Path, known: Known) -> Draft:
     if agent.observation_clip:
         draft.parts["observation_clip"] = symmetric(agent.observation_clip)
     if observations.poses:
-        draft.parts["goal"] = {"body": goal_body(env, observations.poses[0], bool(observations.objects), path)}
-        # USD copies of the SO-101 share its zeros, but some stand on the earlier base, a quarter turn round.
-        if model and model.frame == "so101" and not is_model_file(model_path(asset)):
-            draft.parts["goal"]["scored"] = False
+        _add_goal(draft, read_goal(env, observations.poses[0], bool(observations.objects), path), asset, known)
     if known.network:
         _fit_to_export(draft, agent, known.network)
     return draft
@@ -90,6 +90,23 @@ def _add_frame(draft: Draft, asset: AssetCfg, model: TrainedModel | None, known:
         draft.gaps["frame"] = ask_for(what, example)
 
 
+def _add_goal(draft: Draft, goal: dict[str, Any], asset: AssetCfg, known: Known) -> None:
+    draft.parts["goal"] = goal
+    if goal["body"] == OBJECT or known.states("goal.scored"):
+        return
+    if not goal.get("scored", True):
+        draft.notes.append(
+            "The run's rewards do not say which point was brought to the goal, so the goal is not scored. "
+            'State it in the contract: {"goal": {"body": "NAME", "offset": [0, 0, 0], "scored": true}}.'
+        )
+    elif draft.parts.get("frame") == "so101" and not is_model_file(model_path(asset)):
+        goal["scored"] = False
+        draft.notes.append(
+            "Some USD copies of the SO-101 stand a quarter turn round, so the goal is not scored. "
+            'If straight ahead was +x in training, state {"goal": {"scored": true}} in the contract.'
+        )
+
+
 def _limits(joints: dict[str, str], model: TrainedModel | None) -> dict[str, tuple[float, float]]:
     """By the trainer's names, which need not be the model's if the user stated the frame."""
     by_our_name = {model.joints[name]: span for name, span in model.limits.items()} if model else {}
@@ -99,7 +116,9 @@ def _limits(joints: dict[str, str], model: TrainedModel | None) -> dict[str, tup
 def _described(path: Path) -> dict[str, Any]:
     """What the run's IO descriptors say, if it has any. They have the joints' order, and limits that show a frame."""
     descriptors = path.parent.parent / "io_descriptors" / "IO_descriptors.yaml"
-    return read_draft(descriptors).parts if descriptors.is_file() else {}
+    with suppress(InputError):  # What they would have told is then asked for.
+        return read_draft(descriptors).parts
+    return {}
 
 
 def _ask_for_joints(patterns: list[str], known: Known) -> str:

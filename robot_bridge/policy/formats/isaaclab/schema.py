@@ -70,6 +70,8 @@ class EntityCfg(Foreign):
 class TermParams(Foreign):
     """The arguments of a term's function."""
 
+    model_config = ConfigDict(extra="allow")
+
     asset_cfg: EntityCfg | None = None
     object_cfg: EntityCfg | None = None
     command_name: str | None = None

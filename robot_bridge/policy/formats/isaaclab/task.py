@@ -1,5 +1,6 @@
 """What an environment asked of its policy: whose goal it is, and how the base and the object were placed."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,22 @@ from robot_bridge.policy.formats.isaaclab.schema import AssetCfg, EnvCfg, Functi
 UPRIGHT = np.cos(np.radians(5))
 
 
-def goal_body(env: EnvCfg, command: str, sees_an_object: bool, path: Path) -> str | None:
-    """The body that was rewarded for being at this pose command. The command's own `body_name` only draws a marker."""
-    rewards = _functions(env.rewards, ("position_command_error", "object_goal_distance"), path)
-    for reward in (reward for reward in rewards if reward.params.command_name == command):
+def read_goal(env: EnvCfg, command: str, sees_an_object: bool, path: Path) -> dict[str, Any]:
+    """A contract's `goal`: what was rewarded for being at the command, whose `body_name` only draws a marker."""
+    rewards = _functions(env.rewards, path, lambda function, params: params.get("command_name") == command)
+    rewards = [reward for reward in rewards if "orientation" not in short_name(reward.func)]
+    for reward in rewards:
+        entity = reward.params.asset_cfg
         if short_name(reward.func).startswith("object"):
-            return OBJECT
-        if reward.params.asset_cfg and reward.params.asset_cfg.body_names:
-            return reward.params.asset_cfg.body_names[0]
+            return {"body": OBJECT}
+        if entity and entity.body_names and not any("offset" in key for key in reward.params.model_extra or {}):
+            return {"body": entity.body_names[0]}
+    if sees_an_object:
+        return {"body": OBJECT}
     marked = (env.commands or {})[command]
-    return OBJECT if sees_an_object else marked.body_name[0] if marked and marked.body_name else None
+    body = marked.body_name[0] if marked and marked.body_name else None
+    # A project's own reward may have measured from any point, such as a frame between the fingers.
+    return {"body": body} | ({"scored": False} if rewards or body is None else {})
 
 
 def placement_notes(env: EnvCfg, robot: AssetCfg, objects: list[str], path: Path) -> list[str]:
@@ -34,7 +41,7 @@ def placement_notes(env: EnvCfg, robot: AssetCfg, objects: list[str], path: Path
     if objects and isinstance(env.scene.get(objects[0]), dict):
         start = np.array(validated(AssetCfg, env.scene[objects[0]], path, "Isaac Lab scene").init_state.pos)
         spread = np.zeros((3, 2))
-        for event in _functions(env.events, ("reset_root_state_uniform",), path):
+        for event in _functions(env.events, path, lambda function, params: function == "reset_root_state_uniform"):
             if event.params.asset_cfg and event.params.asset_cfg.name == objects[0] and event.params.pose_range:
                 spread = np.array([event.params.pose_range.get(axis, (0, 0)) for axis in "xyz"])
         corners = base.point_to_theirs(start + np.array(np.meshgrid(*spread)).reshape(3, -1).T).round(3) + 0.0
@@ -52,8 +59,11 @@ def _base(placement: Placement, order: str) -> Frame:
     return Frame(base_position=placement.pos, base_quaternion=unit.tolist())
 
 
-def _functions(terms: dict[str, Any] | None, prefixes: tuple[str, ...], path: Path) -> list[FunctionCfg]:
-    """Only the terms of these functions are validated, since the others may have any arguments."""
+def _functions(
+    terms: dict[str, Any] | None, path: Path, is_wanted: Callable[[str, dict[str, Any]], bool]
+) -> list[FunctionCfg]:
+    """The terms that are wanted, by their function's name and arguments. The others may hold anything."""
     entries = [entry for entry in (terms or {}).values() if isinstance(entry, dict)]
-    wanted = [entry for entry in entries if short_name(str(entry.get("func"))).startswith(prefixes)]
+    entries = [entry for entry in entries if isinstance(entry.get("params"), dict)]
+    wanted = [entry for entry in entries if is_wanted(short_name(str(entry.get("func"))), entry["params"])]
     return [validated(FunctionCfg, entry, path, "Isaac Lab environment") for entry in wanted]
