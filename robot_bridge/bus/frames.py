@@ -10,6 +10,8 @@ OVERHEAD = 6  # A frame's bytes besides its payload.
 
 
 class Instruction(IntEnum):
+    """What a request asks a servo to do."""
+
     PING = 0x01
     READ = 0x02
     WRITE = 0x03
@@ -35,6 +37,8 @@ class Status(IntFlag):
 
 
 class Frame(NamedTuple):
+    """One packet on the wire: the servo's ID, the instruction or status, and the bytes that follow."""
+
     id: int
     code: int
     payload: bytes
@@ -46,11 +50,13 @@ def checksum(body: bytes) -> int:
 
 
 def encode(servo: int, code: int, payload: bytes = b"") -> bytes:
+    """The bytes of a request or a reply."""
     body = bytes((servo, len(payload) + 2, code)) + payload
     return HEADER + body + bytes((checksum(body),))
 
 
 def request(servo: int, instruction: Instruction, payload: bytes = b"") -> bytes:
+    """The bytes of a request. Raises ValueError for one that a servo would misread."""
     frame = encode(servo, instruction, payload)
     if frame.find(HEADER, 1) >= 0:
         raise ValueError(f"FF FF inside a request restarts the servo's parser: {frame.hex(' ')}")
@@ -58,14 +64,17 @@ def request(servo: int, instruction: Instruction, payload: bytes = b"") -> bytes
 
 
 def read_request(servo: int, address: int, size: int) -> bytes:
+    """Asks one servo for `size` bytes from `address` on."""
     return request(servo, Instruction.READ, bytes((address, size)))
 
 
 def write_request(servo: int, address: int, data: bytes) -> bytes:
+    """Tells one servo, or all, to hold `data` from `address` on."""
     return request(servo, Instruction.WRITE, bytes((address,)) + data)
 
 
 def sync_read_request(ids: Iterable[int], address: int, size: int) -> bytes:
+    """Asks each of `ids` in turn for `size` bytes from `address` on."""
     return request(BROADCAST, Instruction.SYNC_READ, bytes((address, size, *ids)))
 
 

@@ -30,15 +30,18 @@ class Register(NamedTuple):
 
     @property
     def span(self) -> slice:
+        """Its bytes in a memory image."""
         return slice(self.address, self.address + self.size)
 
     def encode(self, value: int) -> bytes:
+        """The bytes that hold `value`. Raises ValueError if it does not fit."""
         largest = (1 << (self.sign_bit or 8 * self.size)) - 1
         if abs(value) > largest or (value < 0 and not self.sign_bit):
             raise ValueError(f"{value} does not fit {self.name}")
         return (value if value >= 0 else largest + 1 - value).to_bytes(self.size, "little")
 
     def decode(self, data: bytes | bytearray) -> int:
+        """The value that these bytes hold."""
         raw = int.from_bytes(data, "little")
         if self.sign_bit is None:
             return raw

@@ -131,7 +131,7 @@ def _explained(name: str, error: Exception) -> PortError:
         return _busy(name)
     if number in (errno.EACCES, errno.EPERM):
         return PortError(
-            f"you have no permission to open {name}.\nRun: robot-bridge udev --install, then replug the adapter. "
+            f"you have no permission to open {name}.\nReplug the adapter after running: robot-bridge udev --install\n"
             "Or join the port's group (usually: sudo usermod -aG dialout $USER) and log in again.",
             "permission",
             name,

@@ -9,20 +9,26 @@ class Transport(Protocol):
     name: str
 
     @property
-    def baud(self) -> int: ...
+    def baud(self) -> int:
+        """Bits a second."""
 
-    def set_baud(self, baud: int) -> None: ...
+    def set_baud(self, baud: int) -> None:
+        """Change the rate. Raises BusError if the adapter cannot."""
 
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes) -> None:
+        """Send the bytes, without waiting for them to cross the wire."""
 
     def read(self, size: int, timeout: float) -> bytes:
         """Wait until `size` bytes have come or `timeout` seconds have passed, and return what came."""
 
-    def discard_input(self) -> None: ...
+    def discard_input(self) -> None:
+        """Drop whatever has come and is not yet read."""
 
     def now(self) -> float:
         """Monotonic seconds."""
 
-    def sleep_until(self, deadline: float) -> None: ...
+    def sleep_until(self, deadline: float) -> None:
+        """Return once `now` has reached `deadline`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the port."""

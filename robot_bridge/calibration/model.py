@@ -47,6 +47,7 @@ class Sweep(NamedTuple):
 
     @property
     def is_swept(self) -> bool:
+        """Whether it has a range. The whole encoder is what a servo holds until it is given one."""
         return (self.range_min, self.range_max) not in ((0, LAST_COUNT), (0, 0))
 
     @property

@@ -23,10 +23,13 @@ class StoredJoint(Document):
 
 
 class StoredCalibration(Document):
+    """A `Calibration` as JSON, by joint name."""
+
     joints: dict[str, StoredJoint] = Field(min_length=1, max_length=64)
 
     @classmethod
     def of(cls, calibration: Calibration) -> Self:
+        """What is to be stored of `calibration`."""
         joints = {
             name: StoredJoint(
                 zero=calibration.zero[index],

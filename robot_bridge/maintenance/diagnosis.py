@@ -18,7 +18,7 @@ from robot_bridge.maintenance.calibration_findings import calibration_notes, che
 from robot_bridge.maintenance.findings import Problem, listed
 from robot_bridge.maintenance.scan import USUAL_BAUD, echoes, scan
 from robot_bridge.maintenance.sdk_scan import disagreements, sdk_scan
-from robot_bridge.maintenance.servo_checks import Supply, check_bystander, check_servo
+from robot_bridge.maintenance.servo_checks import SharedSupply, check_bystander, check_servo
 from robot_bridge.maintenance.survey import ServoReport, SurveyedServo, survey, sustainable_rate
 from robot_bridge.maintenance.wiring_checks import bystanders, check_wiring, shared_ids, silent_bus
 from robot_bridge.robot import bno055
@@ -95,7 +95,7 @@ def _description_problems(robot: Robot) -> Iterator[Problem]:
 def _examine(
     result: DoctorResult, connection: Connection, servos: Sequence[SurveyedServo], robot: Robot | None
 ) -> None:
-    supply, others = Supply.of(servos, robot), bystanders(servos, robot)
+    supply, others = SharedSupply.of(servos, robot), bystanders(servos, robot)
     own = [servo for servo in servos if servo not in others]
     result.servos = [servo.report(supply.ratings[servo.id]) for servo in servos]
     result.findings += check_wiring(own or servos, robot, result.port)
@@ -126,7 +126,7 @@ def _bus_notes(result: DoctorResult, others: Sequence[SurveyedServo]) -> Iterato
         yield f"Also on the wire, and left alone: {listed(spare)}, which this robot does not use."
 
 
-def _supply_notes(result: DoctorResult, servos: Sequence[SurveyedServo], supply: Supply) -> Iterator[str]:
+def _supply_notes(result: DoctorResult, servos: Sequence[SurveyedServo], supply: SharedSupply) -> Iterator[str]:
     faulted = {problem.servo for problem in result.findings if problem.code == "voltage"}
     flagged = {servo.id for servo in servos if Status.VOLTAGE in servo.status and servo.id not in faulted}
     if full := {servo for servo in flagged if supply.ratings[servo].rated == LOW_TYPE}:

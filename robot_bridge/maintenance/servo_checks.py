@@ -32,7 +32,7 @@ Fault = tuple[str, str]
 """A code and a message."""
 
 
-class Supply(NamedTuple):
+class SharedSupply(NamedTuple):
     """What is known of the supply that all servos on the wire share.
 
     Attributes:
@@ -53,7 +53,7 @@ class Supply(NamedTuple):
         return cls(by_id, shared_type(ratings), battery_cells(robot, ratings, voltage) if robot else None)
 
 
-def check_servo(servo: SurveyedServo, supply: Supply, robot: Robot | None, port: str) -> Iterator[Problem]:
+def check_servo(servo: SurveyedServo, supply: SharedSupply, robot: Robot | None, port: str) -> Iterator[Problem]:
     """Every fault of one of the robot's servos."""
     if servo[reg.MODEL_NUMBER] not in reg.STS_MODELS:
         model = reg.MODELS.get(servo[reg.MODEL_NUMBER], f"model {servo[reg.MODEL_NUMBER]}")
@@ -76,7 +76,7 @@ def check_bystander(servo: SurveyedServo, rating: Rating) -> Iterator[Problem]:
         yield Problem(servo=servo.id, code="voltage", message=f"{servo}: {fault}")
 
 
-def _supply(servo: SurveyedServo, supply: Supply, robot: Robot | None) -> Iterator[Fault]:
+def _supply(servo: SurveyedServo, supply: SharedSupply, robot: Robot | None) -> Iterator[Fault]:
     rating, voltage, least = supply.ratings[servo.id], servo.voltage, servo[reg.MIN_VOLTAGE_LIMIT] / 10
     is_just_over = USUAL_LOW_TYPE_LIMIT <= rating.limit < voltage <= rating.highest
     flag_is_harmless = is_just_over and not servo[reg.UNLOADING_CONDITION] & Status.VOLTAGE

@@ -72,18 +72,22 @@ class SurveyedServo:
 
     @property
     def id(self) -> int:
+        """Its ID on the bus."""
         return self.address.id
 
     @property
     def firmware(self) -> str:
+        """The version, such as 3.10."""
         return f"{self[reg.FIRMWARE_MAJOR]}.{self[reg.FIRMWARE_MINOR]}"
 
     @property
     def voltage(self) -> float:
+        """Of its supply, in V."""
         return self[reg.PRESENT_VOLTAGE] / 10
 
     @property
     def status(self) -> Status:
+        """Its fault flags."""
         return Status(self[reg.STATUS])
 
     @property

@@ -56,6 +56,7 @@ class ImuCalibration(BaseModel):
     offsets_gyroscope: Triple
 
     def registers(self) -> bytes:
+        """The offsets as the chip's registers hold them."""
         return struct.pack("<9h", *self.offsets_accelerometer, *self.offsets_magnetometer, *self.offsets_gyroscope)
 
 
@@ -86,6 +87,7 @@ class Bno055:
         self._await_first_sample()
 
     def read(self) -> ImuSample | None:
+        """The newest sample, or None if the chip gives none that can be believed."""
         try:
             motion = struct.unpack("<9h", self._read(ACCELERATION, 18))
             up = struct.unpack("<3h", self._read(GRAVITY, 6))

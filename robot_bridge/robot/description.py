@@ -118,14 +118,17 @@ class Robot(Document):
 
     @property
     def joint_names(self) -> tuple[str, ...]:
+        """The joints' names, in the order that every array follows."""
         return tuple(joint.name for joint in self.joints)
 
     @property
     def ids(self) -> tuple[int, ...]:
+        """Each joint's servo ID."""
         return tuple(joint.id for joint in self.joints)
 
     @property
     def settings(self) -> tuple[ServoSettings, ...]:
+        """Each joint's usual servo settings."""
         return tuple(joint.settings for joint in self.joints)
 
     @property
@@ -135,10 +138,12 @@ class Robot(Document):
 
     @property
     def home(self) -> Array:
+        """The pose that motion starts from, in rad."""
         return np.array([joint.home for joint in self.joints])
 
     @property
     def rest(self) -> Array:
+        """The pose in which the robot can go limp, in rad."""
         return np.array([joint.rest for joint in self.joints])
 
     @property

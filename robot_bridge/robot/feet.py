@@ -19,7 +19,8 @@ class Pins(Protocol):
     def levels(self) -> Sequence[bool]:
         """Whether each pin is high."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give the pins back."""
 
 
 class FootSwitches:

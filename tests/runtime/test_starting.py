@@ -74,7 +74,7 @@ def test_a_powered_arm_that_reports_no_setpoint_is_taken_over_at_its_goals(trial
 
 
 def test_a_loaded_arm_changes_gain_gradually(trial):
-    t = trial(f"so101?supply=5&r21=2&{HELD_OUT}")
+    t = trial(f"so101?supply=5&r21=3&{HELD_OUT}")
     t.emulator.wait(2.0)
     start = len(t.angles)
     with t.open() as robot:

@@ -161,6 +161,7 @@ class BodyMonitor:
         self._stepped = 0.0
 
     def check(self, reading: Reading, sensed: SensorReading) -> Iterator[Stop]:
+        """The stops that one tick's readings call for."""
         if self._dead(sensed.imu_age > IMU_STALE, reading.t):
             yield Stop(Reason.IMU, f"the IMU fell silent or froze.\nCheck its wires, then run: {self._doctor}")
         if sensed.outages:
