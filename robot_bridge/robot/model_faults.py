@@ -193,11 +193,13 @@ def _poses(robot: Robot, posed: PosedRobot) -> Iterator[str]:
             yield "Its trunk does not start with z up. Give the body with the free joint x forward, y left and z up."
         elif abs(gap) > STANDING_GAP:
             yield f"Its soles start at a height of {gap:.3f} m. Give it a first keyframe that stands on the floor."
-    elif robot.kind == "arm":
-        for key, angles, depth in (("home", robot.home, HOME_OVERLAP), ("rest", robot.rest, REST_OVERLAP)):
-            posed.pose(angles)
-            for first, second in posed.overlaps(depth)[:1]:
-                yield (
-                    f"At {key}, {posed.name(first)} and {posed.name(second)} overlap. Choose another {key}, or if they "
-                    "are links that nest by design, <exclude> their bodies."
-                )
+    poses = {"home": (robot.home, HOME_OVERLAP), "rest": (robot.rest, REST_OVERLAP)} if robot.kind != "bench" else {}
+    for key, (angles, depth) in poses.items():
+        posed.pose(angles)
+        # A walker's height follows its legs, so only its own shapes count.
+        pairs = [pair for pair in posed.overlaps(depth) if robot.kind == "arm" or set(pair) <= set(posed.shapes)]
+        for first, second in pairs[:1]:
+            yield (
+                f"At {key}, {posed.name(first)} and {posed.name(second)} overlap. Choose another {key}, or if they "
+                "are links that nest by design, <exclude> their bodies."
+            )

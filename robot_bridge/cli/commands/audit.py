@@ -30,7 +30,7 @@ def audit(
     python: Annotated[Path | None, Option(help="The Python that runs --function, such as one with JAX.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Find randomisation that has no effect, breaks physics or misses the robot."""
+    """Find randomisation that has no effect, breaks physics or misses the robot, and a model with other zeros."""
     from robot_bridge import api
 
     with progress_bar() as progress:

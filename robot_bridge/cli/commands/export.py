@@ -22,7 +22,9 @@ FORMS = {
 def export(
     profile: Annotated[Path, Argument(help="A profile.json from identify.")],
     to: Annotated[str, Option(help="mjcf, playground, mjlab or isaaclab.")],
-    model: Annotated[Path | None, Option(help="Your MJCF, which is left as it is. Default: our own.")] = None,
+    model: Annotated[
+        Path | None, Option(help="Your MJCF, which is left as it is; for a trainer, also a URDF. Default: ours.")
+    ] = None,
     out: Annotated[Path | None, Option(help="The file to write. Default: a new one under out/.")] = None,
     portable: Annotated[bool, Option("--portable", help="Write MJCF for MuJoCo 3 and MJX, not MuJoCo 4.")] = False,
     overwrite: Overwrite = False,

@@ -17,6 +17,8 @@ from robot_bridge.types import Array
 STOCK_STIFFNESS, STOCK_TORQUE = 17.8, 2.94
 STOCK_JOINT = {"damping": (0.6, 0, 0), "frictionloss": 0.052, "armature": 0.028}
 THINNEST_BOX = 0.0005  # m, as a half size.
+# The guard and the floor see such a shape. In simulation it meets no other link.
+GUARDED_ONLY = {"contype": 0, "conaffinity": 1 << 15}
 PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 
 
@@ -48,6 +50,8 @@ class ModelCopy:
     def __init__(self, spec: mujoco.MjSpec) -> None:
         self.spec, self.notes = spec, list[str]()
         spec.compiler.fusestatic = False  # A URDF's base would become part of the world.
+        defaults = mujoco.MjOption()  # Training models cut the solver short, and then gears that hold fell the robot.
+        spec.option.iterations, spec.option.ls_iterations = defaults.iterations, defaults.ls_iterations
         model = compile_spec(spec)
         self.joints = [spec.joints[joint] for joint in servo_hinges(model)]
         for number, joint in enumerate(self.joints, 1):
@@ -90,12 +94,10 @@ class ModelCopy:
                     filters = {"contype": geom.contype, "conaffinity": geom.conaffinity, "friction": geom.friction}
                     boxes.append((geom.parent, _box_around(model, geom.id) | filters | {"name": geom.name}))
                 elif body not in solid_links:
-                    boxes.append((geom.parent, _box_around(model, geom.id)))
+                    boxes.append((geom.parent, _box_around(model, geom.id) | GUARDED_ONLY))
         remove_meshes(self.spec)
         for link, box in boxes:
-            link.add_geom(
-                self.spec.default, type=mujoco.mjtGeom.mjGEOM_BOX, density=0, **{"contype": 1, "conaffinity": 1} | box
-            )
+            link.add_geom(self.spec.default, type=mujoco.mjtGeom.mjGEOM_BOX, density=0, **box)
         if boxes:
             self.notes.append(f"{len(boxes)} meshes became boxes, which the guard can use.")
 
@@ -104,8 +106,10 @@ class ModelCopy:
         posed = self.posed()
         model = posed.model
         ghosts = posed.bodies[model.geom_bodyid] & ~np.isin(model.geom_bodyid, model.geom_bodyid[posed.shapes])
-        for geom in [geom for geom in self.spec.geoms if ghosts[geom.id]]:
-            geom.contype = geom.conaffinity = 1
+        # A walker's feet would otherwise press each other's switches as it hangs.
+        guarded_only = np.flatnonzero(ghosts).tolist() + (posed.shapes if posed.floats else [])
+        for geom in [geom for geom in self.spec.geoms if geom.id in guarded_only]:
+            geom.contype, geom.conaffinity = GUARDED_ONLY.values()
         if ghosts.any():
             self.notes.append(f"{ghosts.sum()} shapes that were only for looks now collide, so that they are guarded.")
 
@@ -113,7 +117,7 @@ class ModelCopy:
         """Have one floor, at height 0. An arm without one stands on the underside of its base."""
         posed = self.posed()
         model, planes = posed.model, [geom for geom in self.spec.geoms if geom.type == PLANE]
-        own = np.flatnonzero(posed.bodies[model.geom_bodyid])
+        own = np.flatnonzero(posed.bodies[model.geom_bodyid]).tolist()
         base = [geom for geom in own if not model.body_weldid[model.geom_bodyid[geom]]]
         # A base that hovers over the floor stands on a real table, so the higher of the two counts.
         heights = [posed.data.geom_xpos[plane.id, 2] for plane in planes[:1]]
@@ -160,8 +164,8 @@ class ModelCopy:
                 pairs.add((first, second))
         # MuJoCo spares a link and its parent, unless the parent is fixed to the world.
         fixed = np.flatnonzero(posed.bodies & (model.body_weldid == 0))
-        first_links = np.flatnonzero(posed.bodies & (model.body_weldid > 0))
-        first_links = [link for link in first_links if _two_links_up(model, link)[0] == 0]
+        moving = np.flatnonzero(posed.bodies & (model.body_weldid > 0)).tolist()
+        first_links = [link for link in moving if _two_links_up(model, link)[0] == 0]
         for first, second in sorted(pairs | {(base, link) for base in fixed for link in first_links}):
             if (first << 16) + second not in model.exclude_signature:
                 self.spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
