@@ -308,7 +308,12 @@ def test_published_model_is_converted_to_our_frame(running, model, pose, degrees
 
 @pytest.mark.parametrize(
     ("model", "pose"),
-    [("/a/my_arm.usd", None), ("/a/so_arm100.usd", {".*": 0.0}), ("/a/so_arm100.urdf", {"Pitch": 0.0})],
+    [
+        ("/a/my_arm.usd", None),
+        ("/a/so_arm100.urdf", {"wrist_flex": 1.57}),
+        ("/a/so_arm100.usd", {".*": 0.0}),
+        ("/a/so_arm100.urdf", {"Pitch": 0.0}),
+    ],
 )
 def test_unknown_model_is_asked_for(run_folder, linear, model, pose):
     linear(6, 6, name="exported/policy.onnx")

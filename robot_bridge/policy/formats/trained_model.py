@@ -14,10 +14,8 @@ from robot_bridge.robot.description import Robot, load_robot
 
 MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf")
 SAME_LIMIT = 0.002  # rad; files round their limits.
-ASK_FOR_FRAME = (
-    '{"frame": "MODEL.urdf"} for the URDF or MJCF itself, or with one of these in its place: '
-    f"{', '.join(KNOWN_FRAMES)}"
-)
+PUBLISHED = ", ".join(f'"{name}" for {model.file_stems[0]}' for name, model in KNOWN_FRAMES.items() if model.file_stems)
+ASK_FOR_FRAME = f'{{"frame": "MODEL.urdf"}}, naming its URDF or MJCF. For a copy of a published model, use {PUBLISHED}'
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
+import numpy as np
+
 from robot_bridge.errors import InputError
 from robot_bridge.frames.known import KNOWN_FRAMES
 from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.policy.formats.draft import Known
 from robot_bridge.policy.formats.isaaclab.schema import AssetCfg
-from robot_bridge.policy.formats.trained_model import TrainedModel, is_model_file, known_model, read_model_file
+from robot_bridge.policy.formats.trained_model import (
+    SAME_LIMIT,
+    TrainedModel,
+    is_model_file,
+    known_model,
+    read_model_file,
+)
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 
 ValueT = TypeVar("ValueT")
@@ -105,7 +113,10 @@ def find_model(asset: AssetCfg, patterns: Sequence[str], folder: Path, known: Kn
     may_be_menageries = file.stem == "so_arm100" and file.suffix != ".urdf" and "shoulder" not in "".join(patterns)
     for name, model in KNOWN_FRAMES.items():
         if file.stem in model.file_stems and all_match(patterns, model.joint_names) and not may_be_menageries:
-            return known_model(name)
+            # Isaac Lab refuses a default pose beyond the limits, so such a pose shows another model of that name.
+            pose = np.array(values_of(asset.init_state.joint_pos, model.joint_names, 0.0))
+            is_possible = np.allclose(pose, pose.clip(*np.transpose(model.ranges)), rtol=0, atol=SAME_LIMIT)
+            return known_model(name) if is_possible else None
     return None
 
 
