@@ -20,6 +20,7 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
 
+RATE_ORIGIN = "--rate"  # Programs read this in the `origins` of inspect's JSON.
 ASK_FOR_RATE = "the control rate: give `rate` in Hz, which is 1 / (timestep × decimation) in training"
 
 
@@ -137,7 +138,7 @@ def find_contract(
     robot: Robot | None = None,
 ) -> FoundContract:
     """Take the sources in turn until one lists the observations. Those before it correct and complete it."""
-    known = Known(network, robot, [] if rate is None else [Draft("--rate", {"rate": rate})])
+    known = Known(network, robot, [] if rate is None else [Draft(RATE_ORIGIN, {"rate": rate})])
     query, found = ContractQuery(path, network, contract, known), FoundContract()
     drafts = known.corrections
     in_turn = ((source, draft) for source in SOURCES for draft in source(query))
