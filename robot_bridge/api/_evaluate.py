@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.batches import Workers
+from robot_bridge.evaluate.batches import DaskClient, Workers
 from robot_bridge.evaluate.checkpoints import find_checkpoints
 from robot_bridge.evaluate.config import EvaluateConfig, EvaluateOptions, split_options
 from robot_bridge.evaluate.evaluator import Evaluator
@@ -31,9 +31,6 @@ from robot_bridge.report.evaluation_folder import MAIN_FILES, EvaluationFolder
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Progress, StrPath, no_progress
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 __all__ = ["EvaluateConfig", "EvaluateResult", "Scale", "Shift", "evaluate"]
 
 
@@ -51,7 +48,7 @@ def evaluate(
     config: EvaluateConfig | None = None,
     safety: SafetyConfig | None = None,
     jobs: int | None = None,
-    dask: "str | Client | None" = None,
+    dask: str | DaskClient | None = None,
     watch: bool = False,
     patience: float | None = None,
     traces: bool = False,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import joblib
 import numpy as np
@@ -20,13 +20,16 @@ from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Progress, no_progress
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 SMALL_BATCH, LARGE_BATCH = 32, 128  # Large ones spread Python's cost thinner, and small ones fill more cores.
 BATCH_SECONDS = 1000  # Of robot time, which bounds a batch's memory.
 MOST_THREADS = 4  # Beyond this the interpreter's lock shows, and processes are worth their start-up.
 DASK_TIMEOUT = 10  # s
+
+
+class DaskClient(Protocol):
+    """A `distributed.Client`, named without importing that optional package."""
+
+    def as_current(self) -> AbstractContextManager[object]: ...
 
 
 class PlannedRun(NamedTuple):
@@ -100,7 +103,7 @@ class Workers:
     """
 
     cores: int | None = None
-    dask: "str | Client | None" = None
+    dask: str | DaskClient | None = None
     progress: Progress = no_progress
 
     def __post_init__(self) -> None:
@@ -148,7 +151,7 @@ def _attempt(batch: PolicyRuns, threads: int) -> FinishedRuns | InputError:
 
 
 @contextmanager
-def _backend(policies: Sequence[PolicyRuns], workers: int, dask: "str | Client | None") -> Iterator[None]:
+def _backend(policies: Sequence[PolicyRuns], workers: int, dask: str | DaskClient | None) -> Iterator[None]:
     if dask:
         with _client(dask), joblib.parallel_config("dask", n_jobs=-1, wait_for_workers_timeout=DASK_TIMEOUT):
             try:
@@ -163,12 +166,12 @@ def _backend(policies: Sequence[PolicyRuns], workers: int, dask: "str | Client |
         yield
 
 
-def _client(dask: "str | Client") -> AbstractContextManager[object]:
+def _client(dask: str | DaskClient) -> AbstractContextManager[object]:
     try:
         from distributed import Client
     except ImportError:
         raise InputError("Dask is not installed.\nRun: pip install 'robot-bridge[dask]'") from None
-    if isinstance(dask, Client):
+    if not isinstance(dask, str):
         return dask.as_current()
     try:
         return Client(dask, timeout=DASK_TIMEOUT)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
 
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.search import Budget
@@ -46,7 +47,7 @@ class TuneResult(BaseModel):
     baseline: WidthRow | None = None
     untuned: WidthRow | None = None
     published: list[WidthRow] = []
-    tuned: InstanceOf[Policy] | None = Field(None, exclude=True, repr=False)
+    tuned: SkipJsonSchema[InstanceOf[Policy] | None] = Field(None, exclude=True, repr=False)
     policy: str | None = None
     report: str | None = None
 
