@@ -196,8 +196,9 @@ def _earlier_config(
     if len(joints) == len(robot.joints):
         return earlier
     offsets = duck_offsets(path, robot, connection.name) if path else connection.joint_offsets
-    if not offsets:
-        raise InputError(f"the other joints have no offsets: there is no {duck_config_path()}.\nLeave out `joints`.")
+    is_template = path is not None and not any((offsets or {}).values())
+    if not offsets or is_template:
+        raise InputError(f"the other joints have no offsets in {path or duck_config_path()}.\nLeave out `joints`.")
     return earlier | {"joints_offsets": offsets}
 
 

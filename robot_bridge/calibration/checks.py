@@ -18,6 +18,7 @@ from robot_bridge.calibration.model import (
 from robot_bridge.robot.description import Joint, Robot
 
 NOTABLE_BOUND = math.radians(2.5)  # Any calibration by hand is about this good.
+NOTABLE_GRIPPER_BOUND = math.radians(8)  # Well swept jaws differ by this much, mostly at the open end.
 TOO_SHORT = 0.75  # Share of the span between the stops.
 GRIPPER_TOO_SHORT = 0.25  # Its zero is its closed stop, which nearly every sweep reaches.
 TOO_LONG = math.radians(40)  # Beyond the stops.
@@ -50,9 +51,8 @@ def doubt_about_span(joint: Joint, swept: float) -> Doubt | None:
         return Doubt(f"{facts}: the sweep crossed the encoder's seam, or the horn slips", fatal=True)
     if swept < (GRIPPER_TOO_SHORT if joint.gripper or turns_freely(joint) else TOO_SHORT) * expected:
         return Doubt(facts, fatal=True)
-    if joint.gripper and joint.width - NOTABLE_BOUND <= swept <= expected:
-        return None  # The jaw opens as far as its model does.
-    if (bound := zero_bound_of_span(joint, swept)) > NOTABLE_BOUND:
+    bound = zero_bound_of_span(joint, swept)
+    if bound > (NOTABLE_GRIPPER_BOUND if joint.gripper else NOTABLE_BOUND):
         amount = f"{math.degrees(bound):.0f}°" if joint.stop_span else f"{math.degrees(bound):.0f}° or more"
         return Doubt(f"{facts}, so its zero may be off by {amount}", fatal=False)
     return None

@@ -172,7 +172,7 @@ def with_span(joint, degrees, robot=ARM):
         ("wrist_flex", 183, 12),
         ("wrist_roll", 337, 0),
         ("wrist_roll", 200, 68.5),
-        ("gripper", 90, 42),
+        ("gripper", 117, 15),
     ],
 )
 def test_a_zeros_bound_follows_from_the_real_stops_and_the_warning_gives_it(joint, span, bound):
