@@ -1,7 +1,5 @@
 """The motion that a tuned arm follows."""
 
-from itertools import product
-
 import numpy as np
 
 from robot_bridge.calibration.model import Calibration
@@ -15,9 +13,7 @@ SLOW_PERIOD, FAST_PERIOD = 2.5, 0.9  # s
 SLOW_AMPLITUDE, FAST_AMPLITUDE = 0.35, 0.1  # rad
 TOP_SPEED = 2 * np.pi * (SLOW_AMPLITUDE / SLOW_PERIOD + FAST_AMPLITUDE / FAST_PERIOD)
 COMMON_PERIOD, CHECKED_EVERY = 22.5, 0.05  # s
-SIZES = (1.0, 0.7, 0.5, 0.3)
-SHARES_OF_HOME = (1.0, 0.5, 0.0)
-"""Where the home pose leaves no room, the motion's centre moves towards the model's zero pose."""
+SIZES = (1.0, 0.7, 0.5, 0.3, 0.15)
 ROOM = 1.5
 """Tuned targets overshoot the reference, so one this many times as large must still be within every limit."""
 
@@ -37,11 +33,11 @@ def sweeping_motion(
     guard = Guard(calibration, safety, voltage=params.world["voltage"], settings=params.settings)
     low, high = calibration.limits.T
     largest = min(safety.max_speed / (ROOM * TOP_SPEED), 1.0)
-    for share, size in product(SHARES_OF_HOME, largest * np.array(SIZES)):
+    for size in largest * np.array(SIZES):
         # Neighbours swing against each other, which keeps the hand level.
         slow, fast = size * SLOW_AMPLITUDE * (-1.0) ** index, size * FAST_AMPLITUDE * (-1.0) ** (index // 2)
         reach = ROOM * (np.abs(slow) + np.abs(fast))
-        centre = (share * robot.home).clip(low + reach, high - reach).round(3)
+        centre = robot.home.clip(low + reach, high - reach).round(3)
         waves = Wave(period=SLOW_PERIOD, amplitude=slow), Wave(period=FAST_PERIOD, amplitude=fast)
         motion = Motion(centre=centre, waves=waves)
         overshot = centre + ROOM * (motion.angles(np.arange(0, COMMON_PERIOD, CHECKED_EVERY)) - centre)

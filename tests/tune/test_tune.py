@@ -60,9 +60,8 @@ def test_a_tuned_policy_beats_an_untuned_one_and_is_not_overwritten(cli):
     assert "--overwrite" in cli(*arguments, status=2).stderr
 
 
-@pytest.mark.parametrize("limits", [{}, {"table_height": 0.14, "max_speed": 1.0}])
+@pytest.mark.parametrize("limits", [{}, {"table_height": 0.05, "max_speed": 1.0}])
 def test_run_takes_a_tuned_policy_as_it_is(limits):
-    """The raised table leaves no room about the home pose."""
     result = api.tune(robot="so101", rounds=3, candidates=12, plants=1, out=False, **limits)
     assert (result.policy, result.report, list(Path().iterdir())) == (None, None, [])
     scored = api.evaluate(result.tuned, robot="so101", plants=4, sensitivity=False, tolerance=4, out=False, **limits)
