@@ -9,12 +9,13 @@ from pydantic_core import from_json
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import validated
-from robot_bridge.logs.bench_weights import Loads, weight_on_arm
-from robot_bridge.logs.checks import NotALog, checked
+from robot_bridge.logs.bench_weights import Loads, loads_beside, read_loads, weight_on_arm
+from robot_bridge.logs.checks import NotALog
+from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.joints import joint_order
 from robot_bridge.logs.log import Log, PendulumLoad
+from robot_bridge.logs.repairs import repaired
 from robot_bridge.logs.unpack import log_name, unpack
-from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.types import Array
 
 MAX_BAM_BYTES = 32 * 2**20
@@ -37,14 +38,18 @@ class _BamLog(BaseModel):
     entries: list[Any]
 
 
-def read_bam(path: Path, robot: Robot | None, loads: Loads | None) -> Log:
-    robot = robot or load_robot("pendulum")
+def read_bam(path: Path, config: LogConfig) -> list[Log]:
+    """The one log in a BAM file."""
+    bam = validated(_BamLog, _parse(path), path, "BAM log")
+    robot = config.robot_or("pendulum")
     if len(robot.joints) > 1:
         joint_order(robot, ["joint"], path)
-    bam = validated(_BamLog, _parse(path), path, "BAM log")
+    loads = config.bench_loads
+    if loads is None and (beside := loads_beside(path)):
+        loads = read_loads(beside)
     t, goal, position = (_required(bam, key, path) for key in ("timestamp", "goal_position", "position"))
     voltage, enabled = _measured(bam, "input_volts", path), _column(bam, "torque_enable", path)
-    supply = bam.vin if voltage is None else round(float(np.nanmedian(voltage)), 2)
+    supply = (config.supply or bam.vin) if voltage is None else round(float(np.nanmedian(voltage)), 2)
     if supply is not None and not 0 < supply <= 30:
         raise InputError(f"{path} gives a supply of {supply:g} V.\nCheck that input_volts is in volts.")
     gains = {"p": bam.kp, "i": bam.ki, "d": bam.kd, "duty_cap": round(10 * bam.max_torque)}
@@ -66,7 +71,7 @@ def read_bam(path: Path, robot: Robot | None, loads: Loads | None) -> Log:
         load=load,
         notes=notes,
     )
-    return checked(log, lambda row: f"entry {row + 1}")
+    return [repaired(log, lambda row: f"entry {row + 1}")]
 
 
 def _parse(path: Path) -> Any:

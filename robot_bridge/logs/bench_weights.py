@@ -11,22 +11,25 @@ from robot_bridge.logs.table import Table, words
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.types import Array, StrPath
 
-MAX_INERTIA = 10.0
-MAX_GRAVITY_TORQUE = 100.0
-COLUMNS = {"mass": ("kg",), "length": ("m",), "inertia": ("kgm2", "kgm²"), "gravitytorque": ("nm",)}
+LOADS_FILE = "loads.csv"
+LARGEST = 100.0, 10.0, 10.0, 100.0  # kg, m, kg m² and N m: far past what a servo can swing.
+ROUNDING = 0.005  # A spreadsheet rounds what it shows.
+COLUMNS = {"mass": ("kg",), "length": ("m",), "inertia": ("kgm2",), "gravitytorque": ("nm",)}
 _EXPECTED = "the columns mass, length, inertia and gravity_torque, in kg, m, kg m² and N m"
 
 
 @dataclass(frozen=True, eq=False)
 class Loads:
+    """The rows of a `loads.csv`."""
+
     path: Path
     rows: Array  # mass, length, inertia, gravity torque
 
     def find(self, mass: float, length: float) -> PendulumLoad | None:
-        """The nearest row within half a percent, since a spreadsheet rounds what it shows."""
+        """The nearest row that is within `ROUNDING`."""
         misses = np.max(np.abs(self.rows[:, :2] - (mass, length)) / np.maximum((mass, length), 1e-6), axis=1)
         nearest = self.rows[misses == misses.min(), 2:]
-        if misses.min() > 0.005:
+        if misses.min() > ROUNDING:
             return None
         if (nearest != nearest[0]).any():
             raise InputError(f"{self.path} has rows that disagree for {mass:g} kg at {length:g} m.\nKeep one of them.")
@@ -34,17 +37,17 @@ class Loads:
         return PendulumLoad(inertia, gravity_torque, mass)
 
     def only(self) -> PendulumLoad:
+        """The one load, for a log that does not say which it swung."""
         if len(self.rows) > 1:
             raise InputError(f"{self.path} has several loads, and nothing says which was used.\nKeep only that row.")
         return PendulumLoad(*self.rows[0, [2, 3, 0]].tolist())
 
 
 def read_loads(path: StrPath) -> Loads:
-    table = Table(Path(path), lambda cells: None not in _columns(cells), _EXPECTED)
+    """A CSV file of a bench's weights."""
+    table = Table(Path(path), lambda cells: None not in _columns(cells), _EXPECTED, may_be_cut=False)
     lines, rows = table.read([column for column in _columns(table.columns) if column is not None])
-    sound = (
-        (rows >= 0).all(axis=1) & (rows[:, 2] > 0) & (rows <= (100, 10, MAX_INERTIA, MAX_GRAVITY_TORQUE)).all(axis=1)
-    )
+    sound = ((rows >= 0) & (rows <= LARGEST)).all(axis=1) & (rows[:, 2] > 0)
     if not sound.all():
         raise InputError(
             f"{path}, line {lines[np.argmin(sound)]}: a value is missing, negative or too large.\nGive {_EXPECTED}."
@@ -54,7 +57,7 @@ def read_loads(path: StrPath) -> Loads:
 
 def loads_beside(log: Path) -> Path | None:
     """A `loads.csv` in the log's folder or the one above it."""
-    return next((path for folder in log.resolve().parents[:2] if (path := folder / "loads.csv").is_file()), None)
+    return next((path for folder in log.resolve().parents[:2] if (path := folder / LOADS_FILE).is_file()), None)
 
 
 def weight_on_arm(mass: float, length: float, arm_mass: float) -> PendulumLoad:

@@ -17,7 +17,7 @@ def joint_order(robot: Robot, names: Sequence[str], source: Path) -> list[int]:
     if len(found) != len(robot.joints) or set(found) != set(range(len(robot.joints))):
         raise InputError(
             f"{source} has joints {', '.join(names)[:400]}, but the {robot.title} has {', '.join(robot.joint_names)}."
-            "\nUse the robot that made the log: its --robot, or its profile."
+            "\nUse the robot that made the log: give it as `robot`, or use its profile."
         )
     return [found.index(joint) for joint in range(len(found))]
 
@@ -26,5 +26,4 @@ def with_idle_gripper(log: Log, reason: str) -> Log:
     """`log` with its gripper standing still, for a source that gives no angle for it."""
     grippers = [joint.gripper for joint in log.robot.joints]
     goal, position = (np.where(grippers, log.robot.home, angles) for angles in (log.goal, log.position))
-    note = f"The gripper is taken to stand still, since {reason}."
-    return replace(log, goal=goal, position=position, notes=(*log.notes, note))
+    return replace(log, goal=goal, position=position).noted(f"The gripper is taken to stand still, since {reason}.")

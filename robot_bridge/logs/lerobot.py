@@ -1,148 +1,162 @@
-"""LeRobot datasets, versions 2 and 3: one log an episode."""
+"""LeRobot datasets, versions 2 and 3, or one Parquet file of them: one log an episode."""
 
-import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from robot_bridge.calibration.files import read_calibration
-from robot_bridge.calibration.model import LEROBOT_DEGREES_PER_COUNT, Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.files import read_json, validated
-from robot_bridge.logs.checks import checked
-from robot_bridge.logs.joints import joint_order, with_idle_gripper
+from robot_bridge.logs.config import LogConfig
+from robot_bridge.logs.lerobot_units import in_radians
 from robot_bridge.logs.log import Log
-from robot_bridge.logs.parquet import read_frames
+from robot_bridge.logs.parquet import Frames, read_frames
+from robot_bridge.logs.repairs import repaired
+from robot_bridge.logs.table import words
+from robot_bridge.logs.titles import joint_labels, parse_title
 from robot_bridge.logs.unpack import log_name
-from robot_bridge.robot.description import Robot, load_robot
-from robot_bridge.robot.settings import RADIANS_PER_COUNT
-from robot_bridge.types import Array, StrPath
+from robot_bridge.robot.description import Robot
+from robot_bridge.types import Array
 
+INFO = Path("meta", "info.json")
 OLD_PREFIX = "main_"
+OTHER_SERVOS = re.compile("koch|omx|aloha|widowx|viperx")  # Robots that share our joints' names, and have Dynamixels.
+NAME_WORDS = {"pos", "position", "main", "arm", "follower", "joint", "motor", "state", "action", "observation"}
+OTHER_SIGNALS = {"vel", "velocity", "speed", "load", "current", "effort", "torque", "temperature"}
+WHEELS = 3  # A LeKiwi's values follow its arm's.
 RATE_NOTE = (
     "LeRobot stamps frames with frame / fps even when its loop ran slow, and logs actions before clipping them. "
     "Delay, damping and speed from this dataset assume the nominal rate."
 )
-OLD_NOTE = "This dataset has LeRobot's angles from before June 2025, whose zeros were set by eye."
 
 
 class _Feature(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    names: list[str] = Field(max_length=256)
+    names: list[str] | None = Field(None, max_length=256)
 
     @field_validator("names", mode="before")
     @classmethod
     def _unwrapped(cls, names: Any) -> Any:
-        return names.get("motors") if isinstance(names, dict) else names
-
-    @property
-    def joints(self) -> list[str]:
-        return [name.removesuffix(".pos").removeprefix(OLD_PREFIX) for name in self.names]
+        """Some datasets have `{"motors": [...]}`, or a list inside the list."""
+        if isinstance(names, dict):
+            names = list(names.values())
+        return names[0] if isinstance(names, list) and len(names) == 1 and isinstance(names[0], list) else names
 
 
 class _Features(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    action: _Feature
-    state: _Feature = Field(alias="observation.state")
+    action: _Feature = _Feature.model_construct()
+    state: _Feature = Field(_Feature.model_construct(), alias="observation.state")
 
 
 class _Info(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     codebase_version: str = Field(pattern=r"^v[23]\.")
+    robot_type: str | None = None
     features: _Features
 
 
-def is_lerobot(folder: Path) -> bool:
-    return (folder / "meta" / "info.json").is_file()
+def is_dataset(folder: Path) -> bool:
+    """Whether `folder` has a dataset's description."""
+    return (folder / INFO).is_file()
 
 
-def read_lerobot(folder: Path, robot: Robot | None, unit: str | None, file: StrPath | None) -> list[Log]:
-    robot = robot or load_robot("so101")
-    path = folder / "meta" / "info.json"
-    features = validated(_Info, read_json(path), path, "LeRobot v2 or v3 dataset description").features
-    goal_order, state_order = (joint_order(robot, part.joints, path) for part in (features.action, features.state))
-    frames = read_frames(folder, len(goal_order), len(state_order))
-    action, state = frames.action[:, goal_order], frames.state[:, state_order]
-    notes, calibration = [RATE_NOTE], None
-    if features.state.names[0].startswith(OLD_PREFIX):
-        goal, position = _from_old_degrees(action, robot), _from_old_degrees(state, robot)
-        notes.append(OLD_NOTE)
-    else:
-        calibration = read_calibration(file, robot) if file else None
-        unit = _unit(folder, state, robot, unit, calibration, notes)
-        goal, position = _radians(action, state, unit, calibration)
+def read_dataset(folder: Path, config: LogConfig) -> list[Log]:
+    """Every episode of the dataset in `folder`."""
+    info = _read_info(folder)
+    return _episodes(read_frames(sorted(folder.glob("data/**/[!.]*.parquet")), folder), info, folder, config)
+
+
+def read_file(path: Path, config: LogConfig) -> list[Log]:
+    """The episodes of one Parquet file. If it still lies in its dataset, that gives the joints' names."""
+    folders = [parent.parent for parent in path.absolute().parents[:2] if parent.name == "data"]
+    info = next((_read_info(folder) for folder in folders if is_dataset(folder)), None)
+    return _episodes(read_frames([path], path), info, path, config)
+
+
+def _read_info(folder: Path) -> _Info:
+    return validated(_Info, read_json(folder / INFO), folder / INFO, "LeRobot v2 or v3 dataset description")
+
+
+def _episodes(frames: Frames, info: _Info | None, source: Path, config: LogConfig) -> list[Log]:
+    robot = config.robot_or("so101")
+    if info and OTHER_SERVOS.search((info.robot_type or "").casefold()):
+        raise InputError(f"{source} is of a {info.robot_type}, which has no Feetech servos.\nUse an SO-101's dataset.")
+    goal_names, state_names = (info.features.action.names, info.features.state.names) if info else (None, None)
+    goal = frames.action[:, _joint_columns(goal_names, frames.action.shape[1], robot, config.arm, source)]
+    position = frames.state[:, _joint_columns(state_names, frames.state.shape[1], robot, config.arm, source)]
+    name = log_name(source)
+    whole = Log(name, str(source), robot, frames.t, frames.t, goal, position, robot.settings, notes=(RATE_NOTE,))
+    if not state_names:
+        whole = whole.noted(f"Nothing names the joints, so they are taken to be the {robot.title}'s, in its order.")
+    whole = in_radians(whole, config, has_old_names=bool(state_names and state_names[0].startswith(OLD_PREFIX)))
+
     logs = []
-    for rows in _episodes(frames.episode, folder):
-        episode = int(frames.episode[rows[0]])
-        name, source, t = f"{log_name(folder)}-{episode:03}", f"{folder}, episode {episode}", frames.t[rows]
-        log = Log(name, source, robot, t, t, goal[rows], position[rows], robot.settings, notes=tuple(notes))
-        logs.append(checked(log if calibration else with_idle_gripper(log, "no calibration gives its sweep")))
+    episodes = _episode_rows(frames.episode, source)
+    for rows in episodes:
+        number = int(frames.episode[rows[0]])
+        suffix = "" if source.is_file() and len(episodes) == 1 else f"-{number:03}"
+        episode = replace(whole.rows(rows, restart=False), name=name + suffix, source=f"{source}, episode {number}")
+        log = repaired(episode, lambda row: f"frame {row}")
+        logs.append(replace(log, nominal_rate=round(1 / log.row_interval, 1)))
     return logs
 
 
-def _episodes(episode: Array, folder: Path) -> list[Array]:
+def _episode_rows(episode: Array, source: Path) -> list[Array]:
     """Each episode's rows. One of a single frame holds no motion."""
     order = np.argsort(episode, kind="stable")
     episodes = [rows for rows in np.split(order, np.flatnonzero(np.diff(episode[order])) + 1) if len(rows) > 1]
     if not episodes or not np.isfinite(episode).all():
-        raise InputError(f"{folder} has frames with no episode, or no episode of two frames.\nDownload it again.")
+        raise InputError(f"{source} has frames with no episode, or no episode of two frames.\nDownload it again.")
     return episodes
 
 
-def _unit(
-    folder: Path, state: Array, robot: Robot, given: str | None, calibration: Calibration | None, notes: list[str]
-) -> str:
-    """A dataset does not name its unit, but every reading is a whole encoder count, and the step gives it away."""
-    arm = [index for index, joint in enumerate(robot.joints) if not joint.gripper]
-    evident = "deg" if _on_steps(state[:, arm], np.full(len(arm), LEROBOT_DEGREES_PER_COUNT)) else None
-    if calibration and _on_steps(state[:, arm], 200 / (calibration.high - calibration.low)[arm]):
-        evident = evident or "percent"
-    if given not in (None, "deg", "percent"):
-        raise InputError(f"LeRobot does not record in {given}.\nGive --units deg, or percent for its -100..100.")
-    if given and evident and given != evident:
-        raise InputError(f"{folder} moves in steps of one count in {evident}, not {given}.\nLeave --units out.")
-    if not (unit := evident or given) and calibration:
+def _joint_columns(names: Sequence[str] | None, width: int, robot: Robot, arm: str | None, source: Path) -> list[int]:
+    """Where each joint of `robot` is in a vector of `width` values, which may hold two arms, or wheels too."""
+    if names and len(names) != width:
+        raise InputError(f"{source} names {len(names)} values a frame, but holds {width}.\nDownload it again.")
+    arms = _named_arms(names, robot) if names else _unnamed_arms(width, len(robot.joints))
+    if not arms:
+        held = f"values named {', '.join(names)[:400]}" if names else f"{width} unnamed values a frame"
         raise InputError(
-            f"{folder} moves in steps that match neither degrees nor this calibration's -100..100, so it was probably "
-            "recorded with another calibration.\nGive that one, or insist with --units percent or --units deg."
+            f"{source} has {held}, but the {robot.title} has {', '.join(robot.joint_names)}."
+            "\nGive the `robot` that made it, or save its goals and positions as CSV."
         )
-    if not unit or (unit == "percent" and not calibration):
-        raise InputError(
-            f"{folder} seems to be in LeRobot's -100..100 units, whose angles are unknown without the arm's "
-            "calibration.\nGive --calibration with the follower's file from ~/.cache/huggingface/lerobot/calibration, "
-            "or --units deg if it is in degrees."
-        )
-    if not evident:
-        notes.append(f"The dataset's encoder steps do not confirm its stated unit ({unit}) and calibration.")
-    return unit
+    if (chosen := "_".join(words(arm or ""))) in arms:
+        return arms[chosen]
+    if len(arms) == 1 and not arm:
+        return next(iter(arms.values()))
+    if len(arms) == 1:
+        raise InputError(f"{source} holds one arm, which is not called {arm!r}.\nLeave `arm` out.")
+    choices = " or ".join(f'`arm="{name}"`' for name in arms)
+    raise InputError(f"{source} holds {len(arms)} arms, and each needs a profile of its own.\nChoose with {choices}.")
 
 
-def _on_steps(values: Array, steps: Array) -> bool:
-    """Whether each column's distinct values lie whole steps apart, with enough of them to rule chance out."""
-    gaps = [
-        np.diff(np.unique(column[np.isfinite(column)])) / step for column, step in zip(values.T, steps, strict=True)
-    ]
-    drifts = np.concatenate([np.cumsum(gap) for gap in gaps])
-    return len(drifts) >= 10 and bool((np.abs(drifts - drifts.round()) < 0.02).all())
+def _named_arms(names: Sequence[str], robot: Robot) -> dict[str, list[int]]:
+    """The columns of each whole arm, by what its names have in common: `left` for `left_elbow_flex.pos`."""
+    labels = joint_labels(robot)
+    titles = [parse_title(place, name, labels) for place, name in enumerate(names)]
+    numbers = sorted({title.number for title in titles if title.number is not None})
+    is_numbered = numbers in (list(range(len(robot.joints))), list(robot.ids))
+    arms: dict[str, dict[int, int]] = {}
+    for title in titles:
+        joint = numbers.index(title.number) if is_numbered and title.number is not None else title.joint
+        if joint is not None:
+            arms.setdefault("_".join(word for word in title.signal if word not in NAME_WORDS), {})[joint] = title.place
+    whole = {name: [found[j] for j in sorted(found)] for name, found in arms.items() if len(found) == len(robot.joints)}
+    return {name: columns for name, columns in whole.items() if not OTHER_SIGNALS.intersection(name.split("_"))}
 
 
-def _radians(action: Array, state: Array, unit: str, calibration: Calibration | None) -> tuple[Array, Array]:
-    """Goals and positions. LeRobot or the servo clamps a goal to the calibrated range."""
-    if calibration is None:
-        scale = RADIANS_PER_COUNT / LEROBOT_DEGREES_PER_COUNT
-        return action * scale, state * scale
-    goal, position = (calibration.from_lerobot(v, "degrees" if unit == "deg" else "percent") for v in (action, state))
-    return goal.clip(*calibration.travel.T), position
-
-
-def _from_old_degrees(values: Array, robot: Robot) -> Array:
-    angles = np.radians(values)
-    for name, sign, shift in (("shoulder_lift", -1, math.pi / 2), ("elbow_flex", 1, -math.pi / 2)):
-        if (index := robot.find_joint(name)) is not None:
-            angles[:, index] = sign * angles[:, index] + shift
-    return angles
+def _unnamed_arms(width: int, joints: int) -> dict[str, list[int]]:
+    """LeRobot's own layouts: one arm, an arm on wheels, or the left arm and then the right."""
+    first = list(range(joints))
+    if width == 2 * joints:
+        return {"left": first, "right": [joints + column for column in first]}
+    return {"": first} if width in (joints, joints + WHEELS) else {}

@@ -28,6 +28,19 @@ class PendulumLoad:
     mass: float = 0.0
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to trust a fit less than its own statistics say.
+
+    Attributes:
+        text: The cause and the next step, for the owner.
+        factor: How many times too large or too small the fitted values may be because of it.
+    """
+
+    text: str
+    factor: float
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     """Goals and positions over time. Row k holds what was read at `t[k]` and the goal that was sent at `goal_t[k]`.
@@ -58,8 +71,11 @@ class Log:
         held_out: Shape (rows,): motion that the plan set aside for scoring.
         in_transit: Shape (rows,): leaving or returning to rest, and so perhaps touching something.
         on_its_feet: Whether a foot switch closed, so that the floor took part.
+        nominal_rate: Rows a second, where the times were worked out from that and not read off a clock.
         calibration: What turned counts into these angles, in one of our own recordings.
         stop_reason: Why one of our own recordings ended, or `CUT_OFF` if it does not say.
+        cut_short: Whether it is `identify`'s motion, and ended before that did.
+        doubts: What may make a fit of it wrong.
         notes: Assumptions that a reader of the results must know.
     """
 
@@ -85,17 +101,24 @@ class Log:
     held_out: Array | None = None
     in_transit: Array | None = None
     on_its_feet: bool = False
-    loses_readings: bool = False
+    nominal_rate: float | None = None
     calibration: Calibration | None = None
     stop_reason: str | None = None
+    cut_short: bool = False
+    doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
 
-    def rows(self, rows: slice | Array) -> Self:
-        """A log of only these rows (a slice, a mask or indices), with its times counted from the first of them."""
+    @property
+    def row_interval(self) -> float:
+        """The usual time from one row to the next, in s."""
+        return float(np.median(np.diff(self.t))) if len(self.t) > 1 else 0.0
+
+    def rows(self, rows: slice | Array, *, restart: bool = True) -> Self:
+        """A log of only these rows: a slice, a mask or indices. With `restart`, times count from the first of them."""
         signals: dict[str, Any] = {
             name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
         }
-        start = signals["t"][0]
+        start = signals["t"][0] if restart else 0.0
         signals.update(t=signals["t"] - start, goal_t=signals["goal_t"] - start)
         return replace(self, **signals)
 

@@ -1,166 +1,148 @@
 """Plain CSV: a time column, and a goal and a position column for each joint."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.calibration.files import read_calibration
-from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
-from robot_bridge.logs.bench_weights import Loads
-from robot_bridge.logs.checks import checked
+from robot_bridge.logs.config import LogConfig
+from robot_bridge.logs.csv_columns import AngleColumns, angle_columns, time_columns
+from robot_bridge.logs.csv_units import agreed_unit, in_radians
 from robot_bridge.logs.joints import with_idle_gripper
 from robot_bridge.logs.log import Log
-from robot_bridge.logs.table import Table, words
-from robot_bridge.logs.units import ANGLE_UNITS, RADIANS, SECONDS, Units
+from robot_bridge.logs.repairs import repaired
+from robot_bridge.logs.table import Block, Table, words
+from robot_bridge.logs.titles import ANGLE_WORDS, MEASURED_WORDS, is_sending_time
+from robot_bridge.logs.units import SECONDS, TIME_UNITS
 from robot_bridge.logs.unpack import log_name
-from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
-from robot_bridge.types import Array, StrPath
+from robot_bridge.types import Array
 
-TIME_WORDS = {"t", "time", "timestamp", "stamp", "elapsed"}
-GOAL_WORDS = {"goal", "goals", "target", "command", "commanded", "cmd", "desired", "action"}
-POSITION_WORDS = {"position", "positions", "pos", "angle", "q", "measured", "actual", "present", "state", "observation"}
-UnitT = TypeVar("UnitT", str, float)
-_EXPECTED = "time, goal and position columns, such as t_s, elbow_flex_goal_deg, elbow_flex_position_deg"
-
-
-class _Column(NamedTuple):
-    place: int
-    role: str  # "goal" or "position"
-    joint: str  # The rest of the title, in lower case with no separators.
-    unit: str | None
+EXPECTED = 'time, goal and position columns (name an unusual time column with `columns="time=NAME"`)'
+EPISODE_TITLES = (["episode"], ["episode", "index"])
+SERVO_WORDS = {"id", "servo", "motor", "joint", "name"}
+LOOKALIKE = 0.3  # A signal that differs from the goal by less than this share of its spread could be the goal.
+WALKING = 0.2  # rad/s of standard deviation in the trunk's turning. A Duck's walk gives about 0.5.
+EVEN_WITHIN = 1e-4  # s. No clock is this steady for a whole log, unless its times were rounded.
 
 
-def read_csv(path: Path, robot: Robot | None, units: Units, loads: Loads | None, calibration: StrPath | None) -> Log:
-    table = Table(path, _is_header, _EXPECTED)
-    found = _angle_columns(table.columns)
-    robot = robot or max(map(load_robot, BUILT_IN), key=lambda known: len(_of_robot(found, known)))
-    goals, positions = (_pick(table, _of_robot(found, robot), robot, role) for role in ("goal", "position"))
-    time, seconds = _time_column(table, units)
-    lines, numbers = table.read([time, *(column.place for column in (*goals.values(), *positions.values()))])
-    calibrated = read_calibration(calibration, robot) if calibration else None
-    goal, position = (
-        _radians(table, columns, values, units, robot, calibrated)
-        for columns, values in zip((goals, positions), np.hsplit(numbers[:, 1:], 2), strict=True)
+class _Rows(NamedTuple):
+    """What was read, in the file's own units."""
+
+    lines: Array
+    times: Array  # (rows, 2): when the row was read, and when its goal was sent, in s.
+    episodes: Array
+    angles: Array  # (rows, columns): goals, then positions.
+    gyro: Array  # (rows, axes), with no axes if the file has none.
+
+
+def read_csv(path: Path, config: LogConfig) -> list[Log]:
+    """The log in a CSV file, or one for each episode if it has a column of those."""
+    table = Table(path, lambda cells: _is_header(cells, config), EXPECTED)
+    columns = angle_columns(table.columns, path, config)
+    robot, rows = columns.robot, _read_rows(table, columns, config)
+    goal, position = np.zeros((2, len(rows.lines), len(robot.joints)))
+    goal[:, list(columns.goals)], position[:, list(columns.positions)] = np.hsplit(rows.angles, 2)
+    t, goal_t = rows.times.T
+    whole = Log(log_name(path), str(path), robot, t, goal_t, goal, position, robot.settings, notes=columns.notes)
+    whole = in_radians(whole, columns, config).noted(
+        f"CSV logs record no servo settings, so those of the {robot.title}'s description are assumed."
     )
-    t = numbers[:, 0] * seconds
-    weighed = loads is not None or robot.source != "pendulum"
-    log = Log(
-        name=log_name(path),
-        source=str(path),
-        robot=robot,
-        t=t,
-        goal_t=t,
-        goal=goal,
-        position=position,
-        settings=robot.settings,
-        load=loads.only() if loads and robot.kind == "bench" else None,
-        notes=(
-            f"CSV logs record no servo settings, so those of the {robot.title}'s description are assumed.",
-            *(() if weighed else ("No --loads was given, so the pendulum model's own weight is assumed.",)),
-        ),
-    )
-    if len(goals) < len(robot.joints):
-        log = with_idle_gripper(log, "the log has no columns for it")
-    return checked(log, lambda row: f"line {lines[row]}")
+    if robot.kind == "bench" and config.bench_loads:
+        whole = replace(whole, load=config.bench_loads.only())
+    elif robot.source == "pendulum":
+        whole = whole.noted("No `loads` was given, so the pendulum model's own weight is assumed.")
+    if robot.kind == "legged":
+        whole = replace(whole, on_its_feet=bool(np.nan_to_num(rows.gyro).std(axis=0).max(initial=0) > WALKING))
+        whole = whole.noted(f"The {robot.title} is replayed as if it hung on a stand, which is wrong for a walk.")
+    if len(columns.goals) < len(robot.joints):
+        whole = with_idle_gripper(whole, "the log has no columns for it")
+    if table.cut_line:
+        whole = whole.noted(f"Line {table.cut_line} of {whole.name} is cut off, and was left out.")
+
+    episodes = np.split(np.arange(len(t)), np.flatnonzero(np.abs(np.diff(rows.episodes)) > 0) + 1)
+    return [
+        _episode(whole, chosen, rows.lines[chosen], f"-{number:03}" if len(episodes) > 1 else "")
+        for number, chosen in enumerate(episodes)
+    ]
 
 
-def _is_header(cells: list[str]) -> bool:
-    return bool(_time_columns(cells)) and len({column.role for column in _angle_columns(cells)}) == 2
+def _episode(whole: Log, rows: Array, lines: Array, suffix: str) -> Log:
+    log = replace(whole.rows(rows, restart=False), name=whole.name + suffix)
+    log = repaired(log, lambda row: f"line {lines[row]}")
+    is_even = np.ptp(np.diff(log.t)) <= 2 * EVEN_WITHIN
+    return replace(log, nominal_rate=round((len(log.t) - 1) / log.t[-1], 1)) if is_even else log
 
 
-def _time_columns(titles: Sequence[str]) -> list[int]:
-    pieces = [set(words(title)) for title in titles]
-    return [place for place, piece in enumerate(pieces) if piece and piece <= TIME_WORDS | SECONDS.keys()]
+def _is_header(cells: list[str], config: LogConfig) -> bool:
+    titles = [cell for cell in cells if any(map(str.isalpha, cell)) or cell.isdecimal()]
+    return len(titles) >= 3 and bool(time_columns(cells, config))
 
 
-def _time_column(table: Table, units: Units) -> tuple[int, float]:
-    """Its place and its unit. With no unit it is seconds: in any other, `checked` finds the sample rate absurd."""
-    first, *others = _time_columns(table.columns)
+def _read_rows(table: Table, columns: AngleColumns, config: LogConfig) -> _Rows:
+    titles = table.columns
+    time, *others = time_columns(titles, config)
     if others:
-        raise InputError(f"{table.path} has {len(others) + 1} time columns.\nKeep one, and rename the others.")
-    stated = next((SECONDS[word] for word in words(table.columns[first]) if word in SECONDS), None)
-    return first, _agreed(table, first, stated, units.seconds or stated or 1.0)
-
-
-def _angle_columns(titles: Sequence[str]) -> list[_Column]:
-    columns = []
-    for place, pieces in enumerate(map(words, titles)):
-        role = "goal" if GOAL_WORDS.intersection(pieces) else "position"
-        unit = next((ANGLE_UNITS[word] for word in pieces if word in ANGLE_UNITS), None)
-        joint = [word for word in pieces if not (word in GOAL_WORDS or word in POSITION_WORDS or word in ANGLE_UNITS)]
-        if GOAL_WORDS.intersection(pieces) or POSITION_WORDS.intersection(pieces):
-            columns.append(_Column(place, role, "".join(joint), unit))
-    return columns
-
-
-def _of_robot(columns: Sequence[_Column], robot: Robot) -> list[tuple[int, _Column]]:
-    """The columns that name a joint of `robot`, each with that joint. A lone joint needs no name."""
-    joints = {"": 0} if len(robot.joints) == 1 else {}
-    for index, joint in enumerate(robot.joints):
-        joints |= {_angle_columns([f"{name} goal"])[0].joint: index for name in (joint.name, *joint.aliases)}
-    return [(joints[column.joint], column) for column in columns if column.joint in joints]
-
-
-def _pick(table: Table, named: list[tuple[int, _Column]], robot: Robot, role: str) -> dict[int, _Column]:
-    """One column of this role for each joint. Only a gripper may be left out."""
-    picked = {}
-    for index, joint in enumerate(robot.joints):
-        both = [column for owner, column in named if owner == index]
-        matches = [column for column in both if column.role == role]
-        if len(matches) == 1:
-            picked[index] = matches[0]
-        elif matches:
-            titles = " and ".join(repr(table.columns[column.place]) for column in matches[:4])
-            raise InputError(f"{table.path} has several {role} columns for {joint.name}: {titles}.\nKeep one.")
-        elif both or not joint.gripper:
-            raise InputError(
-                f"{table.path} has no {role} column for {joint.name} of the {robot.title}.\nAdd one, named like "
-                f"{joint.name}_{role}_deg, or name the robot that made the log with --robot."
-            )
-    return picked
-
-
-def _agreed(table: Table, place: int, stated: UnitT | None, given: UnitT | None) -> UnitT:
-    title = table.columns[place]
-    if stated and given and stated != given:
-        raise InputError(f"{table.path}: --units contradicts the column {title!r}.\nCorrect one of them.")
-    if not (unit := stated or given):
         raise InputError(
-            f"{table.path} does not say what unit {title!r} is in.\nGive --units rad, deg, counts or percent, "
-            f"or put the unit in the header, as in {title}_deg."
+            f"{table.path} has several time columns: {', '.join(titles[place] for place in (time, *others))}."
+            f'\nSay which, as in `columns="time={"_".join(words(titles[time]))}"`.'
         )
-    return unit
+    sent = next((place for place, title in enumerate(titles) if is_sending_time(title)), time)
+    episode = [place for place, title in enumerate(titles) if words(title) in EPISODE_TITLES][:1]
+    places = [title.place for title in (*columns.goals.values(), *columns.positions.values())]
+    gyro = [place for place, title in enumerate(titles) if "gyro" in words(title) and columns.robot.kind == "legged"]
+    parts: list[_Rows] = []
+    for block in table.blocks():
+        _check_one_servo(table, block, columns)
+        if not parts and "goal" not in config.column_names:
+            _check_no_other_goal(table, block, columns)
+        t = _seconds(table, block, time, config)
+        goal_t = t if sent == time else _seconds(table, block, sent, config)
+        times = np.column_stack([t, np.where(np.isnan(goal_t), t, goal_t)])
+        episodes = table.numbers(block, episode).sum(axis=1)
+        parts.append(
+            _Rows(np.array(block.lines), times, episodes, table.numbers(block, places), table.numbers(block, gyro))
+        )
+    return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _radians(
-    table: Table,
-    columns: dict[int, _Column],
-    values: Array,
-    units: Units,
-    robot: Robot,
-    calibration: Calibration | None,
-) -> Array:
-    """Shape (rows, joints). Each column may have a unit of its own."""
-    logged = np.zeros((len(values), len(robot.joints)))
-    logged[:, list(columns)] = values
-    by_joint = {joint: _agreed(table, column.place, column.unit, units.angle) for joint, column in columns.items()}
-    if calibration is None and robot.kind == "bench":
-        calibration = Calibration.from_offsets(robot)
-    angles = np.zeros_like(logged)
-    for unit in set(by_joint.values()):
-        if unit in RADIANS:
-            converted = logged * RADIANS[unit]
-        elif calibration is None:
+def _seconds(table: Table, block: Block, place: int, config: LogConfig) -> Array:
+    """With no unit, numbers are seconds: in any other unit, the checks find the sample rate absurd."""
+    if table.has_clock_times(block, place):
+        return table.clock_seconds(block, place)
+    title = table.columns[place]
+    stated = next((TIME_UNITS[word] for word in words(title) if word in TIME_UNITS), None)
+    unit = agreed_unit(str(table.path), title, stated, config.stated_units.time)
+    return table.numbers(block, [place])[:, 0] * SECONDS[unit or "s"]
+
+
+def _check_one_servo(table: Table, block: Block, columns: AngleColumns) -> None:
+    """Rows that take turns between servos would read as one servo that leaps about."""
+    for place, title in enumerate(table.columns if len(columns.goals) == 1 else ()):
+        if words(title) and SERVO_WORDS.issuperset(words(title)):
+            servos = sorted({row[place].strip() for row in block.rows} - {""})
+            if 1 < len(servos) <= len(block.rows) / 2:
+                raise InputError(
+                    f"{table.path} has a row for each of several servos: {title} is {', '.join(servos)[:100]}."
+                    "\nPivot it to one row for each time, with columns such as goal_1, position_1 and goal_2."
+                )
+
+
+def _check_no_other_goal(table: Table, block: Block, columns: AngleColumns) -> None:
+    """A logger may keep a plan under `target`, and what it really sent under a name of its own."""
+    goal = table.numbers(block, [title.place for title in columns.goals.values()])
+    for name, titles in columns.others.items():
+        if (ANGLE_WORDS | MEASURED_WORDS).intersection(name.split("_")):
+            continue
+        try:
+            other = table.numbers(block, [titles[joint].place for joint in columns.goals])
+        except InputError:
+            continue
+        rows = (np.abs(goal) < 1e9).all(axis=1) & (np.abs(other) < 1e9).all(axis=1)
+        if rows.any() and 0 < np.abs(other - goal)[rows].mean() < LOOKALIKE * goal[rows].std(axis=0).mean():
+            chosen = "_".join(next(iter(columns.goals.values())).signal)
             raise InputError(
-                f"{table.path} is in {unit}, which only a calibration turns into angles.\nGive --calibration."
+                f"{table.path} has two signals that look like the goal, {chosen} and {name}.\nSay which was sent to "
+                f'the servos: `columns="goal={chosen}"` or `columns="goal={name}"`.'
             )
-        else:
-            converted = (
-                calibration.to_radians(logged) if unit == "counts" else calibration.from_lerobot(logged, "percent")
-            )
-        joints = [joint for joint, its_unit in by_joint.items() if its_unit == unit]
-        angles[:, joints] = converted[:, joints]
-    return angles

@@ -25,6 +25,7 @@ from robot_bridge.logs.checks import MAX_ROWS, NotALog, checked
 from robot_bridge.logs.joints import joint_order
 from robot_bridge.logs.log import CUT_OFF, Log
 from robot_bridge.logs.recording import Header, Phase
+from robot_bridge.logs.repairs import held
 from robot_bridge.logs.unpack import log_name
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.types import Array, StrPath
@@ -36,14 +37,23 @@ _DAMAGE = McapError, struct.error, zlib.error, zstandard.ZstdError, ValueError, 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """`signals` has t, goal_t and phase, shape (rows,), and each vector signal that was recorded, (rows, width)."""
+    """What `run` or `identify` recorded.
+
+    Attributes:
+        path: The file.
+        header: What stayed the same throughout.
+        robot: The robot that the header names.
+        signals: t, goal_t and phase, shape (rows,), and each vector signal that was recorded, (rows, width).
+        events: Each one's time in s, and its text.
+        stop_reason: Why it ended, or None if the file was cut off.
+    """
 
     path: Path
     header: Header
     robot: Robot
     signals: dict[str, Array]
     events: tuple[tuple[float, str], ...]
-    stop_reason: str | None  # None if the file was cut off.
+    stop_reason: str | None
 
     def calibration(self) -> Calibration | None:
         """The calibration that turned counts into these angles, if the recording holds it."""
@@ -56,9 +66,10 @@ class Recording:
         """These rows as a log; by default, all from the first complete reading on."""
         complete = np.isfinite(self.signals["position"]).all(axis=1)
         signals = {name: values[rows or slice(np.argmax(complete), None)] for name, values in self.signals.items()}
-        goal = _held(signals["goal"])
+        goal = held(signals["goal"])
         waited = (signals["goal_t"] - signals["t"])[np.isfinite(signals["goal"]).any(axis=1)]
         held_out = signals["phase"] == Phase.HELD_OUT
+        stop_reason = CUT_OFF if self.stop_reason is None else self.stop_reason
         cut_off = f"{self.path.name} is cut off or damaged, and is read up to that point."
         log = Log(
             name=log_name(self.path),
@@ -84,9 +95,9 @@ class Recording:
             held_out=held_out if held_out.any() else None,
             in_transit=np.isin(signals["phase"], (Phase.WAITING, Phase.EASING, Phase.PARKING)),
             on_its_feet=bool(np.mean(signals.get("contacts", 0) == 1) > 0.1),
-            loses_readings=True,
             calibration=self.calibration(),
-            stop_reason=CUT_OFF if self.stop_reason is None else self.stop_reason,
+            stop_reason=stop_reason,
+            cut_short=self.header.purpose == "identify" and stop_reason != "finished",
             notes=(cut_off,) if self.stop_reason is None else (),
         )
         return checked(log, lambda row: f"tick {row + 1}")
@@ -101,6 +112,7 @@ class _Content:
 
 
 def read_recording(path: StrPath, robot: StrPath | Robot | None = None) -> Recording:
+    """The recording at `path`. `robot` stands in for the description that its header names."""
     path = Path(path)
     content = _read_content(path)
     header = _header(content, path)
@@ -203,9 +215,3 @@ def _records(file: BinaryIO) -> Iterator[records.McapRecord]:
         if len(record.data) != record.uncompressed_size or unpacked > 2 * MAX_RECORDING_BYTES:
             raise ValueError("a chunk has the wrong size")
         yield from breakup_chunk(record, validate_crc=True)
-
-
-def _held(goal: Array) -> Array:
-    """A goal stands until the next one is sent."""
-    latest = np.maximum.accumulate(np.where(np.isnan(goal), 0, np.arange(len(goal))[:, None]), axis=0)
-    return np.take_along_axis(goal, latest, axis=0)

@@ -8,47 +8,55 @@ from pydantic_core import from_json
 from robot_bridge.bus.registers import AMPERES_PER_STEP
 from robot_bridge.errors import InputError
 from robot_bridge.files import read_text
-from robot_bridge.logs.checks import checked
+from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.joints import joint_order
 from robot_bridge.logs.log import Log
+from robot_bridge.logs.repairs import repaired
 from robot_bridge.logs.table import Block, Table
 from robot_bridge.logs.unpack import log_name
-from robot_bridge.robot.description import Robot, load_robot
+from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
 FILES = ("control.csv", "control.csv.gz", "state_motor.csv", "state_motor.csv.gz")
 TORQUE_PER_STEP = 0.022814  # SAGE's "torque" is the current register, either raw or times this.
 GRIPPER_SWEEP = 1515 * RADIANS_PER_COUNT  # The published logs' speed registers give 1503 to 1523 counts.
+SAME_TICK = 0.015  # s. SAGE ticks every 20 ms, and gives both files' rows the tick's start.
 
 
 def is_sage(folder: Path) -> bool:
+    """Whether `folder` holds either of SAGE's files."""
     return any((folder / name).is_file() for name in FILES)
 
 
-def read_sage(folder: Path, robot: Robot | None) -> Log:
-    robot = robot or load_robot("so101")
+def read_sage(folder: Path, config: LogConfig) -> list[Log]:
+    """The one log in a SAGE folder."""
+    robot = config.robot_or("so101")
     listing = folder / "joint_list.txt"
     order = joint_order(robot, read_text(listing).split() if listing.is_file() else robot.joint_names, listing)
     _, goal_t, goals = _read_table(folder, "control", len(order))
     lines, t, states = _read_table(folder, "state_motor", len(order))
-    if len(t) != len(goal_t):
+    rows = min(len(t), len(goal_t))
+    # A logger that was killed leaves one file longer, and the rows that both have still belong together.
+    if len(t) != len(goal_t) and not abs(t[rows - 1] - goal_t[rows - 1]) < SAME_TICK:
         raise InputError(
             f"{folder} has {len(goal_t)} rows in control.csv but {len(t)} in state_motor.csv."
-            "\nOne of them may be cut off: copy it again, or shorten the other to match."
+            "\nTheir times do not match either. Check that both are from one run."
         )
     log = Log(
         name=log_name(folder),
         source=str(folder),
         robot=robot,
-        t=t,
-        goal_t=goal_t,
-        goal=_radians(goals["positions"][:, order], robot),
-        position=_radians(states["positions"][:, order], robot),
+        t=t[:rows],
+        goal_t=goal_t[:rows],
+        goal=_radians(goals["positions"][:rows, order], robot),
+        position=_radians(states["positions"][:rows, order], robot),
         settings=robot.settings,
-        current=_amperes(states["torques"][:, order]) if "torques" in states else None,
+        current=_amperes(states["torques"][:rows, order]) if "torques" in states else None,
     )
-    return checked(log, lambda row: f"line {lines[row]}")
+    if len(t) != len(goal_t):
+        log = log.noted(f"One of the files of {log.name} is cut off, so both are read up to line {lines[rows - 1]}.")
+    return [repaired(log, lambda row: f"line {lines[row]}")]
 
 
 def _radians(positions: Array, robot: Robot) -> Array:
@@ -90,7 +98,7 @@ def _lists(table: Table, block: Block, column: int, joints: int) -> Array:
     line, cell = next(pair for pair in zip(block.lines, cells, strict=True) if _parse([pair[1]], joints) is None)
     raise InputError(
         f"{table.path}, line {line}: {cell[:60]!r} is not a list of {joints} numbers."
-        "\nThe file may be cut off: fix or delete that line, or name the right robot with --robot."
+        "\nFix that line, or name the right `robot`."
     )
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from robot_bridge.errors import InputError
-from robot_bridge.logs import bam, table
+from robot_bridge.logs import bam, formats, table
 from robot_bridge.logs.load import load_logs
+from robot_bridge.logs.log import Log
 
 LOADS = "mass,length,inertia,gravity_torque\n0.5,0.1,0.006,0.54\n0.74117693,0.15,0.018,1.12\n"
 CSV = "t_s,goal_deg,position_deg\n" + "".join(f"{k / 50},{k + 0.5},{k - 0.25}\n" for k in range(10))
-ARM = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 
 
 def write(path, text):
@@ -56,10 +56,8 @@ def test_sage_joint_lists_reorder_columns(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text[:-12], r"line 6: .* is not a list of 6"),
-        (lambda text: text[: text.rindex("CONTROL")], "4 rows in control.csv but 5"),
-        (lambda text: text.replace("[0.2,", "[nan,"), "line 4: the goal of shoulder_pan is missing or NaN"),
-        (lambda text: text.replace("60005", "100"), "line 5: time runs backwards"),
+        (lambda text: text.replace("[0.2, 0.2,", "[0.2,"), r"line 4: .* is not a list of 6"),
+        (lambda text: text[: text.rindex("CONTROL")].replace("60005", "99005"), "4 rows in control.csv but 5"),
         (lambda text: "", "is empty"),
     ],
 )
@@ -68,6 +66,13 @@ def test_a_damaged_sage_log_names_the_fault(tmp_path, damage, message):
     write(control, damage(control.read_text()))
     with pytest.raises(InputError, match=message):
         load_logs(tmp_path)
+
+
+def test_a_sage_log_whose_logger_was_killed_is_read_up_to_the_cut(tmp_path):
+    control = write_sage(tmp_path) / "control.csv"
+    (log,) = load_logs(write(control, control.read_text()[:-12]))
+    assert log.goal[:, 0] == pytest.approx([0, 0.1, 0.2, 0.3])
+    assert "cut off" in log.notes[0]
 
 
 def test_bam_trusts_measurements_over_its_header(tmp_path):
@@ -94,7 +99,7 @@ def test_bam_without_a_table_of_loads_uses_its_header(tmp_path):
         (bam_text(kp=math.nan), "kp"),
         (bam_text(entries=[]), "no entries"),
         (bam_text(entries=[1, 2]), "not a number"),
-        (bam_text().replace('"goal_position": 0.2', '"goal_position": NaN'), "entry 3: the goal"),
+        (bam_text().replace('"goal_position": 0.2', '"goal_position": 20'), "entry 3: the goal"),
         ("[" * 100_000, "is not JSON"),
         ('{"joints": {}}', "not a BAM log"),
     ],
@@ -103,69 +108,6 @@ def test_bam_without_a_table_of_loads_uses_its_header(tmp_path):
 def test_a_damaged_bam_log_names_the_fault(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load_logs(write(tmp_path / "a.json", text), loads=write(tmp_path / "weights.csv", LOADS))
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda text: text.replace(",", ";").replace(".", ","),
-        lambda text: text.replace(",", "\t"),
-        lambda text: text.replace(",", "  "),
-        lambda text: text.replace("t_s,goal_deg,position_deg", "time,goal,position\ns,deg,[deg]"),
-        lambda text: "\ufeffBench test, Tuesday\r\n\r\n" + text.replace("\n", ",\r\n,,,\r\n"),
-        lambda text: text.replace("t_s,goal_deg,position_deg", '# Time (s), "Goal Position [°]", MeasuredDeg'),
-        lambda text: text.replace("\n0.1,", "\nt_s,goal_deg,position_deg\n0.1,").replace("-", "−"),
-    ],
-)
-def test_csv_as_people_save_it_reads_the_same(tmp_path, saved):
-    (log,) = load_logs(write(tmp_path / "a.csv", saved(CSV)))
-    assert log.t == pytest.approx(np.arange(10) / 50)
-    assert np.degrees(log.goal[:, 0]) == pytest.approx(np.arange(10) + 0.5)
-    assert np.degrees(log.position[:, 0]) == pytest.approx(np.arange(10) - 0.25)
-
-
-def test_csv_units_are_asked_for_and_never_guessed(tmp_path):
-    path = write(tmp_path / "a.csv", "time,goal,position\n0,2048,2048\n20,3072,2048\n40,3072,2560\n")
-    for units, message in [(None, "--units"), ("counts", "unit of its times"), ("rad,ms", "over a full turn")]:
-        with pytest.raises(InputError, match=message):
-            load_logs(path, units=units)
-    (log,) = load_logs(path, units="counts,ms")
-    assert (log.t[2], log.goal[2, 0], log.position[2, 0]) == pytest.approx((0.04, math.pi / 2, math.pi / 4))
-
-
-def test_csv_columns_name_the_robot_and_may_leave_out_the_gripper(tmp_path):
-    titles = [f"{joint}.{role}" for joint in reversed(ARM[:5]) for role in ("pos", "target", "speed")]
-    rows = "".join(f"{k / 50}," + ",".join(map(str, range(15))) + "\n" for k in range(3))
-    (log,) = load_logs(write(tmp_path / "a.csv", ",".join(["t", *titles]) + "\n" + rows), units="deg")
-    assert np.degrees(log.goal[0]) == pytest.approx([13, 10, 7, 4, 1, 0])
-    assert "gripper is taken to stand still" in log.notes[-1]
-
-
-def test_odd_and_lost_readings_pass_through(tmp_path):
-    (log,) = load_logs(write(tmp_path / "a.csv", CSV.replace(",2.75", ",").replace(",4.75", ",-9000")))
-    assert np.isnan(log.position[3, 0])
-    assert log.position[5, 0] == pytest.approx(math.radians(-9000))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (CSV[:-8], "line 11: 2 cells"),
-        (CSV.replace("3.5", "3.5°"), "line 5: '3.5°' under 'goal_deg' is not a number"),
-        (CSV.replace("3.5", '"3,500"'), "could be read in two ways"),
-        (CSV.replace("-0.25", "nan"), "line 2: the first position"),
-        (CSV.replace("0.06", "0.04"), "line 5: time repeats"),
-        (CSV.replace("0.18", "1e6"), "12 hours"),
-        (CSV.replace("position_deg", "position_deg,angle_deg").replace("5\n", "5,1\n"), "several position columns"),
-        (CSV.split("\n")[0], "no rows"),
-        ("x" * 100_000, "a line of over"),
-        (LOADS, "no header with time"),
-    ],
-    ids=lambda value: value[-20:],
-)
-def test_a_damaged_csv_names_the_fault(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
-        load_logs(write(tmp_path / "a.csv", text))
 
 
 def test_a_file_that_unpacks_past_its_limit_is_refused(tmp_path, monkeypatch):
@@ -233,7 +175,30 @@ def test_mutated_files_give_a_sound_log_or_an_input_error(tmp_path, name):
             continue
         assert (np.diff(log.t) > 0).all()
         assert np.isfinite([log.goal[0], log.position[0]]).all()
-    assert refused > 100
+    assert refused > 60
+
+
+def test_a_registered_format_is_found_in_folders_and_mended_like_the_rest(tmp_path, monkeypatch):
+    def read(path, config):
+        robot = config.robot_or("pendulum")
+        t, goal, position = np.loadtxt(path).T
+        yield Log(path.stem, str(path), robot, t, t, goal[:, None], position[:, None], robot.settings)
+
+    monkeypatch.setattr(formats, "FORMATS", list(formats.FORMATS))
+    formats.register_log_format("a table (.dat)", lambda path: path.suffix == ".dat", read)
+    write(tmp_path / "a.dat", "7.00 0.1 0\n7.04 0.3 0.2\n7.02 0.2 0.1\n7.06 0.4 0.3\n")
+    (log,) = load_logs(tmp_path, supply=7.4)
+    assert (log.name, log.supply_voltage) == ("a", 7.4)
+    assert np.c_[log.t, log.goal] == pytest.approx(np.array([[0, 0.1], [0.02, 0.2], [0.04, 0.3], [0.06, 0.4]]))
+    with pytest.raises(InputError, match="call for"):
+        load_logs(tmp_path, robot="so101")
+
+
+def test_a_spreadsheets_error_among_the_loads_is_no_comment(tmp_path):
+    with pytest.raises(InputError, match="line 2: '#REF!'"):
+        load_logs(
+            write(tmp_path / "a.json", bam_text()), loads=write(tmp_path / "w.csv", LOADS.replace("0.5,", "#REF!,"))
+        )
 
 
 def test_the_published_logs_load(data):
