@@ -39,7 +39,7 @@ def test_a_fit_at_one_gain_and_supply_predicts_another(simulate_log):
     profile = fit_logs([simulate_log(BENCH)]).profile
     other = simulate_log(BENCH.changed("voltage", 9), seed=1, settings=(ServoSettings(p=6, d=0, acceleration=0),))
     fitted, typical = replay_logs(
-        [as_logged(u, other) for u in (profile.unit(), typical_params(BENCH.robot))], [other] * 2
+        [as_logged(u, other) for u in (profile.params(), typical_params(BENCH.robot))], [other] * 2
     )
     assert rms_deg(fitted - other.position) < 0.3 < 3 < rms_deg(typical - other.position)
     assert profile.joints["joint"]["delay"].value == approx(0.012, abs=0.002)
@@ -157,7 +157,8 @@ def test_a_duck_too_slow_for_its_gait_is_told_why(simulate_log, variant, voltage
         (lambda log: {"position": log.goal, "goal": log.position}, "swapped"),
         (lambda log: {"position": log.goal}, "copy of the goal"),
         (lambda log: {"t": 1000 * log.t}, "unit of time"),
-        (lambda log: {"position": np.where(log.t[:, None] == 1, np.nan, log.position)}, "NaN"),
+        (lambda log: {"goal": np.roll(log.position, -1, axis=0)}, "limp and moved by hand"),
+        (lambda log: {"goal": np.radians(log.goal)}, "units differ"),
         (lambda log: {"on_its_feet": True}, "on a stand"),
     ],
 )

@@ -30,19 +30,19 @@ class Inference:
 
 
 def infer_acceleration(
-    tracks: Sequence[Track], parents: Array, logs: Sequence[Log], unit: RobotParams, values: Mapping[Key, float]
+    tracks: Sequence[Track], parents: Array, logs: Sequence[Log], params: RobotParams, values: Mapping[Key, float]
 ) -> Inference:
     """Try each setting with several delays, since a limit and a delay look alike. `parents` maps stretches to logs."""
     registers, shifts = (np.resize(grid, LANES) for grid in np.meshgrid(REGISTERS, DELAY_SHIFTS))
     errors = np.zeros((len(logs), LANES))
     for track in tracks:
         trial = track.with_acceleration(np.full(len(parents), OWN_ACCELERATION))
-        delay = values.get(("delay", track.joint), unit.value("delay", track.joint))
+        delay = values.get(("delay", track.joint), params.value("delay", track.joint))
         lanes = {
             ("acceleration_limit", track.joint): registers * ACCELERATION_UNIT,
             ("delay", track.joint): delay + shifts,
         }
-        residuals = run_candidates(trial, unit, {**values, **lanes}) - track.rows["angle"][:, None]
+        residuals = run_candidates(trial, params, {**values, **lanes}) - track.rows["angle"][:, None]
         misses = np.minimum(np.abs(residuals), np.float32(ERROR_CAP)) * track.usable[:, None]
         np.add.at(errors, parents, np.add.reduceat(misses, track.stretches["first"]))
     grid = errors[:, : len(DELAY_SHIFTS) * len(REGISTERS)].reshape(len(logs), len(DELAY_SHIFTS), len(REGISTERS))

@@ -42,16 +42,16 @@ def fit_form(
     advance: Callable[[], None],
 ) -> FormFit:
     """Refit from the law's values, so that the lag and friction that MJCF lacks go into the terms that it has."""
-    unit = _first_guess(form, _on_drawn_masses(law, payload, tracks), tracks)
+    params = _first_guess(form, _on_drawn_masses(law, payload, tracks), tracks)
     parameters = {p: spreads for p, spreads in SPREADS.items() if p != "delay" or form == "mjcf"}
-    prior = make_prior(unit, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
+    prior = make_prior(params, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
     plain = [_plain(track.thinned(QUICK_SECONDS)) for track in tracks]
     solution = starting_at(prior, {})
-    solve([JointProblem(track, unit, prior) for track in plain], solution, ROUNDS, TOLERANCE, advance)
+    solve([JointProblem(track, params, prior) for track in plain], solution, ROUNDS, TOLERANCE, advance)
 
     uncertainty = assess(solution, plain)
     joints: Joints = {}
-    for joint in unit.robot.joint_names:
+    for joint in params.robot.joint_names:
         found = {p: uncertainty.estimate((p, joint)) for p in parameters if (p, joint) in prior.keys}
         # The law's fit knows the torque scale best, since it alone allows for the link masses' errors.
         scale = law_estimates[joint]["stiffness"]
@@ -61,16 +61,16 @@ def fit_form(
         found["armature"] = armature.times(max(armature.value - implicit, 0.001) / armature.value)
         zero = Estimate(value=0, low=0, high=0, source="prior")
         joints[joint] = {parameter: found.get(parameter, zero) for parameter in CORE_PARAMETERS}
-    return FormFit(joints=joints, payload=payload, loadings=uncertainty.loadings(unit.robot.joint_names))
+    return FormFit(joints=joints, payload=payload, loadings=uncertainty.loadings(params.robot.joint_names))
 
 
 def _on_drawn_masses(law: RobotParams, payload: float, tracks: Sequence[Track]) -> RobotParams:
     """The model's own masses and zeros, with every torque scaled so that the joints droop as much as before."""
-    unit = replace(law, link_mass={}).changed("payload", payload).changed("zero_offset", 0)
-    drawn, fitted = (sum(track.gravity(masses.value) for track in tracks) + 1e-6 for masses in (unit, law))
+    params = replace(law, link_mass={}).changed("payload", payload).changed("zero_offset", 0)
+    drawn, fitted = (sum(track.gravity(masses.value) for track in tracks) + 1e-6 for masses in (params, law))
     for parameter in SERVO_PARAMETERS.keys() & TORQUE_SCALED:
-        unit = unit.changed(parameter, drawn / fitted, "scale")
-    return unit
+        params = params.changed(parameter, drawn / fitted, "scale")
+    return params
 
 
 def _first_guess(form: str, law: RobotParams, tracks: Sequence[Track]) -> RobotParams:

@@ -8,14 +8,13 @@ import numpy as np
 
 from robot_bridge.identify.fit.kernel import ROW, STRETCH
 from robot_bridge.identify.fit.link_torques import COUPLING, GRAVITY_TORQUE, INERTIA, JointLoads, Linkage
-from robot_bridge.identify.fit.screening import row_interval
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.logs.log import Log
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.physics.replay import first_setpoint
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.profile.robot_params import EVERY_LINK
-from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.servo.bank import inputs_of
 from robot_bridge.types import Array
 
 KNOWN_LOAD = MASS, EVERY_LINK  # A factor that the fit leaves at 1.
@@ -69,11 +68,10 @@ def make_tracks(pieces: Sequence[Piece], supplies: Sequence[Array | float]) -> l
             rows["t"][part], rows["goal_t"][part], rows["supply"][part] = log.t, log.goal_t, supply
             rows["goal"][part], rows["angle"][part] = log.goal[:, j], angle[:, j]
             rows["powered"][part] = 1 if log.powered is None else log.powered[:, j]
-            settings = log.settings[j]
+            inputs = inputs_of(log.settings[j])
             stretch["first"], stretch["end"] = part.start, end
-            stretch["p"], stretch["d"] = settings.p, settings.d
-            stretch["dead_zone"] = settings.dead_zone * RADIANS_PER_COUNT
-            stretch["startup_duty"], stretch["duty_cap"] = settings.startup_duty / 1000, settings.duty_cap / 1000
+            for name in ("p", "d", "dead_zone", "startup_duty", "duty_cap"):
+                stretch[name] = inputs[name]
             stretch["setpoint"] = first_setpoint(angle[0, j], log.goal[0, j])
             if log.load:
                 stretch["hung_mass"] = log.load.mass
@@ -81,7 +79,7 @@ def make_tracks(pieces: Sequence[Piece], supplies: Sequence[Array | float]) -> l
                 loads.basis[part, INERTIA, 0] = log.load.inertia
         loads = _with_extra_payloads(loads, logs)
         usable = np.concatenate([piece.counted[:, j] for piece in pieces])
-        tracks.append(Track(logs[0].robot.joint_names[j], rows, stretches, loads, usable, row_interval(logs[0])))
+        tracks.append(Track(logs[0].robot.joint_names[j], rows, stretches, loads, usable, logs[0].row_interval))
     return tracks
 
 
@@ -101,7 +99,7 @@ def _filled(log: Log) -> Array:
 def _second_derivative(logs: Sequence[Log]) -> Callable[[Array], Array]:
     """Differences over ACCELERATION_SPAN either side, for the logs end to end; zero at each log's edges."""
     t, lengths = np.concatenate([log.t for log in logs]), [len(log.t) for log in logs]
-    reach = np.repeat([max(round(ACCELERATION_SPAN / max(row_interval(log), 1e-4)), 1) for log in logs], lengths)
+    reach = np.repeat([max(round(ACCELERATION_SPAN / max(log.row_interval, 1e-4)), 1) for log in logs], lengths)
     ends, rows = np.repeat(np.cumsum(lengths), lengths), np.arange(len(t))
     inside = (rows - reach >= ends - np.repeat(lengths, lengths)) & (rows + reach < ends)
     earlier, later = rows - reach * inside, rows + reach * inside

@@ -19,6 +19,8 @@ from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.fit.solver import Solution, solve, starting_at, typical_error
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.robot_params import RobotParams, typical_params
+from robot_bridge.profile.variants import find_variant
+from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ACCELERATION_UNIT, ServoSettings
 from robot_bridge.types import Array
 
@@ -43,7 +45,7 @@ def fit_law(
     logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None, mass_spread: float, advance: Callable[[], None]
 ) -> LawFit:
     """Fit roughly; use that to find collisions and unrecorded settings; then fit what is left with care."""
-    unit, supplies = _starting_point(logs, pieces, variant)
+    params, supplies = _starting_point(logs, pieces, variant)
     tracks = make_tracks(pieces, supplies)
     parents = np.array([piece.parent for piece in pieces])
     values: dict[Key, float] = {}
@@ -52,37 +54,37 @@ def fit_law(
     spreads = SPREADS
     for rough in (True, False):
         if not all(log.acceleration_recorded for log in logs):
-            inference = infer_acceleration(tracks, parents, logs, unit, values)
-            unit, values = _with_inference(unit, values, logs, inference)
-        tracks = _with_limits(tracks, pieces, unit, inference)
+            inference = infer_acceleration(tracks, parents, logs, params, values)
+            params, values = _with_inference(params, values, logs, inference)
+        tracks = _with_limits(tracks, pieces, params, inference)
         if not rough:
-            simulated = np.column_stack([run_candidates(track, unit, values)[:, 0] for track in tracks])
+            simulated = np.column_stack([run_candidates(track, params, values)[:, 0] for track in tracks])
             pieces, flaws = _without_collisions(pieces, simulated)
             usable = np.concatenate([piece.counted for piece in pieces])
             tracks = [replace(track, usable=rows.copy()) for track, rows in zip(tracks, usable.T, strict=True)]
         seen = [track.thinned(QUICK_SECONDS) for track in tracks] if rough else tracks
-        prior = _prior(unit, logs, mass_spread, spreads)
-        solution = _solved(seen, pieces, unit, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
-        if rough and (ceilings := odd_ceilings(seen, unit, solution.values)):
+        prior = _prior(params, logs, mass_spread, spreads)
+        solution = _solved(seen, pieces, params, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
+        if rough and (ceilings := odd_ceilings(seen, params, solution.values)):
             spreads = SPREADS | LOOSE_SPREADS
-            prior = _prior(unit, logs, mass_spread, spreads)
+            prior = _prior(params, logs, mass_spread, spreads)
             start = {key: value for key, value in solution.values.items() if key[0] in KEPT} | ceilings
-            solution = _solved(seen, pieces, unit, prior, start, 2 * FIRST_ROUNDS, lambda: None)
+            solution = _solved(seen, pieces, params, prior, start, 2 * FIRST_ROUNDS, lambda: None)
         values = solution.values
-    return LawFit(unit, solution, tracks, parents, inference, flaws)
+    return LawFit(params, solution, tracks, parents, inference, flaws)
 
 
 def _solved(
     tracks: Sequence[Track],
     pieces: Sequence[Piece],
-    unit: RobotParams,
+    params: RobotParams,
     prior: Prior,
     start: dict[Key, float],
     rounds: int,
     advance: Callable[[], None],
 ) -> Solution:
-    solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], unit, prior, start))
-    solve([JointProblem(track, unit, prior) for track in tracks], solution, rounds, TOLERANCE, advance)
+    solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], params, prior, start))
+    solve([JointProblem(track, params, prior) for track in tracks], solution, rounds, TOLERANCE, advance)
     return solution
 
 
@@ -100,60 +102,68 @@ def _starting_point(
             "joints": tuple(j.model_copy(update={"settings": s}) for j, s in zip(robot.joints, settings, strict=True))
         }
     )
+    variant = variant or logs[0].variant
     measured = [measure_supply(log) for log in logs]
     stated = [supply.voltage if supply else log.supply_voltage for supply, log in zip(measured, logs, strict=True)]
-    voltage = round(float(np.median([v for v in stated if v] or [robot.supply_voltage])), 2)
-    unit = with_shown_acceleration(typical_params(robot, variant or logs[0].variant, voltage), logs)
-    unit = unit.changed("supply_resistance", np.median([s.resistance for s in measured if s] or [0]))
-    unit = unit.changed("payload", logs[0].payload or 0.0)
+    voltage = round(float(np.median([v for v in stated if v] or [_usual_supply(robot, variant)])), 2)
+    params = with_shown_acceleration(typical_params(robot, variant, voltage), logs)
+    params = params.changed("supply_resistance", np.median([s.resistance for s in measured if s] or [0]))
+    params = params.changed("payload", logs[0].payload or 0.0)
     loads = sorted({log.load for log in logs if log.load}, key=lambda load: load.gravity_torque)
     if len({load.mass for load in loads}) > 1:
-        unit = unit.changed("bearing_friction", BEARING_FRICTION)
+        params = params.changed("bearing_friction", BEARING_FRICTION)
     supplies = [
         (supply.under(piece.log) if (supply := measured[piece.parent]) else stated[piece.parent] or voltage) / voltage
         for piece in pieces
     ]
-    return replace(unit, robot=logs[0].robot, bench_load=loads[len(loads) // 2] if loads else None), supplies
+    return replace(params, robot=logs[0].robot, bench_load=loads[len(loads) // 2] if loads else None), supplies
+
+
+def _usual_supply(robot: Robot, variant: str | None) -> float:
+    """The robot's own supply, unless that is for another type of servo."""
+    rated = find_variant(variant or robot.variant).rated_voltage
+    return robot.supply_voltage if rated == find_variant(robot.variant).rated_voltage else rated
 
 
 def _with_inference(
-    unit: RobotParams, values: dict[Key, float], logs: Sequence[Log], inference: Inference
+    params: RobotParams, values: dict[Key, float], logs: Sequence[Log], inference: Inference
 ) -> tuple[RobotParams, dict[Key, float]]:
-    delays = {("delay", joint): unit.value("delay", joint) for joint in unit.robot.joint_names}
+    delays = {("delay", joint): params.value("delay", joint) for joint in params.robot.joint_names}
     values = values | {key: values.get(key, delay) + inference.delay_shift for key, delay in delays.items()}
-    if any(log.acceleration_recorded for log in logs) or unit.settings[0].acceleration == inference.stated:
-        return unit, values
-    settings = tuple(joint.model_copy(update={"acceleration": inference.stated}) for joint in unit.settings)
-    unit = replace(unit, settings=settings).changed("acceleration_limit", inference.stated * ACCELERATION_UNIT)
-    return unit, {key: value for key, value in values.items() if key[0] != "acceleration_limit"}
+    if any(log.acceleration_recorded for log in logs) or params.settings[0].acceleration == inference.stated:
+        return params, values
+    settings = tuple(joint.model_copy(update={"acceleration": inference.stated}) for joint in params.settings)
+    params = replace(params, settings=settings).changed("acceleration_limit", inference.stated * ACCELERATION_UNIT)
+    return params, {key: value for key, value in values.items() if key[0] != "acceleration_limit"}
 
 
 def _with_limits(
-    tracks: list[Track], pieces: Sequence[Piece], unit: RobotParams, inference: Inference | None
+    tracks: list[Track], pieces: Sequence[Piece], params: RobotParams, inference: Inference | None
 ) -> list[Track]:
     """Only the profile's own acceleration setting is fitted; others take their register's value."""
     inferred = inference.by_log if inference else {}
     registers = np.array([[inferred.get(p.parent, joint.acceleration) for joint in p.log.settings] for p in pieces])
-    own = registers == [joint.acceleration for joint in unit.settings]
+    own = registers == [joint.acceleration for joint in params.settings]
     limits = np.where(own, OWN_ACCELERATION, registers * ACCELERATION_UNIT)
     return [track.with_acceleration(column) for track, column in zip(tracks, limits.T, strict=True)]
 
 
 def _prior(
-    unit: RobotParams, logs: Sequence[Log], mass_spread: float, spreads: dict[str, tuple[float, float]]
+    params: RobotParams, logs: Sequence[Log], mass_spread: float, spreads: dict[str, tuple[float, float]]
 ) -> Prior:
-    robot = unit.robot
+    robot = params.robot
     payload_spread = 0.0
     if logs[0].load:
         mass_spread = min(mass_spread, WEIGHED_LOAD_SPREAD)
     if robot.payload_site and robot.kind == "arm":
         payload_spread = _payload_spread(logs[0].payload)
     return make_prior(
-        unit,
+        params,
         spreads,
         links=robot.links,
         payload_spread=mass_spread * payload_spread,
         mass_spread=mass_spread,
+        zero_bounds=logs[0].calibration.zero_bounds if logs[0].calibration else None,
         known_load=len({log.payload or 0 for log in logs}) > 1,
     )
 

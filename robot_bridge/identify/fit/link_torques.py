@@ -11,9 +11,10 @@ import numpy as np
 from mujoco.batch import Batch
 
 from robot_bridge.motion.kinematics import GRAVITY
-from robot_bridge.physics.scene import PAYLOAD, compile_spec, find_joints, scene_spec
+from robot_bridge.physics.scene import PAYLOAD, find_joints, scene_spec
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.mjcf import compile_spec
 from robot_bridge.types import Array
 
 CHUNK = 2048

@@ -1,12 +1,21 @@
-"""From logs to a scored profile."""
+"""From logs to a profile."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from robot_bridge.identify.fit import forms, law_fit
 from robot_bridge.identify.fit.estimates import law_profile
+from robot_bridge.identify.fit.meaning import reconciled
+from robot_bridge.identify.fit.plausibility import (
+    WEAKER_TYPE,
+    check_possible,
+    doubts_about,
+    seems_weaker_type,
+    with_doubts,
+)
+from robot_bridge.identify.fit.refusals import with_motion
 from robot_bridge.identify.fit.scoring import SCORED_JOINT_SECONDS, evenly_spaced
-from robot_bridge.identify.fit.screening import Flaw, find_clamps, with_motion, without_spikes
+from robot_bridge.identify.fit.screening import Flaw, find_clamps, without_spikes
 from robot_bridge.identify.fit.segments import Piece, split
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Profile
@@ -14,12 +23,24 @@ from robot_bridge.types import Progress, no_progress
 
 STAGE = "Fitting"
 MOST_READINGS = 600_000  # More would narrow no interval, and each costs about 600 bytes.
+WEAKER_TYPE_NOTE = (
+    "Nothing states the servo type. The arm droops as one with 7.4 V servos does, so it is fitted as that. "
+    "Give `variant` and `supply` if you know them."
+)
 
 
 @dataclass(frozen=True)
 class Fit:
-    profile: Profile  # Not yet scored.
-    held_out: list[Piece]  # With the acceleration settings that were inferred from the other pieces.
+    """What `fit_logs` found.
+
+    Attributes:
+        profile: Not yet scored. Its remarks are the doubts about the logs.
+        held_out: Motion that the fit did not see, with the acceleration settings that were inferred from the rest.
+        flaws: What was kept out of the fit.
+    """
+
+    profile: Profile
+    held_out: list[Piece]
     flaws: list[Flaw]
 
 
@@ -29,7 +50,8 @@ def fit_logs(
     """Fit the law and both MJCF forms. `mass_spread` scales how far link masses may be from the model's."""
     progress(STAGE, 0.0)
     moving = with_motion(logs)
-    cleaned, spikes = zip(*map(without_spikes, moving), strict=True)
+    despiked, spikes = zip(*map(without_spikes, moving), strict=True)
+    cleaned = reconciled(despiked)
     fitted, held_out, gaps = split(cleaned)
     held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
     clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
@@ -38,17 +60,22 @@ def fit_logs(
     advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
 
     law = law_fit.fit_law(cleaned, fitted, variant, mass_spread, advance)
+    type_notes = []
+    if not (variant or any(log.variant or log.supply_voltage for log in cleaned)) and seems_weaker_type(law):
+        law = law_fit.fit_law(cleaned, fitted, WEAKER_TYPE, mass_spread, lambda: None)
+        type_notes = [WEAKER_TYPE_NOTE]
+    check_possible(law, cleaned)
     profile = law_profile(law, cleaned)
-    unit = profile.unit()
+    params = profile.params()
     still = [f"{log.name} has no motion, and was left out." for log in logs if log not in moving]
     provenance = {
         "seconds_fitted": round(sum(float(piece.log.t[-1]) for piece in fitted), 1),
         "seconds_held_out": round(sum(float(piece.log.t[-1]) for piece in held_out), 1),
-        "notes": (*profile.provenance.notes, *still, *sampled),
+        "notes": (*profile.provenance.notes, *type_notes, *still, *sampled),
     }
     completed = {
         "forms": {
-            form: forms.fit_form(form, unit, profile.joints, cleaned[0].payload or 0.0, law.tracks, advance)
+            form: forms.fit_form(form, params, profile.joints, cleaned[0].payload or 0.0, law.tracks, advance)
             for form in ("mjcf", "portable")
         },
         "provenance": profile.provenance.model_copy(update=provenance),
@@ -56,7 +83,7 @@ def fit_logs(
     progress(STAGE, 1.0)
     inferred = law.inference.by_log if law.inference else {}
     return Fit(
-        profile.model_copy(update=completed),
+        with_doubts(profile.model_copy(update=completed), doubts_about(law, cleaned)),
         [_with_setting(piece, inferred.get(piece.parent)) for piece in held_out],
         [*(flaw for found in spikes for flaw in found), *gaps, *clamps, *law.flaws],
     )

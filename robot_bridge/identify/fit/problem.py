@@ -13,14 +13,14 @@ from robot_bridge.profile.variants import DUTY_PER_RADIAN
 from robot_bridge.types import Array
 
 
-def run_candidates(track: Track, unit: RobotParams, values: Mapping[Key, float | Array]) -> Array:
-    """Predicted readings, shape (rows, LANES). `values` has a number or a row of lanes; `unit` gives the rest."""
+def run_candidates(track: Track, params: RobotParams, values: Mapping[Key, float | Array]) -> Array:
+    """Predicted readings, shape (rows, LANES). `values` has a number or a row of lanes; `params` gives the rest."""
 
     def lanes(parameter: str, target: str) -> float | Array:
         key = parameter, target
-        return values[key] if key in values else unit.value(parameter, target or None)
+        return values[key] if key in values else params.value(parameter, target or None)
 
-    p = unit.settings[unit.robot.joint_names.index(track.joint)].p
+    p = params.settings[params.robot.joint_names.index(track.joint)].p
     candidates = np.zeros(1, CANDIDATES)
     candidates["torque_per_duty"] = lanes("stiffness", track.joint) / (DUTY_PER_RADIAN * p)
     for name in CANDIDATE[1:]:
@@ -39,8 +39,8 @@ class Linearisation:
 
 
 class JointProblem:
-    def __init__(self, track: Track, unit: RobotParams, prior: Prior) -> None:
-        self.track, self._unit, self._prior = track, unit, prior
+    def __init__(self, track: Track, params: RobotParams, prior: Prior) -> None:
+        self.track, self._params, self._prior = track, params, prior
         own = [k for k, (name, target) in enumerate(prior.keys) if target == track.joint and name != "zero_offset"]
         spread = prior.spreads
         sway = np.abs(track.loads.basis[::16, 0]).mean(axis=0)
@@ -55,7 +55,7 @@ class JointProblem:
     def residuals(self, lanes: Array) -> Array:
         """Shape (rows, LANES), for unknowns of shape (unknowns, LANES)."""
         values = np.where(self._logarithmic[:, None], np.exp(lanes), lanes)
-        out = run_candidates(self.track, self._unit, {self._prior.keys[k]: values[k] for k in self._involved})
+        out = run_candidates(self.track, self._params, {self._prior.keys[k]: values[k] for k in self._involved})
         out -= self.track.rows["angle"][:, None]
         return out
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_bridge.identify.fit.duty_caps import EARLY
 from robot_bridge.identify.fit.priors import Key, Prior
-from robot_bridge.identify.fit.screening import row_interval
+from robot_bridge.identify.fit.regression import robust_fit
 from robot_bridge.identify.fit.solver import Evidence
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.robot_params import RobotParams
@@ -42,23 +42,26 @@ def measure_supply(log: Log) -> Supply | None:
     rows = np.isfinite(current + voltage)
     if rows.sum() < 100 or np.ptp(current[rows]) < 0.3:
         return None
-    intercept, slope = _robust_fit(np.column_stack([np.ones(rows.sum()), current[rows]]), voltage[rows])
+    intercept, slope = robust_fit(np.column_stack([np.ones(rows.sum()), current[rows]]), voltage[rows])
     return Supply(float(intercept), max(-float(slope), 0.0)) if 3 < intercept < 20 and slope > -5 else None
 
 
-def register_evidence(logs: Sequence[Log], unit: RobotParams, prior: Prior, values: Mapping[Key, float]) -> Evidence:
+def register_evidence(logs: Sequence[Log], params: RobotParams, prior: Prior, values: Mapping[Key, float]) -> Evidence:
     """Gaussian observations of the logarithms of stiffness and the setpoint's limits.
 
     `values` are from a rough fit. Without them the currents are not used.
     """
     observed: dict[Key, tuple[float, float]] = {}
-    for j, joint in enumerate(unit.robot.joint_names):
-        if ("damping", joint) in values and (stall := _current_at_unit_duty(logs, j, unit, values)):
-            torque_per_duty = stall * find_variant(unit.variant).torque_constant
-            observed["stiffness", joint] = torque_per_duty * DUTY_PER_RADIAN * unit.settings[j].p, CURRENT_SENSOR_SPREAD
+    for j, joint in enumerate(params.robot.joint_names):
+        if ("damping", joint) in values and (stall := _stall_current(logs, j, params, values)):
+            torque_per_duty = stall * find_variant(params.variant).torque_constant
+            observed["stiffness", joint] = (
+                torque_per_duty * DUTY_PER_RADIAN * params.settings[j].p,
+                CURRENT_SENSOR_SPREAD,
+            )
         # With a limit as low as the factory's, the setpoint's speed only seems to be steady.
-        if not 0 < unit.value("acceleration_limit", joint) < SLOW_ACCELERATION:
-            for parameter, value in _setpoint_limits(logs, j, unit).items():
+        if not 0 < params.value("acceleration_limit", joint) < SLOW_ACCELERATION:
+            for parameter, value in _setpoint_limits(logs, j, params).items():
                 observed[parameter, joint] = value, SETPOINT_SPREAD
     keys = [key for key in observed if key in prior.keys]
     picks = np.eye(len(prior.keys))[[prior.keys.index(key) for key in keys]]
@@ -68,22 +71,22 @@ def register_evidence(logs: Sequence[Log], unit: RobotParams, prior: Prior, valu
     return Evidence(weighted @ picks, weighted @ np.log(means))
 
 
-def _current_at_unit_duty(logs: Sequence[Log], j: int, unit: RobotParams, values: Mapping[Key, float]) -> float | None:
+def _stall_current(logs: Sequence[Log], j: int, params: RobotParams, values: Mapping[Key, float]) -> float | None:
     """The `a` in: current = a duty (duty - back-EMF), with voltages as shares of the reference.
 
     Currents compare one servo's strength with its siblings', even on joints that gravity never loads.
     """
     stiffness, damping, coast, droop = (
-        values[name, unit.robot.joint_names[j]] for name in ("stiffness", "damping", "coast_damping", "duty_droop")
+        values[name, params.robot.joint_names[j]] for name in ("stiffness", "damping", "coast_damping", "duty_droop")
     )
-    emf_per_speed = (damping - coast) * DUTY_PER_RADIAN * unit.settings[j].p / stiffness
-    reach = values["torque_limit", unit.robot.joint_names[j]] * DUTY_PER_RADIAN * unit.settings[j].p / stiffness
+    emf_per_speed = (damping - coast) * DUTY_PER_RADIAN * params.settings[j].p / stiffness
+    reach = values["torque_limit", params.robot.joint_names[j]] * DUTY_PER_RADIAN * params.settings[j].p / stiffness
     # Past an early ceiling, a motor's current says nothing of its gain.
-    most_duty = 0.9 * (reach * unit.settings[j].duty_cap / 1000 if reach < EARLY else 1)
+    most_duty = 0.9 * (reach * params.settings[j].duty_cap / 1000 if reach < EARLY else 1)
     parts = [np.zeros((0, 2))]
     for log in logs:
         if log.duty is not None and log.current is not None and len(log.t) > 2:
-            supply = 1.0 if log.voltage is None else log.voltage[:, j] / unit.reference_voltage
+            supply = 1.0 if log.voltage is None else log.voltage[:, j] / params.reference_voltage
             duty, emf = log.duty[:, j], emf_per_speed * np.gradient(log.position[:, j], log.t)
             drive = duty * supply * (1 - droop * np.abs(duty))
             rows = np.column_stack([np.abs(duty * (drive - emf)), log.current[:, j]])
@@ -97,30 +100,30 @@ def _current_at_unit_duty(logs: Sequence[Log], j: int, unit: RobotParams, values
     return float(measured.sum() / expected.sum()) if np.count_nonzero(measured) >= LEAST_ROWS else None
 
 
-def with_shown_acceleration(unit: RobotParams, logs: Sequence[Log]) -> RobotParams:
-    """`unit` with each acceleration limit that the setpoints put further from its register than the solver can go."""
+def with_shown_acceleration(params: RobotParams, logs: Sequence[Log]) -> RobotParams:
+    """`params` with each acceleration limit that the setpoints put further from its register than the solver can go."""
     ratios = {}
-    for j, joint in enumerate(unit.robot.joint_names):
-        found = _setpoint_limits(logs, j, unit) | _setpoint_limits(logs, j, unit, SLOW_SPAN)
-        if (stated := unit.value("acceleration_limit", joint)) and "acceleration_limit" in found:
+    for j, joint in enumerate(params.robot.joint_names):
+        found = _setpoint_limits(logs, j, params) | _setpoint_limits(logs, j, params, SLOW_SPAN)
+        if (stated := params.value("acceleration_limit", joint)) and "acceleration_limit" in found:
             ratios[joint] = found["acceleration_limit"] / stated
     usual = float(np.median([*ratios.values()] or [1]))
-    for joint in unit.robot.joint_names:
+    for joint in params.robot.joint_names:
         if not 0.7 < (ratio := ratios.get(joint, usual)) < 1 / 0.7:
-            unit = unit.changed("acceleration_limit", ratio, "scale", joint)
-    return unit
+            params = params.changed("acceleration_limit", ratio, "scale", joint)
+    return params
 
 
-def _setpoint_limits(logs: Sequence[Log], joint: int, unit: RobotParams, span: float = 0.0) -> dict[str, float]:
+def _setpoint_limits(logs: Sequence[Log], joint: int, params: RobotParams, span: float = 0.0) -> dict[str, float]:
     """Top speed and acceleration, read off the setpoint while it is far from a goal that stands still.
 
     Rows are taken about `span` seconds apart.
     """
-    speeds, accelerations, register = [], [], unit.settings[joint].acceleration
+    speeds, accelerations, register = [], [], params.settings[joint].acceleration
     for log in logs:
         if log.setpoint is None or len(log.t) < 5 or log.settings[joint].acceleration != register:
             continue
-        rows = slice(None, None, max(round(span / row_interval(log)), 1))
+        rows = slice(None, None, max(round(span / log.row_interval), 1))
         setpoint, goal, dt = log.setpoint[rows, joint], log.goal[rows, joint], np.diff(log.t[rows])
         speed = np.diff(setpoint) / dt
         change = np.abs(np.diff(speed)) / dt[1:]
@@ -137,13 +140,3 @@ def _setpoint_limits(logs: Sequence[Log], joint: int, unit: RobotParams, span: f
         if len(alike) >= max(LEAST_ROWS, 0.6 * len(values)):
             found[parameter] = float(alike.mean())
     return found
-
-
-def _robust_fit(design: Array, target: Array) -> Array:
-    """Least squares, with spikes weighted down."""
-    weights = np.ones(len(target))
-    for _ in range(4):
-        coefficients = np.linalg.lstsq(design * weights[:, None], target * weights)[0]
-        residual = np.abs(target - design @ coefficients)
-        weights = 1 / np.hypot(1, residual / (4 * residual.mean() + 1e-9))
-    return coefficients

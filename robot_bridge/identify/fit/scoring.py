@@ -14,7 +14,7 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 
-ENVELOPE_PLANTS = 12
+ENVELOPE_ROBOTS = 12
 ENVELOPE_SECONDS = 16.0
 SCORED_JOINT_SECONDS = 550.0  # Scoring in coupled MuJoCo costs more than fitting, so long logs are sampled.
 
@@ -56,22 +56,24 @@ def score_pieces(pieces: Sequence[Piece], predictions: Sequence[Array]) -> Score
 
 @dataclass(frozen=True)
 class Band:
+    """The lowest and highest prediction of each reading of a piece, in rad."""
+
     low: Array
     high: Array
 
 
 def envelope(profile: Profile, pieces: Sequence[Piece]) -> tuple[Envelope, dict[int, Band]]:
-    """How much held-out motion lies among plants drawn from the ranges, and the band for each piece that was tried."""
+    """How much held-out motion lies among robots drawn from the ranges, and the band for each piece tried."""
     chosen = evenly_spaced(pieces, ENVELOPE_SECONDS)
-    drawn = draw_units(profile.unit(), ranges_for(profile), ENVELOPE_PLANTS)
+    drawn = draw_units(profile.params(), ranges_for(profile), ENVELOPE_ROBOTS)
     logs = [pieces[index].log for index in chosen for _ in drawn]
-    units = [as_logged(unit, log, payload=False) for unit, log in zip(drawn * len(chosen), logs, strict=True)]
-    predictions = replay_logs(units, logs)
+    robots = [as_logged(params, log, payload=False) for params, log in zip(drawn * len(chosen), logs, strict=True)]
+    predictions = replay_logs(robots, logs)
     bands, inside, widths = {}, [], []
     for k, index in enumerate(chosen):
-        piece, plants = pieces[index], predictions[k * len(drawn) : (k + 1) * len(drawn)]
+        piece, predicted = pieces[index], predictions[k * len(drawn) : (k + 1) * len(drawn)]
         bands[index] = band = Band(
-            np.min(plants, axis=0) - RADIANS_PER_COUNT, np.max(plants, axis=0) + RADIANS_PER_COUNT
+            np.min(predicted, axis=0) - RADIANS_PER_COUNT, np.max(predicted, axis=0) + RADIANS_PER_COUNT
         )
         counted = piece.counted & scored_joints(piece.log.robot)
         inside.append(((piece.log.position >= band.low) & (piece.log.position <= band.high))[counted])
