@@ -81,7 +81,7 @@ def _mend_and_pose(copy: ModelCopy, kind: Kind, ranges: Array) -> tuple[Array, A
             raise InputError(
                 "the model has no shapes, so nothing could be guarded.\nGive each link a box or a capsule."
             )
-    copy.spare_nested_links(home)
+    copy.spare_nested_links(ranges)
     posed = copy.posed()
     if posed.floats:
         copy.stand_up(home)

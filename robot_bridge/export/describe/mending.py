@@ -1,6 +1,7 @@
 """Changes a copy of somebody's model until the guard and the simulator can use it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import combinations
 
 import mujoco
 import numpy as np
@@ -10,7 +11,7 @@ from robot_bridge.frames.convert import move_scene
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import PLAY_SUFFIX, remove_meshes
 from robot_bridge.robot.mjcf import FLOOR, compile_spec
-from robot_bridge.robot.model_faults import HOME_OVERLAP, SAME_HEIGHT, UNUSABLE_SHAPES, PosedRobot
+from robot_bridge.robot.model_faults import SAME_HEIGHT, UNUSABLE_SHAPES, PosedRobot
 from robot_bridge.types import Array
 
 # An STS3215 as TheRobotStudio/SO-ARM100 states it, for a model that has no servos.
@@ -19,6 +20,7 @@ STOCK_JOINT = {"damping": (0.6, 0, 0), "frictionloss": 0.052, "armature": 0.028}
 THINNEST_BOX = 0.0005  # m, as a half size.
 # The guard and the floor see such a shape. In simulation it meets no other link.
 GUARDED_ONLY = {"contype": 0, "conaffinity": 1 << 15}
+NESTING_POSES, NESTING_GAP = 24, 0.005  # m. The guard keeps about so much between links that are two joints apart.
 PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 
 
@@ -153,27 +155,35 @@ class ModelCopy:
                 key.ctrl, key.act = [], []
             self.notes.append(f"{', '.join(joint.name for joint in lacking)} got stock position actuators.")
 
-    def spare_nested_links(self, home: Array) -> None:
-        """Exclude the links that overlap at `home` and are near in the chain, as parts around one servo do."""
+    def spare_nested_links(self, ranges: Array) -> None:
+        """Exclude the links that are close in the chain and touch in most poses, as the parts around one servo do."""
         posed = self.posed()
-        model, pairs = posed.model, set()
-        posed.pose(home)
-        for geoms in posed.overlaps(HOME_OVERLAP):
-            first, second = sorted(model.geom_bodyid[list(geoms)])
-            if posed.bodies[first] and model.body_weldid[first] in _two_links_up(model, second):
-                pairs.add((first, second))
+        model, owners = posed.model, posed.model.geom_bodyid.tolist()
+        close = [
+            (inner, outer)
+            for inner, outer in combinations(posed.shapes, 2)
+            if model.body_weldid[owners[inner]]
+            == _two_links_up(model, owners[outer])[1]
+            != _two_links_up(model, owners[outer])[0]
+        ]
+        touches = Counter[tuple[int, int]]()
+        for pose in np.random.default_rng(0).uniform(*ranges.T, (NESTING_POSES, len(ranges))):
+            posed.pose(pose)
+            gaps = {pair: mujoco.mj_geomDistance(model, posed.data, *pair, 2 * NESTING_GAP, None) for pair in close}
+            touches.update(
+                {(owners[inner], owners[outer]) for (inner, outer), gap in gaps.items() if gap < NESTING_GAP}
+            )
+        nested = sorted(pair for pair, count in touches.items() if count > NESTING_POSES / 2)
         # MuJoCo spares a link and its parent, unless the parent is fixed to the world.
-        fixed = np.flatnonzero(posed.bodies & (model.body_weldid == 0))
+        fixed = np.flatnonzero(posed.bodies & (model.body_weldid == 0)).tolist()
         moving = np.flatnonzero(posed.bodies & (model.body_weldid > 0)).tolist()
-        first_links = [link for link in moving if _two_links_up(model, link)[0] == 0]
-        for first, second in sorted(pairs | {(base, link) for base in fixed for link in first_links}):
+        on_the_base = [(base, link) for base in fixed for link in moving if not _two_links_up(model, link)[0]]
+        for first, second in nested + on_the_base:
             if (first << 16) + second not in model.exclude_signature:
                 self.spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
-        if distant := [
-            pair for pair in sorted(pairs) if model.body_weldid[pair[0]] != _two_links_up(model, pair[1])[0]
-        ]:
-            names = ", ".join(f"{model.body(first).name} and {model.body(second).name}" for first, second in distant)
-            self.notes.append(f"These overlap at home, so the guard will not keep them apart: {names}.")
+        if nested:
+            names = ", ".join(f"{model.body(first).name} and {model.body(second).name}" for first, second in nested)
+            self.notes.append(f"These touch in most poses, so only the ranges keep them apart: {names}.")
 
     def stand_up(self, home: Array) -> None:
         """Make the only keyframe one in which a legged robot stands on the floor at `home`."""
