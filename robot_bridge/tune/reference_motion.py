@@ -1,5 +1,7 @@
 """The motion that a tuned arm follows."""
 
+from itertools import product
+
 import numpy as np
 
 from robot_bridge.calibration.model import Calibration
@@ -8,12 +10,14 @@ from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.guard import Guard
 from robot_bridge.policy.motion import Motion, Wave
 from robot_bridge.profile.robot_params import RobotParams
+from robot_bridge.types import Array
 
 SLOW_PERIOD, FAST_PERIOD = 2.5, 0.9  # s
 SLOW_AMPLITUDE, FAST_AMPLITUDE = 0.35, 0.1  # rad
 TOP_SPEED = 2 * np.pi * (SLOW_AMPLITUDE / SLOW_PERIOD + FAST_AMPLITUDE / FAST_PERIOD)
 COMMON_PERIOD, CHECKED_EVERY = 22.5, 0.05  # s
 SIZES = (1.0, 0.7, 0.5, 0.3, 0.15)
+RAISE = 0.6  # rad
 ROOM = 1.5
 """Tuned targets overshoot the reference, so one this many times as large must still be within every limit."""
 
@@ -33,11 +37,11 @@ def sweeping_motion(
     guard = Guard(calibration, safety, voltage=params.world["voltage"], settings=params.settings)
     low, high = calibration.limits.T
     largest = min(safety.max_speed / (ROOM * TOP_SPEED), 1.0)
-    for size in largest * np.array(SIZES):
+    for pose, size in product((robot.home, _raised(robot.home, guard)), largest * np.array(SIZES)):
         # Neighbours swing against each other, which keeps the hand level.
         slow, fast = size * SLOW_AMPLITUDE * (-1.0) ** index, size * FAST_AMPLITUDE * (-1.0) ** (index // 2)
         reach = ROOM * (np.abs(slow) + np.abs(fast))
-        centre = robot.home.clip(low + reach, high - reach).round(3)
+        centre = pose.clip(low + reach, high - reach).round(3)
         waves = Wave(period=SLOW_PERIOD, amplitude=slow), Wave(period=FAST_PERIOD, amplitude=fast)
         motion = Motion(centre=centre, waves=waves)
         overshot = centre + ROOM * (motion.angles(np.arange(0, COMMON_PERIOD, CHECKED_EVERY)) - centre)
@@ -47,3 +51,10 @@ def sweeping_motion(
         f"the {robot.title} has no room to move about its home pose.\n"
         "Check `table_height` and the calibration, or change the home pose in the robot's description."
     )
+
+
+def _raised(pose: Array, guard: Guard) -> Array:
+    """`pose` with that one joint moved which takes the arm furthest from the table."""
+    poses = pose + RAISE * np.vstack([np.eye(len(pose)), -np.eye(len(pose))])
+    from_table, _ = guard.clearance(poses).T
+    return np.asarray(poses[from_table.argmax()])

@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 from robot_bridge import api
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.policy.loading import load_policy
+from robot_bridge.robot.description import load_robot
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +62,15 @@ def test_a_tuned_policy_beats_an_untuned_one_and_is_not_overwritten(cli):
     assert "--overwrite" in cli(*arguments, status=2).stderr
 
 
-@pytest.mark.parametrize("limits", [{}, {"table_height": 0.05, "max_speed": 1.0}])
+def swept_short(counts):
+    """An arm whose lift, elbow and wrist were each swept short at one end."""
+    arm = load_robot("so101")
+    sweeps = list(Calibration.typical(arm).sweeps)
+    sweeps[1:4] = [sweep._replace(range_min=sweep.range_min + counts) for sweep in sweeps[1:4]]
+    return Calibration.from_sweeps(arm, sweeps, "short sweeps")
+
+
+@pytest.mark.parametrize("limits", [{"calibration": swept_short(320)}, {"table_height": 0.05, "max_speed": 1.0}])
 def test_run_takes_a_tuned_policy_as_it_is(limits):
     result = api.tune(robot="so101", rounds=3, candidates=12, plants=1, out=False, **limits)
     assert (result.policy, result.report, list(Path().iterdir())) == (None, None, [])
