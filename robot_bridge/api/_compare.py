@@ -1,8 +1,9 @@
 """`compare`: hold a real run against simulated robots."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 from robot_bridge.compare.checks import Assessment, assess
 from robot_bridge.compare.diagnosis import RunDiagnosis, diagnose
@@ -13,7 +14,8 @@ from robot_bridge.compare.result import CompareResult as CompareResult
 from robot_bridge.compare.summary import result_of
 from robot_bridge.errors import InputError, require_seed
 from robot_bridge.files import validated
-from robot_bridge.logs.load import is_recording, load_logs
+from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
+from robot_bridge.logs.load import is_recording, load_logs, protect_inputs
 from robot_bridge.logs.reader import Recording, read_recording
 from robot_bridge.outputs import results_folder, write_results
 from robot_bridge.policy.contract import Contract
@@ -41,15 +43,14 @@ def compare(
     contract: StrPath | Contract | None = None,
     rate: float | None = None,
     ranges: StrPath | Ranges | None = None,
-    loads: StrPath | None = None,
-    calibration: StrPath | None = None,
-    units: str | None = None,
+    log_config: LogConfig | None = None,
     plants: int = 32,
     seed: int = 0,
     out: StrPath | Literal[False] | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
     notify: object = None,
+    **log_options: Unpack[LogOptions],
 ) -> CompareResult:
     """Say whether a real run is one that simulation predicted, and if not, why not.
 
@@ -60,7 +61,7 @@ def compare(
         contract: The policy's. By default, the one that the recording holds.
         rate: The policy's, in Hz, in place of the contract's.
         ranges: What to draw simulated robots from. By default, the profile's own.
-        loads: For another tool's log, as for `load_logs`. So are `calibration` and `units`.
+        log_config: How to read another tool's log. Its fields, such as `units`, can also be given one by one.
         plants: How many simulated robots to draw, from 24 to 256.
         seed: Of the draws.
         out: The folder for the report and any proposed ranges. By default a new one under ./out; False writes nothing.
@@ -70,18 +71,21 @@ def compare(
     require_seed(seed)
     if not FEWEST_ROBOTS <= plants <= MOST_ROBOTS:
         raise InputError(f"`plants` cannot be {plants}.\nUse from {FEWEST_ROBOTS} to {MOST_ROBOTS} simulated robots.")
-    if out and ranges is not None and not isinstance(ranges, Ranges):
-        _require_not_replaced(Path(ranges), Path(out))
+    config = with_log_options(log_config, log_options)
+    if out:
+        files = [one for one in (recording, profile, ranges) if not isinstance(one, Profile | Ranges)]
+        protect_inputs([Path(out, name) for name in RESULT_FILES], files, config)
     profile = load_profile(profile)
     robot, ranges = profile.description(), _ranges_for(profile, ranges)
+    if config.named_robot and config.named_robot.name != robot.name:
+        raise InputError(f"the profile is of the {robot.title}.\nLeave out `robot`.")
     if is_recording(Path(recording)):
         recorded = read_recording(recording, robot)
         run = run_of_recording(recorded, _policy(recorded, policy, contract, rate) if policy else None)
     elif policy:
         raise InputError(f"{recording} is not a recording of run.\nLeave out `policy`, to compare it by replay alone.")
     else:
-        logs = load_logs(recording, robot=robot, loads=loads, calibration=calibration, units=units, progress=progress)
-        run = run_of_logs(logs)
+        run = run_of_logs(load_logs(recording, replace(config, robot=robot), progress=progress))
     if out is False:
         return _compare(run, profile, ranges, plants, seed, progress)[0]
     with results_folder(out, "compare", RESULT_FILES, overwrite) as folder:
@@ -104,11 +108,6 @@ def _compare(
     if diagnosis and diagnosis.causes:
         result.proposed_ranges = covering(ranges, [cause.to_cover for cause in diagnosis.causes], predictors.centre)
     return result, assessment, diagnosis
-
-
-def _require_not_replaced(ranges: Path, out: Path) -> None:
-    if ranges.resolve() == (out / PROPOSED_RANGES).resolve():
-        raise InputError(f"this comparison would replace its own ranges, {ranges}.\nGive another folder as `out`.")
 
 
 def _ranges_for(profile: Profile, given: StrPath | Ranges | None) -> Ranges:

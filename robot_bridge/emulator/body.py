@@ -52,7 +52,7 @@ class Body:
             joint.range, joint.limited = np.degrees(stops) if spec.compiler.degree else stops, True
         add_sensors(spec, robot)
         raise_table(spec, robot, table_height)
-        self.sim = self.plants = sim = VectorSim(spec, [params])
+        self.sim = sim = VectorSim(spec, [params])
         self._law, self._records, self._trunk = sim.law, sim.servos[0], sim.trunk
         self._qpos, self._qvel, self._sensordata = sim.qpos[0], sim.qvel[0], sim.sensordata[0]
         self.motors = list((MOTOR * len(robot.joints)).from_buffer(sim.servos.data))

@@ -16,7 +16,6 @@ from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.motion.servo_batch import DUTY_PER_RADIAN, ServoBatch
 from robot_bridge.physics.scene import Scene, closed_loop_spec
-from robot_bridge.physics.sensors import move_tip
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.policy import Policy
@@ -46,7 +45,6 @@ class Episode:
         calibration: What `run` would read from the robot. By default, a well calibrated robot's.
         safety: The limits that `run` would be given. The simulated table stands at their `table_height`.
         voltage: The supply that the limiter allows for, in V. By default, each robot's own.
-        goal_body: The body or site that `Trace.tip` follows. By default, the robot's tip.
         low_stops: Shape (ticks, joints): a reading in rad below which something stops the joint, as an object does a
             jaw, or minus infinity. The last row stands.
     """
@@ -62,9 +60,7 @@ class Episode:
     calibration: Calibration | None = None
     safety: SafetyConfig = field(default_factory=SafetyConfig)
     voltage: float | None = None
-    goal_body: str | None = None
     low_stops: Array | None = None
-    guard: object = None
 
 
 def rollout(
@@ -117,8 +113,6 @@ def _simulator(
 ) -> VectorSim:
     spec = closed_loop_spec(params[0].robot, episode.scene, episode.mjcf, episode.safety.table_height)
     spec.compiler.discardvisual = True
-    if episode.goal_body:
-        move_tip(spec, episode.goal_body)
     sim = VectorSim(spec, params, law=episode.law, loop_latency=True, threads=threads)
     for index, registers in enumerate(settings):
         sim.configure(registers, index)

@@ -41,7 +41,7 @@ class Trace:
         trunk: x, y and z of a floating robot.
         heading: Its angle about the vertical, unwrapped, shape (robots, rows).
         feet: Each foot's height.
-        tip: x, y and z of an arm's tip, or of the episode's `goal_body`.
+        tip: x, y and z of an arm's tip.
         extra: The MJCF's own sensors, by name.
     """
 

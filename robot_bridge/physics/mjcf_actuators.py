@@ -85,7 +85,13 @@ class StatedServos:
 
 def _stated_servos(spec: mujoco.MjSpec, robot: Robot) -> StatedServos:
     names = [joint.name for joint in find_joints(spec, robot)]
-    return StatedServos(compile_spec(spec), names)
+    model = compile_spec(spec)
+    dofs, actuators = JointIndex.of(model, names).dofs, [actuator_index(model, name) for name in names]
+    # An actuator's own damping and armature act on its joint. They move there, so that a draw replaces them too.
+    model.dof_damping[dofs] += model.actuator_damping[actuators]
+    model.dof_armature[dofs] += model.actuator_armature[actuators]
+    model.actuator_damping[actuators] = model.actuator_armature[actuators] = 0
+    return StatedServos(model, names)
 
 
 def mjcf_params(spec: mujoco.MjSpec, robot: Robot) -> RobotParams:

@@ -8,7 +8,6 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import Log
-from robot_bridge.physics.mjcf_actuators import actuator_index as actuator_index
 from robot_bridge.physics.mjcf_actuators import mjcf_params
 from robot_bridge.physics.scene import scene_spec
 from robot_bridge.physics.vector_sim import VectorSim

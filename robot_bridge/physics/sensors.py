@@ -47,16 +47,6 @@ def add_contact_sensors(spec: mujoco.MjSpec, base: mujoco.MjsBody, table: mujoco
         add_sensor(spec, "table_contacts", Sensor.mjSENS_CONTACT, GEOM, table.name, **with_arm)
 
 
-def move_tip(spec: mujoco.MjSpec, name: str) -> None:
-    """Make the `tip` signal follow the body that has this name, or else the site."""
-    if spec.body(name) is None and spec.site(name) is None:
-        bodies = ", ".join(body.name for body in spec.bodies[1:] if body.name)
-        raise InputError(f"the model has no body or site {name!r}.\nUse one of {bodies}.")
-    if (earlier := spec.sensor(PREFIX + "tip")) is not None:
-        spec.delete(earlier)
-    add_sensor(spec, "tip", Sensor.mjSENS_FRAMEPOS, SITE if spec.body(name) is None else SUBTREE, name)
-
-
 def add_sensor(
     spec: mujoco.MjSpec, signal: str, kind: mujoco.mjtSensor, on: mujoco.mjtObj, target: str, **more: object
 ) -> None:

@@ -94,7 +94,7 @@ def test_results_are_replaced_only_on_request_and_leave_no_stale_ranges(cli, arm
     stale = write_result(tmp_path / "proposed-ranges.json", all_ranges(load_profile(arm.profile)))
     command = "compare", healthy, "--profile", arm.profile, "--plants", 24, "--out", tmp_path
     assert "--overwrite" in cli(*command, status=2).stderr
-    assert "its own ranges" in cli(*command, "--overwrite", "--ranges", stale, status=2).stderr
+    assert "one of the inputs" in cli(*command, "--overwrite", "--ranges", stale, status=2).stderr
     assert list(tmp_path.iterdir()) == [stale]
     cli(*command, "--overwrite")
     assert [path.name for path in tmp_path.iterdir()] == ["comparison.html"]

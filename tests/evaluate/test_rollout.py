@@ -10,6 +10,7 @@ from robot_bridge.files import shipped
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.config import SafetyConfig
+from robot_bridge.outputs import write_result
 from robot_bridge.physics.mjcf_actuators import mjcf_params
 from robot_bridge.physics.scene import closed_loop_spec
 from robot_bridge.policy.contract import Action, Contract, Term
@@ -18,7 +19,8 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
-from robot_bridge.tune.tracker import Tracker, sweeping_motion
+from robot_bridge.tune.reference_motion import sweeping_motion
+from robot_bridge.tune.tracker import TrackingTask
 
 ARM, DUCK = load_robot("so101"), load_robot("open-duck")
 GAIT, FORWARD = shipped("sim", "open-duck-gait.onnx"), {"vx": 0.15}
@@ -32,8 +34,8 @@ OBEDIENT = Policy(PAN, lambda observation: observation)
 
 def test_an_arm_moves_as_it_does_under_run(tmp_path):
     emulator = Emulator.from_url("sim://so101?seed=3")
-    task = Tracker(emulator.params, (), sweeping_motion(emulator.params))
-    policy = load_policy(task.write(task.start + np.array([1, 0, 1.5, 0, 0, 0]), tmp_path / "policy.onnx"))
+    task = TrackingTask(emulator.params, (), sweeping_motion(emulator.params))
+    policy = load_policy(write_result(tmp_path / "p.onnx", task.onnx(task.start + np.array([1, 0, 1.5, 0, 0, 0]))))
     signals = read_recording(api.run(policy, emulator, duration=3, record=tmp_path / "run.mcap").recording).signals
     trace = rollout(policy, [emulator.params, emulator.params.changed("loop_latency", 0.01, "add")], Episode(3))
     ticks = slice(15, 150)  # At first, friction holds each joint on the side from which `run` brought it.

@@ -61,6 +61,7 @@ def test_registers_outlast_new_parameters():
 
 def test_a_models_own_actuators_move_as_in_plain_mujoco():
     spec = model_spec(assumed_profile(typical_params(ARM)), "mjcf", "free", latency=0.0031)
+    spec.actuators[0].armature, spec.actuators[1].damping[0] = 0.02, 0.5
     sim = VectorSim(spec, [mjcf_params(spec, ARM)], law=False)
     sim.reset(np.zeros(6))
     sim.send(GOAL)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
 from robot_bridge.cli.options import Calibration, Json, Loads, Overwrite, Seed, Units
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
@@ -26,6 +27,10 @@ def compare(
     loads: Loads = None,
     calibration: Calibration = None,
     units: Units = None,
+    columns: Columns = None,
+    arm: Arm = None,
+    supply: Supply = None,
+    fps: Fps = None,
     seed: Seed = 0,
     out: Annotated[Path | None, typer.Option(help="Folder for the report. Default: a new one under ./out.")] = None,
     overwrite: Overwrite = False,
@@ -44,6 +49,10 @@ def compare(
             loads=loads,
             calibration=calibration,
             units=units,
+            columns=columns,
+            arm=arm,
+            supply=supply,
+            fps=fps,
             plants=plants,
             seed=seed,
             out=out,
