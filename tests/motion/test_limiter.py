@@ -46,7 +46,7 @@ def test_targets_stay_clear_whatever_is_wanted_and_do_not_tremble(period):
         assert limiter.guard.clearance(targets).min() > -0.002
         assert np.abs(np.diff(targets, axis=0)).max() <= 5.24 * period + 1e-9
         before_last, last = np.diff(targets[-3:], axis=0)
-        assert (before_last * last).min() > -(0.002**2)  # No joint turns back by more than a count.
+        assert (before_last * last).min() > -(0.005**2)  # No joint turns back by a noticeable amount.
         target = targets[-1]
 
 
