@@ -17,11 +17,19 @@ class InputError(BridgeError):
 
 
 class SafetyError(BridgeError):
-    """A safety rule stopped the robot."""
+    """A safety rule stopped the robot, or would not let it start. `reason` is the rule's `stop_reason`."""
 
     exit_status = 3
+    reason: str
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or another signal ended a motion. The robot is in its safe state."""
+
+    exit_status = 130
 
 
 def require_seed(seed: int) -> None:
+    """Raise InputError for a seed that NumPy would refuse."""
     if seed < 0:
         raise InputError(f"the seed cannot be {seed}.\nGive 0 or more.")

@@ -68,7 +68,7 @@ def child(report: str) -> None:
     def timed_run(loop: PolicyLoop, duration: float) -> None:
         start = time.process_time()
         run(loop, duration)
-        ticker = loop.session.drive.ticker
+        ticker = loop.session.cycle.ticker
         figures["cpu"] = (time.process_time() - start) / loop.ticks
         figures["drift"] = loop.session.state.t - (ticker.next_deadline - ticker.period)
         figures["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

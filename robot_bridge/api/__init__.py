@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from robot_bridge.api._calibrate import calibrate
     from robot_bridge.api._compare import compare
     from robot_bridge.api._demo import demo
+    from robot_bridge.api._describe import describe
     from robot_bridge.api._doctor import doctor
     from robot_bridge.api._emulate import emulate
     from robot_bridge.api._evaluate import evaluate
@@ -29,6 +30,7 @@ __all__ = [
     "calibrate",
     "compare",
     "demo",
+    "describe",
     "doctor",
     "emulate",
     "evaluate",

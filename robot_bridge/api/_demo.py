@@ -1,26 +1,22 @@
 """`demo`: the whole flow on an emulated robot."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from robot_bridge.api._compare import compare
-from robot_bridge.api._evaluate import evaluate
-from robot_bridge.api._identify import Identified, identify
-from robot_bridge.api._run import run
-from robot_bridge.api._tune import tune
-from robot_bridge.compare.result import Comparison
+from robot_bridge.api._evaluate import EvaluateResult, evaluate
+from robot_bridge.api._identify import identify
+from robot_bridge.api._run import RunResult, run
+from robot_bridge.api._tune import TuneResult, tune
+from robot_bridge.compare.result import CompareResult
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError, SafetyError
-from robot_bridge.evaluate.evaluation import Evaluation
 from robot_bridge.files import fresh_path, read_bytes, shipped, write_atomically
 from robot_bridge.profile.parameters import CORE_PARAMETERS
-from robot_bridge.profile.profile import Estimate
+from robot_bridge.profile.profile import Estimate, Profile
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.description import load_robot
-from robot_bridge.runtime.result import RunResult
-from robot_bridge.tune.widths import Tuning
 from robot_bridge.types import Progress, StrPath, no_progress
 
 RUN_SECONDS = 5.0
@@ -43,10 +39,10 @@ class Demo(BaseModel):
     joints: dict[str, dict[str, Finding]]
     stock_rms_deg: float
     rms_deg: float
-    tuning: Tuning | None  # Null for the Duck, whose gait ships ready.
+    tuning: TuneResult | None  # Null for the Duck, whose gait ships ready.
     run: RunResult
-    evaluation: Evaluation
-    comparison: Comparison
+    evaluation: EvaluateResult
+    comparison: CompareResult
 
 
 def demo(
@@ -55,7 +51,6 @@ def demo(
     out: StrPath | None = None,
     seed: int = 1,
     progress: Progress = no_progress,
-    notify: Callable[[str], None] = lambda message: None,
 ) -> Demo:
     """Identify the emulated unit that `seed` draws, make a policy for it, run that, evaluate it and compare the run."""
     description = load_robot(robot)
@@ -73,8 +68,8 @@ def demo(
 
     emulator = Emulator.from_url(f"{port}&stand=1" if walks else port)
     gait = shipped(*GAIT) if walks else None
-    found = identify(emulator, out=folder, policy=gait, progress=stage(1, "identify"), notify=notify)
-    assert isinstance(found, Identified)
+    found = identify(emulator, out=folder, policy=gait, progress=stage(1, "identify")).profile
+    assert found is not None
     tuning = None
     if gait:
         write_atomically(policy, read_bytes(gait))
@@ -89,7 +84,7 @@ def demo(
         profile=profile,
         report=folder / "report.html",
         policy=policy,
-        joints=_findings(found, emulator.unit),
+        joints=_findings(found, emulator.params),
         stock_rms_deg=found.scores["stock"].rms_deg,
         rms_deg=found.scores["law"].rms_deg,
         tuning=tuning,
@@ -99,7 +94,7 @@ def demo(
     )
 
 
-def _findings(found: Identified, truth: RobotParams) -> dict[str, dict[str, Finding]]:
+def _findings(found: Profile, truth: RobotParams) -> dict[str, dict[str, Finding]]:
     return {
         joint: {name: Finding(**dict(estimates[name]), true=truth.value(name, joint)) for name in CORE_PARAMETERS}
         for joint, estimates in found.joints.items()

@@ -1,82 +1,69 @@
 """`open_robot`: your own loop, inside the same safety checks as `run`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-
-from numpy.typing import ArrayLike
+from dataclasses import replace
+from typing import Unpack
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.logs.recording import Phase
-from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.api._session_options import SessionOptions, calibration_for, session_config
+from robot_bridge.motion.config import SafetyConfig
+from robot_bridge.profile.profile import Profile
 from robot_bridge.robot.description import Robot
+from robot_bridge.robot.sensors import Sensor
 from robot_bridge.robot.settings import ServoSettings
-from robot_bridge.robot.state import State
-from robot_bridge.runtime import consent as briefing
+from robot_bridge.runtime import consent
+from robot_bridge.runtime.config import SessionConfig
+from robot_bridge.runtime.listener import Listener
+from robot_bridge.runtime.open_robot import OpenRobot
 from robot_bridge.runtime.recording import recorded
-from robot_bridge.runtime.safety.stops import require_positive
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Confirm, StrPath
-
-
-class OpenRobot:
-    """Angles are radians, in the order of `joint_names`. `limits` has shape (joints, 2)."""
-
-    def __init__(self, session: Session, max_speed: float) -> None:
-        self.session = session
-        self.joint_names, self.home, self.limits = session.robot.joint_names, session.robot.home, session.limits
-        self.recording = session.recorder.path if session.recorder else None
-        self._max_speed = max_speed
-
-    def reset(self, pose: ArrayLike | None = None) -> State:
-        """Arm the robot if need be, and ease it to `pose` or else to its home."""
-        self.session.arm()
-        self.session.start_at(self.home if pose is None else pose)
-        self.session.enter_phase(Phase.POLICY)
-        return self.session.state
-
-    def step(self, target: ArrayLike) -> State:
-        """Send what is safe of `target`, wait for the next tick, and return the new state."""
-        return self.session.step(target, self._max_speed)
 
 
 @contextmanager
 def open_robot(
     port: PortLike = None,
     *,
-    rate: float = 50.0,
+    rate: float | None = None,
     robot: StrPath | Robot | None = None,
-    calibration: StrPath | None = None,
-    imu_calibration: StrPath | None = None,
+    profile: StrPath | Profile | None = None,
     settings: Sequence[ServoSettings] | None = None,
+    sensors: Mapping[str, Sensor] | None = None,
+    listener: Listener | None = None,
     record: StrPath | bool = True,
-    dry_run: bool = False,
-    max_speed: float = MAX_SPEED,
-    table_height: float = 0.0,
-    allow_table: bool = False,
-    payload: float = 0.0,
-    patience: float | None = None,
-    notify: Callable[[str], None] = lambda message: None,
+    overwrite: bool = False,
+    safety: SafetyConfig | None = None,
+    config: SessionConfig | None = None,
     confirm: Confirm | None = None,
+    **options: Unpack[SessionOptions],
 ) -> Iterator[OpenRobot]:
-    """Nothing moves until `reset`. A safety rule raises Stop, by which time the robot is in its safe state.
+    """Take charge of a robot for the length of a `with` block, at whose end it is brought to its safe state.
 
-    Leaving the block stops the robot, and so does calling neither `reset` nor `step` for `patience` seconds.
+    Nothing moves until `reset` or `arm`. A safety rule raises SafetyError, once the robot is in its safe state.
+
+    Args:
+        port: A serial port or a sim:// URL. By default, the one attached adapter.
+        rate: Ticks a second. By default, 50.
+        robot: Its name or TOML file. By default, the robot whose servos answer.
+        profile: The robot's, from `identify`, for the zeros that it measured.
+        settings: Each servo's gains and limits. By default, the robot's usual ones.
+        sensors: Your own, by name. Their values come as `State.extra`.
+        listener: Is told of each tick and of the stop.
+        record: The recording's path. True is a new file under ./out, and False is none.
+        overwrite: Whether the recording may replace a file.
+        safety: The limits on the motion.
+        config: The session's other options.
+        confirm: Is asked before a real robot moves.
+        options: Any field of `safety`, and `calibration`, `imu_calibration`, `patience`, `dry_run` and `allow_leader`.
     """
-    require_positive(max_speed=max_speed)
+    config = session_config(config, safety, options)
+    config = replace(config, rate=config.rate if rate is None else rate, settings=settings or config.settings)
     with connect(port, robot) as connection:
-        session = Session(
-            connection,
-            rate=rate,
-            settings=settings,
-            calibration=calibration,
-            imu_calibration=imu_calibration,
-            table_height=table_height,
-            allow_table=allow_table,
-            payload=payload,
-            dry_run=dry_run,
-            patience=patience,
-            notify=notify,
-        )
-        with recorded(session, record, max_speed=max_speed):
-            briefing.ask(session, "move as this program tells it to", confirm)
-            yield OpenRobot(session, max_speed)
+        connection.sensors = {**connection.sensors, **(sensors or {})}
+        session = Session(connection, replace(config, calibration=calibration_for(connection, config, profile)))
+        if listener:
+            session.add_listener(listener)
+        with recorded(session, record, overwrite):
+            consent.ask(session, "move as this program tells it to", confirm)
+            yield OpenRobot(session)

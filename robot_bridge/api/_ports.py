@@ -1,19 +1,21 @@
-"""Opens whatever `--port` names."""
+"""Opens whatever a `port` names."""
 
 import os
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
-from robot_bridge.bus.adapters import only_adapter
 from robot_bridge.bus.serial_port import SerialPort
-from robot_bridge.emulator.side_channel import SideChannel
 from robot_bridge.errors import InputError
-from robot_bridge.robot.connection import Connection
+from robot_bridge.robot.adapter_choice import default_port
+from robot_bridge.robot.connection import Connection, Emulation
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.types import StrPath
 
 if TYPE_CHECKING:
     from robot_bridge.emulator.emulator import Emulator
+
+PSEUDO_TERMINALS = ("/dev/pts/", "/dev/ttys")  # On Linux and macOS. `emulate` serves one, through a link.
 
 PortLike: TypeAlias = Union[StrPath, "Emulator", Connection, None]
 """A serial port, a sim:// URL, an emulator that outlives the command, an open connection that the command takes
@@ -28,51 +30,39 @@ def connect(port: PortLike = None, robot: StrPath | Robot | None = None) -> Conn
         return port
     if port is not None and not isinstance(port, str | os.PathLike):
         return _emulated(port, named)
-    name = only_adapter() if port is None else os.fspath(port).strip()
+    name = default_port() if port is None else os.fspath(port).strip()
     if name.casefold().startswith("sim:"):
         from robot_bridge.emulator.emulator import Emulator
 
         return _emulated(Emulator.from_url(name), named)
+    if os.name == "posix" and str(Path(name).resolve()).startswith(PSEUDO_TERMINALS):
+        return _on_pseudo_terminal(name, named)
+    return Connection(SerialPort(name), named)
+
+
+def _on_pseudo_terminal(link: str, named: Robot | None) -> Connection:
+    from robot_bridge.emulator.side_channel import SideChannel
+
     with ExitStack() as on_failure:
-        transport = on_failure.enter_context(closing(SerialPort(name)))
-        channel = SideChannel.find(name)
-        if channel:
-            on_failure.callback(channel.close)
-        connection = _served(transport, channel, named) if channel else Connection(transport, named)
+        connection = on_failure.enter_context(Connection(SerialPort(link), named))
+        if channel := SideChannel.find(link):
+            connection.resources.enter_context(closing(channel))
+            connection.known_robot = _agreed(named, channel.robot)
+            connection.emulation = Emulation(channel, channel, channel, channel.joint_offsets, channel.imu_upside_down)
         on_failure.pop_all()
-    return connection
-
-
-def _served(transport: SerialPort, channel: SideChannel, named: Robot | None) -> Connection:
-    connection = Connection(
-        transport,
-        _agreed(named, channel.robot),
-        simulation=channel,
-        joint_offsets=channel.joint_offsets,
-        imu_upside_down=channel.imu_upside_down,
-        open_i2c=lambda: channel,
-        open_pins=lambda: channel,
-    )
-    connection.resources.callback(channel.close)
     return connection
 
 
 def _emulated(emulator: "Emulator", named: Robot | None) -> Connection:
     from robot_bridge.emulator.transport import VirtualTransport
 
+    parts = emulator.i2c, emulator.pins, emulator.joint_offsets, emulator.imu_upside_down
     return Connection(
-        VirtualTransport(emulator),
-        _agreed(named, emulator.robot),
-        simulation=emulator,
-        emulator=emulator,
-        joint_offsets=emulator.joint_offsets,
-        imu_upside_down=emulator.imu_upside_down,
-        open_i2c=lambda: emulator.i2c,
-        open_pins=lambda: emulator.pins,
+        VirtualTransport(emulator), _agreed(named, emulator.robot), emulation=Emulation(emulator, *parts, emulator)
     )
 
 
 def _agreed(named: Robot | None, emulated: Robot) -> Robot:
     if named and not set(named.ids) & set(emulated.ids):
-        raise InputError(f"the port emulates the {emulated.title}, not the {named.title}.\nLeave out --robot.")
+        raise InputError(f"the port emulates the {emulated.title}, not the {named.title}.\nLeave out `robot`.")
     return named or emulated

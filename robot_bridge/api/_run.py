@@ -1,33 +1,66 @@
 """`run`: a policy on a robot."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from typing import Literal
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, Unpack
+
+from pydantic import Field
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.calibration.lookup import find_calibration
+from robot_bridge.api._session_options import SessionOptions, calibration_for, session_config
 from robot_bridge.calibration.model import Calibration
-from robot_bridge.errors import InputError
-from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.compare.result import CompareResult
+from robot_bridge.errors import BridgeError, InputError, Interrupted
+from robot_bridge.motion.config import SafetyConfig
+from robot_bridge.outputs import require_free
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
+from robot_bridge.profile.profile import Profile
 from robot_bridge.robot.description import Robot
-from robot_bridge.runtime import consent as briefing
-from robot_bridge.runtime.input.gamepad import Gamepad
-from robot_bridge.runtime.input.keyboard import Keyboard
-from robot_bridge.runtime.input.steering import CallbackSteering, CommandCallback, CommandValues, Steering
-from robot_bridge.runtime.loop import PolicyLoop, with_gait_rate
+from robot_bridge.robot.sensors import Sensor
+from robot_bridge.runtime import consent
+from robot_bridge.runtime.config import SessionConfig, require_positive
+from robot_bridge.runtime.input.choice import steering_for
+from robot_bridge.runtime.input.steering import CommandCallback, CommandValues
+from robot_bridge.runtime.listener import Listener
+from robot_bridge.runtime.loop import PolicyLoop, RealTimePace, with_gait_rate
 from robot_bridge.runtime.recording import recorded
-from robot_bridge.runtime.result import RunResult, result_of
-from robot_bridge.runtime.safety.stops import Interrupted, Reason, Stop, require_positive
+from robot_bridge.runtime.result import RunSummary, summary_of
+from robot_bridge.runtime.safety.stops import Reason, Stop
 from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.status import Status, repeating, status_of
+from robot_bridge.runtime.status import LiveStatus, repeating, status_of
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 SIMULATED_DURATION = 10.0
 STATUS_PERIOD = 0.25
+
+logger = logging.getLogger(__name__)
+
+
+class RunResult(RunSummary):
+    """What `run` did, why it stopped, and the state that it left the robot in."""
+
+    comparison: CompareResult | None = Field(None, description="What `compare` found, if it was asked for")
+    comparison_error: str | None = Field(None, description="Why it found nothing")
+
+    @property
+    def exit_status(self) -> int:
+        """That of the stop, or else 1 if the comparison failed or found the run outside."""
+        is_outside = self.comparison is not None and self.comparison.verdict == "outside"
+        return self.stop_reason.exit_status or int(is_outside or self.comparison_error is not None)
+
+
+class RunInterrupted(Interrupted):
+    """Ctrl-C or another signal ended `run`. `result` is what it would have returned."""
+
+    def __init__(self, result: RunResult) -> None:
+        super().__init__(result.message or "interrupted.")
+        self.result = result
 
 
 def run(
@@ -37,117 +70,133 @@ def run(
     contract: StrPath | Contract | None = None,
     rate: float | None = None,
     robot: StrPath | Robot | None = None,
-    calibration: StrPath | None = None,
-    imu_calibration: StrPath | None = None,
+    profile: StrPath | Profile | None = None,
+    compare: StrPath | bool | None = False,
     command: CommandValues | None = None,
     steer: Literal["keyboard", "gamepad"] | CommandCallback | None = None,
+    sensors: Mapping[str, Sensor] | None = None,
     duration: float | None = None,
     record: StrPath | bool = True,
-    dry_run: bool = False,
+    overwrite: bool = False,
     view: bool = False,
-    max_speed: float = MAX_SPEED,
-    table_height: float = 0.0,
-    allow_table: bool = False,
-    payload: float = 0.0,
-    patience: float | None = None,
-    compare: StrPath | None = None,
-    watch: Callable[[Status], None] | None = None,
+    safety: SafetyConfig | None = None,
+    config: SessionConfig | None = None,
+    listener: Listener | None = None,
+    watch: Callable[[LiveStatus], None] | None = None,
     progress: Progress = no_progress,
-    notify: Callable[[str], None] = lambda message: None,
     confirm: Confirm | None = None,
+    **options: Unpack[SessionOptions],
 ) -> RunResult:
-    """Run `policy` for `duration` seconds, or until stopped. A simulation that nobody watches or steers runs for 10.
+    """Run a policy on a robot, inside the safety rules.
 
-    A safety stop is a result, with its `stop_reason`. A signal raises Interrupted, which carries the `result`.
-    `command` holds the first commands, and `steer` changes them. `watch` is called four times a second, on a thread
-    of its own. `compare` is a profile to hold the recording against afterwards. See docs/running.md.
+    A safety stop is a result, with its `stop_reason`. A signal raises RunInterrupted, which carries the `result`.
+
+    Args:
+        policy: An ONNX file, a trainer's run folder, or a loaded policy.
+        port: A serial port or a sim:// URL. By default, the one attached adapter.
+        contract: A contract, its file or a built-in's name. By default, the policy's own.
+        rate: The control rate in Hz, if the contract lacks it.
+        robot: Its name or TOML file. By default, the robot whose servos answer.
+        profile: The robot's, from `identify`, for the zeros that it measured.
+        compare: Whether to hold the run against `profile` afterwards. A path stands for both.
+        command: The first commands, by name.
+        steer: What changes them: the keyboard, a gamepad, or a function of the time in s and the state.
+        sensors: Your own, by name, for observation terms that read `State.extra`.
+        duration: Seconds. By default until it is stopped, or 10 in a simulation that nobody watches or steers.
+        record: The recording's path. True is a new file under ./out, and False is none.
+        overwrite: Whether the recording may replace a file.
+        view: Whether to open MuJoCo's viewer.
+        safety: The limits on the motion.
+        config: The session's other options. The policy sets its rate and servo settings.
+        listener: Is told of each tick and of the stop.
+        watch: Is given the live status four times a second, on a thread of its own.
+        progress: Is told how far the run has come.
+        confirm: Is asked before a real robot moves.
+        options: Any field of `safety`, and `calibration`, `imu_calibration`, `patience`, `dry_run` and `allow_leader`.
     """
-    require_positive(duration=duration, max_speed=max_speed)
-    if compare:
-        _require_comparable(compare, record, dry_run)
+    config = session_config(config, safety, options)
+    require_positive(duration=duration)
+    if not isinstance(compare, bool | None):
+        profile = compare
+    _require_outputs(record, overwrite, bool(compare), profile, config, inputs=(policy, contract, profile))
     with ExitStack() as stack:
         connection = stack.enter_context(connect(port, robot))
+        connection.sensors = {**connection.sensors, **(sensors or {})}
         loaded = load_policy(policy, contract, rate=rate, robot=connection.robot)
         if loaded.announcement:
-            notify(loaded.announcement)
-        found = find_calibration(connection.driver, connection.robot, calibration, connection.joint_offsets)
-        controller = _controller(loaded, found, command, notify)
+            logger.info(loaded.announcement)
+        calibration = calibration_for(connection, config, profile)
+        controller = _controller(loaded, calibration, command)
         if not callable(steer):
             controller.commands.require()
-        session = Session(
-            connection,
-            rate=controller.rate,
-            settings=controller.settings,
-            calibration=found,
-            imu_calibration=imu_calibration,
-            table_height=table_height,
-            allow_table=allow_table,
-            payload=payload,
-            dry_run=dry_run,
-            patience=patience,
-            notify=notify,
-        )
-        attended = view or isinstance(steer, str)
-        steering = _steering(steer, controller, session)
-        loop = PolicyLoop(session, controller, steering, max_speed, paced=connection.virtual and attended)
-        if duration is None and connection.virtual and not attended:
+        config = replace(config, rate=controller.rate, settings=controller.settings, calibration=calibration)
+        session = Session(connection, config)
+        steering = steering_for(steer, controller.commands, session.messages.warn, calibration.duck)
+        loop = PolicyLoop(session, controller, steering)
+        is_attended = view or isinstance(steer, str)
+        if connection.virtual and is_attended:
+            session.add_listener(RealTimePace(controller.period))
+        elif connection.virtual and duration is None:
             duration = SIMULATED_DURATION
+        if listener:
+            session.add_listener(listener)
         if view:
             from robot_bridge.api._viewer import viewing
 
             stack.enter_context(viewing(loop))
         stack.enter_context(closing(steering))
-        _drive(loop, duration, record, confirm, watch, progress)
-        result = result_of(loop)
+        report = (lambda: watch(status_of(loop))) if watch else _reporting_progress(loop, duration, progress)
+        _run_loop(loop, duration, record, overwrite, confirm, report)
+        result = RunResult(**dict(summary_of(loop)))
+    if compare and profile is not None and result.recording and result.ticks:
+        _add_comparison(result, result.recording, profile, controller.policy, progress)
     if result.stop_reason is Reason.INTERRUPTED:
-        raise Interrupted(result.message, result)
-    if compare and result.recording and result.ticks:
-        from robot_bridge import api
-
-        result.comparison = api.compare(result.recording, compare, controller.policy, progress=progress, notify=notify)
+        raise RunInterrupted(result)
     return result
 
 
-def _require_comparable(profile: StrPath, record: StrPath | bool, dry_run: bool) -> None:
-    """Before the robot moves, so that a mistyped path does not waste a run."""
-    from robot_bridge.profile.profile import load_profile
+def _require_outputs(
+    record: StrPath | bool,
+    overwrite: bool,
+    compare: bool,
+    profile: object,
+    config: SessionConfig,
+    inputs: tuple[object, ...],
+) -> None:
+    """Before the robot moves, so that a slip does not waste a run."""
+    if compare and profile is None:
+        raise InputError("comparing needs the robot's profile.\nGive it as `profile`.")
+    if compare and (record is False or config.dry_run):
+        raise InputError("comparing needs a recording of real motion.\nLeave out `record=False` and `dry_run`.")
+    if isinstance(record, bool):
+        return
+    require_free([record], overwrite)
+    paths = [Path(each).resolve() for each in (*inputs, config.calibration) if isinstance(each, str | Path)]
+    if Path(record).resolve() in paths:
+        raise InputError(f"{record} is an input of this run.\nGive the recording another name.")
 
-    if record is False or dry_run:
-        raise InputError("comparing needs a recording of real motion.\nLeave out --no-record and --dry-run.")
-    load_profile(profile)
 
-
-def _controller(
-    policy: Policy, calibration: Calibration, command: CommandValues | None, notify: Callable[[str], None]
-) -> Controller:
+def _controller(policy: Policy, calibration: Calibration, command: CommandValues | None) -> Controller:
     if calibration.duck and (offset := calibration.duck.phase_frequency_factor_offset):
-        notify(f"The gait's phase runs at {1 + offset:g} times its usual rate, as {calibration.source} asks.")
+        logger.info(f"The gait's phase runs at {1 + offset:g} times its usual rate, as {calibration.source} asks.")
         policy = with_gait_rate(policy, 1 + offset)
     controller = Controller(policy, calibration.robot, spans=calibration.travel)
     for note in controller.commands.set(command or {}):
-        notify(note)
+        logger.warning(note)
     return controller
 
 
-def _steering(steer: str | CommandCallback | None, controller: Controller, session: Session) -> Steering:
-    commands, say = controller.commands, session.messages.warn
-    if callable(steer):
-        return CallbackSteering(commands, say, steer)
-    kinds = {None: Steering, "keyboard": Keyboard, "gamepad": Gamepad}
-    if steer not in kinds:
-        raise InputError(f"cannot steer by {steer!r}.\nUse 'keyboard', 'gamepad' or a function.")
-    steering = kinds[steer](commands, say)
-    steering.paused = bool(steer and session.calibration.duck and session.calibration.duck.start_paused)
-    return steering
+def _reporting_progress(loop: PolicyLoop, duration: float | None, progress: Progress) -> Callable[[], None]:
+    return lambda: progress("Running", loop.elapsed / duration) if duration else None
 
 
-def _drive(
+def _run_loop(
     loop: PolicyLoop,
     duration: float | None,
     record: StrPath | bool,
+    overwrite: bool,
     confirm: Confirm | None,
-    watch: Callable[[Status], None] | None,
-    progress: Progress,
+    report: Callable[[], None],
 ) -> None:
     """A refusal, or whatever ends an armed session, is left in it, as its reason and message."""
     session, controller = loop.session, loop.controller
@@ -155,24 +204,34 @@ def _drive(
         "policy": controller.policy.name,
         "contract": controller.contract.model_dump(mode="json"),
         "commands": controller.commands.names,
-        "max_speed": loop.max_speed,
     }
-
-    def report() -> None:
-        if watch:
-            watch(status_of(loop))
-        elif duration:
-            progress("Running", loop.elapsed / duration)
-
     try:
-        with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, record, **header):
-            for warning in briefing.mismatches(session, controller):
+        with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, record, overwrite, **header):
+            loop.rehearse()
+            for warning in consent.mismatches(session, controller):
                 session.messages.warn(warning)
             length = f"for {duration:g} s" if duration else "until you stop it"
-            briefing.ask(session, f"move to the start pose of {controller.policy.name} and run it {length}", confirm)
+            consent.ask(session, f"move to the start pose of {controller.policy.name} and run it {length}", confirm)
             loop.prepare()
             start_reports()
             loop.run(duration)
     except (Exception, KeyboardInterrupt) as error:
-        if not (session.has_stopped or isinstance(error, Stop)):
+        if not (session.end.was_armed or isinstance(error, Stop)):
             raise
+
+
+def _add_comparison(
+    result: RunResult, recording: Path, profile: StrPath | Profile, policy: Policy, progress: Progress
+) -> None:
+    """The robot has moved by now, so nothing that goes wrong here may hide how the run ended."""
+    logger.info(f"The run has ended ({result.stop_reason}), and the robot is {result.robot_state}. Comparing it.")
+    try:
+        from robot_bridge.api._compare import compare
+
+        result.comparison = compare(recording, profile, policy, progress=progress)
+    except KeyboardInterrupt:
+        result.comparison_error = "interrupted."
+        raise RunInterrupted(result) from None
+    except Exception as error:
+        logger.debug("The comparison failed.", exc_info=True)
+        result.comparison_error = str(error) if isinstance(error, BridgeError) else f"{type(error).__name__}: {error}"

@@ -11,7 +11,8 @@ import mujoco
 import mujoco.viewer
 
 from robot_bridge.errors import InputError
-from robot_bridge.physics.scene import FLOOR, compile_spec, find_joints, scene_spec
+from robot_bridge.physics.scene import find_joints, scene_spec, tile_floors
+from robot_bridge.robot.mjcf import compile_spec
 from robot_bridge.runtime.loop import PolicyLoop
 from robot_bridge.runtime.status import repeating
 
@@ -24,11 +25,11 @@ def viewing(loop: PolicyLoop) -> Iterator[None]:
     """Closing the window finishes the run. The viewer has its own model, so nothing done in it reaches the robot."""
     session, emulator = loop.session, loop.session.connection.emulator
     spec = scene_spec(session.robot, "ground" if emulator else "stand")
-    _tile_floor(spec)
+    tile_floors(spec)
     model = compile_spec(spec)
     data = mujoco.MjData(model)
     joints = [model.joint(joint.name).qposadr[0] for joint in find_joints(spec, session.robot)]
-    whole = emulator.plants.batch.bind("qpos")[0] if emulator and emulator.plants.model.nq == model.nq else None
+    whole = emulator.body.sim.batch.bind("qpos")[0] if emulator and emulator.body.sim.model.nq == model.nq else None
 
     def draw() -> None:
         if not window.is_running():
@@ -54,7 +55,7 @@ def viewing(loop: PolicyLoop) -> Iterator[None]:
 def _window(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[Any]:
     with warnings.catch_warnings(action="ignore"):  # Without a display, the viewer's own start-up ends the process.
         if sys.platform == "linux" and not mujoco.viewer.glfw.init():
-            raise InputError("there is no display for the viewer.\nLeave out --view, or run this on a desktop.")
+            raise InputError("there is no display for the viewer.\nLeave out `view`, or run this on a desktop.")
     earlier = set(threading.enumerate())
     try:
         window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
@@ -67,13 +68,3 @@ def _window(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[Any]:
         window.close()
         for thread in its_threads:  # Python crashes if it exits while one still draws.
             thread.join(CLOSING_TIME)
-
-
-def _tile_floor(spec: mujoco.MjSpec) -> None:
-    """On a plain floor, a camera that follows the robot shows no travel."""
-    if (floor := spec.geom(FLOOR)) is None or floor.material:
-        return
-    kind, pattern = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    spec.add_texture(name="tiles", type=kind, builtin=pattern, width=64, height=64, rgb1=[1] * 3, rgb2=[0.8] * 3)
-    material = spec.add_material(name="tiles", texrepeat=[10, 10], texuniform=True)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = floor.material = "tiles"

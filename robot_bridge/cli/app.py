@@ -14,7 +14,7 @@ from robot_bridge.cli.terminal import reporting_errors
 
 COMMANDS = (
     "demo", "identify", "replay", "run", "inspect", "evaluate", "compare", "tune", "export", "audit",
-    "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
+    "describe", "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
 )  # fmt: skip
 
 app = typer.Typer(

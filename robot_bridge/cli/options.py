@@ -21,3 +21,4 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist
 MaxSpeed = Annotated[float | None, Option(help="Of the targets, in rad/s. Default: the servos' own 5.24.")]
 TableHeight = Annotated[float, Option(help="Metres above the underside of the arm's base.")]
 AllowTable = Annotated[bool, Option("--allow-table", help="Let the arm touch the table.")]
+AllowLeader = Annotated[bool, Option("--allow-leader", help="Drive an arm that looks like a kit's leader.")]

@@ -14,7 +14,7 @@ from robot_bridge.bus.torque_off import make_limp
 from robot_bridge.calibration.model import wrapped
 from robot_bridge.errors import SafetyError
 from robot_bridge.maintenance.scan import at_baud
-from robot_bridge.runtime.safety.watchdog import SIGNALS
+from robot_bridge.runtime.safety.signals import SIGNALS
 
 STEP = 80  # Counts: 7 degrees.
 STRAY = 3 * STEP

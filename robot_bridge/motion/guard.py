@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
 from typing import Unpack
 
 import numpy as np
 
 from robot_bridge.calibration.model import Calibration
-from robot_bridge.motion.clearance import ClearanceModel
+from robot_bridge.motion.clearance import SPINNING_BOUND, ZERO_SCATTER, ClearanceModel
 from robot_bridge.motion.config import SafetyConfig, SafetyOptions, with_options
+from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array
@@ -17,6 +22,9 @@ WEAK_STIFFNESS = 0.06  # N m/rad for each volt and unit of P: a fifth below a ty
 PATH_STEP = 0.04  # rad between the poses that are checked along a move
 ROUTE_SLACK = 0.002  # m. The shapes are too coarse to tell smaller changes of overlap.
 CHUNK = 256
+SAMPLED_POSES = 2048
+OPEN_MARGINS = 0.02, 0.002  # m, to the table and to the arm itself
+FOLDED_OVERLAP = 0.06, 0.03  # Likewise: the most that the shapes show for an arm at rest.
 
 
 class Guard:
@@ -44,6 +52,7 @@ class Guard:
             calibration = Calibration.typical(calibration)
         safety = with_options(safety, limits)
         self.robot = robot = calibration.robot
+        self._calibration, self._offsets = calibration, offsets
         self.safety = safety or SafetyConfig()
         self.model = ClearanceModel(calibration, self.safety, offsets)
         gains = np.array([joint.p for joint in settings or robot.settings])
@@ -81,29 +90,67 @@ class Guard:
                 return target
         return previous
 
+    def sag(self, pose: Array) -> Array:
+        """The most that each joint hangs below its target near `pose`, in rad."""
+        return np.asarray(kinematics_of(self.robot).gravity_torque(pose, self.safety.payload) / self._stiffness)
+
+    @cached_property
+    def open_pose(self) -> Array:
+        """The home pose if it is clear. With wide bounds or a high table, the clear pose that is nearest to it."""
+        home = self.robot.home
+        if self.is_clear(home):
+            return home
+        low, high = self.robot.limits.T
+        poses = np.random.default_rng(0).uniform(low, high, (SAMPLED_POSES, len(home)))
+        poses = np.where(self.model.steepness[: self.model.table_checks].any(axis=0), poses, home)
+        overlap = np.maximum(OPEN_MARGINS - self.clearance(poses), 0).sum(axis=1)
+        return np.array(poses[np.lexsort((np.abs(poses - home).sum(axis=1), overlap))[0]])
+
     def route(self, start: Array, goal: Array) -> list[Array] | None:
         """Waypoints that end at `goal`, or None. Overlap only shrinks from `start`, and only grows into `goal`'s."""
         if self._passable([start, goal]):
             return [goal]
         out, back = self._way_home(start), self._way_home(goal)
-        return None if out is None or back is None else [*out, self.robot.home, *back, goal]
+        return None if out is None or back is None else [*out, self.open_pose, *back, goal]
 
     def _way_home(self, pose: Array) -> list[Array] | None:
-        return next((via for via in self._detours(pose) if self._passable([pose, *via, self.robot.home])), None)
+        return next((via for via in self._detours(pose) if self._passable([pose, *via, self.open_pose])), None)
 
     def _detours(self, pose: Array) -> Iterator[list[Array]]:
         """None; then one joint home first, or last; then seeded random sidesteps."""
         yield []
-        home, joints = self.robot.home, np.eye(len(pose), dtype=bool)
+        home, joints = self.open_pose, np.eye(len(pose), dtype=bool)
         yield from ([np.where(chosen, home, pose)] for chosen in (*joints, *~joints))
         low, high = np.minimum(self.robot.limits[:, 0], pose), np.maximum(self.robot.limits[:, 1], pose)
         for sidestep in np.random.default_rng(0).normal(0, 0.6, (60, len(pose))):
             yield [np.clip(pose + sidestep, low, high)]
 
     def _passable(self, waypoints: list[Array]) -> bool:
-        overlap = np.maximum(-self.clearance(poses_along(np.array(waypoints))), 0)
+        """Whether overlap first only shrinks and then only grows, on every arm that could be at both ends.
+
+        The allowance for a doubtful zero grows as an arm unfolds, though no real arm gets any nearer. So each arm
+        within the bounds is judged by itself.
+        """
+        poses = poses_along(np.array(waypoints))
+        if self.is_clear(poses).all():
+            return True
+        sure, errors = self._possible_arms
+        overlap = np.maximum(-sure.clearance(poses[:, None] - errors), 0)
+        if (could_be := (overlap[[0, -1]] <= FOLDED_OVERLAP).all(axis=(0, 2))).any():
+            overlap = overlap[:, could_be]
         least_before, least_after = np.minimum.accumulate(overlap), np.minimum.accumulate(overlap[::-1])[::-1]
         return bool((overlap <= np.maximum(least_before, least_after) + ROUTE_SLACK).all())
+
+    @cached_property
+    def _possible_arms(self) -> tuple["Guard", Array]:
+        """A guard that is sure of the zeros which tilt the arm, and the errors that they could have: (arms, joints)."""
+        bounds = self._calibration.zero_bounds
+        tilts = self.model.steepness[: self.model.table_checks].any(axis=0)
+        is_jaw = np.array([joint.gripper for joint in self.robot.joints])
+        doubts = np.where(tilts & ~is_jaw & (bounds > ZERO_SCATTER) & (bounds < SPINNING_BOUND), bounds, 0.0)
+        sure = copy(self)
+        sure.model = ClearanceModel(replace(self._calibration, zero_bounds=bounds - doubts), self.safety, self._offsets)
+        return sure, np.array(list(product(*[(0.0, -doubt, doubt) if doubt else (0.0,) for doubt in doubts])))
 
     def _clearances(self, poses: Array) -> Array:
         chunks = np.split(poses, range(CHUNK, len(poses), CHUNK))

@@ -93,7 +93,9 @@ class Limiter:
             return wanted
         avoidance = self._new_avoidance(self.guard)
         is_clear = (self.guard.model.measure(wanted, avoidance.stiffness).clearances >= 0).all(axis=1, keepdims=True)
-        reached = np.where(is_clear, wanted, self.robot.home)
+        if is_clear.all():
+            return wanted
+        reached = np.where(is_clear, wanted, self.guard.open_pose)
         is_moving = ~is_clear
         for _ in range(NEAREST_ROUNDS):
             if not is_moving.any():

@@ -12,9 +12,9 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.motion.kinematics import Kinematics
 from robot_bridge.motion.link_tree import Geom
+from robot_bridge.robot.model_faults import MAX_SHAPES
 from robot_bridge.types import Array
 
-MAX_SHAPES = 128
 CORNERS = np.array(list(product((-1, 1), repeat=3))).T
 JAW_ANGLES = np.linspace(-np.pi, np.pi, 2048, endpoint=False)
 GROWTH_SPAN = 50  # Of those angles, each way.

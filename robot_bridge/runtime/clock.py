@@ -23,7 +23,13 @@ class Ticker:
         self.deadline = 0
         self.clear_counts()
 
+    def resume(self) -> None:
+        """Go on after a pause, which then counts as neither late nor skipped."""
+        if (now := self._transport.now()) > self.next_deadline:
+            self.start = now - self.deadline * self.period
+
     def clear_counts(self) -> None:
+        """Count ticks and lateness from now."""
         self.ticks = 0
         self.late_ticks = 0
         self._counted_from = self.deadline

@@ -1,19 +1,18 @@
-"""One tick of an armed robot: write, record, wait, read, watch."""
+"""The steps of one tick: write and record, wait, read and watch."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from robot_bridge.bus.errors import UnpluggedError
 from robot_bridge.logs.recorder import Recorder
-from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.logs.recording import Phase
 from robot_bridge.robot.sensors import SensorReading, Sensors
 from robot_bridge.robot.state import State
 from robot_bridge.runtime.clock import Ticker
-from robot_bridge.runtime.safety.blocking import Effort
+from robot_bridge.runtime.safety.blocked import BlockMonitor
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor
 from robot_bridge.runtime.safety.restarts import ResetMonitor
 from robot_bridge.runtime.safety.stops import ENDINGS, Reason, Stop
@@ -22,7 +21,6 @@ from robot_bridge.types import Array
 
 SLOWEST_READ_RATE = 25.0
 NO_SENSORS = SensorReading(None, None, None, None, 0.0)
-SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 
 
 def reads_per_tick(rate: float) -> int:
@@ -32,93 +30,131 @@ def reads_per_tick(rate: float) -> int:
 
 @dataclass
 class Monitors:
+    """All that watch a session's readings."""
+
     servos: ServoMonitor
     body: BodyMonitor
-    effort: Effort
-    resets: ResetMonitor
+    blocks: BlockMonitor
+    restarts: ResetMonitor
+
+
+class Supervisor(Protocol):
+    """Whoever is in charge of a control cycle: the session, and then its stop."""
+
+    def before_write(self) -> None:
+        """May raise, to end the motion between two packets."""
+
+    def after_read(self) -> None:
+        """The cycle has a new state, which no monitor objected to."""
+
+    def heeds(self, stop: Stop) -> bool:
+        """Whether a monitor's `stop` is to be raised."""
 
 
 class ControlCycle:
-    """Sends what it is given; limits are its callers' concern. `raises` says which stops may end a tick."""
+    """Sends what it is given; limits are its callers' concern.
 
-    def __init__(self, servos: Servos, sensors: Sensors | None, monitors: Monitors, rate: float) -> None:
-        self.servos, self.monitors = servos, monitors
-        self.period = 1 / rate
+    Attributes:
+        reading: The servos' last.
+        state: The same, with the other sensors', as a policy sees it.
+        target: What was sent last, in rad.
+        written_at: When, in s.
+        is_answered: Whether a target has been sent since the last reading.
+    """
+
+    def __init__(
+        self, servos: Servos, sensors: Sensors | None, monitors: Monitors, rate: float, supervisor: Supervisor
+    ) -> None:
+        self.servos, self.monitors, self.period = servos, monitors, 1 / rate
         self.recorder: Recorder | None = None
         self.command: Array | None = None
-        self.raises: Callable[[Stop], bool] = lambda stop: True
-        self.before_tick: Callable[[], None] = lambda: None
-        self.after_tick: Callable[[], None] = lambda: None
         self.armed = False
-        self._sensors, self._transport = sensors, servos.bus.transport
+        self._supervisor, self._sensors, self._transport = supervisor, sensors, servos.bus.transport
         self._reads = reads_per_tick(rate)
         self.ticker = Ticker(self._transport, rate * self._reads)
         self._take(servos.read_every_joint())
-        self.target = self.reading.position
+        self.target, self.written_at = self.reading.position, -math.inf
 
-    def begin(self, target: Array) -> None:
-        """Start the clock, with the servos holding `target`."""
-        self.target = target
-        if self.armed:  # Arming takes long enough for a brown-out, which the first goal would hide.
+    def hand_over(self, supervisor: Supervisor) -> None:
+        """Put another in charge from now on."""
+        self._supervisor = supervisor
+
+    def enter_phase(self, phase: Phase) -> Phase:
+        """Mark the recording's rows from now on. Returns the phase before."""
+        if self.recorder is None:
+            return phase
+        before, self.recorder.phase = self.recorder.phase, phase
+        return before
+
+    def read_unwatched(self) -> State:
+        """Read a robot that is not in our charge, so that no rule applies."""
+        self._take(self.servos.read_every_joint())
+        return self.state
+
+    def begin(self, target: Array, armed: bool) -> None:
+        """Start the clock, with the servos holding `target` if they are `armed`."""
+        self.target, self.armed = target, armed
+        if armed:  # Arming takes long enough for a brown-out, which the first goal would hide.
             self._take(self.servos.read_every_joint())  # Outlasts a brief one that is still under way.
-            self._raise_gravest([*self.monitors.resets.audit_all()])
+            self._raise_gravest([*self.monitors.restarts.audit_all()])
         self.ticker.restart()
         self._take(self.servos.read_every_joint())
 
     def tick(self, target: Array) -> None:
-        self.before_tick()
+        """Send `target`, and read the robot at the next deadline."""
+        self.write(target)
+        self.wait()
+
+    def write(self, target: Array) -> None:
+        """Send `target` in answer to the last reading, and record both."""
+        self._supervisor.before_write()
         if self.armed and len(live := self.servos.live) < len(target):
             # A joint that gets no goal keeps its last, so that it does not leap when it is back.
             target = np.where([joint in live for joint in range(len(target))], target, self.target)
+        self.target, self.written_at = target, self._transport.now()
         try:
-            self.target = target
             self.servos.send(target)
-            self._record()
-            for _ in range(self._reads):
-                self._wait_and_watch()
         except UnpluggedError as error:
             raise Stop(Reason.STALE, str(error)) from None
-        self.after_tick()
+        self._record()
 
-    def ease(self, goal: Array, speed: float, shortest: float = 0.0) -> None:
-        """A straight move that starts and ends at rest, with no joint's target faster than `speed`."""
-        start, effort = self.target, self.monitors.effort
-        stride = MAX_SPEED * self.period  # Only a jaw that takes up or loses its grip would go further.
-        ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / self.period)
-        for share in np.arange(1, ticks + 1) / ticks:
-            on_the_way = start + (goal - start) * share**2 * (3 - 2 * share)
-            target = effort.with_limited_grip(on_the_way, self.reading.position)
-            self.tick(target.clip(self.target - stride, self.target + stride))
+    def wait(self) -> None:
+        """Sleep until the next tick's deadline, and read the robot."""
+        for _ in range(self._reads):
+            self.read(at_deadline=True)
 
-    def hold(self, seconds: float) -> None:
-        self.ease(self.target, 1.0, seconds)
-
-    def _wait_and_watch(self) -> None:
-        monitors, ticker, now = self.monitors, self.ticker, self._transport.now()
-        if self.armed:
-            self._raise_gravest([*monitors.resets.audit(now, ticker.next_deadline - now)])
-        reading = self.servos.read(monitors.servos.on_the_brink(self.reading, ticker.wait()))
-        self._take(reading)
-        stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
-        if self.armed:
-            stops += monitors.resets.check(reading, self.target)
-            stops += monitors.effort.check(reading, self.target)
+    def read(self, at_deadline: bool = False) -> None:
+        """Read the robot, now or at the next deadline. Raises Stop if a monitor objects."""
+        monitors, now = self.monitors, self._transport.now()
+        try:
+            if self.armed:
+                spare_time = self.ticker.next_deadline - now if at_deadline else math.inf
+                self._raise_gravest([*monitors.restarts.audit(now, spare_time)])
+            now = self.ticker.wait() if at_deadline else self._transport.now()
+            self._take(reading := self.servos.read(monitors.servos.on_the_brink(self.reading, now)))
+            stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
+            if self.armed:
+                stops += monitors.restarts.check(reading, self.target)
+                stops += monitors.blocks.check(reading, self.target)
+        except UnpluggedError as error:
+            raise Stop(Reason.STALE, str(error)) from None
         self._raise_gravest(stops)
+        self._supervisor.after_read()
 
     def _raise_gravest(self, stops: list[Stop]) -> None:
-        if stops and (heeded := [stop for stop in stops if self.raises(stop)]):
+        if stops and (heeded := [stop for stop in stops if self._supervisor.heeds(stop)]):
             raise max(heeded, key=lambda stop: ENDINGS[stop.reason])
 
     def _take(self, reading: Reading) -> None:
         self.reading = reading
         self.sensed = self._sensors.read(reading.t) if self._sensors else NO_SENSORS
-        self.state = State(reading.t, reading.position.copy(), reading.speed.copy(), *self.sensed[:4])
-        self._is_recorded = False
+        self.state = self.sensed.state(reading.t, reading.position.copy(), reading.speed.copy())
+        self.is_answered = False
 
     def _record(self) -> None:
-        if self.recorder is None or self._is_recorded:
+        was_answered, self.is_answered = self.is_answered, True
+        if self.recorder is None or was_answered:
             return
-        self._is_recorded = True
         reading = self.reading  # Not the state, which the user's code may have changed.
         signals: dict[str, Any] = {
             "position": reading.position,
@@ -133,6 +169,6 @@ class ControlCycle:
         if not reading.complete:
             lost = np.where(reading.fresh, 0.0, np.nan)
             signals = {name: None if values is None else values + lost for name, values in signals.items()}
-        state = State(reading.t, signals.pop("position"), signals.pop("speed"), *self.sensed[:4])
+        state = self.sensed.state(reading.t, signals.pop("position"), signals.pop("speed"))
         goal = self.target if self.armed else None
         self.recorder.append(state, goal, self._transport.now(), powered=self.armed, command=self.command, **signals)

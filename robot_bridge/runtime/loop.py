@@ -6,22 +6,27 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from robot_bridge.errors import BridgeError
 from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
+from robot_bridge.robot.state import State
 from robot_bridge.robot.truth import Truth
+from robot_bridge.runtime.easing import EASING_SPEED, HOMING_SPEED
 from robot_bridge.runtime.input.steering import WALKING, Steering
-from robot_bridge.runtime.safety.parking import HOMING_SPEED
-from robot_bridge.runtime.session import EASING_SPEED, Session
+from robot_bridge.runtime.listener import Listener
+from robot_bridge.runtime.safety.stops import Reason
+from robot_bridge.runtime.session import Session
 from robot_bridge.types import Array
 
 LATE_SHARE, FEW_TICKS = 0.1, 5
 
 
-class Summary(NamedTuple):
-    """How things stood when the policy ended."""
+class LoopSummary(NamedTuple):
+    """How things stood when the policy ended. Angles are rad, the rate Hz and times s."""
 
     position: Array
     target: Array
@@ -32,40 +37,50 @@ class Summary(NamedTuple):
     truth: Truth | None = None
 
 
-class PolicyLoop:
-    """`ticks` counts the policy's steps. A `paced` simulation is slowed to real time, for someone to watch or steer."""
+class PolicyLoop(Listener):
+    """Runs a policy in a session.
 
-    def __init__(
-        self, session: Session, controller: Controller, steering: Steering, max_speed: float, paced: bool = False
-    ) -> None:
+    Attributes:
+        ticks: The policy's steps so far.
+        elapsed: Seconds since its first, on the robot's clock.
+        start_pose: Where the robot was brought before that, in rad.
+    """
+
+    def __init__(self, session: Session, controller: Controller, steering: Steering) -> None:
         self.session, self.controller, self.steering = session, controller, steering
         self.ticks, self.elapsed = 0, 0.0
-        self.summary = Summary(session.state.position, session.target)
-        self.max_speed = max_speed
+        self.summary = LoopSummary(session.state.position, session.target)
+        self.start_pose: Array | None = None
         names = controller.commands.names
         self._walking = [names.index(name) for name in WALKING if name in names]
-        self._wall_offset: float | None = None
-        session.drive.command = controller.commands.values
-        session.on_hang = self._unstick
-        if paced:
-            session.drive.after_tick = self._keep_to_real_time
+        self._wall_started: float | None = None
+        self._has_stalled = False
+        session.add_listener(self)
+
+    def rehearse(self) -> None:
+        """Build one observation, so that a missing sensor or a faulty term of the user's fails before any motion."""
+        if np.isfinite(self.controller.commands.values).all():  # Or else a callback is yet to supply some.
+            self.controller.observe(self.session.state)
 
     def prepare(self) -> None:
         """Arm the robot, and bring it to the policy's start pose."""
-        self.steering.open()
-        self.session.arm()
-        self.session.start_at(self.controller.start_pose)
-        if self.steering.help:
-            self.session.messages.say(self.steering.help + " It starts paused." * self.steering.paused)
+        session, steering = self.session, self.steering
+        session.record_to(session.recorder, self.controller.commands.values)
+        steering.open()
+        session.arm()
+        session.start_at(self.controller.start_pose)
+        self.start_pose = session.target
+        if steering.help:
+            session.messages.say(f"{steering.help} It starts paused." if steering.paused else steering.help)
 
     def run(self, duration: float | None) -> None:
+        """Run for `duration` seconds, or until the steering or a safety rule ends it."""
         session, steering = self.session, self.steering
         end = max(duration or math.inf, self.controller.period) - self.controller.period / 2
         if session.connection.simulation:
             session.connection.simulation.mark()
-        started, wall_started = session.state.t, time.perf_counter()
-        session.drive.ticker.clear_counts()
-        session.before_stop = lambda: self._summarise(time.perf_counter() - wall_started)
+        started, self._wall_started = session.state.t, time.perf_counter()
+        session.cycle.ticker.clear_counts()
         while not steering.finished and self.elapsed < end:
             steering.update(self.elapsed, session.state)
             if steering.paused:
@@ -80,45 +95,77 @@ class PolicyLoop:
             return simulation.truth() if (simulation := self.session.connection.simulation) else None
         return None
 
-    def _act(self) -> None:
-        session, controller = self.session, self.controller
-        if not controller.ticks:
-            session.enter_phase(Phase.POLICY)
-        values = controller.commands.values
-        session.drive.monitors.body.expects_steps = not self._walking or any(values[c] for c in self._walking)
-        wanted = controller.step(session.state)
-        self.ticks += 1
-        session.step(wanted, self.max_speed)
-        controller.sent(session.target)
+    def on_stall(self) -> None:
+        """The gait starts afresh from the stand."""
+        self._has_stalled = True
 
-    def _wait(self) -> None:
-        session = self.session
-        if self.controller.ticks:
-            self.controller.reset()
-            session.start_at(self.controller.start_pose, HOMING_SPEED if session.stands else EASING_SPEED)
-        session.step(session.target)
-
-    def _summarise(self, wall_seconds: float) -> None:
-        session, ticker = self.session, self.session.drive.ticker
-        timing = session.rate * ticker.share_kept, ticker.late_ticks, ticker.lateness(0.99), wall_seconds
-        self.summary = Summary(session.state.position, session.target, *timing, self.truth())
+    def on_stop(self, reason: Reason) -> None:
+        """Note how things stand, before the stop moves the robot."""
+        if self._wall_started is None:
+            return
+        session, ticker = self.session, self.session.cycle.ticker
+        self.summary = LoopSummary(
+            position=session.state.position,
+            target=session.target,
+            rate=session.rate * ticker.share_kept,
+            late_ticks=ticker.late_ticks,
+            lateness_p99=ticker.lateness(0.99),
+            wall_seconds=time.perf_counter() - self._wall_started,
+            truth=self.truth(),
+        )
         if ticker.late_ticks > max(LATE_SHARE * ticker.ticks, FEW_TICKS):
             session.messages.warn(
                 f"{ticker.late_ticks} ticks were late: the loop made {self.summary.rate:.1f} of {session.rate:g} Hz. "
                 "The policy, this computer or the bus is too slow: robot-bridge doctor measures the bus."
             )
 
-    def _keep_to_real_time(self) -> None:
-        offset = time.perf_counter() - self.session.state.t
-        if self._wall_offset is None or offset > self._wall_offset + self.controller.period:
-            self._wall_offset = offset
-        time.sleep(max(self._wall_offset - offset, 0.0))
-
-    def _unstick(self, error: BaseException) -> None:
-        """The robot is safe by now. Free the thread that runs the policy, wherever it hangs."""
+    def on_hang(self, error: BaseException) -> None:
+        """Free the thread that runs the policy, wherever it hangs."""
         self.session.watchdog.wake(error)
         if isinstance(self.controller.policy.network, Network):
             self.controller.policy.network.cancel()
+
+    def _act(self) -> None:
+        session, controller = self.session, self.controller
+        if not controller.ticks:
+            session.enter_phase(Phase.POLICY)
+        values = controller.commands.values
+        session.cycle.monitors.body.expects_steps = not self._walking or any(values[c] for c in self._walking)
+        wanted = controller.step(self._following_state() if session.dry_run else session.state)
+        self.ticks += 1
+        session.step(wanted)
+        controller.sent(session.target)
+        if self._has_stalled:
+            self._has_stalled = False
+            self._start_afresh()
+
+    def _following_state(self) -> State:
+        """A real run would have eased to the start pose, and followed its targets from there."""
+        return replace(self.session.state, position=self.session.target, speed=np.zeros(len(self.session.target)))
+
+    def _wait(self) -> None:
+        if self.controller.ticks:
+            self._start_afresh()
+        self.session.step(self.session.target)
+
+    def _start_afresh(self) -> None:
+        self.controller.reset()
+        self.session.start_at(self.controller.start_pose, HOMING_SPEED if self.session.stands else EASING_SPEED)
+
+
+class RealTimePace(Listener):
+    """Slows a simulation whose ticks are `period` seconds apart to real time, for someone to watch or steer."""
+
+    def __init__(self, period: float) -> None:
+        self._period = period
+        self._wall_offset: float | None = None
+
+    def on_tick(self, state: State, target: Array) -> None:
+        """Sleep until the wall clock has caught up."""
+        offset = time.perf_counter() - state.t
+        if self._wall_offset is None or offset > self._wall_offset + self._period:
+            self._wall_offset = offset
+        time.sleep(max(self._wall_offset - offset, 0.0))
 
 
 def with_gait_rate(policy: Policy, factor: float) -> Policy:

@@ -1,23 +1,23 @@
 """What a run comes to."""
 
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
+from pydantic import BaseModel, ConfigDict, Field
 
-from robot_bridge.errors import SafetyError
 from robot_bridge.runtime.loop import PolicyLoop
-from robot_bridge.runtime.safety.parking import Outcome
-from robot_bridge.runtime.safety.stops import Reason
+from robot_bridge.runtime.safety.stops import Outcome, Reason
 from robot_bridge.runtime.status import status_of
 
 
 class JointReading(BaseModel):
+    """One joint's angles, in rad."""
+
     position: float
     target: float
+    start: float | None = Field(None, description="Where it was eased to before the policy began")
 
 
-class RunResult(BaseModel):
+class RunSummary(BaseModel):
     """Counts and travel cover the policy's own ticks, without the easing before and the stop after."""
 
     model_config = ConfigDict(defer_build=True)
@@ -45,20 +45,13 @@ class RunResult(BaseModel):
     lateral_m: float | None = Field(None, description="In simulation: to the left")
     turned_rad: float | None = Field(None, description="In simulation: to the left")
     fell: bool | None = Field(None, description="In simulation")
-    comparison: SerializeAsAny[Any] = Field(None, description="What `compare` found, if it was asked for")
-
-    @property
-    def exit_status(self) -> int:
-        if self.stop_reason is Reason.FINISHED:
-            return int(self.comparison is not None and self.comparison.verdict == "outside")
-        return 130 if self.stop_reason is Reason.INTERRUPTED else SafetyError.exit_status
 
 
-def result_of(loop: PolicyLoop) -> RunResult:
+def summary_of(loop: PolicyLoop) -> RunSummary:
     """Call this once the session and its recorder are closed."""
     session, status, summary = loop.session, status_of(loop), loop.summary
     recorder = session.recorder
-    result = RunResult(
+    result = RunSummary(
         policy=loop.controller.policy.name,
         robot=session.robot.name,
         port=session.connection.name,
@@ -67,7 +60,7 @@ def result_of(loop: PolicyLoop) -> RunResult:
         robot_state=session.outcome,
         ticks=loop.ticks,
         late_ticks=summary.late_ticks,
-        guarded_ticks=session.limiter.guarded_ticks,
+        guarded_ticks=session.targets.guarded_ticks,
         lateness_p99_ms=round(1000 * summary.lateness_p99, 2),
         rate_hz=summary.rate,
         duration_s=round(loop.elapsed, 6),
@@ -76,8 +69,12 @@ def result_of(loop: PolicyLoop) -> RunResult:
         voltage=session.voltage,
         temperature=status.temperature,
         joints={
-            name: JointReading(position=position, target=target)
-            for name, position, target in zip(session.robot.joint_names, summary.position, summary.target, strict=True)
+            name: JointReading(
+                position=summary.position[joint],
+                target=summary.target[joint],
+                start=None if loop.start_pose is None else loop.start_pose[joint],
+            )
+            for joint, name in enumerate(session.robot.joint_names)
         },
         warnings=session.messages.warnings,
         recording=recorder.path if recorder and recorder.rows else None,

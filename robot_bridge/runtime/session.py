@@ -1,8 +1,11 @@
 """The one way in which anything here moves a robot. Leaving the block, for any cause, ends in a safe state."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from operator import methodcaller
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,136 +16,184 @@ from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Phase
-from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.motion.control_rate import require_rate
 from robot_bridge.motion.guard import Guard
+from robot_bridge.motion.limiter import Limiter
+from robot_bridge.motion.servo_batch import ServoBatch
 from robot_bridge.robot.connection import Connection
-from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.robot.model_check import check_model
 from robot_bridge.robot.state import State
+from robot_bridge.runtime.config import SessionConfig
 from robot_bridge.runtime.control_cycle import ControlCycle, Monitors, reads_per_tick
-from robot_bridge.runtime.limits import Limits
+from robot_bridge.runtime.easing import EASING_SPEED, SETTLING_TIME, Easing
+from robot_bridge.runtime.listener import Listener
 from robot_bridge.runtime.messages import Messages
 from robot_bridge.runtime.safety import arming, readiness
-from robot_bridge.runtime.safety.blocking import Effort
+from robot_bridge.runtime.safety.blocked import BlockMonitor
+from robot_bridge.runtime.safety.caretaker import Caretaker
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor, Thresholds
-from robot_bridge.runtime.safety.parking import Outcome, Parking
+from robot_bridge.runtime.safety.parking import Parking, ParkingPlace
 from robot_bridge.runtime.safety.restarts import ResetMonitor
-from robot_bridge.runtime.safety.stops import Reason, Stop, cause_of, disk_stop, require_positive
-from robot_bridge.runtime.safety.watchdog import Watchdog
+from robot_bridge.runtime.safety.session_end import SessionEnd
+from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop
+from robot_bridge.runtime.safety.watchdog import Watchdog, long_move
 from robot_bridge.runtime.servos import Reading, Servos
+from robot_bridge.runtime.targets import TargetFilter
 from robot_bridge.runtime.tuning import tuning_for
-from robot_bridge.types import Array, StrPath
-
-PATIENCE, VIRTUAL_PATIENCE = 1.0, 3.0  # Seconds between two steps. Simulated time stands still meanwhile.
-EASING_SPEED = 1.0  # rad/s
-SETTLING_TIME = 0.5
+from robot_bridge.types import Array
 
 
 class Session:
-    """Entering only reads. Then `arm`, and call `ease_to` or `step` at least every `patience` seconds.
+    """A robot in our charge. Entering only reads; `arm` turns it on, and leaving brings it to its safe state.
 
-    Those raise Stop or Interrupted. Afterwards `reason`, `message` and `outcome` say how it ended. A `dry_run` writes
-    nothing to the servos. `calibration` is a file, or one already loaded; by default it is looked up.
+    Once it is armed, call `step` or `send` at least every `patience` seconds, or else `hold`. Any call may raise
+    SafetyError or Interrupted, by which time the robot is in its safe state.
+
+    Attributes:
+        end: Why it ended, and in what state it left the robot.
+        voltage: The supply at the start, in V.
     """
 
-    def __init__(
-        self,
-        connection: Connection,
-        *,
-        rate: float = 50.0,
-        settings: Sequence[ServoSettings] | None = None,
-        calibration: Calibration | StrPath | None = None,
-        imu_calibration: StrPath | None = None,
-        table_height: float = 0.0,
-        allow_table: bool = False,
-        payload: float = 0.0,
-        on_stand: bool = False,
-        wide: bool = False,
-        dry_run: bool = False,
-        patience: float | None = None,
-        notify: Callable[[str], None] = lambda message: None,
-    ) -> None:
-        readiness.require_options(connection, rate, settings, payload)
-        require_positive(patience=patience)
-        self.connection, self.robot = connection, connection.robot
-        self.rate, self.payload, self.on_stand, self.dry_run = rate, payload, on_stand, dry_run
-        self.table_height, self.allow_table = table_height, allow_table
-        self.settings = tuple(settings or self.robot.settings)
-        self.messages = Messages(notify)
-        self.reason: Reason | None = None
-        self.message, self.outcome = "", Outcome.UNTOUCHED
-        self.on_hang: Callable[[BaseException], None] = lambda error: None
-        self.before_stop: Callable[[], None] = lambda: None
-        self.has_stopped = False
-        self._error: BaseException | None = None
-        usual = VIRTUAL_PATIENCE if connection.virtual else PATIENCE
-        self.watchdog = Watchdog(patience or usual, self._rescue)
+    def __init__(self, connection: Connection, config: SessionConfig | None = None, **old: Any) -> None:
+        if old:
+            from robot_bridge.motion.config import SafetyConfig
 
+            old.pop("notify", None)
+            safety = SafetyConfig(**{k: old.pop(k) for k in ("table_height", "payload") if k in old})
+            config = SessionConfig(safety=safety, **old)
+        self.config = config = config or SessionConfig()
+        self.connection, self.robot = connection, (robot := connection.robot)
+        self.rate, self.safety, self.dry_run = config.rate, config.safety, config.dry_run
+        self.settings = tuple(config.settings or robot.settings)
+        check_model(robot)
+        require_rate(robot, config.rate)
+        if len(self.settings) != len(robot.joints):
+            raise InputError(
+                f"there are settings for {len(self.settings)} servos.\n"
+                f"Give one for each of the {len(robot.joints)} joints."
+            )
+        self.end, self.messages, self.watchdog = SessionEnd(), Messages(), Watchdog(self._attend_on_wall_clock)
+        self.on_stand, self._driven_at = False, math.inf
+        self._listeners: list[Listener] = []
+
+        calibration = config.calibration
         if not isinstance(calibration, Calibration):
-            calibration = find_calibration(connection.driver, self.robot, calibration, connection.joint_offsets)
+            calibration = find_calibration(connection.driver, robot, calibration, connection.joint_offsets)
         self.calibration = calibration
-        self._servos = servos = Servos(connection.driver, calibration, wide)
-        self._sensors = connection.open_sensors((calibration.duck or connection).imu_upside_down, imu_calibration)
+        self._servos = servos = Servos(connection.driver, calibration, config.wide)
+        self._sensors = connection.open_sensors(
+            (calibration.duck or connection).imu_upside_down, config.imu_calibration
+        )
         self._survey = readiness.survey(servos, self._sensors)
         self.voltage = max(float(np.median(self._survey.voltage)), 0.1)
-        self.voltage_limits = servos.register(reg.MAX_VOLTAGE_LIMIT) / 10
+        self._thresholds = Thresholds.of(servos, self.voltage)
         self._tunings = [tuning_for(*pair) for pair in zip(self.settings, servos.found, strict=True)]
-        self.guard = None
-        if self.robot.kind == "arm":
-            self.guard = Guard(
-                self.robot,
-                table_height=table_height,
-                allow_table=allow_table,
-                voltage=self.voltage,
-                settings=self.settings,
-                payload=payload,
-            )
-        self.limiter = Limits(calibration, None if dry_run else self.guard)
-        self.drive = ControlCycle(servos, self._sensors, self._monitors(payload), rate)
-        self.drive.before_tick = self._heed_signals_and_disk
+        self.limiter = Limiter(calibration, self.safety, self._servo_batch())
+        self.cycle = ControlCycle(servos, self._sensors, self._monitors(), self.rate, self)
+        self.targets = TargetFilter(self.limiter, self.cycle, self.messages.warn)
+        self._easing = Easing(self.cycle, self.limiter)
+        self._caretaker = Caretaker(self.cycle, self._easing, self.watchdog, config.patience, lambda: self.stands)
 
-    def _monitors(self, payload: float) -> Monitors:
-        period = 1 / (self.rate * reads_per_tick(self.rate))
-        self._thresholds = Thresholds.of(self._servos, self.voltage)
+    def _servo_batch(self) -> ServoBatch:
+        """As the servos will really be set, since a duty cap never goes above their own maximum."""
+        settings = [
+            joint.model_copy(update={"duty_cap": tuning[reg.TORQUE_LIMIT]})
+            for joint, tuning in zip(self.settings, self._tunings, strict=True)
+        ]
+        return ServoBatch(self.robot, 1, self.voltage, settings, self._servos.register(reg.OVERLOAD_TORQUE) / 100)
+
+    def _monitors(self) -> Monitors:
+        period, port = 1 / (self.rate * reads_per_tick(self.rate)), self.connection.driver.port
         return Monitors(
-            ServoMonitor(self.robot, self._thresholds),
-            BodyMonitor(self.robot, period, self.messages.warn),
-            Effort(self._servos, self.settings, self.voltage, period, payload),
+            ServoMonitor(self.robot, self._thresholds, port),
+            BodyMonitor(self.robot, period, self.messages.warn, port),
+            BlockMonitor(self.limiter.servos, self.safety.payload, self._servos.command("doctor")),
             ResetMonitor(self._servos, self._tunings),
         )
 
     @property
+    def reason(self) -> Reason | None:
+        """Why the session ended, or None while it goes on."""
+        return self.end.reason
+
+    @property
+    def message(self) -> str:
+        """What ended it and what to do; empty if it finished."""
+        return self.end.message
+
+    @property
+    def outcome(self) -> Outcome:
+        """The state that it left the robot in."""
+        return self.end.outcome
+
+    @property
     def was_limp(self) -> bool:
+        """Whether the robot was found with no torque."""
         return not self._servos.was_powered.any()
 
     @property
     def stands(self) -> bool:
+        """Whether the robot is on its own feet."""
         return self.robot.kind == "legged" and not self.on_stand
 
     @property
     def state(self) -> State:
-        return self.drive.state
+        """The last reading, as a policy sees it."""
+        return self.cycle.state
 
     @property
     def reading(self) -> Reading:
-        return self.drive.reading
+        """All that the servos last reported."""
+        return self.cycle.reading
 
     @property
     def target(self) -> Array:
-        """The last goal that was sent."""
-        return self.drive.target.copy()
+        """The last goal that was sent, in rad."""
+        return self.cycle.target.copy()
 
     @property
     def limits(self) -> Array:
+        """The angles that targets keep within, (joints, 2)."""
         return self.limiter.range
 
     @property
+    def guard(self) -> Guard | None:
+        """An arm's."""
+        return self.limiter.guard
+
+    @property
+    def payload(self) -> float:
+        return self.safety.payload
+
+    @property
     def recorder(self) -> Recorder | None:
-        """Its owner closes it, after the session."""
-        return self.drive.recorder
+        """Where ticks go. Its owner closes it, after the session."""
+        return self.cycle.recorder
 
     @recorder.setter
     def recorder(self, recorder: Recorder | None) -> None:
-        self.drive.recorder = recorder
+        self.cycle.recorder = recorder
+
+    def record_to(self, recorder: Recorder | None, command: Array | None = None) -> None:
+        """Record every tick from now on, or none. `command` is an array whose values go into each row."""
+        self.cycle.recorder, self.cycle.command = recorder, command
+
+    def enter_phase(self, phase: Phase) -> None:
+        """Mark the recording's rows from now on."""
+        self.cycle.enter_phase(phase)
+
+    def add_listener(self, listener: Listener) -> None:
+        """Tell `listener` of each tick, and of the stop."""
+        self._listeners.append(listener)
+
+    def set_on_stand(self, on_stand: bool) -> None:
+        """Say whether a legged robot hangs on a stand, where it can go limp at the end."""
+        self.on_stand = on_stand
+
+    def learn_zeros(self, offsets: Array, bounds: Array) -> None:
+        """Guard an arm as if each joint read `offsets` at its true zero, within `bounds`. No angle changes."""
+        with self.watchdog:
+            self.limiter.learn_zeros(offsets, bounds)
 
     def __enter__(self) -> Self:
         for warning in self.calibration.warnings:
@@ -151,9 +202,9 @@ class Session:
         try:
             if not self.dry_run:
                 readiness.require_own_ids(self._servos)
-                readiness.require_ready(self._servos, self._survey, self._thresholds)
+                readiness.require_ready(self._servos, self._survey, self._thresholds, self.config.allow_leader)
         except Stop as refusal:
-            self._end(refusal)
+            self._stop(refusal)
             raise
         return self
 
@@ -161,125 +212,219 @@ class Session:
         ended_before = self.reason is not None
         try:
             with self.watchdog:
-                self._end(error)
+                self._stop(error)
         finally:
             self.watchdog.stop()
+            if (emulator := self.connection.emulator) and self.end.was_armed:
+                emulator.waiters.remove(self._attend_on_virtual_clock)
             self.messages.flush()
-        if error is None and not ended_before and self._error:
-            raise self._error
+        if error is None and not ended_before and self.end.error:
+            raise self.end.error
 
-    def arm(self) -> None:
+    def arm(self) -> State:
         """Apply the settings and take charge of every servo where it is. Arming twice does nothing."""
         if self.watchdog.is_running or self.reason:
-            return
-        drive, servos = self.drive, self._servos
-        if not self.dry_run:  # The user may have taken a while to say yes.
-            readiness.require_ready(servos, readiness.survey(servos, self._sensors), self._thresholds)
-        self._rest = self.robot.rest.clip(*self.calibration.travel.T)
-        self.watchdog.start()
-        with self._in_control():
-            if self.dry_run:
-                drive.raises = lambda stop: stop.reason in (Reason.STALE, Reason.IMU)
-                drive.begin(servos.read_every_joint().position)
-                return
-            goals = self.calibration.to_radians(arming.arm(servos, range(len(servos.ids)), self._tunings))
-            self._rest = goals if self.was_limp else self._rest
-            drive.armed = True
-            drive.begin(goals)
+            return self.state
+        servos = self._servos
+        with long_move():
+            if not self.dry_run:  # The user may have taken a while to say yes.
+                found = readiness.survey(servos, self._sensors)
+                readiness.require_ready(servos, found, self._thresholds, self.config.allow_leader)
+            self._rest = self.robot.rest.clip(*self.calibration.travel.T)
+            self.watchdog.start()
+            if emulator := self.connection.emulator:
+                emulator.waiters.append(self._attend_on_virtual_clock)
+            with self._in_control():
+                if self.dry_run:
+                    self.cycle.begin(servos.read_every_joint().position, armed=False)
+                    return self.state
+                goals = self.calibration.to_radians(arming.arm(servos, range(len(servos.ids)), self._tunings))
+                self._rest = goals if self.was_limp else self._rest
+                self.cycle.begin(goals, armed=True)
+                return self.state
 
     def ease_to(self, pose: ArrayLike, speed: float = EASING_SPEED) -> State:
-        """Move smoothly to `pose`, or as near to it as is safe, by a clear route."""
-        with self._in_control():
-            route = self.limiter.route(self.target, self.limiter.nearest(self.limiter.checked(pose)))
-            if route is None:
+        """Move smoothly to `pose`, or as near to it as is safe, by a clear route. `speed` is in rad/s."""
+        with long_move(), self._in_control():
+            goal = self._easing.nearest(self.targets.checked(pose))
+            if (route := self._easing.route(goal)) is None:
                 raise Stop(Reason.REFUSED, "there is no clear way to the next pose.\nStart with the arm folded.")
-            for waypoint in route:
-                self.drive.ease(waypoint, speed)
+            if self.dry_run:
+                self.cycle.tick(goal)
+            else:
+                for waypoint in route:
+                    self._easing.move(waypoint, speed)
             return self.state
 
     def start_at(self, pose: ArrayLike, speed: float = EASING_SPEED) -> None:
         """Ease to `pose` and settle there."""
-        with self._in_control():
+        with long_move(), self._in_control():
+            self.enter_phase(Phase.EASING)
+            self.ease_to(pose, speed)
             if not self.dry_run:
-                self.enter_phase(Phase.EASING)
-                self.ease_to(pose, speed)
-                self.drive.hold(SETTLING_TIME)
+                self._easing.rest(SETTLING_TIME)
             self.enter_phase(Phase.WAITING)
 
     def step(self, target: ArrayLike, max_speed: float | None = None) -> State:
         """Send what is safe of `target`, wait for the next deadline, and return the new state.
 
-        `max_speed` is in rad/s; `math.inf` makes a true step.
+        A `max_speed` of `math.inf` makes a true step, in a motion that was checked beforehand.
         """
         with self._in_control():
-            drive, effort = self.drive, self.drive.monitors.effort
-            wanted = self.limiter.checked(target)
-            if effort.grips:
-                wanted = effort.with_limited_grip(wanted, drive.reading.position)
-            max_step = (max_speed or MAX_SPEED) * drive.period
-            drive.tick(self.limiter.next_target(wanted, drive.target, drive.reading, max_step))
-            return drive.state
+            if not self._resumed():
+                cycle = self.cycle
+                cycle.tick(self.targets.jump(target) if max_speed else self.targets.limit(target, cycle.period))
+            return self.state
 
-    def enter_phase(self, phase: Phase) -> None:
-        if self.recorder:
-            self.recorder.phase = phase
+    def read(self) -> State:
+        """Read the robot now, under the same safety rules as `step` once it is armed."""
+        if not self.watchdog.is_running and not self.reason:
+            return self.cycle.read_unwatched()
+        with self._in_control(drives=False):
+            self.cycle.read()
+            return self.state
+
+    def send(self, target: ArrayLike) -> Array:
+        """Send what is safe of `target` now, without waiting, and return what was sent.
+
+        The speed limit goes by the time since the last target, and counts one period at most.
+        """
+        with self._in_control():
+            cycle, now = self.cycle, self.connection.transport.now()
+            if not self._resumed():
+                if cycle.is_answered or now - cycle.reading.t > cycle.period:  # No target goes out unwatched.
+                    cycle.read()
+                cycle.write(self.targets.limit(target, min(now - cycle.written_at, cycle.period)))
+            return self.target
+
+    def wait(self) -> State:
+        """Sleep until the next deadline, read the robot, and return its state. `step` is `send` and then this."""
+        with self._in_control(drives=False):
+            self.cycle.wait()
+            return self.state
+
+    def hold(self) -> None:
+        """Keep the present target until the next one, however long that takes. A walker comes to a stand first.
+
+        The watchdog does not take this for a hang, and watches over heat, supply and the rest meanwhile.
+        """
+        with self._in_control():
+            self._caretaker.hold()
 
     @contextmanager
-    def _in_control(self) -> Iterator[None]:
+    def holding(self) -> Iterator[None]:
+        """`hold`, for the length of a block."""
+        self.hold()
+        yield
+        with self._in_control():
+            self.cycle.read()
+
+    def before_write(self) -> None:
+        """Raise for a signal or a full disk, between two packets."""
+        if self.watchdog.signals:
+            raise self.watchdog.interruption()
+        if self.recorder and self.recorder.error:
+            raise disk_stop(self.recorder.error)
+
+    def after_read(self) -> None:
+        """Tell the listeners."""
+        for listener in self._listeners:
+            listener.on_tick(self.state, self.target)
+
+    def heeds(self, stop: Stop) -> bool:
+        """A dry run ends only if it can no longer read."""
+        return not self.dry_run or stop.reason in (Reason.STALE, Reason.IMU)
+
+    @contextmanager
+    def _in_control(self, drives: bool = True) -> Iterator[None]:
         """The stop comes before the caller hears of it, so that catching the error cannot skip it."""
         with self.watchdog:
             if self.reason or not self.watchdog.is_running:
-                raise self._error or InputError("the robot is not armed.\nCall reset() before the first step.")
+                raise self.end.error or InputError("the robot is not armed.\nCall reset() or arm() first.")
             try:
+                if self._caretaker.is_holding and drives:
+                    self._caretaker.is_holding = False
+                    self.cycle.ticker.resume()
+                elif not drives:  # A program that only reads has stalled too.
+                    self._caretaker.attend(self.connection.transport.now() - self._driven_at)
                 yield
             except BaseException as error:
-                self._end(error)
-                if self._error is error:
+                self._stop(error)
+                if self.end.error is error:
                     raise
-                raise self._error or error from None
+                raise self.end.error or error from None
+            if drives:
+                self._driven_at = self.connection.transport.now()
 
-    def _heed_signals_and_disk(self) -> None:
-        if self.watchdog.signals:
-            raise self.watchdog.interruption()
-        if self.drive.recorder and self.drive.recorder.error:
-            raise disk_stop(self.drive.recorder.error)
+    def _resumed(self) -> bool:
+        """Whether the program is back from a stall. Its target is then out of date, and is dropped."""
+        if not self._caretaker.has_stalled:
+            return False
+        self._caretaker.has_stalled = False
+        self.messages.warn("The policy missed some ticks, so the robot was brought to a stand and started afresh.")
+        self.cycle.ticker.resume()
+        self.cycle.read()
+        for listener in self._listeners:
+            listener.on_stall()
+        return True
 
-    def _rescue(self) -> None:
-        """On the watchdog's thread, while the driving one is busy with code of its own."""
+    def _attend_on_wall_clock(self, away: float) -> None:
+        caretaker = self._caretaker
+        self._attend(caretaker.attend_off_the_clock if self.connection.virtual else caretaker.attend, away)
+
+    def _attend_on_virtual_clock(self) -> None:
+        if not self.watchdog.is_held:
+            with self.watchdog:
+                self._attend(self._caretaker.attend, self.connection.transport.now() - self._driven_at)
+
+    def _attend(self, attend: Callable[[float], None], away: float) -> None:
+        """While the driving thread is busy with code of its own."""
         if self.reason:
             return
-        advice = "Find what hangs in the policy or callback. If it is merely slow, allow it more patience."
-        hang = Stop(Reason.HUNG, f"no new target came for {self.watchdog.patience:g} s.\n{advice}")
-        error = self.watchdog.interruption() if self.watchdog.signals else hang
-        self._end(error)
-        if self.watchdog.signals:
-            self.watchdog.wake(error)
-        self.on_hang(error)
-
-    def _end(self, error: BaseException | None) -> None:
-        if self.reason:
-            return
-        self._error = error
-        self.reason, self.message = cause_of(error)
-        self.has_stopped = self.watchdog.is_running
         try:
-            self.before_stop()
+            attend(away)
+        except BaseException as error:
+            self._stop(error)
+            if self.watchdog.signals:
+                self.watchdog.wake(error)
+            self._tell_safely(methodcaller("on_hang", error))
+
+    def _stop(self, error: BaseException | None) -> None:
+        if self.reason:
+            return
+        self.end.blame(error)
+        self.end.was_armed = self.watchdog.is_running
+        self._tell_safely(methodcaller("on_stop", self.reason))
+        try:
+            if self.end.was_armed and not self.dry_run:
+                with long_move():
+                    self._park()
         finally:
-            if self.has_stopped and not self.dry_run:
-                self._park(self.reason)
             self.watchdog.stand_down()
 
-    def _park(self, reason: Reason) -> None:
+    def _park(self) -> None:
+        def tell_of_tick() -> None:
+            self._tell_safely(methodcaller("on_tick", self.state, self.target))
+
         if self.recorder:
-            self.recorder.event(self.message or reason)
-        self.enter_phase(Phase.PARKING)
-        parking = Parking(self.drive, self.limiter, self._tunings, self._rest, self.stands, self.messages.say)
-        self.outcome = parking.run(reason, self.watchdog.signals)
-        for stop in parking.later_stops:
-            if self.reason is Reason.FINISHED or (self.reason, stop.reason) == (Reason.STALE, Reason.BROWNOUT):
-                self._error, self.reason, self.message = stop, stop.reason, stop.message
-            elif stop.reason is not self.reason:
-                self.messages.warn(f"While stopping: {stop.message}")
-        if self._error is None and self.watchdog.signals:
-            self._error = self.watchdog.interruption()
-            self.reason, self.message = cause_of(self._error)
+            self.recorder.event(self.message or str(self.reason))
+        place = ParkingPlace(self._rest, self.stands, self._tunings)
+        parking = Parking(self.cycle, self.limiter, place, self.messages.say, tell_of_tick)
+        self.end.park(parking, self._servos, self.watchdog.signals, self.messages.warn)
+        if self.outcome is not Outcome.LIMP:
+            state = "is holding its pose" if self.outcome is Outcome.HOLDING else "may still have its torque on"
+            release = self._servos.command("release")
+            self.messages.say(
+                f"The {self.robot.title} {state}. To make it limp, support it and run: {release}", logging.WARNING
+            )
+        if self.end.error is None and self.watchdog.signals:
+            self.end.blame(self.watchdog.interruption())
+
+    def _tell_safely(self, tell: Callable[[Listener], None]) -> None:
+        """Nobody's code may break off a stop."""
+        for listener in tuple(self._listeners):
+            try:
+                tell(listener)
+            except Exception as error:
+                self._listeners.remove(listener)
+                self.messages.warn(f"A listener raised {type(error).__name__} while the robot stopped: {error}")

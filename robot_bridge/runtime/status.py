@@ -10,7 +10,9 @@ from robot_bridge.runtime.loop import PolicyLoop
 JOIN_TIMEOUT = 1.0
 
 
-class Status(NamedTuple):
+class LiveStatus(NamedTuple):
+    """What `run` gives its `watch` function."""
+
     stage: str  # starting, running, paused or stopping
     elapsed: float  # Seconds since the policy started.
     rate: float  # Hz, as achieved.
@@ -22,14 +24,15 @@ class Status(NamedTuple):
     commands: dict[str, float]
 
 
-def status_of(loop: PolicyLoop) -> Status:
+def status_of(loop: PolicyLoop) -> LiveStatus:
+    """The loop's status now."""
     session, commands = loop.session, loop.controller.commands
     reading, misses = session.reading, session.connection.driver.misses
     stage = (
         "stopping" if session.reason else "paused" if loop.steering.paused else "running" if loop.ticks else "starting"
     )
-    ticker = session.drive.ticker
-    return Status(
+    ticker = session.cycle.ticker
+    return LiveStatus(
         stage,
         loop.elapsed,
         session.rate * ticker.share_kept,

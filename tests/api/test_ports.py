@@ -15,7 +15,7 @@ def test_the_ids_that_answer_name_the_robot(url, name):
     assert recognise(connect(f"sim://{url}").driver).name == name
 
 
-@pytest.mark.parametrize(("url", "words"), [("so101?cut=0", "no servo answers"), ("so101?cut=1", "add --robot")])
+@pytest.mark.parametrize(("url", "words"), [("so101?cut=0", "no servo answers"), ("so101?cut=1", "Give `robot`")])
 def test_a_robot_is_never_guessed(url, words):
     with pytest.raises(BridgeError, match=words):
         recognise(connect(f"sim://{url}").driver)
@@ -28,7 +28,7 @@ def test_the_wrong_robot_is_refused():
 
 def test_with_no_adapter_there_is_no_silent_simulation(monkeypatch):
     monkeypatch.setattr("serial.tools.list_ports.comports", list)
-    with pytest.raises(InputError, match="--port sim://so101"):
+    with pytest.raises(InputError, match='`port="sim://so101"`'):
         connect()
 
 

@@ -15,7 +15,7 @@ class Trial:
         self.emulator = Emulator.from_url(f"sim://{url}")
         self.robot = self.emulator.robot
         self.found = np.array(self.truth.angles)
-        self.said, self._rows = [], []
+        self._rows = []
         self.emulator.watchers.append(self._note)
 
     def _note(self, emulator):
@@ -28,7 +28,7 @@ class Trial:
     powered = property(lambda self: np.array(self._rows)[:, 2] > 0)
 
     def open(self, **options):
-        return api.open_robot(self.emulator, **{"record": False, "notify": self.said.append} | options)
+        return api.open_robot(self.emulator, **{"record": False} | options)
 
     def follow(self, motion=None, seconds=1.5, fault=None, **options):
         """Follow `motion(t)`, by default a sway, with `fault` from 0.5 s on. Returns the session."""

@@ -8,10 +8,12 @@ import pytest
 from onnx import TensorProto, helper
 
 from robot_bridge import api
+from robot_bridge.errors import Interrupted
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.writing import embed_contract, make_model
-from robot_bridge.runtime.safety.stops import Interrupted, Stop
+from robot_bridge.runtime import messages
+from robot_bridge.runtime.safety.stops import Stop
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -141,13 +143,15 @@ def test_a_disk_that_fills_at_the_very_end_still_fails_the_run(policy, monkeypat
     assert api.run(path, "sim://pendulum", duration=0.1).stop_reason == "recording"
 
 
-def test_a_closed_or_stalled_terminal_does_not_hold_up_the_stop(trial):
-    def closed(message):
+def test_a_closed_or_stalled_terminal_does_not_hold_up_the_stop(trial, monkeypatch):
+    def closed(*message):
         raise OSError(5, "Input/output error")
 
     released = threading.Event()
-    for notify in (closed, lambda message: released.wait()):
+    monkeypatch.setattr(messages, "FLUSH_TIMEOUT", 0.05)
+    for log in (closed, lambda *message: released.wait()):
+        monkeypatch.setattr(messages.logger, "log", log)
         t = trial("so101")
-        assert t.follow(fault="1.blocked=1", seconds=3, notify=notify).reason == "blocked"
+        assert t.follow(fault="1.blocked=1", seconds=3).reason == "blocked"
         t.assert_holding()
     released.set()

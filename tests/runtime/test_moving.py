@@ -76,7 +76,7 @@ def test_hard_work_on_a_healthy_supply_stops_nothing(trial, url):
 def test_a_noisy_bus_keeps_its_rate_and_stops_nothing(trial, url, rate):
     session = trial(url).follow(seconds=2.0, rate=rate)
     assert session.reason == "finished"
-    assert session.drive.ticker.late_ticks <= 0.01 * session.drive.ticker.ticks
+    assert session.cycle.ticker.late_ticks <= 0.01 * session.cycle.ticker.ticks
 
 
 def test_errors_are_counted_for_the_servo_that_has_them(trial):
@@ -92,7 +92,7 @@ def test_deadlines_are_absolute_and_missed_ones_are_not_caught_up(trial):
         for tick in range(100):
             t.emulator.wait(0.075 if tick == 50 else 0.005)
             times.append(robot.step([0.1]).t)
-        assert robot.session.drive.ticker.late_ticks == 1
+        assert robot.session.cycle.ticker.late_ticks == 1
     assert times[-1] - times[0] == approx(103 * 0.02, abs=1e-9)
     assert np.diff(times).min() > 0.01
 

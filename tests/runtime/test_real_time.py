@@ -18,8 +18,8 @@ RUN = """
 import sys
 from robot_bridge.cli.app import main
 from robot_bridge.runtime.safety import monitors
-from robot_bridge.runtime import session
-monitors.STALE = monitors.IMU_STALE = session.PATIENCE = 60  # A loaded machine can stall the emulator for longer.
+from robot_bridge.runtime.safety import caretaker
+monitors.STALE = monitors.IMU_STALE = caretaker.PATIENCE = 60  # A loaded machine can stall the emulator for longer.
 sys.modules.update(scipy=None, numba=None)  # So that importing one fails.
 main()
 """

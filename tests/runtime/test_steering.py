@@ -25,13 +25,13 @@ def steered(trial, policy, monkeypatch):
     def run(steer, acts, url="pendulum", joints=1, **options):
         t, acts, ticks = trial(url), list(acts), []
 
-        def act(emulator):
-            ticks.append(t.said and emulator.time)
-            if t.said and acts and len(ticks) % 5 == 0:
+        def act(emulator):  # Once the robot has eased to its start pose.
+            ticks.append(emulator.time)
+            if emulator.time > 1.5 and acts and len(ticks) % 5 == 0:
                 acts.pop(0)()
 
         t.emulator.watchers.append(act)
-        result = api.run(policy(joints, commands=RANGES), t.emulator, steer=steer, notify=t.said.append, **options)
+        result = api.run(policy(joints, commands=RANGES), t.emulator, steer=steer, **options)
         signals = read_recording(result.recording).signals
         commands = [tuple(row) for row in signals["command"].round(3)]
         return result, [now for now, before in zip(commands, [None, *commands], strict=False) if now != before], signals

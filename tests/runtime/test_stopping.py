@@ -21,12 +21,12 @@ def test_an_arm_found_powered_goes_to_its_own_rest_pose(trial):
     t.assert_parked()
 
 
-def test_a_duck_ends_holding_home_and_says_how_to_release(trial):
+def test_a_duck_ends_holding_home_and_says_how_to_release(trial, caplog):
     t = trial("open-duck")
     assert t.follow().outcome == "holding"
     t.assert_holding()
     assert t.truth.angles == approx(t.robot.home, abs=0.06)
-    assert "robot-bridge release" in t.said[-1]
+    assert "robot-bridge release --port sim://open-duck" in caplog.messages[-1]
 
 
 @pytest.mark.parametrize("target", [[0, 0, np.nan, 0, 0, 0], [np.inf] * 6, [0, 0]])

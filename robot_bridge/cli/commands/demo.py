@@ -6,7 +6,7 @@ from typer import Option
 
 from robot_bridge.cli.commands.identify import COLUMNS
 from robot_bridge.cli.options import Json
-from robot_bridge.cli.terminal import emit, notify, progress_bar, table
+from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -26,7 +26,7 @@ def demo(
         from robot_bridge import api
 
         progress("Loading", 1.0)
-        result = api.demo(robot, out=out, seed=seed, progress=progress, notify=notify)
+        result = api.demo(robot, out=out, seed=seed, progress=progress)
     emit(result, as_json, _show)
 
 

@@ -10,21 +10,30 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 from typer import Option
 
-from robot_bridge.cli.options import Calibration, Json, Port, RobotName, Yes
-from robot_bridge.cli.terminal import confirmation, emit, notify, progress_bar, table
-from robot_bridge.errors import InputError
+from robot_bridge.cli.options import (
+    AllowLeader,
+    AllowTable,
+    Calibration,
+    Json,
+    MaxSpeed,
+    Overwrite,
+    Port,
+    RobotName,
+    TableHeight,
+    Yes,
+)
+from robot_bridge.cli.terminal import CLEAR_LINE, confirmation, emit, notify, progress_bar, table
+from robot_bridge.errors import BridgeError, InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.runtime.result import RunResult
-    from robot_bridge.runtime.status import Status
-
-CLEAR_LINE = "\r\x1b[K"
+    from robot_bridge.api._run import RunResult
+    from robot_bridge.runtime.status import LiveStatus
 
 
 def run(
-    policy: Annotated[Path, typer.Argument(help="The ONNX file.")],
+    policy: Annotated[Path, typer.Argument(help="The ONNX file, or a trainer's run folder.")],
     port: Port = None,
     contract: Annotated[str | None, Option(help="A contract file or a built-in's name. Default: the policy's.")] = None,
     rate: Annotated[float | None, Option(help="The control rate in Hz, if the contract lacks it.")] = None,
@@ -39,28 +48,28 @@ def run(
     no_record: Annotated[bool, Option("--no-record", help="Keep no recording.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Read and infer, but write nothing to the servos.")] = False,
     view: Annotated[bool, Option("--view", help="Open MuJoCo's viewer.")] = False,
-    max_speed: Annotated[float | None, Option(help="Of the targets, in rad/s. Default: the servos' own 5.24.")] = None,
-    table_height: Annotated[float, Option(help="Metres above the underside of the arm's base.")] = 0.0,
-    allow_table: Annotated[bool, Option("--allow-table", help="Let the arm touch the table.")] = False,
+    max_speed: MaxSpeed = None,
+    table_height: TableHeight = 0.0,
+    allow_table: AllowTable = False,
     payload: Annotated[float, Option(help="Kilograms on the arm's wrist, such as a camera.")] = 0.0,
     patience: Annotated[float | None, Option(help="Seconds after which a policy counts as hung. Default: 1.")] = None,
     compare: Annotated[bool, Option("--compare", help="Afterwards, hold the run against --profile.")] = False,
-    profile: Annotated[Path | None, Option(help="The robot's profile.json, for --compare.")] = None,
+    profile: Annotated[Path | None, Option(help="The robot's profile.json, for its zeros and for --compare.")] = None,
+    allow_leader: AllowLeader = False,
+    overwrite: Overwrite = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Run an ONNX policy on a robot, inside the safety rules."""
     from robot_bridge import api
+    from robot_bridge.api._run import RunInterrupted
     from robot_bridge.motion.config import MAX_SPEED
     from robot_bridge.policy.commands import parse_commands
-    from robot_bridge.runtime.safety.stops import Interrupted
 
     if keyboard and gamepad:
         raise InputError("only one thing can steer.\nChoose --keyboard or --gamepad.")
     if record and no_record:
         raise InputError("--record and --no-record contradict each other.\nChoose one.")
-    if compare != bool(profile):
-        raise InputError("--compare and --profile go together.\nGive both: --compare --profile profile.json")
     terminals = [stream for stream in (sys.stdout, sys.stderr) if stream.isatty()]
     live = sys.stderr in terminals
     try:
@@ -84,22 +93,29 @@ def run(
                 allow_table=allow_table,
                 payload=payload,
                 patience=patience,
-                compare=profile,
+                profile=profile,
+                compare=compare,
+                allow_leader=allow_leader,
+                overwrite=overwrite,
                 watch=_show_status if live else None,
                 progress=progress,
-                notify=lambda message: notify(CLEAR_LINE * live + message),
                 confirm=confirmation(yes),
             )
-    except Interrupted as interruption:
+    except RunInterrupted as interruption:
         result = interruption.result
     _end_status_line(terminals)
-    emit(result, as_json, _show_dry_run if dry_run else show)
-    if result.message:
-        notify(f"stopped: {result.message}")
+    try:
+        emit(result, as_json, _show_dry_run if dry_run else show)
+    except BridgeError as error:  # The status must still say how the robot stopped.
+        notify(f"error: {error}\nThe robot is {result.robot_state}.")
+        raise typer.Exit(result.exit_status or error.exit_status) from None
+    finally:
+        if result.message:
+            notify(f"stopped: {result.message}")
     raise typer.Exit(result.exit_status)
 
 
-def _show_status(status: "Status") -> None:
+def _show_status(status: "LiveStatus") -> None:
     """One plain line. A table that Rich redraws would hold the interpreter for milliseconds of a tick."""
     errors = f"{sum(status.bus_errors.values())} bus errors"
     if status.bus_errors:
@@ -139,16 +155,22 @@ def show(console: "Console", result: "RunResult") -> None:
             f"It went {result.distance_m or 0:.2f} m forward and {result.lateral_m or 0:.2f} m left, turned "
             f"{math.degrees(result.turned_rad or 0):.0f}°, and {'fell' if result.fell else 'stayed up'}."
         )
-    console.print(f"The robot is {result.robot_state}.")
+    is_known = result.robot_state != "unknown"
+    console.print(f"The robot is {result.robot_state}." if is_known else "The robot may be holding or limp.")
     if result.recording:
         console.print(f"Recording: {result.recording}")
     if result.comparison:
         from robot_bridge.cli.commands.compare import show as show_comparison
 
         show_comparison(console, result.comparison)
+    if result.comparison_error:
+        console.print(f"The run could not be compared: {result.comparison_error}")
 
 
 def _show_dry_run(console: "Console", result: "RunResult") -> None:
-    rows = [(name, *(f"{math.degrees(a):.1f}°" for a in (j.position, j.target))) for name, j in result.joints.items()]
-    console.print(table(("joint", "is at", "would be sent to"), rows))
+    rows = [
+        (name, *("" if angle is None else f"{math.degrees(angle):.1f}°" for angle in (j.position, j.start, j.target)))
+        for name, j in result.joints.items()
+    ]
+    console.print(table(("joint", "is at", "would first ease to", "and at the end be sent to"), rows))
     show(console, result)

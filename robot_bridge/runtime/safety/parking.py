@@ -3,121 +3,151 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from enum import StrEnum
+from dataclasses import dataclass
 
 import numpy as np
 
 from robot_bridge.bus.errors import BusError
+from robot_bridge.logs.recording import Phase
+from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime import tuning
 from robot_bridge.runtime.control_cycle import ControlCycle
-from robot_bridge.runtime.limits import Limits
+from robot_bridge.runtime.easing import HOMING_SPEED, HOMING_TIME, Easing
 from robot_bridge.runtime.safety import arming
-from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Reason, Stop, named
+from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Outcome, Reason, Stop, named
 from robot_bridge.runtime.tuning import Tuning
 from robot_bridge.types import Array
 
-LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED, HOMING_SPEED = 0.8, 1.2, 1.8, 3.0  # rad/s
-HOMING_TIME, CROUCHING_TIME, RELIEF_TIME = 0.2, 1.0, 0.15
-SETTLING_TIME = 0.3
+LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED = 0.8, 1.2, 1.8  # rad/s
+CROUCHING_TIME, RELIEF_TIME, CALMING_TIME = 1.0, 0.15, 0.3  # s
+RELIEF_ROUNDS = 3  # Easing one joint can shift the strain to another.
 WATCHING_TIME = 0.8  # Long enough to see a joint strain or the robot topple, before leaving it alone.
 RESTART_TIME = 1.5
 AT_REST = 0.25  # rad
 PRESSES_TO_ABANDON = 3
-RELEASE = "To make it limp, support it and run: robot-bridge release"
-
-
-class Outcome(StrEnum):
-    UNTOUCHED = "untouched"
-    LIMP = "limp"
-    HOLDING = "holding"
 
 
 class Abandoned(Exception):
     """The user insists that all motion end now."""
 
 
+@dataclass(frozen=True)
+class ParkingPlace:
+    """Where a robot ends.
+
+    Attributes:
+        rest: The pose in which it can go limp, in rad.
+        stands: Whether it is on its feet. If so it holds its home pose instead, where it can.
+        tunings: The settings to give back to servos that restart.
+    """
+
+    rest: Array
+    stands: bool
+    tunings: Sequence[Tuning]
+
+
 class Parking:
-    """`rest` is where the robot can go limp. One that `stands` cannot, and holds its home pose instead."""
+    """One stop, from its cause to the robot's safe state. It supervises the control cycle meanwhile.
+
+    Args:
+        cycle: The armed robot's.
+        limiter: Its limits.
+        place: Where it is to end.
+        say: Tells the owner something.
+        after_read: Called with each tick.
+
+    Attributes:
+        later_stops: What else went wrong on the way.
+    """
 
     def __init__(
         self,
-        drive: ControlCycle,
-        limits: Limits,
-        tunings: Sequence[Tuning],
-        rest: Array,
-        stands: bool,
+        cycle: ControlCycle,
+        limiter: Limiter,
+        place: ParkingPlace,
         say: Callable[[str], None],
+        after_read: Callable[[], None],
     ) -> None:
-        self._drive, self._limits, self._tunings = drive, limits, tunings
-        self._rest, self._stands, self._say = rest, stands, say
-        self._servos, self._robot = drive.servos, drive.servos.robot
+        self._cycle, self._limiter, self._easing = cycle, limiter, Easing(cycle, limiter)
+        self._place, self._say, self._after_read = place, say, after_read
+        self._servos, self._robot = cycle.servos, cycle.servos.robot
         self.later_stops: list[Stop] = []
 
     def run(self, reason: Reason, signals: list[str]) -> Outcome:
-        """A graver cause that comes up on the way takes over. `signals` grows as they arrive."""
+        """Returns the state that was aimed at. A graver cause on the way takes over. `signals` grows as they arrive."""
         self._signals, self._answered = signals, len(signals)
-        self._drive.before_tick = self._heed_signals
-        self._ending = ENDINGS[reason]
-        self._drive.raises = self._is_graver
+        self._ending, self._is_urgent = ENDINGS[reason], reason is Reason.HUNG
+        self._cycle.hand_over(self)
+        self._cycle.enter_phase(Phase.PARKING)
+        self._cycle.ticker.resume()
         while True:
             try:
-                return self._end() if self._drive.armed else self._after_failed_arming()
+                return self._end() if self._cycle.armed else self._after_failed_arming()
             except Abandoned:
-                return self._holding()
+                return Outcome.HOLDING
             except Stop as stop:
                 self.later_stops.append(stop)
                 if ENDINGS[stop.reason] <= self._ending:
-                    return self._holding()
+                    return Outcome.HOLDING
                 self._ending = ENDINGS[stop.reason]
             except BusError as error:
                 self.later_stops.append(Stop(Reason.STALE, str(error)))
-                return self._holding()
+                return Outcome.HOLDING
 
-    def _heed_signals(self) -> None:
-        """A second Ctrl-C is often a slip, and must not cut the stop short. A third holds the robot where it is."""
-        if self._signals.count("SIGINT") >= PRESSES_TO_ABANDON and self._ending is Ending.PARK and not self._stands:
+    def before_write(self) -> None:
+        """A second Ctrl-C is often a slip, and must not cut the stop short. A third holds an arm where it is."""
+        is_arm_parking = self._ending is Ending.PARK and not self._place.stands
+        if is_arm_parking and self._signals.count("SIGINT") >= PRESSES_TO_ABANDON:
             raise Abandoned
         if len(self._signals) > self._answered:
             self._answered = len(self._signals)
-            self._say("Stopping safely." + " A third Ctrl-C holds the arm where it is." * (not self._stands))
+            self._say("Stopping safely. A third Ctrl-C holds it where it is." if is_arm_parking else "Stopping safely.")
+
+    def after_read(self) -> None:
+        """Listeners hear a stop's ticks too."""
+        self._after_read()
+
+    def heeds(self, stop: Stop) -> bool:
+        """Only a graver cause changes a stop that is under way."""
+        if self._place.stands and self._ending is Ending.POWER_DOWN:  # Holding on would ruin a servo or the battery.
+            return stop.reason is Reason.FALLEN
+        return ENDINGS[stop.reason] > self._ending
 
     def _after_failed_arming(self) -> Outcome:
         """Nothing has moved yet, so the robot is left limp or powered, as it was found."""
-        return self._holding() if self._servos.was_powered.any() else self._go_limp()
-
-    def _is_graver(self, stop: Stop) -> bool:
-        if self._stands and self._ending is Ending.POWER_DOWN:  # Holding on would only ruin the servo or the battery.
-            return stop.reason is Reason.FALLEN
-        return ENDINGS[stop.reason] > self._ending
+        return Outcome.HOLDING if self._servos.was_powered.any() else self._go_limp()
 
     def _end(self) -> Outcome:
         if self._ending is Ending.GO_LIMP:
             return self._go_limp()
         if self._ending is Ending.RELIEVE:
             return self._relieve()
-        if self._stands and self._ending is Ending.POWER_DOWN:
-            self._ease_home()
-            self._drive.ease(self._limits.nearest(self._robot.rest), PARKING_SPEED, CROUCHING_TIME)
+        if self._place.stands and self._ending is Ending.POWER_DOWN:
+            self._stand(HOMING_SPEED)
+            self._easing.hurry(self._easing.nearest(self._robot.rest), PARKING_SPEED, CROUCHING_TIME)
             return self._go_limp()
-        if self._stands or self._ending is Ending.HOLD:
+        if self._place.stands or self._ending is Ending.HOLD:
             return self._hold()
         return self._park()
 
     def _park(self) -> Outcome:
-        drive, rest = self._drive, self._rest.copy()
-        gripping = list(drive.monitors.effort.grips)
-        rest[gripping] = drive.target[gripping]  # What it holds is carried down, not dropped.
-        route = self._limits.route(drive.target, self._limits.above(rest))
-        if np.abs(rest - drive.target).max() < AT_REST:  # It never left, or is nearly back.
-            route = []
+        cycle, easing = self._cycle, self._easing
+        rest = np.where(self._limiter.grip.gripping[0], cycle.target, self._place.rest)  # What it holds comes down too.
+        is_there = np.abs(rest - cycle.target).max() < AT_REST  # It never left, or is nearly back.
+        route = [] if is_there else easing.route(easing.above(rest))
         if route is None:
             self._say("There is no clear way back to the rest pose.")
             return self._hold()
         try:
-            for waypoint in route:
-                drive.ease(waypoint, PARKING_SPEED if self._ending is Ending.PARK else HURRIED_SPEED)
-            drive.ease(rest, LANDING_SPEED)
-            drive.hold(SETTLING_TIME)
+            if self._ending is Ending.PARK:
+                for waypoint in route:
+                    easing.move(waypoint, PARKING_SPEED)
+                easing.move(rest, LANDING_SPEED, wait_for_arm=False)
+            else:
+                for waypoint in route:
+                    easing.hurry(waypoint, HURRIED_SPEED)
+                easing.hurry(rest, LANDING_SPEED)
+            easing.rest(CALMING_TIME)
         except Stop as stop:
             if stop.reason is not Reason.BLOCKED or self._away_from(rest).any():  # Or else it has merely landed.
                 raise
@@ -126,48 +156,45 @@ class Parking:
         return self._go_limp()
 
     def _away_from(self, rest: Array) -> Array:
-        return (np.abs(self._drive.reading.position - rest) > AT_REST) & [not j.gripper for j in self._robot.joints]
+        is_jaw = np.array([joint.gripper for joint in self._robot.joints])
+        return np.asarray((np.abs(self._cycle.reading.position - rest) > AT_REST) & ~is_jaw)
 
     def _hold(self) -> Outcome:
         """A silent servo may be restarting, so it is waited for. Otherwise it would come back limp."""
-        drive = self._drive
+        cycle = self._cycle
         self._revive()
-        self._ease_home()
-        deadline = drive.reading.t + RESTART_TIME
-        while len(self._servos.live) < len(self._robot.joints) and drive.reading.t < deadline:
-            drive.tick(drive.target)
+        self._stand(HOMING_SPEED)
+        deadline = cycle.reading.t + RESTART_TIME
+        while len(self._servos.live) < len(self._robot.joints) and cycle.reading.t < deadline:
+            cycle.tick(cycle.target)
             self._revive()
-        self._ease_home(PARKING_SPEED)
-        for _ in range(math.ceil(WATCHING_TIME / drive.period)):
-            drive.hold(drive.period)
+        self._stand(PARKING_SPEED)
+        for _ in range(math.ceil(WATCHING_TIME / cycle.period)):
+            self._easing.rest(cycle.period)
             self._revive()
-        return self._holding()
+        return Outcome.HOLDING
 
-    def _ease_home(self, speed: float = HOMING_SPEED) -> None:
-        if self._stands:
-            self._drive.ease(self._limits.nearest(self._robot.home), speed, HOMING_TIME)
+    def _stand(self, speed: float) -> None:
+        if self._place.stands:
+            ease = self._easing.move if self._ending is Ending.PARK and not self._is_urgent else self._easing.hurry
+            ease(self._easing.nearest(self._robot.home), speed, HOMING_TIME)
 
     def _revive(self) -> None:
         """Servos that have restarted get their settings back, and hold wherever they have sunk to."""
-        drive, calibration, resets = self._drive, self._servos.calibration, self._drive.monitors.resets
-        if joints := sorted(resets.restarted):
-            self.later_stops.append(resets.stop())
-            counts = calibration.to_counts(drive.target)
-            counts[joints] = arming.arm(self._servos, joints, self._tunings)
-            drive.target = calibration.to_radians(counts)
-            resets.restarted.clear()
+        cycle, calibration, restarts = self._cycle, self._servos.calibration, self._cycle.monitors.restarts
+        if joints := sorted(restarts.restarted):
+            self.later_stops.append(restarts.stop())
+            counts = calibration.to_counts(cycle.target)
+            counts[joints] = arming.arm(self._servos, joints, self._place.tunings)
+            cycle.target = calibration.to_radians(counts)
+            restarts.restarted.clear()
 
     def _relieve(self) -> Outcome:
-        drive = self._drive
-        for _ in range(3):  # Easing one joint can shift the strain to another.
-            relieved = drive.monitors.effort.relieved(drive.target, drive.reading)
-            drive.ease(relieved, HOMING_SPEED, RELIEF_TIME)
-            drive.hold(SETTLING_TIME)
+        cycle = self._cycle
+        for _ in range(RELIEF_ROUNDS):
+            self._easing.hurry(cycle.monitors.blocks.relieved(cycle.target, cycle.reading), HOMING_SPEED, RELIEF_TIME)
+            self._easing.rest(CALMING_TIME)
             self._revive()
-        return self._holding()
-
-    def _holding(self) -> Outcome:
-        self._say(f"The {self._robot.title} is holding its pose. {RELEASE}")
         return Outcome.HOLDING
 
     def _go_limp(self) -> Outcome:
@@ -176,7 +203,4 @@ class Parking:
         limp = [joint for joint, servo in enumerate(servos.ids) if servo not in unconfirmed]
         with suppress(BusError):  # The settings were never saved, so a power cycle also puts them back.
             tuning.put_back(servos.bus, [servos.ids[j] for j in limp], [servos.found[j] for j in limp])
-        if unconfirmed:
-            silent = named(self._robot, np.isin(servos.ids, unconfirmed))
-            self._say(f"{silent} did not confirm that its torque is off. Turn the power off.")
         return Outcome.LIMP

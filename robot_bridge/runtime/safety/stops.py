@@ -1,20 +1,20 @@
 """Why a robot stops, and how each cause ends."""
 
-import math
 import traceback
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum, auto
-from typing import Any
 
 import numpy as np
 
 from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
-from robot_bridge.errors import BridgeError, InputError, SafetyError
+from robot_bridge.errors import BridgeError, Interrupted, SafetyError
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
 
 class Reason(StrEnum):
+    """Why a session ended. docs/safety.md says what each means."""
+
     FINISHED = "finished"
     REFUSED = "refused"
     INTERRUPTED = "interrupted"
@@ -30,6 +30,22 @@ class Reason(StrEnum):
     RUNAWAY = "runaway"
     IMU = "imu"
     FALLEN = "fallen"
+    INTERNAL_ERROR = "internal_error"
+
+    @property
+    def exit_status(self) -> int:
+        """That of a command which ended so."""
+        statuses = {Reason.FINISHED: 0, Reason.INTERRUPTED: Interrupted.exit_status}
+        return statuses.get(self, SafetyError.exit_status)
+
+
+class Outcome(StrEnum):
+    """The state that a session left its robot in."""
+
+    UNTOUCHED = "untouched"
+    LIMP = "limp"
+    HOLDING = "holding"
+    UNKNOWN = "unknown"
 
 
 class Ending(IntEnum):
@@ -58,6 +74,8 @@ ENDINGS = dict.fromkeys(Reason, Ending.PARK) | {
 class Stop(SafetyError):
     """A safety rule ended the motion, or would not let it start."""
 
+    reason: Reason
+
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(reason, message)
         self.reason = reason
@@ -67,15 +85,14 @@ class Stop(SafetyError):
         return self.message
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or another signal ended the motion. From `run`, `result` is its RunResult."""
-
-    def __init__(self, message: str, result: Any = None) -> None:
-        super().__init__(message)
-        self.result = result
+def internal_stop(error: BaseException) -> Stop:
+    """For a fault in this program that broke off a stop."""
+    advice = "Please report this as a fault of robot-bridge."
+    return Stop(Reason.INTERNAL_ERROR, f"the stop was broken off by {_described(error)}.\n{advice}")
 
 
 def disk_stop(error: str) -> Stop:
+    """For a recording that cannot be written."""
     return Stop(Reason.RECORDING, f"{error}.\nFree some space, or record elsewhere.")
 
 
@@ -91,14 +108,12 @@ def cause_of(error: BaseException | None) -> tuple[Reason, str]:
         return Reason.STALE if isinstance(error, NoReplyError | UnpluggedError) else Reason.REFUSED, str(error)
     if isinstance(error, BridgeError):
         return Reason.POLICY_FAULT, str(error)
+    return Reason.POLICY_FAULT, f"the policy or callback raised {_described(error)}."
+
+
+def _described(error: BaseException) -> str:
     place = "".join(f", at {frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-1:])
-    return Reason.POLICY_FAULT, f"the policy or callback raised {type(error).__name__}: {error}{place}."
-
-
-def require_positive(**options: float | None) -> None:
-    for name, value in options.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"{name.replace('_', ' ')} cannot be {value}.\nGive a number above 0.")
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def named(robot: Robot, joints: Sequence[int] | Array) -> str:

@@ -1,79 +1,102 @@
-"""Stops the robot when the program that drives it cannot: a hang, or a signal while its own code runs."""
+"""Looks after the robot while the program that drives it is busy elsewhere."""
 
-import _thread
 import atexit
-import gc
-import signal
-import sys
+import math
 import threading
-from collections.abc import Callable
-from types import FrameType
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from robot_bridge.runtime.safety.stops import Interrupted
+from robot_bridge.errors import Interrupted
+from robot_bridge.runtime.safety import signals
 
-POLL = 0.1
-SWITCH_INTERVAL = 0.0002  # By default, a busy thread such as the recorder keeps a waking tick waiting for 5 ms.
-SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+POLL = 0.02  # s
+
+_threads_on_a_bus: list[int] = []
+_threads_in_long_moves: list[int] = []
+
+
+@contextmanager
+def long_move() -> Iterator[None]:
+    """Marks this thread as arming, easing or parking one robot, so that its others do not take it for hung."""
+    _threads_in_long_moves.append(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        _threads_in_long_moves.remove(thread)
 
 
 class Watchdog:
     """The driving thread holds this (`with watchdog:`) whenever it uses the bus.
 
-    A signal is only noted, so it never cuts a packet or a stop short. If the driving thread stays away for
-    `patience` seconds, or does not come back for a signal, the watchdog's thread calls `rescue` in its place.
+    A signal is only noted, so it never cuts a packet or a stop short.
+
+    Args:
+        attend: Called on the watchdog's thread, with the bus held, while the driving thread stays away. It gets the
+            seconds since that thread left, which are infinite if the program is exiting.
+
+    Attributes:
+        signals: The names of those that have arrived.
     """
 
-    def __init__(self, patience: float, rescue: Callable[[], None]) -> None:
-        self.patience = patience
+    def __init__(self, attend: Callable[[float], None]) -> None:
         self.signals: list[str] = []
-        self._rescue = rescue
+        self._attend = attend
         self._lock = threading.RLock()
         self._holders: list[int] = []
-        self._visits = 0
+        self._visits, self._driver = 0, 0
         self._finished = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="robot-bridge watchdog", daemon=True)
-        self._handlers: dict[int, Any] = {}
+        self._hears_signals = False
         self._wake_with: BaseException | None = None
 
     def __enter__(self) -> None:
-        self._holders.append(threading.get_ident())
+        self._driver = thread = threading.get_ident()
+        self._holders.append(thread)
+        _threads_on_a_bus.append(thread)
         self._lock.acquire()
 
     def __exit__(self, *exception: object) -> None:
         self._visits += 1
         self._lock.release()
-        self._holders.remove(threading.get_ident())
+        _threads_on_a_bus.remove(thread := threading.get_ident())
+        self._holders.remove(thread)
 
     @property
     def is_running(self) -> bool:
+        """Whether it has been started and not stopped."""
         return self._thread.is_alive()
 
+    @property
+    def is_held(self) -> bool:
+        """Whether the driving thread is using the bus."""
+        return bool(self._holders)
+
+    @property
+    def driver_moves_another_robot(self) -> bool:
+        """Whether the driving thread is away for a good reason."""
+        return self._driver in _threads_in_long_moves
+
     def start(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            for number in (getattr(signal, name) for name in SIGNALS if hasattr(signal, name)):
-                under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
-                if not under_nohup:
-                    self._handlers[number] = signal.signal(number, self._note)
-        self._usual_interval = sys.getswitchinterval()
-        sys.setswitchinterval(SWITCH_INTERVAL)
-        gc.freeze()  # A full collection of everything imported takes longer than a tick.
-        atexit.register(self._take_over)
+        """Begin to watch, and to note signals."""
+        self._hears_signals = signals.receive_signals(self._note)
+        signals.begin_real_time()
+        atexit.register(self._at_exit)
         self._thread.start()
 
     def stop(self) -> None:
+        """Undo `start`."""
         self._finished.set()
         self._wake_with = None
         if self.is_running:
             self._thread.join()
-            sys.setswitchinterval(self._usual_interval)
-            gc.unfreeze()
-        atexit.unregister(self._take_over)
-        while self._handlers:
-            number, handler = self._handlers.popitem()
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            signals.end_real_time()
+        atexit.unregister(self._at_exit)
+        if self._hears_signals:
+            self._hears_signals = False
+            signals.stop_receiving(self._note)
 
     def interruption(self) -> Interrupted:
+        """The error for the first signal."""
         return Interrupted(f"interrupted by {self.signals[0]}.")
 
     def stand_down(self) -> None:
@@ -82,29 +105,32 @@ class Watchdog:
 
     def wake(self, error: BaseException) -> None:
         """Raise `error` in the main thread, if that is the driving one. Call this only once the robot is safe."""
-        if not self._handlers:
-            return
-        self._wake_with = error
-        if hasattr(signal, "pthread_kill"):  # Unlike interrupt_main, this also ends a sleep.
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-        else:
-            _thread.interrupt_main()
+        if self._hears_signals and threading.current_thread() is self._thread:
+            self._wake_with = error
+            signals.interrupt_main_thread()
 
-    def _note(self, number: int, frame: FrameType | None) -> None:
-        if self._wake_with and threading.get_ident() not in self._holders:
+    def _note(self, name: str) -> BaseException | None:
+        if self._wake_with and threading.get_ident() not in _threads_on_a_bus:
             error, self._wake_with = self._wake_with, KeyboardInterrupt()
-            raise error
-        self.signals.append(signal.Signals(number).name)
+            return error
+        self.signals.append(name)
+        return None
 
     def _watch(self) -> None:
         # Polls are counted, not seconds, so that a pause of the whole process is not taken for a hang.
         seen, idle_polls = self._visits, 0
         while not self._finished.wait(POLL):
-            idle_polls = 0 if self._holders or self._visits != seen else idle_polls + 1
-            seen = self._visits
-            if idle_polls and (self.signals or idle_polls * POLL >= self.patience):
-                self._take_over()
+            is_away = not self._holders and self._visits == seen
+            seen, idle_polls = self._visits, idle_polls + 1 if is_away else 0
+            if is_away and self._lock.acquire(blocking=False):
+                try:
+                    if self._visits == seen:
+                        self._attend(idle_polls * POLL)
+                finally:
+                    self._lock.release()
+            if self.driver_moves_another_robot:
+                idle_polls = 0
 
-    def _take_over(self) -> None:
+    def _at_exit(self) -> None:
         with self:
-            self._rescue()
+            self._attend(math.inf)

@@ -1,0 +1,92 @@
+"""Smooth moves that the session makes by itself: to a start pose, and back to rest."""
+
+import math
+
+import numpy as np
+
+from robot_bridge.motion.config import MAX_SPEED
+from robot_bridge.motion.limiter import Limiter
+from robot_bridge.runtime.control_cycle import ControlCycle
+from robot_bridge.types import Array
+
+EASING_SPEED, HOMING_SPEED = 1.0, 3.0  # rad/s. A walker must get both feet down before it topples.
+HOMING_TIME, SETTLING_TIME = 0.2, 0.5  # s
+SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
+HOVER = 0.3  # rad
+FOLLOWING_TIME = 0.15  # s of its speed by which a free joint trails its target
+SLOWING_LAG, CRAWLING_LAG = 0.08, 0.2  # rad behind, beyond that and its sag
+CRAWL = 0.1  # Of the speed. It never stops, so that a joint which is blocked comes to push hard enough to show it.
+
+
+class Easing:
+    """Moves that start and end at rest. Poses are radians, and speeds rad/s of the fastest joint's target."""
+
+    def __init__(self, cycle: ControlCycle, limiter: Limiter) -> None:
+        self._cycle, self._limiter = cycle, limiter
+        self._is_jaw = np.array([joint.gripper for joint in limiter.robot.joints])
+
+    def nearest(self, pose: Array) -> Array:
+        """`pose` if it may be held, or else the nearest one that may."""
+        return np.array(self._limiter.nearest(pose)[0])
+
+    def route(self, goal: Array) -> list[Array] | None:
+        """Clear waypoints from the present target to `goal`, or None. An arm that lies on its table rises first."""
+        guard, start = self._limiter.guard, self._cycle.target
+        if guard is None:
+            return [goal]
+        if guard.clearance(start)[0] < min(guard.clearance(goal)[0], 0):
+            raised = self.above(start)
+            if (onward := guard.route(raised, goal)) is not None:
+                return [raised, *onward]
+        return guard.route(start, goal)
+
+    def above(self, rest: Array) -> Array:
+        """A pose one short move from `rest`, from which the arm comes straight down instead of scraping along."""
+        if (guard := self._limiter.guard) is None:
+            return rest
+        low, high = self._limiter.range.T
+        moves = HOVER * np.vstack([np.zeros(len(rest)), np.eye(len(rest)), -np.eye(len(rest))])
+        poses = (rest + moves).clip(np.minimum(low, rest), np.maximum(high, rest))
+        table, itself = guard.clearance(poses).T
+        return np.array(poses[np.where(itself >= min(itself[0], 0), table, -np.inf).argmax()])
+
+    def move(self, goal: Array, speed: float, shortest: float = 0.0, *, wait_for_arm: bool = True) -> None:
+        """Go straight to `goal`, within the owner's speed limit, in `shortest` seconds or more.
+
+        A joint that falls behind takes the arm off its route, so the others wait for it unless told not to.
+        """
+        max_speed = self._limiter.safety.max_speed
+        self._glide(goal, min(speed, max_speed), shortest, max_speed, wait_for_arm)
+
+    def hurry(self, goal: Array, speed: float, shortest: float = 0.0) -> None:
+        """`move` for an urgent stop, which the owner's speed limit does not hold back."""
+        self._glide(goal, speed, shortest, MAX_SPEED, wait_for_arm=False)
+
+    def rest(self, seconds: float) -> None:
+        """Keep the present target for `seconds`."""
+        self.move(self._cycle.target, EASING_SPEED, seconds, wait_for_arm=False)
+
+    def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
+        cycle, start = self._cycle, self._cycle.target
+        stride = max(jaw_speed, speed) * cycle.period  # Only a jaw that takes up or loses its grip would go further.
+        ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / cycle.period)
+        done = 0.0
+        while done < ticks:
+            done = min(done + (self._pace() if wait_for_arm else 1.0), ticks)
+            share = done / ticks
+            on_the_way = start + (goal - start) * share**2 * (3 - 2 * share)
+            target = self._limiter.grip.limit(
+                on_the_way[None], cycle.target[None], cycle.reading.position[None], cycle.period
+            )[0]
+            cycle.tick(target.clip(cycle.target - stride, cycle.target + stride))
+
+    def _pace(self) -> float:
+        """The share of the planned speed that the arm can follow."""
+        guard, reading, target = self._limiter.guard, self._cycle.reading, self._cycle.target
+        if guard is None or not self._cycle.armed:
+            return 1.0
+        lag = (np.abs(target - reading.position) - FOLLOWING_TIME * np.abs(reading.speed)) * ~self._is_jaw
+        if lag.max() <= SLOWING_LAG:
+            return 1.0
+        excess = (lag - np.abs(guard.sag(reading.position))).max()
+        return float(np.interp(excess, (SLOWING_LAG, CRAWLING_LAG), (1.0, CRAWL)))

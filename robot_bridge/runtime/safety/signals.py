@@ -1,0 +1,82 @@
+"""The process's signal handlers and interpreter settings, which all of its armed robots share."""
+
+import _thread
+import gc
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, TypeAlias
+
+SWITCH_INTERVAL = 0.0002  # By default, a busy thread such as the recorder keeps a waking tick waiting for 5 ms.
+SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+
+Receiver: TypeAlias = Callable[[str], BaseException | None]
+"""Is told a signal's name. Returns what to raise in the main thread, if anything."""
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.armed_robots = 0
+        self.usual_interval = sys.getswitchinterval()
+        self.receivers: list[Receiver] = []
+        self.usual_handlers: dict[int, Any] = {}
+
+
+_process = _Process()
+
+
+def begin_real_time() -> None:
+    """Keep the interpreter from delaying a tick, until as many calls of `end_real_time`."""
+    with _process.lock:
+        if not _process.armed_robots:
+            _process.usual_interval = sys.getswitchinterval()
+            sys.setswitchinterval(SWITCH_INTERVAL)
+        gc.freeze()  # A full collection of everything imported takes longer than a tick.
+        _process.armed_robots += 1
+
+
+def end_real_time() -> None:
+    """Undo one `begin_real_time`."""
+    with _process.lock:
+        _process.armed_robots -= 1
+        if not _process.armed_robots:
+            sys.setswitchinterval(_process.usual_interval)
+            gc.unfreeze()
+
+
+def receive_signals(receiver: Receiver) -> bool:
+    """Hand signals to `receiver` instead of acting on them. Returns False off the main thread, which alone may."""
+    if threading.current_thread() is not threading.main_thread():
+        return False
+    _process.receivers.append(receiver)
+    if not _process.usual_handlers:
+        for number in (getattr(signal, name) for name in SIGNALS if hasattr(signal, name)):
+            under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+            if not under_nohup:
+                _process.usual_handlers[number] = signal.signal(number, _dispatch)
+    return True
+
+
+def stop_receiving(receiver: Receiver) -> None:
+    """Undo `receive_signals`. The last receiver to go puts the usual handlers back."""
+    _process.receivers.remove(receiver)
+    while _process.usual_handlers and not _process.receivers:
+        number, handler = _process.usual_handlers.popitem()
+        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def interrupt_main_thread() -> None:
+    """As Ctrl-C would."""
+    if hasattr(signal, "pthread_kill"):  # Unlike interrupt_main, this also ends a sleep.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    else:
+        _thread.interrupt_main()
+
+
+def _dispatch(number: int, frame: FrameType | None) -> None:
+    errors = [receiver(signal.Signals(number).name) for receiver in tuple(_process.receivers)]
+    if error := next(filter(None, errors), None):
+        raise error
