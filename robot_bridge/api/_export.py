@@ -9,7 +9,7 @@ import mujoco
 from pydantic import BaseModel, Field
 
 from robot_bridge.errors import InputError
-from robot_bridge.export.mjcf import Change, export_mjcf
+from robot_bridge.export.mjcf import ModelChange, export_mjcf
 from robot_bridge.export.trainers import render_trainer
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import ModelMatch, read_kinematics
@@ -44,7 +44,7 @@ class ExportResult(BaseModel):
     text: str = Field("", exclude=True, repr=False)
     to: Target
     form: Form
-    changes: list[Change]
+    changes: list[ModelChange]
     frame: Frame = Frame()
     replay_rms_deg: dict[str, float]
     loses_deg: dict[str, float]
@@ -79,7 +79,7 @@ def export(
     form: Form = "law" if target != "mjcf" else "portable" if portable else "mjcf"
     robot = loaded.description()
     inputs = [robot.mjcf, *([] if isinstance(profile, Profile) else [Path(profile)])]
-    changes: list[Change] = []
+    changes: list[ModelChange] = []
     with _destination(out, target, overwrite) as path:
         if target == "mjcf":
             original = Path(model or robot.mjcf)

@@ -35,7 +35,7 @@ UNTOUCHED = ("names", "body_pos", "body_mass", "body_inertia", "geom_size", "mes
 IN_OUR_FRAME = ("jnt_axis", "jnt_range", "qpos0", "actuator_ctrlrange", "key_qpos", "key_qvel", "key_ctrl")
 
 
-class Change(BaseModel):
+class ModelChange(BaseModel):
     """One value that an export changed in a model.
 
     Attributes:
@@ -55,7 +55,7 @@ class ExportedMjcf(NamedTuple):
     """An export's text, what differs in it, the files that it was made from, and where the original has the robot."""
 
     text: str
-    changes: list[Change]
+    changes: list[ModelChange]
     sources: list[Path]
     match: ModelMatch
 
@@ -115,13 +115,13 @@ def _same(first: Array, second: Array) -> bool:
     return first.shape == second.shape and np.allclose(first, second, atol=1e-6)
 
 
-def _changes(servo: Servo, before: mujoco.MjModel, after: mujoco.MjModel, wanted: mujoco.MjModel) -> list[Change]:
+def _changes(servo: Servo, before: mujoco.MjModel, after: mujoco.MjModel, wanted: mujoco.MjModel) -> list[ModelChange]:
     old, new, meant = (dict(servo_values(model, servo)) for model in (before, after, wanted))
     if wrong := [name for name in new if name != "torque_limit" and not np.isclose(new[name], meant[name], 1e-4)]:
         raise InputError(f"a default class overrides {wrong[0]} on {servo.name}.\nMake it a plain position class.")
     old["solimpfriction"], new["solimpfriction"] = before.dof_solimp[servo.dof, 0], after.dof_solimp[servo.dof, 0]
     return [
-        Change(joint=servo.name, parameter=name, before=old[name] if np.isfinite(old[name]) else None, after=value)
+        ModelChange(joint=servo.name, parameter=name, before=old[name] if np.isfinite(old[name]) else None, after=value)
         for name, value in new.items()
         if value != old[name]
     ]

@@ -2,7 +2,7 @@
 
 A link's pose is the 4 x 4 transform that takes it from where our model has it at zero to where theirs has it at zero.
 Given the pose of a link, the next shaft shows its direction at once. Its zero is the turn that brings the shaft after
-that into place. Shafts often fit in two ways, such as upside down, and then the centres of mass decide.
+that into place. Shafts often fit in two ways, such as upside down, and then the masses and ranges decide.
 
 No shaft shows the zero of a chain's last joint, nor of a base's only joint. Those come from masses and ranges.
 """
@@ -23,11 +23,12 @@ SHORTEST_LEVER = 0.005  # m from a shaft. A point that is nearer shows no angle.
 SAME_CENTRE = 0.0001  # m. Centres of mass that agree so well come from the same drawing.
 SAME_ANGLE = np.radians(1)  # Neither a centre of mass nor a rounded range shows less.
 FULL_SPAN = 0.9  # A range that is this share of ours still reaches from stop to stop.
-ROUGH_ANGLE = np.radians(10)  # How far another estimate of a link's mass may swing its centre.
+ROUGH_ANGLE, ROUGH_CENTRE = np.radians(10), 0.025  # How far another estimate may move a centre of mass: rad, or m.
 
 # The costs that choose between fits. They add to the distances between centres of mass, so they are in m.
 FARTHEST_CENTRE = 0.05
 UPSIDE_DOWN_COST = 0.05
+RANGE_COST = 0.005  # For each rad between the middles of the ranges.
 CHANGE_COST = 1e-6
 CLEAR_LEAD = 0.001
 
@@ -76,7 +77,7 @@ def align(ours: Skeleton, theirs: Skeleton) -> Alignment:
                 same_zero = abs(_wrapped(rival.zeros[joint] - zero)) < SHAFT_ANGLE
                 # One joint alone is the same robot whichever way it turns, seen from behind.
                 if not same_zero or (rival.directions[joint] != best.directions[joint] and len(best.zeros) > 1):
-                    raise AlignmentError(joint, "fits in two ways, and the links' masses do not show which")
+                    raise AlignmentError(joint, "fits in two ways, and neither masses nor ranges show which")
     return best
 
 
@@ -92,6 +93,10 @@ class _Search:
             ours, theirs = self.ours.centres[link], self.theirs.centres[link]
             if link != BASE and ours is not None and theirs is not None:
                 cost += min(np.linalg.norm(_moved(pose, ours) - theirs), FARTHEST_CENTRE)
+        for joint, zero in fit.zeros.items():
+            our_range, their_range = self.ours.ranges[joint], self.theirs.ranges[joint]
+            if our_range is not None and their_range is not None:
+                cost += RANGE_COST * abs(_wrapped(fit.directions[joint] * their_range.mean() + zero - our_range.mean()))
         return float(cost)
 
     def furthest_failure(self) -> AlignmentError:
@@ -164,25 +169,27 @@ class _Search:
         return [] if last is None else [last]
 
     def _last_zero(self, joint: int, parent: Array, direction: int) -> float | None:
-        by_mass, exact = self._turn_to_centre(joint, joint, parent)
-        if exact:
-            return by_mass
+        """Owners weigh their links anew and add cameras, so a centre of mass unlike ours only confirms a zero."""
+        shaft, centre = self.ours.shafts[joint], self.ours.centres[joint]
+        by_mass, miss = self._turn_to_centre(joint, joint, parent)
         by_range = self._zero_by_range(joint, direction)
+        if by_mass is not None and miss < SAME_CENTRE:
+            range_agrees = by_range is not None and abs(_wrapped(by_range - by_mass)) < SHAFT_ANGLE
+            return by_range if range_agrees and self._has_our_span(joint) else by_mass
+        lever = 0.0 if centre is None else float(np.linalg.norm(shaft.offset_of(centre)))
         if by_mass is None:
-            centre = self.ours.centres[joint]
-            if by_range is None and (centre is None or _lever(self.ours.shafts[joint], centre) is None):
-                return 0.0  # The link is balanced, so one zero is as good as another.
-            return self._known(joint, by_range)
-        same_span = by_range is not None and self._has_our_span(joint)
-        for zero in (by_range, 0.0) if same_span else (0.0,):
-            if zero is not None and abs(_wrapped(zero - by_mass)) < ROUGH_ANGLE:
+            # If the link is balanced, one zero is as good as another.
+            return 0.0 if by_range is None and lever < SHORTEST_LEVER else self._known(joint, by_range)
+        likely = [by_range] if self._has_our_span(joint) else [0.0, by_range]
+        for zero in likely:
+            if zero is not None and abs(_wrapped(zero - by_mass)) < max(ROUGH_ANGLE, ROUGH_CENTRE / lever):
                 return zero
-        return by_mass
+        return self._known(joint, by_mass if miss < SAME_ANGLE * lever else None)
 
     def _first_zero(self, joint: int, link: Array, direction: int) -> float | None:
         """A turned base and a shifted first joint move the arm alike. Only the base itself tells them apart."""
-        by_mass, exact = self._turn_to_centre(joint, BASE, link)
-        if exact and by_mass is not None:
+        by_mass, miss = self._turn_to_centre(joint, BASE, link)
+        if miss < SAME_CENTRE and by_mass is not None:
             return -by_mass
         axis, their_up = self.ours.shafts[joint].axis, link[:3, :3].T @ UP
         if min(_sine(axis, UP), _sine(axis, their_up)) > NEARLY_PARALLEL:
@@ -191,18 +198,18 @@ class _Search:
         faces_our_way = np.allclose(link[:3, :3], np.eye(3), atol=SHAFT_ANGLE)
         return 0.0 if by_range is None and faces_our_way else self._known(joint, by_range)
 
-    def _turn_to_centre(self, joint: int, link: int, pose: Array) -> tuple[float | None, bool]:
-        """The turn of `joint` that takes our `link`'s centre of mass towards theirs, and whether it then meets it."""
+    def _turn_to_centre(self, joint: int, link: int, pose: Array) -> tuple[float | None, float]:
+        """The turn of `joint` that takes our `link`'s centre of mass towards theirs, and the gap left, in m."""
         shaft, ours, theirs = self.ours.shafts[joint], self.ours.centres[link], self.theirs.centres[link]
         if ours is None or theirs is None:
-            return None, False
+            return None, np.inf
         theirs = _moved(np.linalg.inv(pose), theirs)
         our_lever, their_lever = _lever(shaft, ours), _lever(shaft, theirs)
         if our_lever is None or their_lever is None:
-            return None, False
+            return None, np.inf
         turn = _angle(shaft.axis, our_lever, their_lever)
-        meets = bool(np.linalg.norm(_moved(_turn(shaft, turn), ours) - theirs) < SAME_CENTRE)
-        return (0.0 if abs(turn) < SAME_ANGLE else turn), meets
+        miss = float(np.linalg.norm(_moved(_turn(shaft, turn), ours) - theirs))
+        return (0.0 if abs(turn) < SAME_ANGLE else turn), miss
 
     def _zero_by_range(self, joint: int, direction: int) -> float | None:
         """As calibration does it: the middle of their range is the middle of ours. A cut range shows nothing."""

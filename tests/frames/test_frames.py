@@ -36,11 +36,16 @@ def test_any_zeros_directions_base_and_body_frames_are_found(robot):
         assert_same(frame_of(disguised(robot, frame, rng), robot), frame, robot)
 
 
-def test_other_estimates_of_the_masses_do_not_move_the_zeros():
+@pytest.mark.parametrize("robot", [ARM, load_robot("open-duck")], ids=lambda robot: robot.name)
+def test_other_estimates_of_the_masses_do_not_move_the_zeros(robot):
     rng = np.random.default_rng(1)
-    for _ in range(6):
-        frame = random_frame(ARM, rng)
-        assert_same(frame_of(disguised(ARM, frame, rng, mass_error=0.003)), frame, angle=np.radians(2))
+    for frame in (Frame(), *(random_frame(robot, rng) for _ in range(4))):
+        assert_same(frame_of(disguised(robot, frame, rng, mass_error=0.008), robot), frame, robot)
+
+
+def test_a_last_zero_on_which_mass_and_range_disagree_is_refused():
+    with pytest.raises(InputError, match="gripper has a zero that neither"):
+        frame_of(ARM.mjcf.read_text().replace("-0.001575 -0.030024", "0.04 0.01"))
 
 
 @pytest.mark.parametrize("names", [OLDER_NAMES, [f"left/{name}" for name in OLDER_NAMES], list("123456")])

@@ -28,7 +28,7 @@ HEADING = """\
 """
 
 
-class Draft(NamedTuple):
+class RobotDraft(NamedTuple):
     """A robot, the text of its TOML file and of its MJCF, and what was assumed or changed on the way."""
 
     robot: Robot
@@ -37,7 +37,9 @@ class Draft(NamedTuple):
     notes: list[str]
 
 
-def draft_robot(spec: mujoco.MjSpec, name: str, variant: str, kind: Kind | None, ids: Sequence[int] | None) -> Draft:
+def draft_robot(
+    spec: mujoco.MjSpec, name: str, variant: str, kind: Kind | None, ids: Sequence[int] | None
+) -> RobotDraft:
     """Describe the robot in `spec`, which is changed. Raises InputError unless the result passes the model check."""
     voltage = find_variant(variant).rated_voltage
     copy = ModelCopy(spec)
@@ -65,7 +67,7 @@ def draft_robot(spec: mujoco.MjSpec, name: str, variant: str, kind: Kind | None,
     copy.posed()  # MuJoCo writes a spec as it was last compiled.
     model = spec.to_xml()
     _require_usable(robot, model)
-    return Draft(robot, description, model, copy.notes)
+    return RobotDraft(robot, description, model, copy.notes)
 
 
 def _mend_and_pose(copy: ModelCopy, kind: Kind, ranges: Array) -> tuple[Array, Array]:
