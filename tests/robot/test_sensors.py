@@ -10,7 +10,7 @@ from pytest import approx
 
 from robot_bridge import api
 from robot_bridge.api._ports import connect
-from robot_bridge.errors import BridgeError, InputError
+from robot_bridge.errors import BridgeError, InputError, SafetyError
 from robot_bridge.robot import bno055
 from robot_bridge.robot.feet import FootSwitches, HeaderPins
 from robot_bridge.robot.sensors import ImuSample
@@ -129,3 +129,41 @@ def test_another_imu_is_one_small_class():
     connection.imu = TiltingImu()
     result = api.run(unruly_policy(connection.robot, 0), connection, record=False)
     assert result.stop_reason == "fallen" and result.ticks > 50
+
+
+def test_a_users_sensor_reaches_the_state():
+    counts = iter(range(10**6))
+    with api.open_robot("sim://pendulum", sensors={"ticks": lambda: next(counts)}, record=False) as robot:
+        first, second = robot.reset(), robot.step(robot.home)
+    assert second.extra["ticks"] - first.extra["ticks"] == [1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda: None, "no finite values"),
+        (lambda: [1.0, math.nan], "no finite values"),
+        (lambda: [1.0], "1 values where it gave 2"),
+        (lambda: 1 / 0, "raised ZeroDivisionError"),
+    ],
+)
+def test_a_users_sensor_that_fails_keeps_its_values_and_then_stops_the_robot(fault, cause):
+    sources, seen = [lambda: [1.0, 2.0]], []
+    opened = api.open_robot("sim://pendulum", sensors={"range": lambda: sources[-1]()}, record=False)
+    with pytest.raises(SafetyError, match=f"'range' has no reading: .*{cause}"), opened as robot:
+        robot.reset()
+        sources.append(fault)
+        for _ in range(50):
+            seen.append(robot.step(robot.home).extra["range"].tolist())
+    assert len(seen) == approx(25, abs=1) and seen == [[1, 2]] * len(seen)
+
+
+def test_a_users_sensor_with_no_reading_at_the_start_refuses_the_run():
+    opened = api.open_robot("sim://pendulum", sensors={"range": lambda: None}, record=False)
+    with pytest.raises(SafetyError, match="'range' has no reading"), opened as robot:
+        robot.reset()
+
+
+def test_the_imu_is_read_at_the_descriptions_address(tmp_path):
+    (tmp_path / "duck.toml").write_text('based_on = "open-duck"\nimu_address = 0x29')
+    assert connect(f"sim://{tmp_path / 'duck.toml'}").open_sensors().read(0).gravity[2] < -0.99
