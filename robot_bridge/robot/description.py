@@ -15,7 +15,7 @@ from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array, StrPath
 
-BUILT_IN = ("so101", "open-duck", "pendulum")
+BUILT_IN = ("so101", "so100", "open-duck", "pendulum")
 RECOGNISED = ("so101", "open-duck", "pendulum")
 """The built-in robots that a set of servo IDs is taken for. An SO-100 has an SO-101's IDs, and has to be named."""
 USUAL_FOOT_PINS = (22, 27)

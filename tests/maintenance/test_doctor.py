@@ -13,6 +13,7 @@ from robot_bridge.emulator.transport import VirtualTransport
 from robot_bridge.files import shipped
 from robot_bridge.maintenance import host
 from robot_bridge.maintenance.diagnosis import diagnose
+from robot_bridge.robot.connection import Connection
 from robot_bridge.types import no_progress
 
 ARM = [1, 2, 3, 4, 5, 6]
@@ -205,3 +206,11 @@ def test_a_description_whose_model_has_no_floor_is_a_finding(emulated, tmp_path)
     (tmp_path / "arm.toml").write_text('based_on = "so101"\nmjcf = "arm.xml"')
     (problem,) = api.doctor(emulated("so101"), tmp_path / "arm.toml").findings
     assert problem.code == "description" and "floor" in problem.message
+
+
+def test_an_so100_has_to_be_named(emulated):
+    connection = Connection(VirtualTransport(emulated("so100")))
+    assert connection.robot.name == "so101"
+    assert any('robot="so100"' in note for note in api.doctor(Connection(connection.transport)).notes)
+    named = api.doctor(emulated("so100"), "SO-100")
+    assert named.robot == "so100" and named.findings == []
