@@ -9,7 +9,7 @@ def hands_for(connection: Connection, guide: Guide | None) -> Guide:
     """Nobody can reach into a sim:// robot, so there an emulated owner stands in."""
     if guide:
         return guide
-    if not connection.virtual:
+    if connection.emulator is None:
         raise InputError("on a real robot this needs someone to move its joints.\nPass a `guide` that asks them.")
     from robot_bridge.emulator.hand_mover import EmulatedOwner
 

@@ -14,7 +14,7 @@ from robot_bridge.robot.state import State
 from robot_bridge.runtime.clock import Ticker
 from robot_bridge.runtime.safety.blocked import BlockMonitor
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor
-from robot_bridge.runtime.safety.restarts import ResetMonitor
+from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.stops import ENDINGS, Reason, Stop
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.types import Array
@@ -35,7 +35,7 @@ class Monitors:
     servos: ServoMonitor
     body: BodyMonitor
     blocks: BlockMonitor
-    restarts: ResetMonitor
+    restarts: RestartMonitor
 
 
 class Supervisor(Protocol):

@@ -13,7 +13,7 @@ from robot_bridge.bus.registers import AMPERES_PER_STEP
 from robot_bridge.bus.torque_off import make_limp
 from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, Calibration
 from robot_bridge.robot.supply import ratings_of
-from robot_bridge.runtime.tuning import speed_unit
+from robot_bridge.runtime.session_registers import speed_unit
 from robot_bridge.types import Array
 
 FIRST_READ_ATTEMPTS = 10

@@ -33,13 +33,13 @@ from robot_bridge.runtime.safety.blocked import BlockMonitor
 from robot_bridge.runtime.safety.caretaker import Caretaker
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor, Thresholds
 from robot_bridge.runtime.safety.parking import Parking, ParkingPlace
-from robot_bridge.runtime.safety.restarts import ResetMonitor
+from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.session_end import SessionEnd
 from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop
 from robot_bridge.runtime.safety.watchdog import Watchdog, long_move
 from robot_bridge.runtime.servos import Reading, Servos
+from robot_bridge.runtime.session_registers import register_values_for
 from robot_bridge.runtime.targets import TargetFilter
-from robot_bridge.runtime.tuning import tuning_for
 from robot_bridge.types import Array
 
 
@@ -87,7 +87,7 @@ class Session:
         self._survey = readiness.survey(servos, self._sensors)
         self.voltage = max(float(np.median(self._survey.voltage)), 0.1)
         self._thresholds = Thresholds.of(servos, self.voltage)
-        self._tunings = [tuning_for(*pair) for pair in zip(self.settings, servos.found, strict=True)]
+        self._register_values = [register_values_for(*pair) for pair in zip(self.settings, servos.found, strict=True)]
         self.limiter = Limiter(calibration, self.safety, self._servo_batch())
         self.cycle = ControlCycle(servos, self._sensors, self._monitors(), self.rate, self)
         self.targets = TargetFilter(self.limiter, self.cycle, self.messages.warn)
@@ -97,8 +97,8 @@ class Session:
     def _servo_batch(self) -> ServoBatch:
         """As the servos will really be set, since a duty cap never goes above their own maximum."""
         settings = [
-            joint.model_copy(update={"duty_cap": tuning[reg.TORQUE_LIMIT]})
-            for joint, tuning in zip(self.settings, self._tunings, strict=True)
+            joint.model_copy(update={"duty_cap": values[reg.TORQUE_LIMIT]})
+            for joint, values in zip(self.settings, self._register_values, strict=True)
         ]
         return ServoBatch(self.robot, 1, self.voltage, settings, self._servos.register(reg.OVERLOAD_TORQUE) / 100)
 
@@ -108,7 +108,7 @@ class Session:
             ServoMonitor(self.robot, self._thresholds, port),
             BodyMonitor(self.robot, period, self.messages.warn, port),
             BlockMonitor(self.limiter.servos, self.safety.payload, self._servos.command("doctor")),
-            ResetMonitor(self._servos, self._tunings),
+            RestartMonitor(self._servos, self._register_values),
         )
 
     @property
@@ -238,7 +238,8 @@ class Session:
                 if self.dry_run:
                     self.cycle.begin(servos.read_every_joint().position, armed=False)
                     return self.state
-                goals = self.calibration.to_radians(arming.arm(servos, range(len(servos.ids)), self._tunings))
+                counts = arming.arm(servos, range(len(servos.ids)), self._register_values, self.safety.max_speed)
+                goals = self.calibration.to_radians(counts)
                 self._rest = goals if self.was_limp else self._rest
                 self.cycle.begin(goals, armed=True)
                 return self.state
@@ -408,7 +409,7 @@ class Session:
 
         if self.recorder:
             self.recorder.event(self.message or str(self.reason))
-        place = ParkingPlace(self._rest, self.stands, self._tunings)
+        place = ParkingPlace(self._rest, self.stands, self._register_values)
         parking = Parking(self.cycle, self.limiter, place, self.messages.say, tell_of_tick)
         self.end.park(parking, self._servos, self.watchdog.signals, self.messages.warn)
         if self.outcome is not Outcome.LIMP:

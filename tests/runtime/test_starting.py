@@ -84,11 +84,12 @@ def test_a_loaded_arm_changes_gain_gradually(trial):
         assert np.abs(np.diff(t.angles[start:], axis=0)).max() / 0.02 < 1.0
 
 
-def test_a_servo_powered_with_a_wound_turn_counter_makes_no_full_turn(trial):
+@pytest.mark.parametrize("max_speed", [5.0, 0.01])
+def test_a_servo_powered_with_a_wound_turn_counter_makes_no_full_turn(trial, max_speed):
     t = trial("so101?scenario=seam")
     for servo in t.emulator.servos:
         servo.preset(reg.TORQUE_ENABLE, 1)
-    with t.open() as robot:
+    with t.open(max_speed=max_speed) as robot:
         arm_and_wait(robot)
         assert np.abs(t.angles - t.found)[:, 4].max() < 0.05
 
@@ -101,6 +102,14 @@ def test_an_arm_folded_past_its_calibration_ramps_in(trial):
         assert np.abs(np.diff(t.angles, axis=0)).max() / 0.02 < 0.5
         assert robot.reset().position == approx(robot.home, abs=0.1)
     assert not any(t.truth.powered) and not t.truth.goals_outside_limits
+
+
+def test_that_creep_keeps_to_the_owners_speed(trial):
+    t = trial("so101?elbow_flex.r9=1000&elbow_flex.r11=2940")
+    with t.open(max_speed=0.1) as robot:
+        robot.session.arm()
+        elbow = t.angles[:, 2]
+        assert np.ptp(elbow) > 0.05 and np.abs(elbow[25:] - elbow[:-25]).max() / 0.5 < 0.12
 
 
 def test_settings_apply_unsaved_and_come_back_once_limp(trial):

@@ -1,6 +1,7 @@
 """Taking charge of servos without moving them, whether they are limp or already hold a pose."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,16 +10,18 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.calibration.model import LAST_COUNT, wrapped
-from robot_bridge.runtime import tuning
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Servos
-from robot_bridge.runtime.tuning import Tuning
+from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
 CREEP_SPEED = 150  # counts/s: 13 degrees a second.
+SLOWEST_CREEP = session_registers.COARSE_SPEED_UNIT  # Any less would be 0, which can mean full speed.
 PROBE_TIME = 0.06
 PROBE_DRIFT = 3  # Counts.
-LONGEST_CREEP = 2.0
+MOST_PROBES = 33  # Enough to creep 26 degrees.
 FARTHEST_SETPOINT = 400  # Counts from the shaft. No pose needs more error to hold it.
 RAMPED = (reg.P_GAIN, reg.TORQUE_LIMIT)
 RAMP_STEPS, RAMP_TIME = 20, 0.6
@@ -26,21 +29,25 @@ RAMP_STEPS, RAMP_TIME = 20, 0.6
 logger = logging.getLogger(__name__)
 
 
-def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Array:
-    """Give `joints` their tunings and turn them on where they are. Returns their goals in counts."""
+def arm(servos: Servos, joints: Sequence[int], values: Sequence[RegisterValues], max_speed: float = math.inf) -> Array:
+    """Give `joints` their register values and turn them on where they are. Returns their goals in counts.
+
+    A joint that lies past its range creeps into it, within `max_speed` in rad/s as far as a servo can go so slowly.
+    """
+    creep = int(np.clip(max_speed / RADIANS_PER_COUNT, SLOWEST_CREEP, CREEP_SPEED))
     bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
-    _accept_hidden_caps(servos, joints, tunings)
-    wanted = {servos.ids[joint]: tunings[joint] for joint in joints}
+    _accept_hidden_caps(servos, joints, values)
+    wanted = {servos.ids[joint]: values[joint] for joint in joints}
     found = dict(zip(ids, bus.read_tables(ids, [servos.found[joint] for joint in joints]), strict=True))
     powered = [servo for servo in ids if reg.TORQUE_ENABLE.get(found[servo]) == 1]
-    first = {servo: _while_arming(wanted[servo], found[servo], servo in powered) for servo in ids}
+    first = {servo: _while_arming(wanted[servo], found[servo], servo in powered, creep) for servo in ids}
     for servo in ids:
         if servo not in powered:
             bus.reset_state(servo)  # After a turn by hand across the seam, a goal could mean a full turn.
     try:
-        tuning.apply(bus, {servo: tuning.changes(first[servo], found[servo]) for servo in ids})
+        session_registers.apply(bus, {servo: session_registers.changes(first[servo], found[servo]) for servo in ids})
         goals = np.clip(_holding_goals(bus, ids), servos.calibration.low[joints], servos.calibration.high[joints])
-        _creep_to(bus, ids, goals)
+        _creep_to(bus, ids, goals, PROBE_TIME * CREEP_SPEED / creep)
     finally:
         bus.set(ids, reg.GOAL_VELOCITY, [wanted[servo][reg.GOAL_VELOCITY] for servo in ids])
     servos.live.update(joints)
@@ -49,27 +56,29 @@ def arm(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> Arr
     return goals
 
 
-def _accept_hidden_caps(servos: Servos, joints: Sequence[int], tunings: Sequence[Tuning]) -> None:
-    """Lower the tunings to what servos with a short table will hold, so that reading them back finds no change."""
+def _accept_hidden_caps(servos: Servos, joints: Sequence[int], values: Sequence[RegisterValues]) -> None:
+    """Lower `values` to what servos with a short table will hold, so that reading them back finds no change."""
     capped = []
     for joint in joints:
-        if reg.MAXIMUM_ACCELERATION in tunings[joint]:
+        if reg.MAXIMUM_ACCELERATION in values[joint]:
             continue
-        if cap := tuning.hidden_acceleration_cap(servos.bus, servos.ids[joint], tunings[joint][reg.ACCELERATION]):
-            tunings[joint][reg.ACCELERATION] = cap
+        if cap := session_registers.hidden_acceleration_cap(
+            servos.bus, servos.ids[joint], values[joint][reg.ACCELERATION]
+        ):
+            values[joint][reg.ACCELERATION] = cap
             capped.append(joint)
     if capped:
         logger.warning(
             "Acceleration is capped at %d on %s, whose register table has no way to lift that. Fast moves will lag.",
-            min(tunings[joint][reg.ACCELERATION] for joint in capped),
+            min(values[joint][reg.ACCELERATION] for joint in capped),
             named(servos.robot, capped),
         )
 
 
-def _while_arming(wanted: Tuning, found: bytes, powered: bool) -> Tuning:
+def _while_arming(wanted: RegisterValues, found: bytes, powered: bool, creep: int) -> RegisterValues:
     """The first goal is followed at a creep, and a servo that carries a load keeps its strength for now."""
-    kept = {register: tuning.as_found(found)[register] for register in RAMPED if powered}
-    return wanted | kept | {reg.GOAL_VELOCITY: CREEP_SPEED // tuning.speed_unit(found)}
+    kept = {register: session_registers.as_found(found)[register] for register in RAMPED if powered}
+    return wanted | kept | {reg.GOAL_VELOCITY: creep // session_registers.speed_unit(found)}
 
 
 def _holding_goals(bus: Bus, ids: Sequence[int]) -> list[int]:
@@ -83,13 +92,16 @@ def _holding_goals(bus: Bus, ids: Sequence[int]) -> list[int]:
     return goals
 
 
-def _creep_to(bus: Bus, ids: Sequence[int], goals: Array) -> None:
-    """Write the goals, which turns torque on, and wait while any joint past its range creeps into it."""
+def _creep_to(bus: Bus, ids: Sequence[int], goals: Array, probe_time: float) -> None:
+    """Write the goals, which turns torque on, and wait while any joint past its range creeps into it.
+
+    `probe_time` must let a creeping setpoint move further than `PROBE_DRIFT`.
+    """
     bus.set(ids, reg.GOAL_POSITION, goals)
     bus.set(ids, reg.TORQUE_ENABLE, 1)
     gaps = _gaps(bus, ids, goals)
-    for probe in range(round(LONGEST_CREEP / PROBE_TIME)):
-        bus.transport.sleep_until(bus.transport.now() + PROBE_TIME)
+    for probe in range(MOST_PROBES):
+        bus.transport.sleep_until(bus.transport.now() + probe_time)
         earlier, gaps = gaps, _gaps(bus, ids, goals)
         if (turning := gaps > earlier + PROBE_DRIFT).any():
             goals[turning] = [_clear_turns(bus, servo, again=probe > 0) for servo in np.compress(turning, ids).tolist()]

@@ -10,12 +10,12 @@ import numpy as np
 from robot_bridge.bus.errors import BusError
 from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.limiter import Limiter
-from robot_bridge.runtime import tuning
+from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.control_cycle import ControlCycle
 from robot_bridge.runtime.easing import HOMING_SPEED, HOMING_TIME, Easing
 from robot_bridge.runtime.safety import arming
 from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Outcome, Reason, Stop, named
-from robot_bridge.runtime.tuning import Tuning
+from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
 LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED = 0.8, 1.2, 1.8  # rad/s
@@ -38,12 +38,12 @@ class ParkingPlace:
     Attributes:
         rest: The pose in which it can go limp, in rad.
         stands: Whether it is on its feet. If so it holds its home pose instead, where it can.
-        tunings: The settings to give back to servos that restart.
+        register_values: The settings to give back to servos that restart.
     """
 
     rest: Array
     stands: bool
-    tunings: Sequence[Tuning]
+    register_values: Sequence[RegisterValues]
 
 
 class Parking:
@@ -185,7 +185,9 @@ class Parking:
         if joints := sorted(restarts.restarted):
             self.later_stops.append(restarts.stop())
             counts = calibration.to_counts(cycle.target)
-            counts[joints] = arming.arm(self._servos, joints, self._place.tunings)
+            counts[joints] = arming.arm(
+                self._servos, joints, self._place.register_values, self._limiter.safety.max_speed
+            )
             cycle.target = calibration.to_radians(counts)
             restarts.restarted.clear()
 
@@ -202,5 +204,5 @@ class Parking:
         unconfirmed = servos.go_limp()
         limp = [joint for joint, servo in enumerate(servos.ids) if servo not in unconfirmed]
         with suppress(BusError):  # The settings were never saved, so a power cycle also puts them back.
-            tuning.put_back(servos.bus, [servos.ids[j] for j in limp], [servos.found[j] for j in limp])
+            session_registers.put_back(servos.bus, [servos.ids[j] for j in limp], [servos.found[j] for j in limp])
         return Outcome.LIMP

@@ -1,6 +1,5 @@
 """What must hold before any torque."""
 
-from collections.abc import Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,6 @@ from robot_bridge.bus.shared_ids import sample_replies, shared_among
 from robot_bridge.calibration.checks import recalibration
 from robot_bridge.calibration.lookup import looks_like_a_leaders
 from robot_bridge.calibration.model import LAST_COUNT
-from robot_bridge.errors import InputError
-from robot_bridge.profile.parameters import WORLD_PARAMETERS
-from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.leader import Role, leader_refusal, role_of
 from robot_bridge.robot.sensors import SensorReading, Sensors
 from robot_bridge.robot.state import has_fallen
@@ -25,8 +21,6 @@ from robot_bridge.runtime.servos import Servos
 from robot_bridge.types import Array
 
 SAMPLES, MOST_SAMPLES, SAMPLE_PERIOD = 9, 120, 0.018  # Outlasts a glitch, and shows a frozen IMU.
-BYTES_PER_TICK, BYTES_PER_JOINT = 16, 21  # Of one read and one write.
-HEAVIEST = WORLD_PARAMETERS["payload"].highest
 STILL = 0.1  # rad/s
 PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends.
 PAST_MODEL = 0.45  # rad: a robot's own stops lie a little beyond its model's.
@@ -38,18 +32,6 @@ class RestingReadings(NamedTuple):
     voltage: Array
     temperature: Array
     sensed: SensorReading
-
-
-def require_options(connection: Connection, rate: float, settings: Sized | None, payload: float) -> None:
-    """Raise InputError unless the `rate` in Hz, the servo `settings` and the `payload` in kg suit the robot."""
-    joints = len(connection.robot.joints)
-    fastest = 1 / connection.driver.wire_time(BYTES_PER_TICK + BYTES_PER_JOINT * joints)
-    if not 1 <= rate <= fastest:
-        raise InputError(f"the rate cannot be {rate:g} Hz.\nThe bus to {joints} servos allows 1 to {fastest:.0f} Hz.")
-    if settings and len(settings) != joints:
-        raise InputError(f"there are settings for {len(settings)} servos.\nGive one for each of the {joints} joints.")
-    if not 0 <= payload <= HEAVIEST:
-        raise InputError(f"the payload cannot be {payload:g} kg.\nGive 0 to {HEAVIEST:g} kg: a 40 g camera is 0.04.")
 
 
 def survey(servos: Servos, sensors: Sensors | None) -> RestingReadings:

@@ -9,7 +9,7 @@ from robot_bridge.bus.driver import Wait
 from robot_bridge.bus.poller import SLACK
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Reading, Servos
-from robot_bridge.runtime.tuning import Tuning
+from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
 FIRST = reg.P_GAIN.address  # Of the registers that a session sets.
@@ -19,7 +19,7 @@ MOST_SINGLE_READS = 2
 LEGS_SILENCE = 0.25  # s. A servo that has lost its power stays silent for longer.
 
 
-class ResetMonitor:
+class RestartMonitor:
     """Watches for servos that have restarted.
 
     A tick's reading does not show a restart, and the next goal would hide it by turning torque back on. So a servo
@@ -33,10 +33,10 @@ class ResetMonitor:
         restarted: The indices of the joints whose servos have restarted, and are not yet armed again.
     """
 
-    def __init__(self, servos: Servos, tunings: Sequence[Tuning]) -> None:
+    def __init__(self, servos: Servos, register_values: Sequence[RegisterValues]) -> None:
         self.restarted: set[int] = set()
-        self._servos, self._tunings = servos, tunings
-        self._sizes = [max(register.span.stop for register in tuning) - FIRST for tuning in tunings]
+        self._servos, self._register_values = servos, register_values
+        self._sizes = [max(register.span.stop for register in values) - FIRST for values in register_values]
         self._turn, self._next_audit = 0, 0.0
         self._briefly_silent: dict[int, None] = {}  # The joints to read back first, in order.
 
@@ -118,7 +118,7 @@ class ResetMonitor:
         reply = servos.bus.read_once(servos.ids[joint], FIRST, self._sizes[joint], self._wait)
         if reply is None:
             return None
-        if reg.differences(self._tunings[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
+        if reg.differences(self._register_values[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
             servos.live.discard(joint)
             self.restarted.add(joint)
         return joint in self.restarted

@@ -10,7 +10,7 @@ from robot_bridge.robot.settings import ServoSettings
 
 TOP_SPEED = 3400  # counts/s
 
-Tuning = dict[Register, int]
+RegisterValues = dict[Register, int]
 """The values that a session gives one servo's registers."""
 
 COARSE_SPEED_UNIT = 50  # counts/s
@@ -38,7 +38,7 @@ def speed_unit(memory: bytes) -> int:
     return 1 if reg.PHASE.get(memory) & reg.FINE_SPEED_BIT else COARSE_SPEED_UNIT
 
 
-def tuning_for(settings: ServoSettings, found: bytes) -> Tuning:
+def register_values_for(settings: ServoSettings, found: bytes) -> RegisterValues:
     """The values that give `settings` to a servo whose table was `found`. Registers that it lacks are left out."""
     values = {
         reg.OPERATING_MODE: 0,
@@ -67,11 +67,11 @@ def hidden_acceleration_cap(bus: Bus, servo: int, wanted: int) -> int | None:
     return held if 0 < held < wanted else None
 
 
-def apply(bus: Bus, tunings: dict[int, Tuning]) -> None:
+def apply(bus: Bus, by_id: dict[int, RegisterValues]) -> None:
     """Write each servo's values, by ID, under Lock. LeRobot leaves Lock at 0, which would save them to EEPROM."""
-    bus.set(list(tunings), reg.LOCK, 1)
+    bus.set(list(by_id), reg.LOCK, 1)
     for register in WRITE_ORDER:
-        values = {servo: tuning[register] for servo, tuning in tunings.items() if register in tuning}
+        values = {servo: wanted[register] for servo, wanted in by_id.items() if register in wanted}
         try:
             bus.set(list(values), register, values.values())
         except (NoReplyError, UnpluggedError):
@@ -83,12 +83,12 @@ def apply(bus: Bus, tunings: dict[int, Tuning]) -> None:
             ) from None
 
 
-def changes(tuning: Tuning, memory: bytes) -> Tuning:
-    """The writes that take a servo from `memory` to `tuning`."""
-    writes = reg.differences(tuning, memory)
+def changes(wanted: RegisterValues, memory: bytes) -> RegisterValues:
+    """The writes that take a servo from `memory` to `wanted`."""
+    writes = reg.differences(wanted, memory)
     if reg.OPERATING_MODE in writes:
-        return dict(tuning)
-    return writes | {reg.ACCELERATION: tuning[reg.ACCELERATION]} if reg.MAXIMUM_ACCELERATION in writes else writes
+        return dict(wanted)
+    return writes | {reg.ACCELERATION: wanted[reg.ACCELERATION]} if reg.MAXIMUM_ACCELERATION in writes else writes
 
 
 def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
@@ -101,7 +101,7 @@ def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
     bus.set(ids, reg.OPERATING_MODE, [reg.OPERATING_MODE.get(was) for was in found])
 
 
-def as_found(memory: bytes) -> Tuning:
+def as_found(memory: bytes) -> RegisterValues:
     """The values in `memory` that a session changes, all but the mode."""
     registers = [register for register in WRITE_ORDER if register != reg.OPERATING_MODE and register.is_in(memory)]
     # Until its next power-up, a gripper that LeRobot has just set up has a duty cap above its maximum.
