@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from robot_bridge.cli.options import Json, Overwrite, Port, RobotName, Yes
+from robot_bridge.cli.options import AllowLeader, Json, Overwrite, Port, RobotName, Yes
 from robot_bridge.cli.terminal import confirmation, emit, table
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def hardware_check(
     joint: Annotated[
         str | None, Option(help="One that gravity does not load. Default: wrist_roll or head_yaw.")
     ] = None,
-    allow_leader: Annotated[bool, Option("--allow-leader", help="Move an arm that looks like a leader.")] = False,
+    allow_leader: AllowLeader = False,
     out: Annotated[Path | None, Option(help="The JSON file to write. Default: a new one in ./out.")] = None,
     overwrite: Overwrite = False,
     yes: Yes = False,
