@@ -49,7 +49,6 @@ def compare(
     out: StrPath | Literal[False] | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
-    notify: object = None,
     **log_options: Unpack[LogOptions],
 ) -> CompareResult:
     """Say whether a real run is one that simulation predicted, and if not, why not.

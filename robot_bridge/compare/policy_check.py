@@ -63,7 +63,10 @@ class PolicyCheck:
         # A robot that `run` would have stopped as blocked goes on, so that its figures cover as long as the run's.
         for index, ended in enumerate(np.minimum(trace.fell_at, trace.faulted_at)):
             ticks = min(max((trace.t <= ended).sum(), FEWEST_TICKS), run.ticks)
-            signals = {name: getattr(trace, name)[index, :ticks] for name in run.signals}
+            signals = {  # Readings that the real robot lost are left out of every robot's figures.
+                name: np.where(np.isnan(real[:ticks]), np.nan, getattr(trace, name)[index, :ticks])
+                for name, real in run.signals.items()
+            }
             values.append([figure.value for figure in self._figures(signals, np.isfinite(trace.fell_at[index]))])
         return np.array(values)
 

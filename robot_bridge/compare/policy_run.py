@@ -47,10 +47,12 @@ class PolicyRun:
         rows = rows[: round(POLICY_SECONDS * self.rate)]
         self.ticks = len(rows)
         self.signals = {name: signals[name][rows] for name in COMPARED if name in signals}
+        start, found_at = _start(recording, rows[0])
         self.episode = Episode(
             duration=self.ticks / self.rate + (FALL_HORIZON if self.fell else 0.0),
             command_series=_commands(recording, policy, rows),
-            start=_start_pose(recording, rows[0]),
+            start=start,
+            found_at=None if on_feet else found_at,  # Friction keeps a still joint wherever easing left it.
             scene="ground" if on_feet or recording.robot.kind != "legged" else "stand",
             calibration=recording.calibration(),
             safety=SafetyConfig(header.max_speed, header.table_height, header.allow_table, header.payload or 0.0),
@@ -59,11 +61,12 @@ class PolicyRun:
         )
 
 
-def _start_pose(recording: Recording, first: int) -> Array:
-    """The goal that was held before the policy's first tick, or failing that the pose in which it found the robot."""
+def _start(recording: Recording, first: int) -> tuple[Array, Array]:
+    """The goal that was held before the policy's first tick, and the readings then. Each stands in for a lost other."""
     found = recording.signals["position"][first]
     held = recording.signals["goal"][first - 1] if first else found
-    return np.nan_to_num(np.where(np.isfinite(held), held, found))
+    held = np.nan_to_num(np.where(np.isfinite(held), held, found))
+    return held, np.where(np.isfinite(found), found, held)
 
 
 def _commands(recording: Recording, policy: Policy, rows: Array) -> Array | None:

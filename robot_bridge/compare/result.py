@@ -95,6 +95,3 @@ class CompareResult(BaseModel):
     proposed_ranges: Ranges | None = Field(None, exclude=True)
     report: Path | None = None
     ranges: Path | None = None
-
-
-Comparison = CompareResult

@@ -37,7 +37,8 @@ class Episode:
         duration: In s.
         commands: For each name a value, or one for each robot.
         command_series: Shape (ticks, commands), in the controller's order. The last row stands.
-        start: What the encoders read at first, in rad. By default, the allowed pose nearest to the policy's own start.
+        start: The goal that is held at first, in rad. By default, the allowed pose nearest to the policy's own start.
+        found_at: What the encoders read at first, if friction or a load keeps the joints from `start`.
         settle: Seconds of holding the start before the first tick. By default, SETTLE.
         scene: Where the robot is put.
         mjcf: A model to use in place of the robot's own.
@@ -53,6 +54,7 @@ class Episode:
     commands: Mapping[str, Any] = field(default_factory=dict)
     command_series: Array | None = None
     start: Array | None = None
+    found_at: Array | None = None
     settle: float | None = None
     scene: Scene = "ground"
     mjcf: StrPath | None = None
@@ -95,7 +97,7 @@ def rollout(
     if start is None:
         start = limiter.nearest(controller.start_pose)
         start_shift = float(np.abs(start - limiter.in_range(controller.start_pose)).max())
-    loop.start_at(start, SETTLE if episode.settle is None else episode.settle)
+    loop.start_at(start, episode.found_at, SETTLE if episode.settle is None else episode.settle)
     for tick in range(max(round(episode.duration * controller.rate), 1)):
         if episode.command_series is not None:
             controller.commands.values[:] = episode.command_series[min(tick, len(episode.command_series) - 1)]
@@ -134,11 +136,11 @@ class _ClosedLoop:
     def _t(self) -> float:
         return self._tick * self._controller.period
 
-    def start_at(self, pose: Array, seconds: float) -> None:
+    def start_at(self, goal: Array, position: Array | None, seconds: float) -> None:
         """An owner sets a robot down gently. One that was just let go would rock on its heels, and might topple."""
         sim = self._sim
-        self._goal = np.broadcast_to(pose, sim.angles.shape).copy()
-        sim.reset(self._goal)
+        self._goal = np.broadcast_to(goal, sim.angles.shape).copy()
+        sim.reset(goal if position is None else position, setpoint=goal)
         steps, stride = round(seconds / sim.timestep), max(round(STEADYING_PERIOD / sim.timestep), 1)
         for done in range(0, steps, stride):
             if sim.trunk:

@@ -4,19 +4,26 @@ import numpy as np
 import pytest
 
 from robot_bridge import api
+from robot_bridge.calibration.stored import StoredCalibration
+from robot_bridge.compare.predictors import draw_predictors
+from robot_bridge.compare.real_run import run_of_recording
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
 from robot_bridge.logs.load import load_logs
+from robot_bridge.logs.reader import read_recording
 from robot_bridge.outputs import write_result
 from robot_bridge.policy.contract import Action, Contract, Term
 from robot_bridge.policy.writing import write_policy
-from robot_bridge.profile.profile import Score, assumed_profile, load_profile
+from robot_bridge.profile.profile import MeasuredZero, Score, assumed_profile, load_profile
 from robot_bridge.profile.ranges import all_ranges
 from robot_bridge.profile.robot_params import typical_params
+from robot_bridge.profile.zeros import as_run
 from robot_bridge.report.spreadsheet import csv_text
 from robot_bridge.robot.description import load_robot
+from robot_bridge.types import no_progress
 
 ARM_WAVES = np.array([[0.4, 0.25, -0.3, 0.4, 0.5, 0.2], [0.1, 0.08, 0.1, -0.12, 0.15, 0.05]])
+LOW = [0, 0.7, 0, 0.3, 0, 0]  # The tip is about level with the base.
 
 
 class Bench:
@@ -29,17 +36,18 @@ class Bench:
         self.profile = write_result(folder / "profile.json", profile)
         self.policy = self.waving("policy.onnx", waves)
 
-    def waving(self, name, waves):
+    def waving(self, name, waves, about=0.0, mode="offset", units="radians", start=None):
         phases = [Term(kind="phase", period=period) for period in (2.5, 0.9)]
-        contract = Contract(rate=50, robot=self.robot, observations=phases, action=Action(mode="offset"))
+        contract = Contract(
+            rate=50, robot=self.robot, observations=phases, action=Action(mode=mode), units=units, start_pose=start
+        )
         weights = np.zeros((4, waves.shape[1]))
         weights[1::2] = waves
-        return write_policy(self.folder / name, contract, [(weights, np.zeros(waves.shape[1]))])
+        return write_policy(self.folder / name, contract, [(weights, np.zeros(waves.shape[1]) + about)])
 
-    def run(self, folder, settings="", name="run.mcap"):
-        api.run(
-            self.policy, f"sim://{self.robot}?profile={self.profile}&{settings}", duration=2.5, record=folder / name
-        )
+    def run(self, folder, settings="", name="run.mcap", policy=None, **options):
+        port = f"sim://{self.robot}?profile={self.profile}&{settings}"
+        self.last = api.run(policy or self.policy, port, duration=2.5, record=folder / name, **options)
         return folder / name
 
     def compare(self, recording, policy=None, **options):
@@ -100,6 +108,63 @@ def test_results_are_replaced_only_on_request_and_leave_no_stale_ranges(cli, arm
     assert [path.name for path in tmp_path.iterdir()] == ["comparison.html"]
     with pytest.raises(InputError, match="seed cannot be -1"):
         arm.compare(healthy, seed=-1)
+
+
+def test_a_policy_in_lerobots_units_is_scaled_by_the_recorded_calibration(arm, tmp_path):
+    policy = arm.waving(
+        "percent.onnx", 100 * ARM_WAVES * [1, 0.3, 0.3, 0.5, 0.5, 1], [0] * 5 + [40], "absolute", "lerobot_normalised"
+    )
+    recording = arm.run(tmp_path, "shoulder_pan.short_low=0.4&shoulder_pan.short_high=0.4", policy=policy)
+    assert arm.compare(recording, policy).verdict == "inside"
+
+
+def test_joints_that_friction_holds_where_easing_left_them_are_inside(arm, tmp_path):
+    policy = arm.waving("pan.onnx", ARM_WAVES * [1, 0, 0, 0, 0, 0])
+    recording = arm.run(tmp_path, "elbow_flex.zero_offset=0.01&wrist_roll.zero_offset=-0.015", policy=policy)
+    assert arm.compare(recording, policy).verdict == "inside"
+
+
+def test_a_run_that_grips_something_is_inside(arm, tmp_path):
+    policy = arm.waving("gripping.onnx", ARM_WAVES * [1, 1, 1, 1, 1, 3], [0] * 5 + [0.4])
+    result = arm.compare(arm.run(tmp_path, "gripper.obstacle=0.29", policy=policy), policy)
+    assert result.verdict == "inside"
+    assert any("closed on something" in note for note in result.notes)
+
+
+def test_a_run_that_a_raised_table_guards_from_its_start_is_inside(arm, tmp_path):
+    policy = arm.waving("low.onnx", ARM_WAVES, LOW, start=LOW)
+    recording = arm.run(tmp_path, policy=policy, table_height=0.08, max_speed=1.0)
+    assert arm.last.guarded_ticks > 50
+    assert arm.compare(recording, policy).verdict == "inside"
+
+
+@pytest.mark.parametrize("corrected", [True, False])
+def test_a_measured_zero_counts_once_whether_or_not_the_run_corrected_it(arm, tmp_path, corrected):
+    short, error = "shoulder_lift.short_low=0.24", -0.12
+    calibration = read_recording(arm.run(tmp_path, short, "first.mcap")).calibration()
+    scores = load_profile(arm.profile).scores
+    known = {"calibration": StoredCalibration.of(calibration), "scores": scores}
+    known["zeros"] = {"shoulder_lift": MeasuredZero(offset=error, bound=0.02)}
+    profile = assumed_profile(arm.params.changed("zero_offset", error, target="shoulder_lift"), 0.1)
+    profile = profile.model_copy(update=known)
+    recording = arm.run(tmp_path, short, profile=profile if corrected else None)
+    run = run_of_recording(read_recording(recording), None)
+    centre = draw_predictors(run, profile, all_ranges(as_run(profile)).forms["law"], 24, 0, no_progress).centre
+    assert centre.value("zero_offset", "shoulder_lift") == pytest.approx(0 if corrected else error, abs=1e-6)
+    assert api.compare(recording, profile, arm.policy, plants=24, out=False).verdict == "inside"
+
+
+def test_a_run_that_was_interrupted_or_stopped_is_judged_up_to_there(arm, tmp_path):
+    def ctrl_c(t, state):
+        if t > 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        arm.run(tmp_path, name="interrupted.mcap", steer=ctrl_c)
+    assert arm.compare(tmp_path / "interrupted.mcap", arm.policy).verdict == "inside"
+    result = arm.compare(arm.run(tmp_path, "cut=3@5.5"), arm.policy)
+    assert result.verdict == "inside"
+    assert result.summary.startswith("A safety stop (stale)")
 
 
 def test_a_long_vigorous_run_is_judged_on_its_worst_stretches(arm, tmp_path):
