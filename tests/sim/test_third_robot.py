@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robot_bridge import api
-from robot_bridge.api._describe import describe
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
@@ -55,7 +54,7 @@ def as_from_cad(tmp_path):
 
 @pytest.mark.parametrize("drafted", [False, True])
 def test_the_manuals_robot_is_recorded_with_no_code(tmp_path, as_from_cad, drafted):
-    robot = describe(as_from_cad, out=tmp_path / "drafted").out if drafted else written(tmp_path)
+    robot = api.describe(as_from_cad, out=tmp_path / "drafted").out if drafted else written(tmp_path)
     check_model(load_robot(robot))
     emulator = Emulator.from_url(f"sim://{robot}?payload=0.05")
     result = api.record(emulator, out=tmp_path / "crane.mcap", payload=0.05)
@@ -68,20 +67,23 @@ def test_the_manuals_robot_is_recorded_with_no_code(tmp_path, as_from_cad, draft
 
 
 def test_a_draft_keeps_the_mechanism_and_never_replaces_its_model(as_from_cad, tmp_path):
-    original, result = mujoco.MjModel.from_xml_path(str(as_from_cad)), describe(as_from_cad, ids=[7, 8, 3], out=False)
+    original, result = (
+        mujoco.MjModel.from_xml_path(str(as_from_cad)),
+        api.describe(as_from_cad, ids=[7, 8, 3], out=False),
+    )
     copy = mujoco.MjModel.from_xml_string(result.model)
     assert_allclose(copy.body_mass, original.body_mass, 1e-5)
     assert_allclose(copy.jnt_range, [joint.range for joint in result.joints])
     assert_allclose(sorted(copy.geom_size[-1]), [0.01, 0.01, 0.06], 1e-4)
     assert (copy.nmesh, copy.body_pos[1, 2], [joint.id for joint in result.joints]) == (0, 0, [7, 8, 3])
     with pytest.raises(InputError, match="left alone"):
-        describe(as_from_cad, out=tmp_path, overwrite=True)
+        api.describe(as_from_cad, out=tmp_path, overwrite=True)
     with pytest.raises(InputError, match="2 IDs for 3 joints"):
-        describe(as_from_cad, ids=[1, 2])
+        api.describe(as_from_cad, ids=[1, 2])
 
 
 def test_a_walker_is_drafted_with_its_feet_and_only_a_straight_imu(tmp_path):
-    drafted = tomllib.loads(describe(shipped("sim", "open-duck.xml"), out=False).description)
+    drafted = tomllib.loads(api.describe(shipped("sim", "open-duck.xml"), out=False).description)
     assert (drafted["kind"], drafted["imu_site"], drafted["foot_geoms"]) == (
         "legged",
         "imu",
@@ -89,7 +91,7 @@ def test_a_walker_is_drafted_with_its_feet_and_only_a_straight_imu(tmp_path):
     )
     assert_allclose([joint["home"] for joint in drafted["joints"]], load_robot("open-duck").home)
     written(tmp_path, "open-duck.xml", '<site name="imu"', '<site name="imu" euler="0 0 1.57"')
-    turned = describe(tmp_path / "open-duck.xml", out=False)
+    turned = api.describe(tmp_path / "open-duck.xml", out=False)
     assert "imu_site" not in turned.description
     assert any("turned by 90°" in note for note in turned.notes)
 

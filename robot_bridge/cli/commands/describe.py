@@ -25,9 +25,9 @@ def describe(
     as_json: Json = False,
 ) -> None:
     """Make the description of a robot of your own from its model."""
-    from robot_bridge.api._describe import describe
+    from robot_bridge import api
 
-    result = describe(model, name=name, kind=kind, ids=_numbers(ids), variant=variant, out=out, overwrite=overwrite)
+    result = api.describe(model, name=name, kind=kind, ids=_numbers(ids), variant=variant, out=out, overwrite=overwrite)
     emit(result, as_json, _show)
 
 
