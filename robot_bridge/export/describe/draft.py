@@ -20,6 +20,7 @@ from robot_bridge.robot.model_faults import model_faults
 from robot_bridge.types import Array
 
 Kind = Literal["arm", "legged", "bench"]
+HIGHEST_ID = 253
 MODEL_FILE = "robot.xml"
 HEADING = """\
 # Drafted by robot-bridge describe. Before the robot moves, check what a model cannot show:
@@ -46,6 +47,8 @@ def draft_robot(
     posed, names = copy.posed(), [joint.name for joint in copy.joints]
     if ids is not None and len(ids) != len(names):
         raise InputError(f"`ids` has {len(ids)} IDs for {len(names)} joints.\nGive one each for {', '.join(names)}.")
+    if ids is not None and (len(set(ids)) < len(ids) or not set(ids) <= set(range(HIGHEST_ID + 1))):
+        raise InputError(f"the servos cannot have the IDs {list(ids)}.\nGive each its own, from 0 to {HIGHEST_ID}.")
     kind = kind or ("legged" if posed.floats else "arm" if len(names) > 1 else "bench")
     ranges = survey.joint_ranges(posed)
     home, rest = _mend_and_pose(copy, kind, ranges)

@@ -167,7 +167,7 @@ class ModelCopy:
             != _two_links_up(model, owners[outer])[0]
         ]
         touches = Counter[tuple[int, int]]()
-        for pose in np.random.default_rng(0).uniform(*ranges.T, (NESTING_POSES, len(ranges))):
+        for pose in np.random.default_rng(0).uniform(ranges[:, 0], ranges[:, 1], (NESTING_POSES, len(ranges))):
             posed.pose(pose)
             gaps = {pair: mujoco.mj_geomDistance(model, posed.data, *pair, 2 * NESTING_GAP, None) for pair in close}
             touches.update(
