@@ -164,10 +164,3 @@ def tracking_task(population: Population, cores: int | None = None) -> TrackingT
     motion = sweeping_motion(population.nominal, population.calibration, population.safety)
     threads = int(np.clip(cores or joblib.cpu_count(), 1, MOST_THREADS))
     return TrackingTask(population.nominal, population.ranges, motion, population.episode(SLOW_PERIOD), threads)
-
-
-class Tracker(TrackingTask):
-    def write(self, candidate: Array, path: str) -> object:
-        from robot_bridge.outputs import write_result
-
-        return write_result(path, self.onnx(candidate))

@@ -1,3 +1,0 @@
-from robot_bridge.evaluate.result import EvaluateResult
-
-Evaluation = EvaluateResult

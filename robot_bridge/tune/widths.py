@@ -1,3 +1,0 @@
-from robot_bridge.tune.study import TuneResult
-
-Tuning = TuneResult
