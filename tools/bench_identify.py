@@ -46,7 +46,7 @@ def measured(*arguments, **environment):
 
 
 def identify(logs, out, **environment):
-    return measured("-m", "robot_bridge", "identify", "--log", logs, "--out", out, **environment)[1:]
+    return measured("-m", "robot_bridge", "identify", "--log", logs, "--out", out, "--overwrite", **environment)[1:]
 
 
 def rows_for(name, folder, options):

@@ -14,7 +14,8 @@ from robot_bridge.cli.terminal import console, table
 from robot_bridge.logs.load import load_logs
 from robot_bridge.logs.recorder import Recorder
 from robot_bridge.logs.recording import Header
-from robot_bridge.report.spreadsheet import write_csv
+from robot_bridge.outputs import write_result
+from robot_bridge.report.spreadsheet import csv_text
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.robot.state import State
@@ -44,7 +45,7 @@ def record_an_hour(path: Path) -> float:
 def write_an_hour_of_csv(path: Path) -> Path:
     titles = [f"{joint}_{role}_rad" for joint in load_robot("so101").joint_names for role in ("goal", "position")]
     angles = np.random.default_rng(0).uniform(-1, 1, (HOUR, len(titles))).round(6)
-    return write_csv(path, ["t_s", *titles], np.column_stack([np.arange(HOUR) / 50, angles]))
+    return write_result(path, csv_text(["t_s", *titles], np.column_stack([np.arange(HOUR) / 50, angles])))
 
 
 def main() -> None:

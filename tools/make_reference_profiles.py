@@ -1,12 +1,11 @@
 """Remakes the reference profiles in calibration/ from the public logs under ROBOT_BRIDGE_DATA."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from robot_bridge import api
-from robot_bridge.files import shipped, write_document
-from robot_bridge.profile.profile import load_profile
+from robot_bridge.files import shipped
+from robot_bridge.outputs import write_result
 
 SOURCES = {
     "so101-12v": ("so101-lerobot/train", "github.com/isaac-sim2real/sage at adb3f2f (Apache-2.0)"),
@@ -17,12 +16,11 @@ SOURCES = {
 
 def main():
     for name, (logs, origin) in SOURCES.items():
-        with tempfile.TemporaryDirectory() as folder:
-            api.identify(logs=Path(os.environ["ROBOT_BRIDGE_DATA"], logs), out=folder)
-            profile = load_profile(Path(folder, "profile.json"))
+        profile = api.identify(logs=Path(os.environ["ROBOT_BRIDGE_DATA"], logs), out=False).profile
         notes = (f"Fitted to logs from {origin}.", *profile.provenance.notes)
         provenance = profile.provenance.model_copy(update={"notes": notes})
-        write_document(shipped("calibration", f"{name}.json"), profile.model_copy(update={"provenance": provenance}))
+        credited = profile.model_copy(update={"provenance": provenance})
+        write_result(shipped("calibration", f"{name}.json"), credited, overwrite=True)
         print(f"{name}: {profile.scores['stock'].rms_deg:.2f}° stock, {profile.scores['law'].rms_deg:.2f}° fitted")
 
 

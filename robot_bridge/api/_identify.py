@@ -1,53 +1,94 @@
 """`identify`: record the robot or read its logs, then fit them."""
 
+import logging
 import shlex
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, Unpack
 
-from pydantic import Field
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
-from robot_bridge.api._ports import PortLike
+from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._record import RecordResult, record
-from robot_bridge.errors import InputError, SafetyError
-from robot_bridge.files import Document, fresh_path, make_folder
-from robot_bridge.logs.bench_weights import read_loads
-from robot_bridge.logs.load import load_logs
-from robot_bridge.profile.parameters import WORLD_PARAMETERS
+from robot_bridge.errors import BridgeError, InputError, SafetyError, require_seed
+from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
+from robot_bridge.logs.load import as_paths, load_logs, protect_inputs
+from robot_bridge.logs.log import Log
+from robot_bridge.motion.config import HEAVIEST_PAYLOAD
+from robot_bridge.outputs import Content, results_folder, write_results
 from robot_bridge.profile.profile import Profile, load_profile
+from robot_bridge.profile.ranges import Ranges
 from robot_bridge.profile.variants import find_variant
 from robot_bridge.robot.description import Robot
+from robot_bridge.runtime.safety.stops import Outcome
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
+logger = logging.getLogger(__name__)
+
 MOST_REPEATS = 10
+RESULT_FILES = ("profile.json", "ranges.json", "model.xml", "report.html")
+STATES = {
+    Outcome.UNTOUCHED: "The robot was not moved.",
+    Outcome.LIMP: "The robot is limp.",
+    Outcome.HOLDING: "The robot is still powered, and holds its pose.",
+    Outcome.UNKNOWN: "The robot may still be powered.",
+}
 
 
-class Identified(Profile):
-    """The profile, and the folder that holds it with `model.xml`, `ranges.json` and `report.html`."""
+class IdentifyResult(BaseModel):
+    """What `identify` measured. As JSON it is the profile, or with no profile the recordings and the outcome.
 
-    folder: Path = Field(exclude=True)
+    Attributes:
+        profile: The fitted robot, with its scores and remarks. None with `record_only`, as are the next two.
+        ranges: What to randomise in training.
+        model_xml: The MJCF with the fitted servos.
+        folder: Where the files are, or None if nothing was written.
+        recordings: The files of the motion that was recorded now.
+        outcome: How the robot was left. None if only logs were read.
+    """
 
-    @property
-    def profile(self) -> Profile:
-        return Profile(**{name: getattr(self, name) for name in Profile.model_fields})
+    profile: Profile | None = None
+    ranges: Ranges | None = None
+    model_xml: str | None = None
+    folder: Path | None = None
+    recordings: tuple[Path, ...] = ()
+    outcome: Outcome | None = None
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _as_json(self, fields_of: SerializerFunctionWrapHandler) -> object:
+        fields = fields_of(self)
+        return fields["profile"] or {name: fields[name] for name in ("recordings", "outcome")}
 
 
-class Recordings(Document):
-    recordings: tuple[Path, ...]
+@dataclass(frozen=True)
+class FitConfig:
+    """What a fit takes as known. The attributes are `identify`'s arguments."""
+
+    payload: float | None = None
+    variant: str | None = None
+    exact_masses: bool = False
+    previous: Profile | None = None
+
+    def __post_init__(self) -> None:
+        if self.payload is not None and not 0 <= self.payload <= HEAVIEST_PAYLOAD:
+            raise InputError(f"a payload of {self.payload:g} kg is not possible.\nGive `payload` in kg: 0.04 for 40 g.")
+        if self.variant:
+            find_variant(self.variant)
 
 
 def identify(
     port: PortLike = None,
     *,
     logs: StrPath | Iterable[StrPath] | None = None,
-    out: StrPath | None = None,
-    robot: StrPath | Robot | None = None,
-    calibration: StrPath | None = None,
+    log_config: LogConfig | None = None,
+    out: StrPath | Literal[False] | None = None,
+    overwrite: bool = False,
     payload: float | None = None,
     variant: str | None = None,
-    loads: StrPath | None = None,
-    units: str | None = None,
     exact_masses: bool = False,
     previous: StrPath | Profile | None = None,
     record_only: bool = False,
@@ -55,92 +96,167 @@ def identify(
     policy: StrPath | None = None,
     contract: StrPath | None = None,
     table_height: float = 0.0,
+    allow_leader: bool = False,
     seed: int = 0,
     confirm: Confirm | None = None,
-    notify: Callable[[str], None] = lambda message: None,
     progress: Progress = no_progress,
-) -> Identified | Recordings:
-    """Identify the robot on `port`, or the one that made `logs`. With `record_only`, return the recordings unfitted.
+    **log_options: Unpack[LogOptions],
+) -> IdentifyResult:
+    """Measure the robot on `port`, or fit the one that made `logs`, and write its profile, model, ranges and report.
 
-    `payload` is kg at the robot's payload site. `policy` or `contract` gives the servo settings to record with.
-    `exact_masses` trusts the model's link masses, which narrows the intervals. Joints that have changed since the
-    `previous` profile are pointed out.
+    Args:
+        port: A serial port or a `sim://` URL. By default, the one attached adapter.
+        logs: Log files or folders to fit, in place of moving a robot.
+        log_config: What those do not say themselves. Its `robot`, `calibration` and `loads` serve a port too.
+        out: The folder for the results. By default a new one under ./out; False writes nothing.
+        overwrite: Replace earlier results there. This call's own inputs are never replaced.
+        payload: What the robot carries at its payload site, in kg.
+        variant: The servo type, such as `sts3215-7.4v`.
+        exact_masses: Trust the model's link masses, which narrows the intervals.
+        previous: An earlier profile. Joints that have changed since are pointed out.
+        record_only: Record, and leave the fit for later.
+        repeat: How many times to record.
+        policy: Record with the servo settings that this ONNX policy needs.
+        contract: Or with those in this contract.
+        table_height: The table's surface above the underside of an arm's base, in m.
+        allow_leader: Drive an arm that looks like a kit's leader.
+        seed: Of the motion.
+        confirm: Asked before a real robot moves.
+        progress: Called as the work goes on.
+        **log_options: Fields of `LogConfig`, one by one.
+
+    Raises:
+        InputError: Nothing has moved, and nothing was written.
+        SafetyError: The motion was stopped, or the robot is left powered after a failure. The message says its state.
+        BridgeError: The motion is over and the robot limp, but its recording could not be fitted or the fit written.
     """
-    folder = Path(out) if out is not None else fresh_path("identify")
-    _check(folder, payload, variant, repeat)
-    earlier = load_profile(previous) if previous is not None else None
+    reading = with_log_options(log_config, log_options)
+    fitting = FitConfig(payload, variant, exact_masses, None if previous is None else load_profile(previous))
+    require_seed(seed)
     if logs is None:
+        _check_recording(reading, repeat, record_only and out is False)
+    elif port is not None or record_only or repeat > 1 or policy or contract:
+        raise InputError(
+            "`logs` fits what was already recorded.\nLeave out `port`, `record_only`, `repeat` and `policy`."
+        )
+    given = [] if logs is None else as_paths(logs)
+    recordings = [f"recording-{n}.mcap" if n > 1 else "recording.mcap" for n in range(1, repeat + 1) if logs is None]
+    names = [*recordings, *(() if record_only else RESULT_FILES)]
+    if out not in (None, False):
+        inputs = [None if isinstance(previous, Profile) else previous, policy, contract, *given]
+        protect_inputs([Path(out, name) for name in names], inputs, reading)
+
+    with _folder(out, names, overwrite) as folder:
+        finish = partial(_fit, fitting, None if out is False else folder, overwrite, progress)
+        if logs is not None:
+            return finish(load_logs(given, reading, progress=progress))
+        if fitting.previous:  # Another robot's is refused now, not after the motion.
+            with connect(port, reading.robot) as connection:
+                _check_same_robot(fitting.previous, connection.robot)
         take = partial(
             record,
             port,
-            robot=robot,
-            calibration=calibration,
+            robot=reading.robot,
+            calibration=reading.calibration,
             payload=payload or 0.0,
             variant=variant,
             policy=policy,
             contract=contract,
-            load=read_loads(loads).only() if loads else None,
+            load=reading.bench_loads.only() if reading.bench_loads else None,
             table_height=table_height,
-            notify=notify,
             progress=progress,
         )
-        logs = _record(take, folder, repeat, seed, confirm, notify)
-        if record_only:
-            return Recordings(recordings=tuple(logs))
-        calibration = None
-    elif port is not None or record_only or repeat > 1 or policy or contract:
+        done: list[RecordResult] = []
+        with _stating_the_robots_state(done, is_kept=out is not False):
+            _record(take, [folder / name for name in recordings], seed, confirm, done)
+            paths = tuple(recorded.path for recorded in done)
+            result = IdentifyResult(folder=folder)
+            if not record_only:
+                result = finish(load_logs(paths, robot=reading.robot, loads=reading.loads, progress=progress))
+        return result.model_copy(update={"recordings": () if out is False else paths, "outcome": done[-1].outcome})
+
+
+def fit_command(recordings: Iterable[Path]) -> str:
+    """The shell command that fits `recordings`."""
+    return shlex.join(["robot-bridge", "identify", *(word for path in recordings for word in ("--log", str(path)))])
+
+
+def _check_recording(reading: LogConfig, repeat: int, is_discarded: bool) -> None:
+    if not 1 <= repeat <= MOST_REPEATS:
+        raise InputError(f"`repeat` cannot be {repeat}.\nGive a number from 1 to {MOST_REPEATS}.")
+    if is_discarded:
+        raise InputError("with `record_only` and no files, the robot would move for nothing.\nGive `out` a folder.")
+    if for_logs := [name for name in ("units", "columns", "arm", "supply", "fps") if getattr(reading, name)]:
         raise InputError(
-            "--log fits what was already recorded.\nLeave out --port, --record-only, --repeat and --policy."
+            f"`{for_logs[0]}` describes another tool's log, and none was given.\nGive `logs`, or leave it out."
         )
 
-    read = load_logs(logs, robot=robot, loads=loads, calibration=calibration, units=units, progress=progress)
-    if payload is not None:
-        read = [replace(log, payload=payload) for log in read]
-    if earlier and set(earlier.joints) != set(read[0].robot.joint_names):
-        raise InputError(f"the earlier profile is not of the {read[0].robot.title}.\nGive --previous this robot's.")
 
-    make_folder(folder)
-
-    from robot_bridge.api._fitting import fit_and_write
-
-    profile = fit_and_write(
-        read, folder, variant=variant, exact_masses=exact_masses, previous=earlier, progress=progress
-    )
-    return Identified(**dict(profile), folder=folder)
+@contextmanager
+def _folder(out: StrPath | Literal[False] | None, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
+    """The results' folder, or else one that lasts only as long as a recording is needed."""
+    place = TemporaryDirectory() if out is False else results_folder(out, "identify", names, overwrite)
+    with place as folder:
+        yield Path(folder)
 
 
-def _check(folder: Path, payload: float | None, variant: str | None, repeat: int) -> None:
-    if any(path.is_file() for path in (folder, *folder.parents)):
-        raise InputError(f"{folder} cannot be a folder, since a file is in the way.\nGive --out another place.")
-    if payload is not None and not 0 <= payload <= WORLD_PARAMETERS["payload"].highest:
-        raise InputError(f"a payload of {payload:g} kg is not possible.\nGive --payload in kg, such as 0.04 for 40 g.")
-    if not 1 <= repeat <= MOST_REPEATS:
-        raise InputError(f"--repeat cannot be {repeat}.\nGive a number from 1 to {MOST_REPEATS}.")
-    if variant:
-        find_variant(variant)
+def _check_same_robot(previous: Profile, robot: Robot) -> None:
+    if set(previous.joints) != set(robot.joint_names):
+        raise InputError(f"the earlier profile is not of the {robot.title}.\nGive this robot's as `previous`.")
 
 
 def _record(
     take: Callable[..., RecordResult],
-    folder: Path,
-    repeat: int,
+    paths: Sequence[Path],
     seed: int,
     confirm: Confirm | None,
-    notify: Callable[[str], None],
-) -> list[Path]:
-    paths = [folder / ("recording.mcap" if n == 1 else f"recording-{n}.mcap") for n in range(1, repeat + 1)]
-    if taken := [path for path in paths if path.exists()]:
-        raise InputError(f"{taken[0]} exists already.\nGive --out another folder, or fit that recording with --log.")
+    done: list[RecordResult],
+) -> None:
+    """Adds each recording to `done` as it ends, so that the robot's state is known whatever fails."""
 
     def confirm_all(what: str) -> bool:
-        return confirm is None or confirm(what if repeat == 1 else f"{what}\nAll this happens {repeat} times.")
+        return confirm is None or confirm(what if len(paths) == 1 else f"{what}\nAll this happens {len(paths)} times.")
 
     for index, path in enumerate(paths):
-        recorded = take(out=path, seed=seed + index, confirm=None if index else confirm_all)
+        done.append(recorded := take(out=path, seed=seed + index, confirm=None if index else confirm_all))
+        if recorded.stop_reason == "interrupted":
+            logger.warning(recorded.message)
+            raise KeyboardInterrupt
         if recorded.stop_reason != "finished":
-            kept = f"What was recorded is kept. To fit it, run: robot-bridge identify --log {shlex.quote(str(folder))}"
-            if recorded.stop_reason == "interrupted":
-                notify(f"{recorded.message}\n{kept}")
-                raise KeyboardInterrupt
-            raise SafetyError(f"{recorded.message}\n{kept}")
-    return paths
+            raise SafetyError(recorded.message)
+
+
+@contextmanager
+def _stating_the_robots_state(done: Sequence[RecordResult], *, is_kept: bool) -> Iterator[None]:
+    """Once the robot has moved, no failure may pass for one after which nothing did."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        if not done:
+            raise
+        state = STATES[done[-1].outcome]
+        if is_kept and (kept := [recorded.path for recorded in done if recorded.ticks]):
+            state += f" What was recorded is kept. To fit it, run: {fit_command(kept)}"
+        if isinstance(error, KeyboardInterrupt):
+            logger.warning(state)
+            raise
+        is_safety = isinstance(error, SafetyError) or done[-1].outcome in (Outcome.HOLDING, Outcome.UNKNOWN)
+        cause = error if isinstance(error, BridgeError) else f"the fit failed: {error!r}."
+        raise (SafetyError if is_safety else BridgeError)(f"{cause}\n{state}") from error
+
+
+def _fit(
+    config: FitConfig, folder: Path | None, overwrite: bool, progress: Progress, logs: list[Log]
+) -> IdentifyResult:
+    if config.previous:
+        _check_same_robot(config.previous, logs[0].robot)
+    if config.payload is not None:
+        logs = [replace(log, payload=config.payload) for log in logs]
+
+    from robot_bridge.api._fitting import fit_and_score  # Only now, since a robot's computer may only record.
+
+    fitted = fit_and_score(logs, config.variant, config.exact_masses, config.previous, progress)
+    if folder:
+        contents: tuple[Content, ...] = fitted.profile, fitted.ranges, fitted.model_xml, fitted.report()
+        write_results({folder / name: content for name, content in zip(RESULT_FILES, contents, strict=True)}, overwrite)
+    return IdentifyResult(profile=fitted.profile, ranges=fitted.ranges, model_xml=fitted.model_xml, folder=folder)

@@ -1,26 +1,43 @@
 """`replay`: predict logs from their goals and first pose, and score that."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
-from robot_bridge.errors import InputError
+from robot_bridge.identify.fit.meaning import reconciled
+from robot_bridge.identify.fit.refusals import objections
 from robot_bridge.identify.fit.scoring import score
 from robot_bridge.identify.fit.screening import without_spikes
-from robot_bridge.logs.load import load_logs
+from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
+from robot_bridge.logs.load import load_logs, protect_inputs
+from robot_bridge.logs.log import Log
+from robot_bridge.outputs import require_free, write_results
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
 from robot_bridge.physics.scene import scene_spec
 from robot_bridge.profile.profile import Profile, Score, load_profile
-from robot_bridge.report.spreadsheet import write_csv
+from robot_bridge.profile.robot_params import RobotParams
+from robot_bridge.profile.zeros import under_calibration
+from robot_bridge.report.spreadsheet import csv_text
 from robot_bridge.types import Progress, StrPath, no_progress
 
+logger = logging.getLogger(__name__)
 
-class Replayed(Score):
-    """Errors are pooled over each log's joints, grippers aside, and then averaged over the logs."""
+
+class ReplayResult(Score):
+    """How well logs were predicted. Errors are pooled over each log's joints, grippers aside, then averaged over logs.
+
+    Attributes:
+        logs: Each log's own score, by its name.
+        spikes: How many readings were left out as a sensor's spikes.
+        remarks: What in the logs themselves looks wrong, and may explain a large error.
+    """
 
     logs: dict[str, Score]
     spikes: int
+    remarks: tuple[str, ...] = ()
 
 
 def replay(
@@ -28,37 +45,63 @@ def replay(
     logs: StrPath | Iterable[StrPath],
     *,
     model: StrPath | None = None,
-    loads: StrPath | None = None,
-    calibration: StrPath | None = None,
-    units: str | None = None,
+    log_config: LogConfig | None = None,
     csv: StrPath | None = None,
-    notify: Callable[[str], None] = lambda message: None,
+    overwrite: bool = False,
     progress: Progress = no_progress,
-) -> Replayed:
-    """Replay under the profile's full law or, given an MJCF as `model`, under that model's own actuators.
+    **log_options: Unpack[LogOptions],
+) -> ReplayResult:
+    """Predict logs from their goals and first pose alone, and score that against their positions.
 
-    `csv` is a folder for each log's predicted angles.
+    Args:
+        profile: The robot, whose full servo law predicts.
+        logs: Log files or folders.
+        model: An MJCF whose own actuators predict instead. Other zeros and directions are converted, or refused.
+        log_config: What the logs do not say themselves. The robot is the profile's.
+        csv: A folder for each log's predicted angles, in rad.
+        overwrite: Replace earlier files there. The logs themselves are never replaced.
+        progress: Called as the work goes on.
+        **log_options: Fields of `LogConfig`, one by one.
     """
-    unit = load_profile(profile).unit()
-    robot = unit.robot
-    read = load_logs(logs, robot=robot, loads=loads, calibration=calibration, units=units, progress=progress)
+    loaded = load_profile(profile)
+    robot = loaded.description()
+    config = with_log_options(log_config, {**log_options, "robot": robot})
+    read = load_logs(logs, config, progress=progress)
     for note in dict.fromkeys(note for log in read for note in log.notes):
-        notify(note)
+        logger.info(note)
     targets = [Path(csv, f"{log.name}.csv") for log in read] if csv is not None else []
-    if clash := {path.resolve() for path in targets} & {Path(log.source).resolve() for log in read}:
-        raise InputError(f"the predictions would replace the log {clash.pop()}.\nGive --csv another folder.")
+    protect_inputs(targets, [log.source for log in read], config)
+    require_free(targets, overwrite)
 
     if model is None:
-        predictions = replay_logs([as_logged(unit, log) for log in read], read, progress)
+        predictions = replay_logs(_as_logged(loaded, read), read, progress)
     else:
-        predictions = replay_mjcf(scene_spec(robot, "free", model), read, unit, progress)
-    for path, log, prediction in zip(targets, read, predictions, strict=False):
-        write_csv(path, ["t", *robot.joint_names], np.column_stack([log.t, prediction]))
+        predictions = replay_mjcf(scene_spec(robot, "free", model), read, loaded.params(), progress)
+    tables = (np.column_stack([log.t, prediction]) for log, prediction in zip(read, predictions, strict=True))
+    texts = {path: csv_text(["t", *robot.joint_names], rows) for path, rows in zip(targets, tables, strict=False)}
+    write_results(texts, overwrite)
 
     cleaned, spikes = zip(*map(without_spikes, read), strict=True)
     errors = {log.name: prediction - log.position for log, prediction in zip(cleaned, predictions, strict=True)}
-    return Replayed(
+    return ReplayResult(
         **dict(score(robot, list(errors.values()))),
         logs={name: score(robot, [error]) for name, error in errors.items()},
         spikes=sum(map(len, spikes)),
+        remarks=_remarks(cleaned),
     )
+
+
+def _remarks(logs: Sequence[Log]) -> tuple[str, ...]:
+    """A prediction must not see the positions, so what they show is only named."""
+    if first := next(objections(logs), None):
+        return (first,)
+    return tuple(dict.fromkeys(doubt.text for log in reconciled(logs) for doubt in log.doubts))
+
+
+def _as_logged(profile: Profile, logs: Iterable[Log]) -> list[RobotParams]:
+    """The profile's robot under each log's own supply, load and zeros."""
+    usual = profile.params()
+    return [
+        as_logged(under_calibration(profile, log.calibration).params() if log.calibration else usual, log)
+        for log in logs
+    ]

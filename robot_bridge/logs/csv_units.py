@@ -17,7 +17,7 @@ from robot_bridge.logs.titles import Title
 from robot_bridge.logs.units import AngleUnit, UnitT, to_radians
 from robot_bridge.types import Array
 
-LARGEST_RADIANS, LARGEST_DEGREES = 6.3, 360  # Only to suggest a unit.
+LARGEST_RADIANS, LARGEST_DEGREES = 6.3, 360
 
 
 def agreed_unit(source: str, title: str, stated: UnitT | None, given: UnitT | None) -> UnitT | None:
@@ -37,6 +37,8 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
         if columns.goals[joint].unit is None and goal_units[joint] == position_units[joint]:
             goal_units[joint] = "percent"
         position_units[joint] = "percent"
+    _check_counts(log.source, log.goal, goal_units)
+    _check_counts(log.source, log.position, position_units)
     used = {*goal_units, *position_units}
     arm = [index for index, joint in enumerate(robot.joints) if not joint.gripper]
     if config.calibration:
@@ -55,6 +57,16 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
         to_radians(log.position, position_units, calibration),
     )
     return replace(log, goal=goal, position=position)
+
+
+def _check_counts(source: str, values: Array, units: Sequence[AngleUnit]) -> None:
+    """2.347 is a thousands separator's work, or an angle in another unit."""
+    counts = values[:, [unit == "counts" for unit in units]]
+    if (odd := counts[(np.abs(counts) < LARGEST_RADIANS) & (counts != counts.round())]).size:
+        raise InputError(
+            f"{source} is in counts, but holds {odd[0]:g}.\nWrite whole counts with no thousands separators, or "
+            "correct the unit."
+        )
 
 
 def _gripper_spans(log: Log, columns: AngleColumns, units: Sequence[AngleUnit]) -> dict[int, int]:

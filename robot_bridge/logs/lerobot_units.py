@@ -105,7 +105,8 @@ def _agreed(log: Log, evident: AngleUnit | None, stated: AngleUnit | None, usual
         low, high = np.fmin.reduce(log.position, axis=None), np.fmax.reduce(log.position, axis=None)
         raise InputError(
             f"{log.source} does not say what unit it is in. Its readings run from {low:.4g} to {high:.4g}, and not in "
-            'whole encoder steps, so they may be simulated or resampled.\nGive `units="rad"`, `units="deg"`, or '
+            "the encoder steps of any unit of LeRobot's. They may be simulated or resampled."
+            '\nGive `units="rad"`, `units="deg"`, `units="counts"`, or '
             '`units="percent"` for LeRobot\'s -100..100.'
         )
     return unit

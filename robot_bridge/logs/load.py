@@ -77,7 +77,9 @@ def log_paths(given: Iterable[Path]) -> list[Path]:
 def protect_inputs(results: Iterable[Path], inputs: Iterable[StrPath | None], config: LogConfig) -> None:
     """Raise if one of `results` is among a command's `inputs`, or the files that `config` names."""
     robot = config.named_robot
-    files = [*inputs, config.calibration, config.loads, *([robot.mjcf, robot.source] if robot else [])]
+    files = [*inputs, config.calibration, config.loads]
+    if robot:
+        files += [robot.mjcf, robot.source]
     existing = [Path(file) for file in files if file is not None and Path(file).is_file()]
     for path in filter(Path.exists, results):
         if any(map(path.samefile, existing)):

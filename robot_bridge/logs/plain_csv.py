@@ -140,7 +140,10 @@ def _check_no_other_goal(table: Table, block: Block, columns: AngleColumns) -> N
         except InputError:
             continue
         rows = (np.abs(goal) < 1e9).all(axis=1) & (np.abs(other) < 1e9).all(axis=1)
-        if rows.any() and 0 < np.abs(other - goal)[rows].mean() < LOOKALIKE * goal[rows].std(axis=0).mean():
+        if not rows.any():
+            continue
+        spread = np.abs(goal[rows] - np.median(goal[rows], axis=0)).mean()
+        if 0 < np.abs(other - goal)[rows].mean() < LOOKALIKE * spread:
             chosen = "_".join(next(iter(columns.goals.values())).signal)
             raise InputError(
                 f"{table.path} has two signals that look like the goal, {chosen} and {name}.\nSay which was sent to "

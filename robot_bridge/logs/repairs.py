@@ -72,7 +72,7 @@ def _in_order(log: Log, place: Place) -> tuple[Log, Array]:
         raise InputError(f"{log.source} has fewer than two different times.\nRecord a longer log.")
     rows = rows[placed]
     log = replace(log.rows(rows, restart=False), t=t[placed], goal_t=goal_t[placed])
-    note = f"{log.name} has repeated, blank or swapped time stamps, which were put in order. See {place(slips[0])}."
+    note = f"{log.name} has repeated, blank or swapped times, which were mended or left out. See {place(slips[0])}."
     return log.noted(note), rows
 
 

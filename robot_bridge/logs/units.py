@@ -19,7 +19,7 @@ UnitT = TypeVar("UnitT", AngleUnit, TimeUnit)
 
 
 def _spellings(units: dict[UnitT, str]) -> dict[str, UnitT]:
-    return {word: unit for unit, spelt in units.items() for word in (unit, *spelt.split())}
+    return {word: unit for unit in units for word in f"{unit} {units[unit]}".split()}
 
 
 ANGLE_UNITS: dict[str, AngleUnit] = _spellings(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Profile
 from robot_bridge.report import plots
-from robot_bridge.report.page import write_page
+from robot_bridge.report.page import page_text
 from robot_bridge.types import Array
 
 MODELS = {"stock": ("stock model", plots.ORANGE), "mjcf": ("model.xml", plots.GREEN), "law": ("full law", plots.BLUE)}
@@ -34,7 +33,8 @@ class HeldOut:
     bands: Mapping[int, Band]
 
 
-def write_report(path: Path, profile: Profile, held_out: HeldOut, flaws: Sequence[Flaw]) -> Path:
+def report_text(profile: Profile, held_out: HeldOut, flaws: Sequence[Flaw]) -> str:
+    """The page for a scored profile. `flaws` are what was kept out of its fit."""
     robot = profile.description()
     others = [name for name in SERVO_PARAMETERS if name not in SHOWN_FIRST]
     undetermined = {
@@ -43,8 +43,7 @@ def write_report(path: Path, profile: Profile, held_out: HeldOut, flaws: Sequenc
         if (joints := [j for j, e in profile.joints.items() if e[parameter].source == "prior" and e[parameter].high])
     }
     shown = _shown_pieces(held_out)
-    return write_page(
-        path,
+    return page_text(
         "identification.html.j2",
         profile=profile,
         robot=robot,

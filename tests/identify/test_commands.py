@@ -1,18 +1,25 @@
 import csv
+import errno
 import json
+import os
+import re
 
 import mujoco
 import numpy as np
 import pytest
 from pytest import approx
 
+from robot_bridge import api
 from robot_bridge.emulator.emulator import Emulator
-from robot_bridge.files import write_document
+from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.pipeline import fit_logs
 from robot_bridge.logs.load import load_logs
+from robot_bridge.outputs import write_result
 from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import assumed_profile
 from robot_bridge.profile.ranges import load_ranges
+from robot_bridge.profile.robot_params import typical_params
+from robot_bridge.robot.description import load_robot
 
 FIVE_VOLT_ARM = "sim://so101?seed=5&supply=5&payload=0.04"
 
@@ -38,7 +45,7 @@ def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
     assert data.qpos[0] == approx(0.5, abs=0.05)
     assert set(load_ranges(tmp_path / "ranges.json").forms) == {"law", "mjcf", "portable"}
     assert "Simulation error goes from" in (tmp_path / "report.html").read_text()
-    assert "exists already" in cli("identify", "--port", FIVE_VOLT_ARM, "--out", tmp_path, status=2).stderr
+    assert "already exist" in cli("identify", "--port", FIVE_VOLT_ARM, "--out", tmp_path, status=2).stderr
 
 
 def test_a_duck_on_a_stand_leaves_its_torque_limit_a_prior(cli, tmp_path):
@@ -70,7 +77,11 @@ def test_repeats_are_recorded_now_and_fitted_later(cli, tmp_path):
 def test_a_recording_that_a_pulled_cable_cut_short_can_be_fitted(cli, tmp_path):
     stopped = cli("identify", "--port", "sim://pendulum?unplug=1@40", "--out", tmp_path, status=3)
     assert "identify --log" in stopped.stderr
-    assert cli("identify", "--log", tmp_path, "--out", tmp_path, "--json").json["scores"]["law"]["rms_deg"] < 0.4
+    profile = cli("identify", "--log", tmp_path, "--out", tmp_path, "--json").json
+    assert profile["scores"]["law"]["rms_deg"] < 0.4
+    assert "was cut short after" in profile["remarks"][0]
+    stiffness = profile["joints"]["joint"]["stiffness"]
+    assert stiffness["high"] > 1.4 * stiffness["value"]
 
 
 def write_log(path, log, position):
@@ -81,7 +92,7 @@ def write_log(path, log, position):
 def test_replay_sees_only_the_goals_and_the_first_pose(cli, tmp_path, simulate_log):
 
     unit = Emulator.from_url("sim://pendulum").unit
-    log, profile = simulate_log(unit, 6), write_document(tmp_path / "profile.json", assumed_profile(unit))
+    log, profile = simulate_log(unit, 6), write_result(tmp_path / "profile.json", assumed_profile(unit))
     write_log(tmp_path / "true.csv", log, log.position)
     write_log(tmp_path / "frozen.csv", log, 0 * log.position)
     logs = ("--log", tmp_path / "true.csv", "--log", tmp_path / "frozen.csv")
@@ -90,7 +101,54 @@ def test_replay_sees_only_the_goals_and_the_first_pose(cli, tmp_path, simulate_l
     lines = (tmp_path / "out/true.csv").read_text().splitlines()
     assert lines == (tmp_path / "out/frozen.csv").read_text().splitlines()
     assert (lines[0], len(lines)) == ("t,joint", len(log.t) + 1)
-    assert "would replace the log" in cli("replay", profile, *logs, "--csv", tmp_path, status=2).stderr
+    assert "one of the inputs" in cli("replay", profile, *logs, "--csv", tmp_path, "--overwrite", status=2).stderr
+    (tmp_path / "out/true.csv").write_text("another day's log")
+    (tmp_path / "out/frozen.csv").unlink()
+    assert "--overwrite" in cli("replay", profile, *logs, "--csv", tmp_path / "out", status=2).stderr
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["another day's log"]
+
+
+def test_results_are_replaced_only_on_request_and_only_all_together(cli, tmp_path, simulate_log, monkeypatch):
+    log, out = simulate_log(typical_params(load_robot("pendulum"), "sts3215-7.4v", 5), 8), tmp_path / "project"
+    write_log(tmp_path / "a.csv", log, log.position)
+    identify = ("identify", "--log", tmp_path / "a.csv", "--variant", "sts3215-7.4v", "--out", out)
+    write_result(out / "model.xml", "the owner's")
+    assert "--overwrite" in cli(*identify, status=2).stderr
+    assert cli(*identify, "--overwrite", "--json").json["supply_voltage"] == 7.4
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert "one of the inputs" in cli(*identify, "--overwrite", "--previous", out / "profile.json", status=2).stderr
+
+    def fills_at_the_report(descriptor):
+        if os.fstat(descriptor).st_size > 2**20:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fills_at_the_report)
+    assert "No space" in cli(*identify, "--overwrite", "--supply", 5, status=2).stderr
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+    monkeypatch.chdir(out)
+    result = api.identify(logs=tmp_path / "a.csv", supply=5, out=False)
+    assert (result.profile.variant, result.profile.supply_voltage, result.folder) == ("sts3215-7.4v", 5, None)
+    assert result.ranges.forms and mujoco.MjModel.from_xml_string(result.model_xml).nu == 1
+    assert set(out.iterdir()) == set(before)
+
+
+def test_a_failure_after_the_motion_gives_the_robots_state(cli, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise InputError("the disk is full.")
+
+    monkeypatch.setattr("robot_bridge.api._fitting.fit_and_score", fail)
+    message = cli("identify", "--port", "sim://pendulum", "--out", tmp_path, status=1).stderr
+    assert (
+        f"The robot is limp. What was recorded is kept. To fit it, run: robot-bridge identify --log {tmp_path}"
+        in message
+    )
+
+
+def test_another_robots_earlier_profile_is_refused_before_the_motion(cli, tmp_path):
+    previous = write_result(tmp_path / "old.json", assumed_profile(typical_params(load_robot("so101"))))
+    cli("identify", "--port", "sim://pendulum", "--previous", previous, "--out", tmp_path / "new", status=2)
+    assert list(tmp_path.iterdir()) == [previous]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +157,8 @@ def test_replay_sees_only_the_goals_and_the_first_pose(cli, tmp_path, simulate_l
         (("--port", "sim://so101", "--log", "x.mcap"), "Leave out --port"),
         (("--port", "sim://so101", "--payload", 40), "0.04 for 40 g"),
         (("--port", "sim://so101", "--variant", "sg90"), "sts3215-12v"),
+        (("--port", "sim://so101", "--units", "deg"), "--units describes"),
+        (("--log", "x.csv", "--supply", 120), "--supply in volts"),
         (("--log", "nowhere"), "does not exist"),
     ],
 )
@@ -117,6 +177,7 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, argum
 )
 def test_real_logs_are_predicted_within_the_targets(cli, data, tmp_path, name, measure, target, rival):
     profile = cli("identify", "--log", data / name / "train", "--out", tmp_path, "--json").json
+    assert not re.search("suspect|shifted|one scale|times as stiff", " ".join(profile["remarks"]))
     replay = ("replay", tmp_path / "profile.json", "--log", data / name / "validation", "--json")
     assert cli(*replay).json[measure] < target
     if rival:

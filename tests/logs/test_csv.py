@@ -101,6 +101,7 @@ def test_a_blank_reading_keeps_its_goal_and_a_blank_goal_stands(read):
         (CSV.replace(",3.5", ",3.5°"), "line 5: '3.5°' under 'goal_deg' is not a number"),
         (CSV.replace(",3.5", ',"3,500"'), "line 5: '3,500'"),
         (CSV.replace(",", ";").replace(".", ",").replace(";3,5", ";3.500"), "line 5: '3.500'"),
+        ("t_ms;goal_counts;pos_counts\n0;2.048;2.048\n20;2.100;2.050\n", "in counts, but holds 2.048"),
         (CSV.replace("0.06,", "#REF!,"), "line 5: '#REF!'"),
         (CSV.replace(ROWS[3], "#NV,#NV,#NV"), "line 5: '#NV'"),
         (CSV.replace("1.98", "40000"), "line 101: time jumps by 39,998 s"),
@@ -116,7 +117,7 @@ def test_a_blank_reading_keeps_its_goal_and_a_blank_goal_stands(read):
         (HEADER, "no rows"),
         ("x" * 100_000, "a line of over"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_what_is_more_than_a_slip_is_named(read, text, message):
     with pytest.raises(InputError, match=message):

@@ -1,16 +1,30 @@
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from robot_bridge.cli.options import Calibration, Json, Loads, Logs, Port, RobotName, Seed, Units, Yes
-from robot_bridge.cli.terminal import confirmation, emit, notify, progress_bar, table
+from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
+from robot_bridge.cli.options import (
+    AllowLeader,
+    Calibration,
+    Json,
+    Loads,
+    Logs,
+    Overwrite,
+    Port,
+    RobotName,
+    Seed,
+    TableHeight,
+    Units,
+    Yes,
+)
+from robot_bridge.cli.terminal import confirmation, emit, progress_bar, table
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._identify import Identified, Recordings
+    from robot_bridge.api._identify import IdentifyResult
+    from robot_bridge.profile.profile import Profile
 
 COLUMNS = {
     "stiffness": ("stiffness\nN m/rad", 1, 1),
@@ -32,15 +46,21 @@ def identify(
     variant: Annotated[str | None, Option(help="The servo type, such as sts3215-7.4v or sts3215-12v.")] = None,
     loads: Loads = None,
     units: Units = None,
+    columns: Columns = None,
+    arm: Arm = None,
+    supply: Supply = None,
+    fps: Fps = None,
     exact_masses: Annotated[bool, Option("--exact-masses", help="Trust the model's link masses.")] = False,
     previous: Annotated[Path | None, Option(help="An earlier profile, to point out joints that changed.")] = None,
     record_only: Annotated[bool, Option("--record-only", help="Record, and leave the fit for later.")] = False,
     repeat: Annotated[int, Option(help="Record this many times; their spread widens the ranges.")] = 1,
     policy: Annotated[Path | None, Option(help="Record with the servo settings that this policy needs.")] = None,
     contract: Annotated[Path | None, Option(help="Record with the servo settings in this contract.")] = None,
-    table_height: Annotated[float, Option(help="Metres from the arm's base up to the table.")] = 0.0,
+    table_height: TableHeight = 0.0,
+    allow_leader: AllowLeader = False,
     seed: Seed = 0,
     yes: Yes = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Measure a robot, or fit its logs, and write its profile, MuJoCo model, ranges and report."""
@@ -57,6 +77,11 @@ def identify(
             variant=variant,
             loads=loads,
             units=units,
+            columns=columns,
+            arm=arm,
+            supply=supply,
+            fps=fps,
+            overwrite=overwrite,
             exact_masses=exact_masses,
             previous=previous,
             record_only=record_only,
@@ -64,37 +89,38 @@ def identify(
             policy=policy,
             contract=contract,
             table_height=table_height,
+            allow_leader=allow_leader,
             seed=seed,
             confirm=confirmation(yes),
-            notify=notify,
             progress=progress,
         )
     emit(result, as_json, _show)
 
 
-def _show(out: "Console", result: "Identified | Recordings") -> None:
-    from robot_bridge.api._identify import Recordings
+def _show(out: "Console", result: "IdentifyResult") -> None:
+    from robot_bridge.api._identify import STATES, fit_command
 
-    if isinstance(result, Recordings):
-        folder = shlex.quote(str(result.recordings[0].parent))
-        out.print(f"Recorded. To fit it, here or elsewhere, run: robot-bridge identify --log {folder}")
+    if result.profile and result.folder:
+        _show_profile(out, result.profile)
+        out.print(f"Wrote profile.json, model.xml and ranges.json. The report: {result.folder / 'report.html'}")
     else:
-        _show_profile(out, result)
+        out.print(f"Recorded. To fit it, here or elsewhere, run: {fit_command(result.recordings)}")
+    if result.outcome:
+        out.print(STATES[result.outcome])
 
 
-def _show_profile(out: "Console", result: "Identified") -> None:
+def _show_profile(out: "Console", profile: "Profile") -> None:
     def cell(joint: str, parameter: str) -> str:
         _, factor, decimals = COLUMNS[parameter]
-        estimate = result.joints[joint][parameter].times(factor)
+        estimate = profile.joints[joint][parameter].times(factor)
         mark = "*" if estimate.source == "prior" else ""
         return f"{estimate.value:.{decimals}f}{mark}\n±{(estimate.high - estimate.low) / 2:.{decimals}f}"
 
-    rows = [(joint, *(cell(joint, parameter) for parameter in COLUMNS)) for joint in result.joints]
+    rows = [(joint, *(cell(joint, parameter) for parameter in COLUMNS)) for joint in profile.joints]
     out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values())], rows))
     priors = any("*" in text for row in rows for text in row[1:])
     out.print(f"Intervals are 90 %.{' A value with * is a prior: this motion did not set it.' if priors else ''}")
-    for line in (*result.provenance.notes, *result.remarks):
+    for line in (*profile.provenance.notes, *profile.remarks):
         out.print(line)
-    stock, law, mjcf = (result.scores[name].rms_deg for name in ("stock", "law", "mjcf"))
+    stock, law, mjcf = (profile.scores[name].rms_deg for name in ("stock", "law", "mjcf"))
     out.print(f"RMS error on held-out motion: stock model {stock:.2f}°, full law {law:.2f}°, model.xml {mjcf:.2f}°.")
-    out.print(f"Wrote profile.json, model.xml and ranges.json. The report: {result.folder / 'report.html'}")

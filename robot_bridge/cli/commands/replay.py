@@ -3,13 +3,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robot_bridge.cli.options import Calibration, Json, Loads, Logs, Units
-from robot_bridge.cli.terminal import emit, notify, progress_bar, table
+from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
+from robot_bridge.cli.options import Calibration, Json, Loads, Logs, Overwrite, Units
+from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._replay import Replayed
+    from robot_bridge.api._replay import ReplayResult
 
 MOST_ROWS = 20
 
@@ -21,7 +22,12 @@ def replay(
     loads: Loads = None,
     calibration: Calibration = None,
     units: Units = None,
+    columns: Columns = None,
+    arm: Arm = None,
+    supply: Supply = None,
+    fps: Fps = None,
     csv: Annotated[Path | None, Option(help="A folder for each log's predicted angles.")] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Predict logs from their goals and first pose, and score that."""
@@ -35,17 +41,23 @@ def replay(
             loads=loads,
             calibration=calibration,
             units=units,
+            columns=columns,
+            arm=arm,
+            supply=supply,
+            fps=fps,
+            overwrite=overwrite,
             csv=csv,
-            notify=notify,
             progress=progress,
         )
     emit(result, as_json, _show)
 
 
-def _show(out: "Console", result: "Replayed") -> None:
+def _show(out: "Console", result: "ReplayResult") -> None:
     worst = sorted(result.logs.items(), key=lambda item: -item[1].rms_deg)[:MOST_ROWS]
     title = f"The worst {MOST_ROWS} of {len(result.logs)} logs" if len(result.logs) > MOST_ROWS else None
     rows = [(name, f"{score.rms_deg:.3f}", f"{score.mae_deg:.3f}") for name, score in worst]
     out.print(table(["log", "RMS, °", "mean absolute, °"], rows, title))
     spikes = f", leaving out {result.spikes} spikes" if result.spikes else ""
     out.print(f"Error: {result.rms_deg:.3f}° RMS, {result.mae_deg:.3f}° mean absolute{spikes}.")
+    for remark in result.remarks:
+        out.print(remark)

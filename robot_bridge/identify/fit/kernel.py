@@ -1,7 +1,7 @@
 """One joint under the servo law, for many candidate parameter sets at once.
 
 Candidates sit in SIMD lanes, so a whole finite-difference Jacobian costs little more than a single run.
-Friction is applied by clipping, where the plants hand it to MuJoCo.
+Friction is applied by clipping, where the simulator hands it to MuJoCo.
 """
 
 from typing import Any, TypeAlias

@@ -1,6 +1,6 @@
 """Refuses logs that cannot support a fit: too little motion, or positions that are no answer to their goals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -49,6 +49,17 @@ def with_motion(logs: Sequence[Log]) -> list[Log]:
             "Check the unit of time, or record for longer."
         )
     return moving
+
+
+def objections(logs: Sequence[Log]) -> Iterator[str]:
+    """For each log whose positions are no servo's answer to its goals, why not."""
+    for log in logs:
+        try:
+            for joint in range(len(log.robot.joints)):
+                _follows(log, joint)
+        except InputError as error:
+            first, rest = str(error)[0], str(error)[1:]
+            yield first.upper() + rest.replace("\n", " ")
 
 
 def _check_kind(log: Log) -> None:
