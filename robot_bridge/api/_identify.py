@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from robot_bridge.outputs import Content, results_folder, write_results
 from robot_bridge.profile.profile import Profile, load_profile
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.profile.variants import find_variant
+from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
 from robot_bridge.runtime.safety.stops import Outcome
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
@@ -151,7 +152,7 @@ def identify(
         if logs is not None:
             return finish(load_logs(given, reading, progress=progress))
         if fitting.previous:  # Another robot's is refused now, not after the motion.
-            with connect(port, reading.robot) as connection:
+            with nullcontext(port) if isinstance(port, Connection) else connect(port, reading.robot) as connection:
                 _check_same_robot(fitting.previous, connection.robot)
         take = partial(
             record,

@@ -24,7 +24,7 @@ EPISODE_TITLES = (["episode"], ["episode", "index"])
 SERVO_WORDS = {"id", "servo", "motor", "joint", "name"}
 LOOKALIKE = 0.3  # A signal that differs from the goal by less than this share of its spread could be the goal.
 WALKING = 0.2  # rad/s of standard deviation in the trunk's turning. A Duck's walk gives about 0.5.
-EVEN_WITHIN = 1e-4  # s. No clock is this steady for a whole log, unless its times were rounded.
+EVEN_WITHIN = 1e-3  # s: what rounding to milliseconds leaves. Few real loops are this steady for a whole log.
 
 
 class _Rows(NamedTuple):
@@ -71,7 +71,7 @@ def read_csv(path: Path, config: LogConfig) -> list[Log]:
 def _episode(whole: Log, rows: Array, lines: Array, suffix: str) -> Log:
     log = replace(whole.rows(rows, restart=False), name=whole.name + suffix)
     log = repaired(log, lambda row: f"line {lines[row]}")
-    is_even = np.ptp(np.diff(log.t)) <= 2 * EVEN_WITHIN
+    is_even = np.abs(log.t - np.linspace(0, log.t[-1], len(log.t))).max() < EVEN_WITHIN
     return replace(log, nominal_rate=round((len(log.t) - 1) / log.t[-1], 1)) if is_even else log
 
 
