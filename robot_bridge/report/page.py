@@ -3,24 +3,16 @@
 import math
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-
-from robot_bridge.outputs import write_result
-from robot_bridge.types import StrPath
 
 
 def page_text(template: str, **context: Any) -> str:
     """The HTML of `templates/<template>`, which extends `base.html.j2`. Every value in `context` is escaped."""
     plotly = Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"))
     return _environment().get_template(template).render(plotly=plotly, **context)
-
-
-def write_page(path: StrPath, template: str, **context: Any) -> Path:
-    return write_result(path, page_text(template, **context), overwrite=True)
 
 
 def significant(value: float | None, digits: int = 3) -> str:

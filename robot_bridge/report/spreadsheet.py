@@ -3,12 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from robot_bridge.outputs import write_result
-from robot_bridge.types import Array, StrPath
+from robot_bridge.types import Array
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -23,10 +21,6 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]] | Array) -
     else:
         writer.writerows(map(_inert, row) for row in rows)
     return text.getvalue()
-
-
-def write_csv(path: StrPath, columns: Sequence[str], rows: Iterable[Sequence[object]] | Array) -> Path:
-    return write_result(path, csv_text(columns, rows), overwrite=True)
 
 
 def _inert(cell: object) -> object:
