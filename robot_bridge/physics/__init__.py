@@ -1,1 +1,1 @@
-"""MuJoCo plants driven by the servo law."""
+"""The simulator, its scenes and sensors, and replays of logs."""

@@ -8,9 +8,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.frames.convert import to_our_frame
 from robot_bridge.physics.sensors import add_body_sensors, add_contact_sensors, find_feet
 from robot_bridge.robot.description import Robot
-from robot_bridge.robot.mjcf import FLOOR as FLOOR
-from robot_bridge.robot.mjcf import compile_spec as compile_spec
-from robot_bridge.robot.mjcf import read_spec as read_spec
+from robot_bridge.robot.mjcf import FLOOR, compile_spec, read_spec
 from robot_bridge.types import StrPath
 
 TIMESTEP = 0.002
