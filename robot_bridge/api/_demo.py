@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from robot_bridge.api._compare import compare
 from robot_bridge.api._evaluate import EvaluateResult, evaluate
@@ -11,35 +11,43 @@ from robot_bridge.api._run import RunResult, run
 from robot_bridge.api._tune import TuneResult, tune
 from robot_bridge.compare.result import CompareResult
 from robot_bridge.emulator.emulator import Emulator
-from robot_bridge.errors import InputError, SafetyError
-from robot_bridge.files import fresh_path, read_bytes, shipped, write_atomically
+from robot_bridge.errors import InputError, SafetyError, require_seed
+from robot_bridge.files import read_bytes, shipped
+from robot_bridge.outputs import results_folder, write_results
 from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Profile
 from robot_bridge.profile.robot_params import RobotParams
-from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.types import Progress, StrPath, no_progress
 
 RUN_SECONDS = 5.0
 GAIT = "sim", "open-duck-gait.onnx"
 FORWARD = {"vx": 0.15}
+RESULT_FILES = (
+    "recording.mcap", "profile.json", "ranges.json", "model.xml", "report.html",
+    "policy.onnx", "tuning.json", "tuning.html", "run.mcap",
+    "evaluation.json", "evaluation.csv", "evaluation.html", "comparison.html", "proposed-ranges.json",
+)  # fmt: skip
 
 
-class Finding(Estimate):
+class CheckedEstimate(Estimate):
     """What `identify` found for one parameter of one joint, and what the emulator really has."""
 
     true: float
 
 
-class Demo(BaseModel):
-    port: str
+class DemoResult(BaseModel):
+    """What each of the demo's five steps came to."""
+
+    port: str = Field(description="The emulated robot's")
     out: Path
     profile: Path
     report: Path
     policy: Path
-    joints: dict[str, dict[str, Finding]]
-    stock_rms_deg: float
-    rms_deg: float
-    tuning: TuneResult | None  # Null for the Duck, whose gait ships ready.
+    joints: dict[str, dict[str, CheckedEstimate]] = Field(description="By joint, and then by parameter")
+    stock_rms_deg: float = Field(description="The stock model's error on motion that the fit did not see")
+    rms_deg: float = Field(description="The fitted servo law's")
+    tuning: TuneResult | None = Field(description="None for the Duck, whose gait ships ready")
     run: RunResult
     evaluation: EvaluateResult
     comparison: CompareResult
@@ -49,53 +57,65 @@ def demo(
     robot: str = "so101",
     *,
     out: StrPath | None = None,
+    overwrite: bool = False,
     seed: int = 1,
     progress: Progress = no_progress,
-) -> Demo:
-    """Identify the emulated unit that `seed` draws, make a policy for it, run that, evaluate it and compare the run."""
-    description = load_robot(robot)
-    folder = Path(out) if out else fresh_path("demo")
-    policy, recording, profile = folder / "policy.onnx", folder / "run.mcap", folder / "profile.json"
-    if taken := [path for path in (policy, recording, profile) if path.exists()]:
-        raise InputError(f"{taken[0]} exists already.\nGive --out another folder.")
-    walks = description.kind == "legged"
-    if walks and description.name != "open-duck":
-        raise InputError(f"there is no gait for the {description.title}.\nUse an arm, or --robot open-duck.")
-    port, commands = f"sim://{description.source}?seed={seed}", FORWARD if walks else {}
+) -> DemoResult:
+    """Identify an emulated robot, make a policy for it, run that, evaluate it and compare the run.
 
-    def stage(number: int, what: str) -> Progress:
+    Args:
+        robot: so101, open-duck or pendulum.
+        out: The folder to write. By default, a new one under ./out.
+        overwrite: Whether to replace an earlier demo's files.
+        seed: Which emulated robot to draw.
+        progress: Is told how far each step has come.
+    """
+    require_seed(seed)
+    description = load_robot(robot)
+    if description.kind == "legged" and description.name != "open-duck":
+        raise InputError(f'there is no gait for the {description.title}.\nUse an arm, or `robot="open-duck"`.')
+    with results_folder(out, "demo", RESULT_FILES, overwrite) as folder:
+        # Each step writes a set of its own, and none may stand beside those of an earlier demo.
+        write_results(dict.fromkeys(folder / name for name in RESULT_FILES), overwrite)
+        return _five_steps(description, folder, seed, progress)
+
+
+def _five_steps(robot: Robot, folder: Path, seed: int, progress: Progress) -> DemoResult:
+    def step(number: int, what: str) -> Progress:
         return lambda part, done: progress(f"{number}/5 {what}: {part.lower()}", done)
 
-    emulator = Emulator.from_url(f"{port}&stand=1" if walks else port)
-    gait = shipped(*GAIT) if walks else None
-    found = identify(emulator, out=folder, policy=gait, progress=stage(1, "identify")).profile
+    policy, recording, profile = folder / "policy.onnx", folder / "run.mcap", folder / "profile.json"
+    gait = shipped(*GAIT) if robot.kind == "legged" else None
+    port, commands = f"sim://{robot.source}?seed={seed}", FORWARD if gait else {}
+    emulator = Emulator.from_url(f"{port}&stand=1" if gait else port)
+    found = identify(emulator, out=folder, policy=gait, progress=step(1, "identify")).profile
     assert found is not None
     tuning = None
     if gait:
-        write_atomically(policy, read_bytes(gait))
+        write_results({policy: read_bytes(gait)})
     else:
-        tuning = tune(profile, plants=2, out=folder, progress=stage(2, "tune"))
-    ran = run(policy, port, command=commands, duration=RUN_SECONDS, record=recording, progress=stage(3, "run"))
+        tuning = tune(profile, plants=2, out=folder, progress=step(2, "tune"))
+    ran = run(policy, port, command=commands, duration=RUN_SECONDS, record=recording, progress=step(3, "run"))
     if ran.exit_status:
         raise SafetyError(ran.message)
-    return Demo(
+    return DemoResult(
         port=port,
         out=folder,
         profile=profile,
         report=folder / "report.html",
         policy=policy,
-        joints=_findings(found, emulator.params),
+        joints=_checked_estimates(found, emulator.params),
         stock_rms_deg=found.scores["stock"].rms_deg,
         rms_deg=found.scores["law"].rms_deg,
         tuning=tuning,
         run=ran,
-        evaluation=evaluate(policy, profile=profile, commands=commands, out=folder, progress=stage(4, "evaluate")),
-        comparison=compare(recording, profile, policy, out=folder, progress=stage(5, "compare")),
+        evaluation=evaluate(policy, profile=profile, commands=commands, out=folder, progress=step(4, "evaluate")),
+        comparison=compare(recording, profile, policy, out=folder, progress=step(5, "compare")),
     )
 
 
-def _findings(found: Profile, truth: RobotParams) -> dict[str, dict[str, Finding]]:
+def _checked_estimates(found: Profile, truth: RobotParams) -> dict[str, dict[str, CheckedEstimate]]:
     return {
-        joint: {name: Finding(**dict(estimates[name]), true=truth.value(name, joint)) for name in CORE_PARAMETERS}
-        for joint, estimates in found.joints.items()
+        joint: {name: CheckedEstimate(**dict(own[name]), true=truth.value(name, joint)) for name in CORE_PARAMETERS}
+        for joint, own in found.joints.items()
     }

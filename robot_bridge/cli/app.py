@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+import robot_bridge
 from robot_bridge.cli.flags import learn_flags
 from robot_bridge.cli.terminal import reporting_errors
 
@@ -28,9 +29,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"robot-bridge {version('robot-bridge')}")
+        print(f"robot-bridge {robot_bridge.__version__}")
         raise typer.Exit
 
 

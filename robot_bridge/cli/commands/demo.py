@@ -1,23 +1,25 @@
-import shlex
+"""The `demo` command."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from robot_bridge.cli.commands.identify import COLUMNS
-from robot_bridge.cli.options import Json
+from robot_bridge.cli.options import Json, Overwrite
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._demo import Demo, Finding
+    from robot_bridge.api._demo import CheckedEstimate, DemoResult
 
 
 def demo(
     robot: Annotated[str, Option(help="so101, open-duck or pendulum.")] = "so101",
     out: Annotated[Path | None, Option(help="The folder to write. Default: a new one under ./out.")] = None,
     seed: Annotated[int, Option(min=0, help="Which emulated robot to draw.")] = 1,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Try the whole flow on an emulated robot: identify, tune, run, evaluate and compare."""
@@ -26,11 +28,12 @@ def demo(
         from robot_bridge import api
 
         progress("Loading", 1.0)
-        result = api.demo(robot, out=out, seed=seed, progress=progress)
+        result = api.demo(robot, out=out, overwrite=overwrite, seed=seed, progress=progress)
     emit(result, as_json, _show)
 
 
-def _show(out: "Console", result: "Demo") -> None:
+def _show(out: "Console", result: "DemoResult") -> None:
+    from robot_bridge.bus.hints import shell_command
     from robot_bridge.report.widths import conclusion
 
     out.print(f"\n1. identify: the emulated robot at {result.port}, through its bus alone.")
@@ -53,11 +56,11 @@ def _show(out: "Console", result: "Demo") -> None:
         f"Beside it are {', '.join(sorted(path.name for path in result.out.iterdir() if path != result.report))}."
     )
     commands = [f"--command={name}={value:g}" for name, value in result.evaluation.commands.items()]
-    again = ["robot-bridge", "run", str(result.policy), "--port", result.port.partition("?")[0], *commands]
-    out.print(f"Next: {shlex.join(again)}    (add --view to watch)")
+    again = shell_command("run", result.policy, *commands, port=result.port.partition("?")[0])
+    out.print(f"Next, with --view to watch it: {again}")
 
 
-def _cell(parameter: str, finding: "Finding") -> str:
+def _cell(parameter: str, estimate: "CheckedEstimate") -> str:
     _, factor, decimals = COLUMNS[parameter]
-    mark = "*" if finding.source == "prior" else ""
-    return f"{factor * finding.value:.{decimals}f}{mark}\n{factor * finding.true:.{decimals}f}"
+    mark = "*" if estimate.source == "prior" else ""
+    return f"{factor * estimate.value:.{decimals}f}{mark}\n{factor * estimate.true:.{decimals}f}"

@@ -1,0 +1,133 @@
+"""A session that another program drives."""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import robot_bridge
+from robot_bridge import Listener, SafetyConfig, SafetyError
+from robot_bridge.files import shipped
+from robot_bridge.logs.reader import read_recording
+from robot_bridge.runtime.safety.watchdog import Watchdog
+
+GAIT = shipped("sim", "open-duck-gait.onnx")
+
+
+def test_reading_and_sending_never_sleep_and_the_speed_limit_goes_by_the_clock(trial):
+    t = trial("pendulum")
+    with t.open(safety=SafetyConfig(max_speed=1.0)) as robot:
+        assert robot.read().position == approx([0], abs=0.01) and not t.truth.goals_written
+        robot.arm()
+        began = t.emulator.time
+        for _ in range(20):
+            robot.read()
+            sent = robot.send([2.0])
+        elapsed = t.emulator.time - began
+        assert elapsed < 20 * 0.02 / 3
+        assert 0.5 * elapsed < sent[0] < elapsed + 0.03
+
+
+def test_a_program_that_only_sends_is_still_watched(trial):
+    t = trial("pendulum")
+    with t.open() as robot, pytest.raises(SafetyError, match="°C"):
+        robot.arm()
+        t.emulator.inject("temperature=68")
+        for _ in range(50):
+            robot.send([0.0])
+            t.emulator.wait(0.02)
+
+
+def test_an_arm_that_is_armed_in_place_stays_there(trial):
+    t = trial("so101")
+    with t.open() as robot:
+        start = robot.arm().position
+        for _ in range(25):
+            state = robot.step(start)
+        assert all(t.truth.powered) and state.position == approx(t.found, abs=0.06)
+    t.assert_parked()
+
+
+def test_a_deliberate_hold_outlasts_the_watchdog_and_is_still_watched(trial):
+    t = trial("pendulum")
+    with t.open(patience=0.1) as robot:
+        robot.reset([0.3])
+        robot.hold()
+        time.sleep(0.25)
+        t.emulator.wait(2.0)
+        assert robot.step([0.3]).position == approx([0.3], abs=0.05)
+        robot.hold()
+        t.emulator.inject("temperature=68")
+        t.emulator.wait(2.0)
+        assert (robot.session.reason, robot.session.outcome) == ("overheat", "limp")
+
+
+def test_a_program_that_only_reads_counts_as_hung(trial):
+    with trial("pendulum").open() as robot, pytest.raises(SafetyError, match="no new target"):
+        robot.arm()
+        for _ in range(60):
+            robot.wait()
+
+
+def test_two_robots_share_a_process_and_a_signal_stops_both(trial):
+    first, second, handler = trial("pendulum"), trial("pendulum"), signal.getsignal(signal.SIGINT)
+    second.emulator.watchers.append(lambda emulator: time.sleep(0.003))  # Its easing outlasts the first's patience.
+    with pytest.raises(KeyboardInterrupt), first.open(patience=0.1) as one, second.open(patience=5) as other:
+        one.reset()
+        other.reset([0.5])
+        second.emulator.watchers.pop()
+        one.step([0.0])
+        signal.raise_signal(signal.SIGINT)
+        one.step([0.0])
+    assert [(robot.session.reason, robot.session.outcome) for robot in (one, other)] == [("interrupted", "limp")] * 2
+    assert signal.getsignal(signal.SIGINT) == handler
+
+
+def test_a_listener_hears_ticks_and_the_stop_and_cannot_break_it_off(trial):
+    heard = []
+
+    class Faulty(Listener):
+        def on_tick(self, state, target):
+            if "finished" in heard:
+                raise ValueError("planted")
+            heard.append(state.t)
+
+        def on_stop(self, reason):
+            heard.append(reason)
+
+    t = trial("pendulum")
+    session = t.follow(seconds=0.2, listener=Faulty())
+    assert np.diff(heard[-10:-1]) == approx(0.02) and heard[-1] == "finished"
+    assert session.outcome == "limp" and "planted" in session.messages.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("stall", "at", "reason"), [(0.3, 1.0, "finished"), (0.8, 1.17, "finished"), (1.5, 1.3, "hung")]
+)
+def test_a_walker_whose_policy_stalls_is_brought_to_a_stand(trial, stall, at, reason):
+    t, stalls = trial("open-duck?seed=3"), [stall]
+
+    def steer(elapsed, state):
+        if elapsed >= at and stalls:
+            t.emulator.wait(stalls.pop())
+            assert t.truth.angles == approx(t.robot.home, abs=0.1)
+
+    result = robot_bridge.run(GAIT, t.emulator, command={"vx": 0.15}, steer=steer, duration=3.0)
+    assert (result.stop_reason, result.fell) == (reason, False)
+    assert any("brought to a stand" in warning for warning in result.warnings) == (reason == "finished")
+    assert read_recording(result.recording).stop_reason == reason
+
+
+def test_the_watchdog_attends_only_while_the_driver_is_away():
+    absences = []
+    watchdog = Watchdog(absences.append)
+    watchdog.start()
+    with watchdog:
+        time.sleep(0.08)
+        assert not absences
+    while len(absences) < 2:
+        time.sleep(0.01)
+    watchdog.stop()
+    assert absences[:2] == approx([0.02, 0.04])
