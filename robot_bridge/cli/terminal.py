@@ -1,6 +1,7 @@
 """Results, errors, questions and progress on the terminal. Rich loads late, to keep start-up quick."""
 
 import functools
+import io
 import json
 import logging
 import os
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 import typer
 
 from robot_bridge.cli.flags import with_flags
-from robot_bridge.errors import BridgeError, InputError
+from robot_bridge.errors import BridgeError, InputError, Interrupted
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -22,18 +23,27 @@ if TYPE_CHECKING:
 
     from robot_bridge.types import Confirm, Progress
 
-INTERRUPTED = 130
+INTERRUPTED = Interrupted.exit_status
+PLAIN_WIDTH = 160
 CLEAR_LINE = "\r\x1b[K"
 ResultT = TypeVar("ResultT", bound="BaseModel")
 
 
-def console(*, stderr: bool = False) -> "Console":
-    """A console that prints users' text as it is, never as markup."""
+def console(*, stderr: bool = False, file: TextIO | None = None) -> "Console":
+    """A console that prints users' text as it is, never as markup. `file` takes what would be printed."""
     from rich.console import Console
 
-    plain = not (sys.stderr if stderr else sys.stdout).isatty()
-    width = 160 if plain else None
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, width=width)
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr,
+        file=file,
+        force_terminal=is_terminal or None,
+        width=None if is_terminal else PLAIN_WIDTH,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+    )
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> "Table":
@@ -50,14 +60,12 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str |
 
 def emit(result: ResultT, as_json: bool, show: Callable[["Console", ResultT], None]) -> None:
     """Show `result` to a person; with `--json` that goes to stderr and the object to stdout."""
-    shown = console(stderr=as_json)
-    with shown.capture() as captured:
-        show(shown, result)
+    show(console(stderr=as_json, file=(text := io.StringIO())), result)
     if as_json:
-        notify(captured.get().removesuffix("\n"))
+        notify(text.getvalue().removesuffix("\n"))
         _print_result(result.model_dump_json() + "\n")
     else:
-        _print_result(with_flags(captured.get()))
+        _print_result(with_flags(text.getvalue()))
 
 
 def _print_result(text: str) -> None:
@@ -157,6 +165,8 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
                 return command(**options)
         except BridgeError as error:
             message, status = str(error), error.exit_status
+        except OSError as error:  # Such as a full disk, or a folder that has gone.
+            message, status = f"{error}.\nFix that, and try again.", BridgeError.exit_status
         except KeyboardInterrupt:
             message, status = "interrupted.", INTERRUPTED
         notify(f"error: {message}")
