@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.motion.clearance import ClearanceModel
+from robot_bridge.motion.clearance import ClearanceModel, Measurement
 from robot_bridge.types import Array
 
 APPROACH = 0.5  # The share of a clearance that one step may use up.
 TRUSTED_GAIN = 0.7  # The share of one joint's gain in clearance that another may spend, since slopes are inexact.
 WATCHED_CHECKS = 10  # Of each arm, those that are nearest to failing.
 MARGIN = 0.0005  # m kept beyond zero clearance, which the linear model may miss by
+TOUCH_SPEED = 0.1  # m/s downwards, wherever an arm that may touch its table could be doing so
 PROJECTIONS = 6
 SETTLED = 1e-5  # rad
 NOTICEABLE = 1e-3  # rad. A smaller change of a step is under one count of the encoder.
@@ -31,10 +32,11 @@ CURVATURE = 1.5  # Times the square of a lag: the room kept because slopes say l
 
 
 class Arms(NamedTuple):
-    """How a batch of arms really moves. Each is (robots, joints): rad, and rad/s."""
+    """How a batch of arms really moves, (robots, joints) in rad and rad/s, and the seconds that their step takes."""
 
     position: Array
     speed: Array
+    seconds: float
 
 
 class Trailing(NamedTuple):
@@ -82,7 +84,8 @@ class Avoidance:
     def _bent(self, previous: Array, step: Array, bounds: tuple[Array, Array], arms: Arms | None) -> Array:
         measured = self._model.measure(previous, self.stiffness)
         self._measured_at, self._sag = previous.copy(), measured.sag
-        self._spare = self._spare_clearances(previous, measured.clearances)
+        beyond_least = self._spare_clearances(previous, measured.clearances)
+        self._spare = self._for_a_slow_touch(beyond_least, measured, arms)
         trailing = self._trailing(previous, arms)
         at_risk = self._most_loss(step, trailing)
         if (at_risk <= self._spare).all():
@@ -96,7 +99,8 @@ class Avoidance:
         bent = _paced(slid, slopes, spare - np.take_along_axis(self._curving(trailing), watched, axis=1), trailing)
 
         changed = np.abs(bent - step).max(axis=1) > NOTICEABLE
-        would_hit = changed[:, None] & (np.einsum("rcj,rj->rc", slopes, step) + spare < 0)
+        left = np.take_along_axis(beyond_least, watched, axis=1) + np.einsum("rcj,rj->rc", slopes, step)
+        would_hit = changed[:, None] & (left < 0)
         of_table = watched < self._model.table_checks
         self.guarded = np.column_stack([(would_hit & of_table).any(axis=1), (would_hit & ~of_table).any(axis=1)])
         self.paced = changed & ~would_hit.any(axis=1)
@@ -123,6 +127,14 @@ class Avoidance:
         self._least[(previous != self._sent).any(axis=1)] = -np.inf  # Something else has moved that arm's targets.
         self._least = np.maximum(self._least, np.minimum(clearances, MARGIN))
         return np.asarray(clearances - self._least)
+
+    def _for_a_slow_touch(self, spare: Array, measured: Measurement, arms: Arms | None) -> Array:
+        """From where the arm could be touching, a table that it may touch always seems one slow step away."""
+        if arms is None or not self._model.may_touch:
+            return spare
+        of_table, of_pairs = np.hsplit(spare, [self._model.table_checks])
+        gentle = np.maximum(measured.before_touch, 0) + TOUCH_SPEED * arms.seconds / APPROACH
+        return np.hstack([np.minimum(of_table, gentle), of_pairs])
 
     def _trailing(self, previous: Array, arms: Arms | None) -> Trailing:
         if arms is None:

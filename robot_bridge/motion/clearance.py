@@ -31,6 +31,7 @@ class Measurement(NamedTuple):
 
     Attributes:
         clearances: (poses, checks), in m.
+        before_touch: Those of the table's checks as if it could not be touched, (poses, table checks).
         sag: The most that each joint hangs below its target, (poses, joints), in rad.
         boxes: Where the shapes are.
         shafts: Each joint's direction and a point on it, (2, joints, xyz, poses).
@@ -39,6 +40,7 @@ class Measurement(NamedTuple):
     """
 
     clearances: Array
+    before_touch: Array
     sag: Array
     boxes: Boxes
     shafts: Array
@@ -56,6 +58,7 @@ class ClearanceModel:
 
     Attributes:
         table_checks: How many of the checks, which come first, are of the table.
+        may_touch: Whether the table may be touched.
         turntables: Which joints stand upright on the base, and so move nothing up or down.
         steepness: The most that each clearance can change for each radian, (checks, joints), in m.
     """
@@ -64,7 +67,7 @@ class ClearanceModel:
         robot = calibration.robot
         self._kinematics = kinematics = kinematics_of(robot)
         self._safety, self._offsets = safety, np.zeros(len(robot.joints)) if offsets is None else offsets
-        self._table = safety.table_height - PRESS_DEPTH * safety.allow_table
+        self._table, self.may_touch = safety.table_height, safety.allow_table
         upright = np.abs(kinematics.frames(robot.home)[1:, 2, 2]) >= UPRIGHT
         self.turntables = turntables = upright & (kinematics.moved_by[1:].sum(axis=1) == 1)
         spun, bounds = _doubts(kinematics, calibration.zero_bounds, turntables)
@@ -109,9 +112,11 @@ class ClearanceModel:
         # The metres that each shape's centre moves for a radian of each joint: (shapes, joints, xyz, poses).
         levers = _cross(shafts[0], boxes.centres[:, None] - shafts[1])
         sagged = sag.T.astype(np.float32)
-        heights = self._above_table(boxes, shafts, levers, sagged)
+        as_sent, before_touch = self._above_table(boxes, shafts, levers, sagged)
+        heights = as_sent + np.float32(PRESS_DEPTH) if self.may_touch else before_touch
         gaps, normals = self._between_pairs(boxes, shafts, levers, sagged)
-        return Measurement(np.concatenate([heights, gaps.max(axis=1)]).T, sag, boxes, shafts, gaps, normals)
+        clearances = np.concatenate([heights, gaps.max(axis=1)])
+        return Measurement(clearances.T, before_touch.T, sag, boxes, shafts, gaps, normals)
 
     def slopes(self, measured: Measurement, checks: Array) -> Array:
         """The metres by which `checks` (poses, some) gain for a radian of each joint: (poses, some, joints)."""
@@ -144,19 +149,18 @@ class ClearanceModel:
             slopes[..., jaw] = (along[:, 2] * growth[:, 3] - (np.abs(along) * growth[:, :3]).sum(axis=1)).T
         return slopes
 
-    def _above_table(self, boxes: Boxes, shafts: Array, levers: Array, sag: Array) -> Array:
+    def _above_table(self, boxes: Boxes, shafts: Array, levers: Array, sag: Array) -> tuple[Array, Array]:
+        """Each shape's height as the targets have it, and the least that it could really be."""
         directions, origins = shafts
         dipping, turns = self._dipping, self._turns[: self.table_checks]
         axes, half_sizes = boxes.axes[dipping], boxes.half_sizes[dipping]
         centres = boxes.centres[dipping, 2] - (self._shapes.skin[dipping, None] + self._table).astype(np.float32)
-        heights = centres - (np.abs(axes[:, :, 2]) * half_sizes).sum(axis=1)
-        if self._safety.allow_table:
-            return heights
+        as_sent = centres - (np.abs(axes[:, :, 2]) * half_sizes).sum(axis=1)
         rises = levers[dipping, :, 2] * turns[..., None]
         tilt = np.einsum("sj,jxn->sxn", turns, directions[:, :2] * sag[:, None])
         sagged_axes = axes[:, :, 2] - tilt[:, :1] * axes[:, :, 1] + tilt[:, 1:] * axes[:, :, 0]
         sagged = centres - (rises * sag).sum(axis=1) - (np.abs(sagged_axes) * half_sizes).sum(axis=1)
-        heights = np.minimum(heights, sagged) - np.float32(ZERO_SCATTER) * np.sqrt((rises * rises).sum(axis=1))
+        heights = np.minimum(as_sent, sagged) - np.float32(ZERO_SCATTER) * np.sqrt((rises * rises).sum(axis=1))
         for joint in self._doubted:  # Unlike the scatter, short sweeps could all err the same way.
             tipping = np.abs(axes[:, :, 1] * directions[joint, 0] - axes[:, :, 0] * directions[joint, 1])
             corner_rises = np.abs(rises[:, joint]) + (tipping * half_sizes).sum(axis=1)
@@ -165,7 +169,7 @@ class ClearanceModel:
                 self._bounds[joint] * corner_rises + self._length_loss[: self.table_checks, joint, None] * above_shaft
             )
             heights -= drop * turns[:, joint, None]
-        return heights
+        return as_sent, heights
 
     def _between_pairs(self, boxes: Boxes, shafts: Array, levers: Array, sag: Array) -> tuple[Array, Array]:
         gaps, normals = self._shapes.face_gaps(boxes)

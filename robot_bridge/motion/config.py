@@ -18,7 +18,7 @@ class SafetyConfig:
     Attributes:
         max_speed: The fastest that any target may move, in rad/s. Only an urgent stop exceeds it.
         table_height: The table's surface above the underside of an arm's base, in m.
-        allow_table: Whether the arm may touch the table, as it must to pick things up.
+        allow_table: Whether the arm may touch the table, as it must to pick things up. It then comes down slowly.
         payload: What the arm's wrist carries, such as a camera, in kg.
     """
 

@@ -74,7 +74,8 @@ class Limiter:
         max_step = self.safety.max_speed * seconds
         if self.guard is None:
             return limited(wanted, previous, self._low, self._high, max_step)
-        strides, target, arms = max(math.ceil(max_step / LONGEST_STRIDE), 1), previous, Arms(position, speed)
+        strides = max(math.ceil(max_step / LONGEST_STRIDE), 1)
+        target, arms = previous, Arms(position, speed, seconds / strides)
         self.guarded, self.paced = np.zeros_like(self.guarded), np.zeros_like(self.paced)
         for _ in range(strides):
             target = self._stride(self._avoidance, wanted, target, max_step / strides, arms)

@@ -116,3 +116,18 @@ def test_a_recording_holds_what_the_limiter_was_built_from_and_replaces_a_file_o
     assert recording.calibration().zero_bounds[1:3] == approx([0, 0.15], abs=0.01)
     with pytest.raises(InputError, match="an input"):
         api.run(path, "sim://so101", record=path, overwrite=True)
+
+
+@pytest.mark.parametrize("url", ["seed=1", "supply=5&shoulder_lift.short_low=0.15"])
+def test_an_arm_that_may_touch_the_table_comes_down_on_it_slowly(trial, url):
+    t = trial(f"so101?{url}")
+    raised, touching = np.array([0, -0.5, -0.5, 0, 0, 0]), []
+
+    def ram(time):
+        touching.append(bool(t.emulator.body.contacts()))
+        return raised if time < 0.6 else DOWN
+
+    assert t.follow(ram, 2.5, allow_table=True).reason == "finished"
+    heights = kinematics_of(t.robot).tip_pose(t.angles[t.started : t.ended])[0][:, 2]
+    speeds = -np.diff(heights) / 0.02
+    assert speeds.max() > 0.7 and speeds[touching.index(True) - 2 :].max() < 0.2
