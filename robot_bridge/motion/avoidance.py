@@ -81,6 +81,10 @@ class Avoidance:
         self._sent = wanted
         return wanted
 
+    def sent(self, targets: Array) -> None:
+        """Say that these went out in place of the last step's. Any overlap that they add is then undone."""
+        self._sent = targets
+
     def _bent(self, previous: Array, step: Array, bounds: tuple[Array, Array], arms: Arms | None) -> Array:
         measured = self._model.measure(previous, self.stiffness)
         self._measured_at, self._sag = previous.copy(), measured.sag

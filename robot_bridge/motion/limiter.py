@@ -81,6 +81,9 @@ class Limiter:
             target = self._stride(self._avoidance, wanted, target, max_step / strides, arms)
             self.guarded |= self._avoidance.guarded
             self.paced |= self._avoidance.paced
+        if self.grip.gripping.any():  # Easing a grip moves nothing, so nothing holds it back.
+            target = np.where(self.grip.gripping, limited(wanted, previous, self._low, self._high, max_step), target)
+            self._avoidance.sent(target)
         return target
 
     def in_range(self, pose: Array) -> Array:

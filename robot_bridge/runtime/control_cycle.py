@@ -100,6 +100,13 @@ class ControlCycle:
         self.ticker.restart()
         self._take(self.servos.read_every_joint())
 
+    def resume(self) -> None:
+        """Go on after a pause, in which a servo could have restarted unseen."""
+        if self.armed:
+            self._raise_gravest([*self.monitors.restarts.audit_all()])
+        self.ticker.resume()
+        self.read()
+
     def tick(self, target: Array) -> None:
         """Send `target`, and read the robot at the next deadline."""
         self.write(target)

@@ -363,8 +363,7 @@ class Session:
             return False
         self._caretaker.has_stalled = False
         self.messages.warn("The policy missed some ticks, so the robot was brought to a stand and started afresh.")
-        self.cycle.ticker.resume()
-        self.cycle.read()
+        self.cycle.resume()
         for listener in self._listeners:
             listener.on_stall()
         return True

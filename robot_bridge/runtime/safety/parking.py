@@ -20,6 +20,7 @@ from robot_bridge.types import Array
 
 LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED = 0.8, 1.2, 1.8  # rad/s
 CROUCHING_TIME, RELIEF_TIME, CALMING_TIME = 1.0, 0.15, 0.3  # s
+RELIEF_SPEED = 15.0  # rad/s, of a goal that only comes back to its joint
 RELIEF_ROUNDS = 3  # Easing one joint can shift the strain to another.
 WATCHING_TIME = 0.8  # Long enough to see a joint strain or the robot topple, before leaving it alone.
 RESTART_TIME = 1.5
@@ -172,6 +173,8 @@ class Parking:
         for _ in range(math.ceil(WATCHING_TIME / cycle.period)):
             self._easing.rest(cycle.period)
             self._revive()
+        if any(cycle.monitors.restarts.audit_all()):  # None may be left holding with the wrong settings.
+            self._revive()
         return Outcome.HOLDING
 
     def _stand(self, speed: float) -> None:
@@ -194,7 +197,7 @@ class Parking:
     def _relieve(self) -> Outcome:
         cycle = self._cycle
         for _ in range(RELIEF_ROUNDS):
-            self._easing.hurry(cycle.monitors.blocks.relieved(cycle.target, cycle.reading), HOMING_SPEED, RELIEF_TIME)
+            self._easing.hurry(cycle.monitors.blocks.relieved(cycle.target, cycle.reading), RELIEF_SPEED, RELIEF_TIME)
             self._easing.rest(CALMING_TIME)
             self._revive()
         return Outcome.HOLDING
