@@ -9,41 +9,54 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from robot_bridge.api._audit import AuditResult as AuditResult, audit as audit
-    from robot_bridge.api._calibrate import CalibrateResult as CalibrateResult, calibrate as calibrate
-    from robot_bridge.api._compare import CompareResult as CompareResult, compare as compare
-    from robot_bridge.api._demo import DemoResult as DemoResult, demo as demo
-    from robot_bridge.api._describe import DescribeResult as DescribeResult, describe as describe
-    from robot_bridge.api._doctor import DoctorResult as DoctorResult, doctor as doctor
-    from robot_bridge.api._emulate import EmulateResult as EmulateResult, emulate as emulate
-    from robot_bridge.api._evaluate import (
-        EvaluateConfig as EvaluateConfig,
-        EvaluateResult as EvaluateResult,
-        Scale as Scale,
-        Shift as Shift,
-        evaluate as evaluate,
-    )
-    from robot_bridge.api._export import ExportResult as ExportResult, export as export
-    from robot_bridge.api._hardware_check import (
-        HardwareCheckResult as HardwareCheckResult,
-        hardware_check as hardware_check,
-    )
-    from robot_bridge.api._identify import IdentifyResult as IdentifyResult, identify as identify
-    from robot_bridge.api._inspect import InspectResult as InspectResult, inspect as inspect
+    from robot_bridge.api._audit import AuditResult as AuditResult
+    from robot_bridge.api._audit import audit as audit
+    from robot_bridge.api._calibrate import CalibrateResult as CalibrateResult
+    from robot_bridge.api._calibrate import calibrate as calibrate
+    from robot_bridge.api._compare import CompareResult as CompareResult
+    from robot_bridge.api._compare import compare as compare
+    from robot_bridge.api._demo import DemoResult as DemoResult
+    from robot_bridge.api._demo import demo as demo
+    from robot_bridge.api._describe import DescribeResult as DescribeResult
+    from robot_bridge.api._describe import describe as describe
+    from robot_bridge.api._doctor import DoctorResult as DoctorResult
+    from robot_bridge.api._doctor import doctor as doctor
+    from robot_bridge.api._emulate import EmulateResult as EmulateResult
+    from robot_bridge.api._emulate import emulate as emulate
+    from robot_bridge.api._evaluate import EvaluateConfig as EvaluateConfig
+    from robot_bridge.api._evaluate import EvaluateResult as EvaluateResult
+    from robot_bridge.api._evaluate import Scale as Scale
+    from robot_bridge.api._evaluate import Shift as Shift
+    from robot_bridge.api._evaluate import evaluate as evaluate
+    from robot_bridge.api._export import ExportResult as ExportResult
+    from robot_bridge.api._export import export as export
+    from robot_bridge.api._hardware_check import HardwareCheckResult as HardwareCheckResult
+    from robot_bridge.api._hardware_check import hardware_check as hardware_check
+    from robot_bridge.api._identify import IdentifyResult as IdentifyResult
+    from robot_bridge.api._identify import identify as identify
+    from robot_bridge.api._inspect import InspectResult as InspectResult
+    from robot_bridge.api._inspect import inspect as inspect
     from robot_bridge.api._open_robot import open_robot as open_robot
-    from robot_bridge.api._record import RecordResult as RecordResult, record as record
-    from robot_bridge.api._release import ReleaseResult as ReleaseResult, release as release
-    from robot_bridge.api._replay import ReplayResult as ReplayResult, replay as replay
-    from robot_bridge.api._run import RunInterrupted as RunInterrupted, RunResult as RunResult, run as run
-    from robot_bridge.api._setup import SetupResult as SetupResult, setup as setup
-    from robot_bridge.api._tune import TuneConfig as TuneConfig, TuneResult as TuneResult, tune as tune
-    from robot_bridge.api._udev import UdevResult as UdevResult, udev as udev
-    from robot_bridge.errors import (
-        BridgeError as BridgeError,
-        InputError as InputError,
-        Interrupted as Interrupted,
-        SafetyError as SafetyError,
-    )
+    from robot_bridge.api._record import RecordResult as RecordResult
+    from robot_bridge.api._record import record as record
+    from robot_bridge.api._release import ReleaseResult as ReleaseResult
+    from robot_bridge.api._release import release as release
+    from robot_bridge.api._replay import ReplayResult as ReplayResult
+    from robot_bridge.api._replay import replay as replay
+    from robot_bridge.api._run import RunInterrupted as RunInterrupted
+    from robot_bridge.api._run import RunResult as RunResult
+    from robot_bridge.api._run import run as run
+    from robot_bridge.api._setup import SetupResult as SetupResult
+    from robot_bridge.api._setup import setup as setup
+    from robot_bridge.api._tune import TuneConfig as TuneConfig
+    from robot_bridge.api._tune import TuneResult as TuneResult
+    from robot_bridge.api._tune import tune as tune
+    from robot_bridge.api._udev import UdevResult as UdevResult
+    from robot_bridge.api._udev import udev as udev
+    from robot_bridge.errors import BridgeError as BridgeError
+    from robot_bridge.errors import InputError as InputError
+    from robot_bridge.errors import Interrupted as Interrupted
+    from robot_bridge.errors import SafetyError as SafetyError
     from robot_bridge.logs.config import LogConfig as LogConfig
     from robot_bridge.logs.formats import register_log_format as register_log_format
     from robot_bridge.logs.load import load_logs as load_logs
@@ -53,9 +66,12 @@ if TYPE_CHECKING:
     from robot_bridge.policy.loading import load_policy as load_policy
     from robot_bridge.policy.policy import Policy as Policy
     from robot_bridge.policy.terms import register_term as register_term
-    from robot_bridge.profile.profile import Profile as Profile, load_profile as load_profile
-    from robot_bridge.profile.ranges import Ranges as Ranges, load_ranges as load_ranges
-    from robot_bridge.robot.description import Robot as Robot, load_robot as load_robot
+    from robot_bridge.profile.profile import Profile as Profile
+    from robot_bridge.profile.profile import load_profile as load_profile
+    from robot_bridge.profile.ranges import Ranges as Ranges
+    from robot_bridge.profile.ranges import load_ranges as load_ranges
+    from robot_bridge.robot.description import Robot as Robot
+    from robot_bridge.robot.description import load_robot as load_robot
     from robot_bridge.robot.settings import ServoSettings as ServoSettings
     from robot_bridge.robot.state import State as State
     from robot_bridge.runtime.config import SessionConfig as SessionConfig

@@ -10,7 +10,8 @@ import tty
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import REPLY_GAP
 from robot_bridge.bus.frames import OVERHEAD, Frame, Instruction
 from robot_bridge.bus.registers import Register

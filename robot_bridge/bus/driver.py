@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import BusError, NoReplyError
 from robot_bridge.bus.frames import OVERHEAD, Frame, Instruction
 from robot_bridge.bus.hints import shell_command

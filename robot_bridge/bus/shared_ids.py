@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import PATIENT, Bus
 from robot_bridge.bus.frames import OVERHEAD
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 
 ALL_OFF = frames.write_request(frames.BROADCAST, reg.TORQUE_ENABLE.address, b"\x00")

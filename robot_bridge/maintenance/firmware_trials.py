@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS
 from robot_bridge.calibration.model import wrapped
 from robot_bridge.maintenance.guide import PERIOD, Guide, Step

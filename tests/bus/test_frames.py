@@ -1,8 +1,10 @@
 import pytest
 import scservo_sdk as sdk
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.frames import Frame
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.model import Sweep
 from robot_bridge.emulator.hand_calibration import calibrate_by_hand
 from robot_bridge.emulator.options import Build

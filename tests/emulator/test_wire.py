@@ -1,9 +1,11 @@
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 
 from robot_bridge.api._ports import connect
-from robot_bridge.bus import frames, registers as reg
+from robot_bridge.bus import frames
+from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import UnpluggedError
 from robot_bridge.bus.frames import BROADCAST, Instruction
 from robot_bridge.emulator.emulator import Emulator
