@@ -1,35 +1,39 @@
-"""The half of `identify` that moves the robot. It needs neither MuJoCo, SciPy nor Numba."""
+"""The half of `identify` that moves the robot. It needs neither SciPy nor Numba."""
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.bus import registers as reg
 from robot_bridge.errors import InputError, require_seed
-from robot_bridge.files import validated
 from robot_bridge.identify.excitation.duty import DutyEstimate
-from robot_bridge.identify.excitation.plan import Plan, make_plan, tick_rate
-from robot_bridge.identify.excitation.playing import play
-from robot_bridge.identify.excitation.stand import Stand
+from robot_bridge.identify.excitation.plan import tick_rate
+from robot_bridge.identify.excitation.routine import Routine
 from robot_bridge.logs.log import PendulumLoad
-from robot_bridge.motion.guard import Guard
-from robot_bridge.policy.builtin import BUILT_IN, built_in
-from robot_bridge.policy.contract import Contract
-from robot_bridge.policy.formats.files import read_draft
+from robot_bridge.motion.config import MAX_SPEED, SafetyConfig, SafetyOptions, with_options
+from robot_bridge.outputs import require_free
+from robot_bridge.profile.profile import MeasuredZero
 from robot_bridge.profile.variants import find_variant, usual_variant
 from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.robot.supply import LABELS, read_ratings, shared_type
+from robot_bridge.runtime.config import SessionConfig
+from robot_bridge.runtime.consent import require_consent_to_move
 from robot_bridge.runtime.recording import recorded
-from robot_bridge.runtime.safety.parking import Outcome
-from robot_bridge.runtime.safety.stops import Reason, Stop
+from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
+logger = logging.getLogger(__name__)
+
+PLANNING = "Planning the motion"
 PREPARATION = {
     "arm": "Clamp its base, empty the gripper, and keep people and things out of its reach on every side.",
     "legged": "It must hang on a firm stand, with room for its legs and head to swing.",
@@ -38,7 +42,17 @@ PREPARATION = {
 
 
 class RecordResult(BaseModel):
-    """A recording that stopped early holds everything up to the stop, and can be fitted."""
+    """How a recording ended. One that stopped early holds everything up to the stop, and can be fitted.
+
+    Attributes:
+        path: The recording.
+        robot: A built-in robot's name, or the path of its description.
+        stop_reason: Why the motion ended.
+        message: What ended it and what to do. Empty if it finished.
+        outcome: The state that the servos were found in afterwards.
+        ticks: The rows that were recorded.
+        zeros: By joint, those that an arm's first leans showed. The fit narrows them with the rest of the motion.
+    """
 
     path: Path
     robot: str
@@ -46,77 +60,108 @@ class RecordResult(BaseModel):
     message: str
     outcome: Outcome
     ticks: int
+    zeros: dict[str, MeasuredZero] = {}
 
 
 def record(
     port: PortLike = None,
     *,
     out: StrPath,
+    overwrite: bool = False,
     robot: StrPath | Robot | None = None,
     calibration: StrPath | None = None,
     imu_calibration: StrPath | None = None,
-    payload: float = 0.0,
+    allow_leader: bool = False,
     variant: str | None = None,
     settings: Sequence[ServoSettings] | None = None,
     policy: StrPath | None = None,
     contract: StrPath | None = None,
     load: PendulumLoad | None = None,
-    table_height: float = 0.0,
     seed: int = 0,
+    safety: SafetyConfig | None = None,
     confirm: Confirm | None = None,
-    notify: Callable[[str], None] = lambda message: None,
     progress: Progress = no_progress,
+    **limits: Unpack[SafetyOptions],
 ) -> RecordResult:
-    """Take the robot through the identification motion, and write it to the new MCAP file `out`.
+    """Take a robot through the identification motion, and record it.
 
-    `payload` is kg at the robot's payload site, and `load` a bench's weight. The servos take `settings`, or else those
-    of `policy` or `contract`, or else the description's. A refusal raises, and leaves no file. Once the motion has
-    begun, a stop or Ctrl-C does not raise: see `stop_reason`.
+    A refusal raises, and leaves no file. Once the motion has begun nothing raises, not even Ctrl-C: the result says
+    why it ended, and in what state the robot is.
+
+    Args:
+        port: A serial port, a `sim://` address or an emulator. By default, the one adapter that is attached.
+        out: The MCAP file to write.
+        overwrite: Whether a file at `out` may be replaced.
+        robot: A built-in robot's name or a description. By default it is recognised by its servos.
+        calibration: A calibration file. By default an arm's own, and a Duck's in the home folder.
+        imu_calibration: The Duck's imu_calib_data.pkl.
+        allow_leader: Whether to drive an arm that looks like a kit's leader.
+        variant: The servo type. By default, what the servos say, if they do.
+        settings: Each servo's gains and limits. By default those of `policy` or `contract`, or else the description's.
+        policy: A policy whose servo settings to record with.
+        contract: Likewise, a contract.
+        load: What a pendulum bench swings.
+        seed: Changes the signals, but not the poses around which they are played.
+        safety: The table's height and the payload. The motion never touches the table, and needs full speed.
+        confirm: Asks the owner of a real robot before it moves.
+        progress: Hears the stage, and the share of it that is done.
+        limits: Fields of `safety`, one by one, such as `payload` in kg.
     """
-    _check_options(variant, load, seed)
+    safety = replace(with_options(safety, limits), allow_table=False)
+    _check_options(variant, load, seed, safety)
+    _check_output(out, overwrite, inputs=(calibration, imu_calibration, policy, contract))
     with connect(port, robot) as connection:
         robot = connection.robot
         _check_load(connection, load)
-        session = Session(
-            connection,
+        config = SessionConfig(
             rate=tick_rate(robot),
+            safety=safety,
             settings=settings or _policy_settings(robot, policy, contract),
             calibration=calibration,
             imu_calibration=imu_calibration,
-            table_height=table_height,
-            payload=payload,
+            allow_leader=allow_leader,
             wide=True,
-            notify=notify,
         )
-        variant = variant or _likely_variant(session)
-        duty = DutyEstimate(robot, session.settings, variant, session.voltage, payload, load)
+        session = Session(connection, config)
+        variant = variant or _known_variant(connection)
         try:
-            with recorded(session, out, purpose="identify", variant=variant, load=load):
-                stand = Stand(session) if robot.kind == "legged" else None
-                plan = _plan(session, duty, seed, progress)
-                if confirm and not connection.virtual and not confirm(_announcement(session, plan)):
-                    raise InputError("cancelled, so nothing was done.")
-                play(plan, session, stand, progress)
-        except (Stop, KeyboardInterrupt):
+            with recorded(session, out, overwrite, purpose="identify", variant=variant, load=load):
+                progress(PLANNING, 0.0)
+                routine = Routine(session, _duty_estimate(session, variant, load), seed)
+                progress(PLANNING, 1.0)
+                require_consent_to_move(connection, confirm, _announcement(session, routine), session.voltage)
+                routine.play(progress)
+        except (Exception, KeyboardInterrupt) as error:
             if not (session.recorder and session.recorder.rows):
+                if session.end.was_armed and not isinstance(error, Stop | KeyboardInterrupt):
+                    # Any other kind of error would tell the caller that nothing has moved.
+                    raise Stop(session.reason or Reason.REFUSED, session.message) from error
                 raise
-    return _result(session)
+    return _result(session, routine)
 
 
-def _check_options(variant: str | None, load: PendulumLoad | None, seed: int) -> None:
+def _check_options(variant: str | None, load: PendulumLoad | None, seed: int, safety: SafetyConfig) -> None:
     if load and not (0 < load.inertia < math.inf and 0 <= load.gravity_torque < math.inf):
         raise InputError(f"the bench cannot carry {load}.\nGive a positive inertia (kg m²) and gravity torque (N m).")
+    if safety.max_speed < MAX_SPEED:
+        raise InputError("the motion measures the servos' top speed, so it cannot be slowed.\nLeave out `max_speed`.")
     require_seed(seed)
     if variant:
         find_variant(variant)
+
+
+def _check_output(out: StrPath, overwrite: bool, inputs: Sequence[object]) -> None:
+    require_free([out], overwrite)
+    if any(isinstance(path, str | Path) and Path(path).resolve() == Path(out).resolve() for path in inputs):
+        raise InputError(f"{out} is an input of this recording.\nGive `out` another name.")
 
 
 def _check_load(connection: Connection, load: PendulumLoad | None) -> None:
     robot = connection.robot
     if load and (robot.kind != "bench" or len(robot.joints) > 1):
         raise InputError(f"the {robot.title} is not a pendulum bench.\nState what it carries as a payload instead.")
-    if not load and robot.source == "pendulum" and not connection.simulation:
-        raise InputError("the bench's weight sets the scale of every torque.\nGive it in a CSV file with --loads.")
+    if not load and robot.source == "pendulum" and not connection.emulation:
+        raise InputError("the bench's weight sets the scale of every torque.\nGive it in a CSV file, as `loads`.")
 
 
 def _policy_settings(
@@ -125,55 +170,52 @@ def _policy_settings(
     if policy is None and contract is None:
         return None
     from robot_bridge.policy.controller import Controller  # Only now, since these load onnxruntime.
-    from robot_bridge.policy.loading import load_policy
-    from robot_bridge.policy.policy import Policy
+    from robot_bridge.policy.loading import load_contract, load_policy
 
-    if policy is not None:
-        return Controller(load_policy(policy, contract, robot=robot), robot).settings
-    name = str(contract)
-    alone = built_in(name) if name in BUILT_IN else validated(Contract, read_draft(Path(name)).parts, name, "contract")
-    return Controller(Policy(alone, network=np.zeros_like, source=name), robot).settings  # Which checks that it fits.
+    loaded = load_contract(str(contract), robot) if policy is None else load_policy(policy, contract, robot=robot)
+    return Controller(loaded, robot).settings
 
 
-def _likely_variant(session: Session) -> str:
-    robot = session.robot
-    models = session.connection.driver.read_all(robot.ids, reg.MODEL_NUMBER)
-    if all(reg.MODELS.get(model) == "STS3250" for model in models):
+def _known_variant(connection: Connection) -> str | None:
+    """The type that all the servos' registers show, or None if they do not tell."""
+    bus, robot = connection.driver, connection.robot
+    if all(reg.MODELS.get(model) == "STS3250" for model in bus.read_all(robot.ids, reg.MODEL_NUMBER)):
         return "sts3250"
-    return usual_variant(robot.variant, session.voltage)
+    rated = shared_type(read_ratings(bus, robot.ids))
+    return None if rated is None else usual_variant(robot.variant, rated)
 
 
-def _plan(session: Session, duty: DutyEstimate, seed: int, progress: Progress) -> Plan:
-    progress("Planning the motion", 0.0)
-    guard = session.guard or Guard(session.robot, voltage=session.voltage, settings=session.settings)
-    plan = make_plan(guard, duty, session.limits, session.state.position, seed)
-    progress("Planning the motion", 1.0)
-    return plan
+def _duty_estimate(session: Session, variant: str | None, load: PendulumLoad | None) -> DutyEstimate:
+    if variant is None:
+        variant = usual_variant(session.robot.variant, session.voltage)
+        logger.warning(
+            f"The servos do not say which type they are, so the motion is sized for {variant}, as suits the supply. "
+            f"If you know, give it as `variant`. On the label, {LABELS}."
+        )
+    return DutyEstimate(session.robot, session.settings, variant, session.voltage, session.safety.payload, load)
 
 
-def _announcement(session: Session, plan: Plan) -> str:
-    robot, payload = session.robot, session.payload
+def _announcement(session: Session, routine: Routine) -> str:
+    robot, payload = session.robot, session.safety.payload
     lines = [
         f"The {robot.title} on {session.connection.name} ({session.voltage:.1f} V) will move every joint for "
-        f"{plan.seconds:.0f} s, at times at full speed, and then return to rest. Ctrl-C stops it safely.",
+        f"{routine.seconds:.0f} s, at times at full speed, and then return to rest. Ctrl-C stops it safely.",
         PREPARATION[robot.kind],
     ]
     if robot.payload_site:
         carried = f"{1000 * payload:.0f} g" if payload else "nothing, not even a camera"
-        lines.append(f"It is taken to carry {carried}. If that is wrong, so are the results: give --payload in kg.")
+        lines.append(f"It is taken to carry {carried}. If that is wrong, so are the results: give `payload` in kg.")
     return "\n".join(lines)
 
 
-def _result(session: Session) -> RecordResult:
-    reason, message, recorder = session.reason or Reason.FINISHED, session.message, session.recorder
-    assert recorder is not None
-    if recorder.error and reason is Reason.FINISHED:
-        reason, message = Reason.RECORDING, f"{recorder.error}.\nFree some space, or record elsewhere."
+def _result(session: Session, routine: Routine) -> RecordResult:
+    assert session.recorder is not None
     return RecordResult(
-        path=recorder.path,
+        path=session.recorder.path,
         robot=session.robot.source,
-        stop_reason=reason,
-        message=message,
+        stop_reason=session.reason or Reason.FINISHED,
+        message=session.message,
         outcome=session.outcome,
-        ticks=recorder.rows,
+        ticks=session.recorder.rows,
+        zeros=routine.zeros,
     )

@@ -6,11 +6,11 @@ Stall and no-load figures are Feetech's datasheets'. The 7.4 V motor constants, 
 from typing import NamedTuple
 
 from robot_bridge.errors import InputError
-from robot_bridge.robot.settings import RADIANS_PER_COUNT, ServoSettings
+from robot_bridge.motion.servo_batch import DUTY_PER_RADIAN
+from robot_bridge.robot.settings import ServoSettings
 
 FULL_DUTY = 0.97  # What the firmware really gives when asked for everything.
 HIGH_VOLTAGE = 9.0  # V: between the 7.4 V types and the 12 V ones.
-DUTY_PER_RADIAN = 1 / (4 * 1000 * RADIANS_PER_COUNT)  # For each unit of P.
 
 
 class Variant(NamedTuple):

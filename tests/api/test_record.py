@@ -8,10 +8,10 @@ import pytest
 from robot_bridge import api
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError, SafetyError
-from robot_bridge.files import write_atomically
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
+from robot_bridge.outputs import write_result
 from robot_bridge.policy.builtin import built_in
 from robot_bridge.policy.writing import write_policy
 from robot_bridge.runtime.session import Session
@@ -114,7 +114,7 @@ def test_ctrl_c_parks_the_arm_and_keeps_a_recording_with_the_policys_settings(tm
     contract = built_in("so101-reach").model_copy(update={"settings": {"*": {"p": 24, "acceleration": 0}}})
     files = {
         "policy": write_policy(tmp_path / "policy.onnx", contract, [(np.zeros((25, 6)), np.zeros(6))]),
-        "contract": write_atomically(tmp_path / "contract.json", contract.to_json()),
+        "contract": write_result(tmp_path / "contract.json", contract.to_json()),
     }
     result = api.record("sim://so101", out=tmp_path / "arm.mcap", progress=interrupt_at_once, **{source: files[source]})
     assert (result.stop_reason, result.outcome) == ("interrupted", "limp")
@@ -150,6 +150,6 @@ def test_an_earlier_recording_is_not_overwritten(tmp_path):
     assert out.read_text() == "earlier"
 
 
-def test_recording_loads_no_simulator_or_fitter():
-    code = "import sys, robot_bridge.api._record; print({'mujoco', 'scipy', 'numba'} & sys.modules.keys())"
+def test_recording_loads_no_fitter():
+    code = "import sys, robot_bridge.api._record; print({'scipy', 'numba'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

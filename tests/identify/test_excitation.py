@@ -4,9 +4,12 @@ import mujoco
 import numpy as np
 import pytest
 
+from robot_bridge.calibration.model import Calibration
 from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.plan import make_plan
+from robot_bridge.identify.excitation.stances import Workspace
 from robot_bridge.logs.log import PendulumLoad
+from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.guard import Guard, poses_along
 from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.profile.variants import usual_variant
@@ -17,9 +20,9 @@ ARM = load_robot("so101")
 
 @cache
 def planned(robot, voltage, seed=0, table_height=0.0, load=None, narrowed=1.0):
-    guard = Guard(robot, voltage=voltage, table_height=table_height)
+    guard = Guard(Calibration.typical(robot), SafetyConfig(table_height=table_height), voltage=voltage)
     duty = DutyEstimate(robot, robot.settings, usual_variant(robot.variant, voltage), voltage, load=load)
-    plan = make_plan(guard, duty, narrowed * robot.limits, robot.rest, seed)
+    plan = make_plan(Workspace(guard, duty, narrowed * robot.limits), robot.rest, seed)
     return plan, np.vstack([stretch.goals for stretch in plan.stretches])
 
 

@@ -11,7 +11,7 @@ from robot_bridge.motion.guard import poses_along
 from robot_bridge.types import Array
 
 SPEED = 0.6  # rad/s of the joint that goes furthest
-SECONDS = 24.0  # There and back. The last leg may go over.
+SECONDS = 20.0  # There and back. The last leg may go over.
 TURNING_TIME = 0.2  # s in which the speed changes at a corner
 LOST_AT_A_CORNER = 2 * WINDOW  # s
 SHORTEST_LEG = 0.5  # rad

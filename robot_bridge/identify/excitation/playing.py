@@ -1,11 +1,14 @@
-"""Takes a robot through a plan."""
+"""Takes a robot through plans, tick by tick."""
 
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from robot_bridge.identify.excitation.plan import Plan
 from robot_bridge.identify.excitation.signals import glide
 from robot_bridge.identify.excitation.stand import Stand
+from robot_bridge.identify.zeros.passes import Motion
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Progress
@@ -16,32 +19,72 @@ TICKS_PER_REPORT = 25
 MOST_SKIPPED = 4
 
 
-def play(plan: Plan, session: Session, stand: Stand | None, progress: Progress) -> None:
-    """Arm a recorded session, and send every goal. The session's own stop brings the robot back."""
-    progress(STAGE, 0.0)
-    recorder, session.recorder = session.recorder, None  # A robot that the probe refuses must leave no file.
-    assert recorder is not None
-    session.arm()
-    if stand:
-        stand.probe()
-    session.recorder = recorder
-    recorder.phase = Phase.EASING
-    if stand:
-        _ease_on_stand(plan, session, stand)
-    else:
-        session.ease_to(plan.approach[-1], LEAVING_SPEED)
-    played = 0
-    for stretch in plan.stretches:
-        recorder.phase = Phase.HELD_OUT if stretch.held_out else Phase.EXCITATION
-        recorder.event(stretch.name)
-        for count, tick in enumerate(_ticks_by_the_clock(session, len(stretch.goals))):
-            state = session.step(stretch.goals[tick], math.inf)
-            if stand:
-                stand.watch(state)
-            if count % TICKS_PER_REPORT == 0:
-                progress(STAGE, (played + tick) / plan.rate / plan.seconds)
-        played += len(stretch.goals)
-    progress(STAGE, 1.0)
+class Player:
+    """Sends plans' goals through a recorded session. The session's own stop brings the robot back.
+
+    Args:
+        session: Entered, but not yet armed.
+        stand: What watches a legged robot.
+        seconds: How long all the plans take together.
+        progress: Hears the share of that which has been played.
+    """
+
+    def __init__(self, session: Session, stand: Stand | None, seconds: float, progress: Progress) -> None:
+        self._session, self._stand, self._seconds, self._progress = session, stand, seconds, progress
+        self._played = 0.0
+
+    def arm(self) -> None:
+        """Take charge of the servos, and probe a legged robot's stand."""
+        session = self._session
+        self._progress(STAGE, 0.0)
+        recorder = session.recorder
+        session.record_to(None)  # A robot that the probe refuses must leave no file.
+        session.arm()
+        if self._stand:
+            self._stand.probe()
+        session.record_to(recorder)
+
+    def play(self, plan: Plan) -> None:
+        """Ease to the start of `plan`, and send every goal."""
+        for _ in self._ticks(plan):
+            pass
+
+    def play_and_watch(self, plan: Plan) -> Motion:
+        """The same, and return what the joints did meanwhile."""
+        session, rows = self._session, []
+        for _ in self._ticks(plan):
+            reading = session.reading
+            lost = np.where(reading.fresh, 0.0, np.nan)
+            rows.append((reading.t, session.target, reading.position + lost, reading.duty * reading.voltage + lost))
+        return Motion(*map(np.array, zip(*rows, strict=True)))
+
+    def _ticks(self, plan: Plan) -> Iterator[None]:
+        session, recorder = self._session, self._session.recorder
+        assert recorder is not None
+        session.enter_phase(Phase.EASING)
+        self._approach(plan)
+        for stretch in plan.stretches:
+            session.enter_phase(Phase.HELD_OUT if stretch.held_out else Phase.EXCITATION)
+            recorder.event(stretch.name)
+            for count, tick in enumerate(_ticks_by_the_clock(session, len(stretch.goals))):
+                state = session.step(stretch.goals[tick], math.inf)
+                if self._stand:
+                    self._stand.watch(state)
+                if count % TICKS_PER_REPORT == 0:
+                    self._progress(STAGE, min((self._played + tick / plan.rate) / self._seconds, 1.0))
+                yield
+            self._played += len(stretch.goals) / plan.rate
+
+    def _approach(self, plan: Plan) -> None:
+        session = self._session
+        if self._stand is None:
+            session.ease_to(plan.approach[-1], LEAVING_SPEED)
+            return
+        # The session has no guard for legs, and would not notice a robot that pushes itself up off the floor.
+        for waypoint in plan.approach:
+            seconds = math.pi / 2 * abs(waypoint - session.target).max() / LEAVING_SPEED
+            for goal in glide(session.target, waypoint, seconds, plan.rate):
+                self._stand.watch(session.step(goal))
 
 
 def _ticks_by_the_clock(session: Session, ticks: int) -> Iterator[int]:
@@ -51,11 +94,3 @@ def _ticks_by_the_clock(session: Session, ticks: int) -> Iterator[int]:
         before = session.state.t
         yield round(tick)
         tick += min((session.state.t - before) * session.rate, MOST_SKIPPED)
-
-
-def _ease_on_stand(plan: Plan, session: Session, stand: Stand) -> None:
-    """The session has no guard for legs, and would not notice a robot that pushes itself up off the floor."""
-    for waypoint in plan.approach:
-        seconds = math.pi / 2 * abs(waypoint - session.target).max() / LEAVING_SPEED
-        for goal in glide(session.target, waypoint, seconds, plan.rate):
-            stand.watch(session.step(goal))

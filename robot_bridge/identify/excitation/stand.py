@@ -37,7 +37,7 @@ class Stand:
         for begin, end in ((0, 1), (1, -1), (-1, 0)):
             for goal in glide(start + begin * tipped, start + end * tipped, PROBE_SECONDS, session.rate):
                 self.watch(session.step(goal), PROBE_TILT)
-        session.on_stand = True
+        session.set_on_stand(True)
 
     def watch(self, state: State, most_tilt: float = MOST_TILT) -> None:
         """Check one tick: no foot may touch, and the trunk may have turned by `most_tilt` rad."""
@@ -58,7 +58,7 @@ class Stand:
 
     def _refusal(self, evidence: str) -> Stop:
         # One that was found powered may be standing, and would fall if it were let go.
-        self._session.on_stand = self._session.was_limp
+        self._session.set_on_stand(self._session.was_limp)
         return Stop(Reason.REFUSED, f"the {self._title} must be on a stand, but {evidence}.\n{ADVICE}")
 
 

@@ -17,7 +17,7 @@ from robot_bridge.types import Array
 
 LEAST_PASSES = 16
 OUTLIER = 2.5  # Typical errors, beyond which a pass counts less: the arm may have been touched.
-MOST_NOISE = 0.25  # V. A typical error above this is no arm that hangs freely.
+MOST_NOISE = 0.07  # V. A typical error above this means that the arm leant on something.
 DEVIATIONS = 3.0  # Standard deviations in a bound.
 WIDEST_BOUND = np.radians(12)  # Any wider is no measurement.
 WITHIN_ONE_DEVIATION = 0.68
