@@ -98,12 +98,13 @@ class Avoidance:
         urgency = (at_risk - np.minimum(self._spare, 0)) / np.maximum(self._spare, MARGIN)
         watched = _largest(urgency, WATCHED_CHECKS)
         slopes = self._model.slopes(measured, watched).astype(float)
-        spare = np.take_along_axis(self._spare, watched, axis=1)
+        robots = np.arange(len(step))[:, None]
+        spare = self._spare[robots, watched]
         slid = _slid(step, slopes, -APPROACH * spare, bounds[0] - previous, bounds[1] - previous)
-        bent = _paced(slid, slopes, spare - np.take_along_axis(self._curving(trailing), watched, axis=1), trailing)
+        bent = _paced(slid, slopes, spare - self._curving(trailing)[robots, watched], trailing)
 
         changed = np.abs(bent - step).max(axis=1) > NOTICEABLE
-        left = np.take_along_axis(beyond_least, watched, axis=1) + np.einsum("rcj,rj->rc", slopes, step)
+        left = beyond_least[robots, watched] + np.einsum("rcj,rj->rc", slopes, step)
         would_hit = changed[:, None] & (left < 0)
         of_table = watched < self._model.table_checks
         self.guarded = np.column_stack([(would_hit & of_table).any(axis=1), (would_hit & ~of_table).any(axis=1)])
@@ -185,10 +186,16 @@ def _slid(step: Array, slopes: Array, least_gain: Array, low: Array, high: Array
 def _paced(step: Array, slopes: Array, spare: Array, trailing: Trailing) -> Array:
     """`step`, with the joints that head for an obstacle held back until the others have really moved away from it."""
     at_worst = np.where(slopes > 0, trailing.lowest[:, None], trailing.highest[:, None]) * slopes
-    room = np.maximum(spare + np.minimum(at_worst, 0).sum(axis=2), 0)
+    room = np.maximum(spare + _summed(np.minimum(at_worst, 0)), 0)
     changes = slopes * step[:, None]
-    gain = np.maximum(np.minimum(changes, at_worst), 0).sum(axis=2)
-    loss = np.maximum(-changes, 0).sum(axis=2)
+    gain, loss = _summed(np.maximum(np.minimum(changes, at_worst), 0)), -_summed(np.minimum(changes, 0))
     allowed = TRUSTED_GAIN * gain + APPROACH * room + MARGIN / 2
+    if (loss <= allowed).all():
+        return step
     shares = allowed / np.maximum(loss, allowed)
     return np.asarray(step * np.where(changes < 0, shares[..., None], 1).min(axis=1))
+
+
+def _summed(values: Array) -> Array:
+    """Over the joints. NumPy's own sum is slow along so short an axis."""
+    return np.asarray(np.einsum("rcj->rc", values))

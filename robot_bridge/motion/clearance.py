@@ -120,34 +120,39 @@ class ClearanceModel:
 
     def slopes(self, measured: Measurement, checks: Array) -> Array:
         """The metres by which `checks` (poses, some) gain for a radian of each joint: (poses, some, joints)."""
-        checks = checks.T
-        boxes, pose = measured.boxes, np.arange(checks.shape[1])
-        moving, facing = self._moving[checks], self._facing[checks]
+        turns, checks = self._turns[checks], checks.T
+        boxes, moving = measured.boxes, self._moving[checks]
+        normal, on_own_face = self._normals(measured, checks)
 
-        normal, on_own_face = np.zeros((len(checks), 3, len(pose)), np.float32), np.zeros(checks.shape, bool)
+        # Contact comes at the nearest point of the shape that does not own the face.
+        pointed = np.where(on_own_face, self._facing[checks], moving)
+        axes = _picked(boxes.axes, pointed)
+        along = np.einsum("cixn,cxn->cin", axes, normal) * np.where(on_own_face, np.float32(1), np.float32(-1))[:, None]
+        extent = along / np.sqrt(along * along + np.float32(ROUNDED_EDGE**2)) * _picked(boxes.half_sizes, pointed)
+        point = _picked(boxes.centres, pointed) + np.einsum("cin,cixn->cxn", extent, axes)
+
+        # A joint's slope is the moment about its shaft of a unit force along the normal at that point.
+        directions, origins = measured.shafts
+        forces = np.concatenate([_cross(point, normal), normal], axis=1).transpose(2, 0, 1).copy()
+        shafts = np.concatenate([directions, _cross(origins, directions)], axis=1).transpose(2, 1, 0).copy()
+        slopes = forces @ shafts * turns
+
+        if (jaw := self._shapes.jaw) is not None:
+            along = np.einsum("cixn,cxn->cin", _picked(boxes.axes, moving), normal)
+            growth = _picked(boxes.growth, moving)
+            slopes[..., jaw] = (along[:, 2] * growth[:, 3] - (np.abs(along) * growth[:, :3]).sum(axis=1)).T
+        return np.asarray(slopes)
+
+    def _normals(self, measured: Measurement, checks: Array) -> tuple[Array, Array]:
+        """Of the face across which each of `checks` (some, poses) is measured, and whether its moving shape owns it."""
+        normal, on_own_face = np.zeros((len(checks), 3, checks.shape[1]), np.float32), np.zeros(checks.shape, bool)
         normal[:, 2] = 1
         rows, poses = np.nonzero(checks >= self.table_checks)
         pairs = checks[rows, poses] - self.table_checks
         faces = measured.face_clearances[pairs, :, poses].argmax(axis=1)
         normal[rows, :, poses] = measured.face_normals[pairs, faces, :, poses]
         on_own_face[rows, poses] = faces >= 3
-
-        # Contact comes at the nearest point of the shape that does not own the face.
-        pointed = np.where(on_own_face, facing, moving)
-        axes = _picked(boxes.axes, pointed)
-        along = np.einsum("cixn,cxn->cin", axes, normal) * np.where(on_own_face, np.float32(1), np.float32(-1))[:, None]
-        extent = along / np.hypot(along, np.float32(ROUNDED_EDGE)) * _picked(boxes.half_sizes, pointed)
-        point = _picked(boxes.centres, pointed) + np.einsum("cin,cixn->cxn", extent, axes)
-        directions, origins = measured.shafts
-        slopes = np.einsum("cxn,jxn->ncj", _cross(point, normal), directions)
-        slopes += np.einsum("cxn,jxn->ncj", normal, _cross(origins, directions))
-        slopes *= self._turns[checks.T]
-
-        if (jaw := self._shapes.jaw) is not None:
-            along = np.einsum("cixn,cxn->cin", _picked(boxes.axes, moving), normal)
-            growth = _picked(boxes.growth, moving)
-            slopes[..., jaw] = (along[:, 2] * growth[:, 3] - (np.abs(along) * growth[:, :3]).sum(axis=1)).T
-        return slopes
+        return normal, on_own_face
 
     def _above_table(self, boxes: Boxes, shafts: Array, levers: Array, sag: Array) -> tuple[Array, Array]:
         """Each shape's height as the targets have it, and the least that it could really be."""
@@ -203,4 +208,5 @@ def _cross(a: Array, b: Array) -> Array:
 
 def _picked(values: Array, shapes: Array) -> Array:
     """From `values` (shapes, ..., poses), those of each pose's own `shapes` (some, poses)."""
-    return np.ascontiguousarray(np.moveaxis(values[shapes, ..., np.arange(shapes.shape[1])], 1, -1))
+    within_shape = np.arange(values[0].size).reshape(-1, shapes.shape[1])
+    return values.take(shapes[:, None] * values[0].size + within_shape).reshape(len(shapes), *values.shape[1:])

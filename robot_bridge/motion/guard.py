@@ -6,15 +6,13 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
-from typing import Unpack
 
 import numpy as np
 
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.motion.clearance import SPINNING_BOUND, ZERO_SCATTER, ClearanceModel
-from robot_bridge.motion.config import SafetyConfig, SafetyOptions, with_options
+from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.kinematics import kinematics_of
-from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import Array
 
@@ -40,17 +38,13 @@ class Guard:
 
     def __init__(
         self,
-        calibration: Calibration | Robot,
+        calibration: Calibration,
         safety: SafetyConfig | None = None,
         *,
         voltage: float | None = None,
         settings: Sequence[ServoSettings] | None = None,
         offsets: Array | None = None,
-        **limits: Unpack[SafetyOptions],
     ) -> None:
-        if isinstance(calibration, Robot):
-            calibration = Calibration.typical(calibration)
-        safety = with_options(safety, limits)
         self.robot = robot = calibration.robot
         self._calibration, self._offsets = calibration, offsets
         self.safety = safety or SafetyConfig()
@@ -82,13 +76,6 @@ class Guard:
         clearances = self._clearances(poses_along(np.array([start, end])))
         self._checked, self._clearances_there = end.copy(), clearances[-1]
         return bool((clearances >= np.minimum(clearances[0], 0)).all())
-
-    def limit(self, previous: Array, wanted: Array) -> Array:
-        """The last pose on the way to `wanted` that is clear."""
-        for share in (1, 0.5, 0.25, 0.1):
-            if self.allows_move(previous, target := wanted if share == 1 else previous + share * (wanted - previous)):
-                return target
-        return previous
 
     def sag(self, pose: Array) -> Array:
         """The most that each joint hangs below its target near `pose`, in rad."""

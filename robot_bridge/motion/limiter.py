@@ -73,7 +73,7 @@ class Limiter:
             wanted = self.grip.limit(wanted, previous, position, seconds)
         max_step = self.safety.max_speed * seconds
         if self.guard is None:
-            return limited(wanted, previous, self._low, self._high, max_step)
+            return _limited(wanted, previous, self._low, self._high, max_step)
         strides = max(math.ceil(max_step / LONGEST_STRIDE), 1)
         target, arms = previous, Arms(position, speed, seconds / strides)
         self.guarded, self.paced = np.zeros_like(self.guarded), np.zeros_like(self.paced)
@@ -82,7 +82,7 @@ class Limiter:
             self.guarded |= self._avoidance.guarded
             self.paced |= self._avoidance.paced
         if self.grip.gripping.any():  # Easing a grip moves nothing, so nothing holds it back.
-            target = np.where(self.grip.gripping, limited(wanted, previous, self._low, self._high, max_step), target)
+            target = np.where(self.grip.gripping, _limited(wanted, previous, self._low, self._high, max_step), target)
             self._avoidance.sent(target)
         return target
 
@@ -122,10 +122,10 @@ class Limiter:
         # A joint that starts outside its range may stay where it is, but go no further out.
         low = np.maximum(previous - max_step, np.minimum(self._low, previous))
         high = np.minimum(previous + max_step, np.maximum(self._high, previous))
-        return avoidance.step(previous, limited(wanted, previous, self._low, self._high, max_step), (low, high), arms)
+        return avoidance.step(previous, _limited(wanted, previous, self._low, self._high, max_step), (low, high), arms)
 
 
-def limited(wanted: Array, previous: Array, low: Array, high: Array, max_step: float) -> Array:
+def _limited(wanted: Array, previous: Array, low: Array, high: Array, max_step: float) -> Array:
     """`wanted` (..., joints), kept within `low` to `high` and within `max_step` radians of `previous`.
 
     The range is applied first, so that a joint which starts outside it ramps in.

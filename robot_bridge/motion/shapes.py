@@ -84,7 +84,7 @@ class Shapes:
     def boxes(self, frames: Array, poses: Array) -> Boxes:
         """Where the shapes are at `poses` (poses, joints), whose `frames` these are."""
         placed = (frames[:, self._frame, :3] @ self._local).transpose(1, 3, 2, 0).astype(np.float32, order="C")
-        axes, centres = placed[:, :3], placed[:, 3]
+        axes, centres = placed[:, :3].copy(), placed[:, 3].copy()
         half_sizes = np.empty_like(centres)
         half_sizes[:] = self._half_sizes[..., None]
         growth = np.zeros((len(placed), 4, len(poses)), np.float32)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import methodcaller
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,13 +54,7 @@ class Session:
         voltage: The supply at the start, in V.
     """
 
-    def __init__(self, connection: Connection, config: SessionConfig | None = None, **old: Any) -> None:
-        if old:
-            from robot_bridge.motion.config import SafetyConfig
-
-            old.pop("notify", None)
-            safety = SafetyConfig(**{k: old.pop(k) for k in ("table_height", "payload") if k in old})
-            config = SessionConfig(safety=safety, **old)
+    def __init__(self, connection: Connection, config: SessionConfig | None = None) -> None:
         self.config = config = config or SessionConfig()
         self.connection, self.robot = connection, (robot := connection.robot)
         self.rate, self.safety, self.dry_run = config.rate, config.safety, config.dry_run
@@ -162,17 +156,9 @@ class Session:
         return self.limiter.guard
 
     @property
-    def payload(self) -> float:
-        return self.safety.payload
-
-    @property
     def recorder(self) -> Recorder | None:
         """Where ticks go. Its owner closes it, after the session."""
         return self.cycle.recorder
-
-    @recorder.setter
-    def recorder(self, recorder: Recorder | None) -> None:
-        self.cycle.recorder = recorder
 
     def record_to(self, recorder: Recorder | None, command: Array | None = None) -> None:
         """Record every tick from now on, or none. `command` is an array whose values go into each row."""
@@ -266,15 +252,17 @@ class Session:
                 self._easing.rest(SETTLING_TIME)
             self.enter_phase(Phase.WAITING)
 
-    def step(self, target: ArrayLike, max_speed: float | None = None) -> State:
-        """Send what is safe of `target`, wait for the next deadline, and return the new state.
-
-        A `max_speed` of `math.inf` makes a true step, in a motion that was checked beforehand.
-        """
+    def step(self, target: ArrayLike) -> State:
+        """Send what is safe of `target`, wait for the next deadline, and return the new state."""
         with self._in_control():
             if not self._resumed():
-                cycle = self.cycle
-                cycle.tick(self.targets.jump(target) if max_speed else self.targets.limit(target, cycle.period))
+                self.cycle.tick(self.targets.limit(target, self.cycle.period))
+            return self.state
+
+    def jump(self, target: ArrayLike) -> State:
+        """`step` with no limit on the speed, for a true step in a motion that was checked beforehand."""
+        with self._in_control():
+            self.cycle.tick(self.targets.jump(target))
             return self.state
 
     def read(self) -> State:

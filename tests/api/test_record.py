@@ -90,14 +90,14 @@ def test_a_fault_stops_the_motion_and_loses_nothing(tmp_path, fault, reason):
 
 
 def test_a_host_that_keeps_missing_ticks_does_not_stretch_the_motion(tmp_path, monkeypatch):
-    emulator, step = Emulator.from_url("sim://pendulum"), Session.step
+    emulator, step = Emulator.from_url("sim://pendulum"), Session.jump
 
     def dawdle(session, *arguments):
         transport = session.connection.transport
         transport.sleep_until(transport.now() + 0.025)
         return step(session, *arguments)
 
-    monkeypatch.setattr(Session, "step", dawdle)
+    monkeypatch.setattr(Session, "jump", dawdle)
     result = api.record(emulator, out=tmp_path / "bench.mcap")
     assert result.stop_reason == "finished"
     assert result.ticks < 7000

@@ -46,7 +46,8 @@ def test_targets_stay_clear_whatever_is_wanted_and_do_not_tremble(period):
         assert limiter.guard.clearance(targets).min() > -0.002
         assert np.abs(np.diff(targets, axis=0)).max() <= 5.24 * period + 1e-9
         before_last, last = np.diff(targets[-3:], axis=0)
-        assert (before_last * last).min() > -(0.005**2)  # No joint turns back by a noticeable amount.
+        to_and_fro = np.minimum(np.abs(before_last), np.abs(last)) * (before_last * last < 0)
+        assert to_and_fro.max() < 0.002  # About one count.
         target = targets[-1]
 
 

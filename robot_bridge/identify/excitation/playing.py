@@ -67,7 +67,7 @@ class Player:
             session.enter_phase(Phase.HELD_OUT if stretch.held_out else Phase.EXCITATION)
             recorder.event(stretch.name)
             for count, tick in enumerate(_ticks_by_the_clock(session, len(stretch.goals))):
-                state = session.step(stretch.goals[tick], math.inf)
+                state = session.jump(stretch.goals[tick])
                 if self._stand:
                     self._stand.watch(state)
                 if count % TICKS_PER_REPORT == 0:
