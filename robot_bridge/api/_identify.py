@@ -18,7 +18,7 @@ from robot_bridge.errors import BridgeError, InputError, SafetyError, require_se
 from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
 from robot_bridge.logs.load import as_paths, load_logs, protect_inputs
 from robot_bridge.logs.log import Log
-from robot_bridge.motion.config import HEAVIEST_PAYLOAD
+from robot_bridge.motion.config import HEAVIEST_PAYLOAD, SafetyConfig
 from robot_bridge.outputs import Content, results_folder, write_results
 from robot_bridge.profile.profile import Profile, load_profile
 from robot_bridge.profile.ranges import Ranges
@@ -96,7 +96,8 @@ def identify(
     repeat: int = 1,
     policy: StrPath | None = None,
     contract: StrPath | None = None,
-    table_height: float = 0.0,
+    safety: SafetyConfig | None = None,
+    table_height: float | None = None,
     allow_leader: bool = False,
     seed: int = 0,
     confirm: Confirm | None = None,
@@ -119,6 +120,7 @@ def identify(
         repeat: How many times to record.
         policy: Record with the servo settings that this ONNX policy needs.
         contract: Or with those in this contract.
+        safety: The limits of the motion. `payload` and `table_height` take the place of its own.
         table_height: The table's surface above the underside of an arm's base, in m.
         allow_leader: Drive an arm that looks like a kit's leader.
         seed: Of the motion.
@@ -133,6 +135,9 @@ def identify(
     """
     reading = with_log_options(log_config, log_options)
     fitting = FitConfig(payload, variant, exact_masses, None if previous is None else load_profile(previous))
+    limits = safety or SafetyConfig()
+    limits = limits if payload is None else replace(limits, payload=payload)
+    limits = limits if table_height is None else replace(limits, table_height=table_height)
     require_seed(seed)
     if logs is None:
         _check_recording(reading, repeat, record_only and out is False)
@@ -159,12 +164,13 @@ def identify(
             port,
             robot=reading.robot,
             calibration=reading.calibration,
-            payload=payload or 0.0,
             variant=variant,
             policy=policy,
             contract=contract,
             load=reading.bench_loads.only() if reading.bench_loads else None,
-            table_height=table_height,
+            safety=limits,
+            allow_leader=allow_leader,
+            overwrite=overwrite,
             progress=progress,
         )
         done: list[RecordResult] = []

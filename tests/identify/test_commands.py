@@ -138,7 +138,9 @@ def test_a_failure_after_the_motion_gives_the_robots_state(cli, tmp_path, monkey
         raise InputError("the disk is full.")
 
     monkeypatch.setattr("robot_bridge.api._fitting.fit_and_score", fail)
-    message = cli("identify", "--port", "sim://pendulum", "--out", tmp_path, status=1).stderr
+    write_result(tmp_path / "recording.mcap", "an earlier one")
+    message = cli("identify", "--port", "sim://pendulum", "--out", tmp_path, "--overwrite", status=1).stderr
+    assert load_logs(tmp_path)[0].stop_reason == "finished"
     assert (
         f"The robot is limp. What was recorded is kept. To fit it, run: robot-bridge identify --log {tmp_path}"
         in message
