@@ -29,7 +29,7 @@ def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
     assert profile == json.loads((tmp_path / "profile.json").read_text())
     assert (profile["variant"], profile["supply_voltage"]) == ("sts3215-7.4v", approx(5, abs=0.1))
     assert profile["scores"]["law"]["rms_deg"] < 0.25 < 1.5 < profile["scores"]["stock"]["rms_deg"]
-    truth, covered = Emulator.from_url(FIVE_VOLT_ARM).unit, []
+    truth, covered = Emulator.from_url(FIVE_VOLT_ARM).params, []
     for joint, estimates in profile["joints"].items():
         assert estimates["stiffness"]["value"] == approx(truth.value("stiffness", joint), rel=0.15)
         assert estimates["delay"]["value"] == approx(truth.value("delay", joint), abs=0.002)
@@ -51,7 +51,7 @@ def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
 def test_a_duck_on_a_stand_leaves_its_torque_limit_a_prior(cli, tmp_path):
     port = "sim://open-duck?stand=1&seed=2"
     profile = cli("identify", "--port", port, "--out", tmp_path, "--json").json
-    truth = Emulator.from_url(port).unit
+    truth = Emulator.from_url(port).params
     assert profile["scores"]["law"]["rms_deg"] < 0.25
     for joint, estimates in profile["joints"].items():
         assert estimates["torque_limit"]["source"] == estimates["load_friction"]["source"] == "prior"
@@ -63,7 +63,7 @@ def test_an_acceleration_limit_far_below_its_register_is_read_off_the_setpoint(c
     cli("identify", "--port", port, "--out", tmp_path, status=3)
     elbow = fit_logs(load_logs(tmp_path)).profile.joints["elbow_flex"]
     assert elbow["acceleration_limit"].value == approx(8, rel=0.1)
-    assert elbow["armature"].value == approx(Emulator.from_url(port).unit.value("armature"), rel=0.4)
+    assert elbow["armature"].value == approx(Emulator.from_url(port).params.value("armature"), rel=0.4)
 
 
 def test_repeats_are_recorded_now_and_fitted_later(cli, tmp_path):
@@ -91,8 +91,8 @@ def write_log(path, log, position):
 
 def test_replay_sees_only_the_goals_and_the_first_pose(cli, tmp_path, simulate_log):
 
-    unit = Emulator.from_url("sim://pendulum").unit
-    log, profile = simulate_log(unit, 6), write_result(tmp_path / "profile.json", assumed_profile(unit))
+    params = Emulator.from_url("sim://pendulum").params
+    log, profile = simulate_log(params, 6), write_result(tmp_path / "profile.json", assumed_profile(params))
     write_log(tmp_path / "true.csv", log, log.position)
     write_log(tmp_path / "frozen.csv", log, 0 * log.position)
     logs = ("--log", tmp_path / "true.csv", "--log", tmp_path / "frozen.csv")

@@ -26,12 +26,12 @@ def rms_deg(error):
 
 
 def test_the_fitters_one_joint_shortcut_agrees_with_coupled_mujoco(simulate_log):
-    unit = ARM.changed("payload", 0.05).changed("zero_offset", 0)
-    log = simulate_log(unit, seconds=10)
-    (coupled,) = replay_logs([unit], [log])
+    params = ARM.changed("payload", 0.05).changed("zero_offset", 0)
+    log = simulate_log(params, seconds=10)
+    (coupled,) = replay_logs([params], [log])
     tracks = make_tracks([Piece(log, 0, 0, np.isfinite(coupled))], [1.0])
     for j, track in enumerate(tracks):
-        alone = run_candidates(track.with_acceleration(OWN_ACCELERATION), unit, {})[:, 0]
+        alone = run_candidates(track.with_acceleration(OWN_ACCELERATION), params, {})[:, 0]
         assert rms_deg(alone - coupled[:, j]) < 0.12, track.joint
 
 
