@@ -38,6 +38,9 @@ class Actor:
             (joint,) = joints.indices([name])
             below, otherwise = joints.to_robot([below, otherwise], joint)
             self._binary.append((list(driven).index(joint), below, otherwise, threshold[0] if threshold else 0.0))
+        self._commanded = joints.indices(action.commanded) if action.commanded else None
+        self._commands = [joints.contract.command_names.index(name) for name in action.commanded]
+        self._joints = joints
         self._smoothing = np.array(action.smoothing) if action.smoothing else None
         self._stride = None
         if action.speed_limit:
@@ -55,7 +58,7 @@ class Actor:
         action[np.isinf(action)] = np.nan
         return _clip(action, *self._clip) if self._action.clip else action
 
-    def act(self, action: Array, position: Array) -> Array:
+    def act(self, action: Array, position: Array, commands: Array) -> Array:
         """Targets in radians, shape (robots, joints), inside the joint limits. NaN passes through."""
         last = self.target[:, self._driven]
         wanted = action * self._scale + self._offset
@@ -72,6 +75,9 @@ class Actor:
         if self._stride is not None:
             _clip(wanted, last - self._stride, last + self._stride)
         self.target[:, self._driven] = wanted
+        if self._commanded is not None:
+            turn = commands[..., self._commands] / self._joints.gain[self._commanded]
+            self.target[:, self._commanded] = self._joints.default_pose[self._commanded] + turn
         return _clip(self.target.copy(), self._low, self._high)
 
 

@@ -110,6 +110,7 @@ def _listed(names: Sequence[object]) -> str:
 def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
     action = contract.action
     groups: list[Sequence[JointName] | None] = [contract.joints, action.joints, list(action.binary)]
+    groups.append(action.commanded)
     groups += [[name for name in term.joints or () if name is not None] for term in contract.observations]
     groups += [list(pose) for pose in (contract.default_pose, contract.start_pose) if isinstance(pose, dict)]
     groups.append([name for name in contract.settings if name != EVERY_JOINT])
@@ -129,6 +130,8 @@ def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
             yield Check(part=part, expected="each joint once", found="one twice", ok=False)
     if not absent and (idle := [name for name in action.binary if joint_index(robot, name) not in driven]):
         yield Check(part="binary action", expected="joints with an action", found=_listed(idle), ok=False)
+    if not absent and (both := [name for name in action.commanded if joint_index(robot, name) in driven]):
+        yield Check(part="commanded joints", expected="joints without an action", found=_listed(both), ok=False)
     past = [name for term in contract.observations if term.kind == "past_action" for name in term.joints or ()]
     if not absent and (idle_past := [n for n in past if n is not None and joint_index(robot, n) not in driven]):
         yield Check(part="past_action", expected="joints with an action", found=_listed(idle_past), ok=False)

@@ -13,6 +13,8 @@ from robot_bridge.robot.settings import ServoSettings
 METADATA_KEY = "robot_bridge.contract"
 EVERY_JOINT = "*"
 OBJECT = "object"
+OBJECT_SENSOR, OBJECT_PLACE = "object_position", ("object_x", "object_y", "object_z")
+GOAL = ("goal_x", "goal_y", "goal_z")
 PER_JOINT = ("joint_position", "joint_speed", "last_target", "past_action")
 MAX_HISTORY = 1000
 MAX_WIDTH = 100_000
@@ -101,6 +103,7 @@ class Action(Document):
 
     mode: Annotated[Literal["absolute", "offset", "incremental", "relative"], AnyCase]
     joints: tuple[JointName, ...] | None = Field(None, min_length=1)
+    commanded: tuple[str, ...] = Field((), description="Joints that go to the command of their name, with no network")
     output: str | None = Field(None, description="The network output to use, if there are several")
     slice: tuple[NonNegativeInt, NonNegativeInt] | None = Field(None, description="Start and end, in its last axis")
     tanh: bool = Field(False, description="The output is a mean that the trainer squashed afterwards")
@@ -188,6 +191,10 @@ class Contract(Document):
             ServoSettings(**registers)
         if unused := self.commands.keys() - set(self.command_names):
             raise ValueError(f"no term observes the command {', '.join(sorted(unused))}")
+        if unknown := set(self.action.commanded) - set(self.command_names):
+            raise ValueError(f"the commanded joint {', '.join(sorted(unknown))} needs a command of its name")
+        if any(term.kind == "goal_error" for term in self.observations) and not set(GOAL) <= set(self.command_names):
+            raise ValueError(f"a goal_error term needs another term with the names {', '.join(GOAL)}")
         if self.gripper_span and self.gripper_span[0] == self.gripper_span[1]:
             raise ValueError("the two ends of `gripper_span` must differ")
         if self.frame and self.units != "radians":

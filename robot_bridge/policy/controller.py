@@ -1,6 +1,6 @@
 """A policy at work on one robot or a batch: state in, joint targets out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.policy.action import Actor
 from robot_bridge.policy.checks import is_crosswise, require_fit
 from robot_bridge.policy.commands import Commands
-from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.contract import OBJECT_PLACE, OBJECT_SENSOR, Contract
 from robot_bridge.policy.inference import Inference
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.network import Network
@@ -63,6 +63,10 @@ class Controller:
         self.sensors = sensors_read(contract)
         self.commands = Commands(contract, robots)
 
+        names = self.commands.names
+        self._object = [names.index(name) for name in OBJECT_PLACE] if set(OBJECT_PLACE) <= set(names) else []
+        self._frame = joints.frame
+
         count = robots or 1
         self._own = 0 if robots is None else slice(None)  # Inside, even one robot is a batch.
         self._observer, self._actor = Observer(joints, count), Actor(joints, count)
@@ -102,6 +106,14 @@ class Controller:
             self._targets[rows] = self._actor.target[rows]
             if isinstance(self._infer, Inference):
                 self._infer.forget(rows)
+
+    def expect_sensors(self, names: Collection[str]) -> None:
+        """Say which keys `State.extra` will have, so that `commands.require` does not ask for what they supply.
+
+        A sensor named `object_position`, in m in the robot's own frame, supplies object_x, object_y and object_z.
+        """
+        if OBJECT_SENSOR in names:
+            self.commands.values[..., self._object] = 0.0
 
     def observe(self, state: State) -> Array:
         """The observation, of shape (width,) or (robots, width). Until `act`, another call replaces this one."""
@@ -158,6 +170,8 @@ class Controller:
             self._infer.reset()
 
     def _observe(self, state: State) -> Array:
+        if self._object and OBJECT_SENSOR in state.extra:
+            self.commands.values[..., self._object] = self._frame.point_to_theirs(state.extra[OBJECT_SENSOR])
         if not self.ticks:
             self._require(state)
         tick = Tick(state, self._count, self.commands.values, self.action, self._actor.target[self._own])
@@ -167,7 +181,7 @@ class Controller:
 
     def _act(self, action: Array, state: State) -> Array:
         action = self._actor.clipped(action)
-        self._targets = self._actor.act(action, state.position)
+        self._targets = self._actor.act(action, state.position, self.commands.values)
         self.action = action[self._own]
         self.ticks += 1
         self._count = self._count + 1

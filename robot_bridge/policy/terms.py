@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
 from robot_bridge.motion.kinematics import kinematics_of
-from robot_bridge.policy.contract import Contract, Term, plain_word
+from robot_bridge.policy.contract import GOAL, Contract, Term, plain_word
+from robot_bridge.policy.goal import goal_point, goal_title
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.rotations import quaternion_of
 from robot_bridge.robot.description import Robot
@@ -152,6 +153,17 @@ def _tip(term: Term, joints: JointMap) -> TermSignal:
     return TermSignal(read, 7, np.array([0, 1, 2, *(3 + "wxyz".index(part) for part in term.quaternion)]))
 
 
+def _goal_error(term: Term, joints: JointMap) -> TermSignal:
+    contract, robot = joints.contract, joints.robot
+    if goal_point(contract, robot, robot.home) is None:
+        raise InputError(
+            f"a goal_error term cannot place {goal_title(contract)} on the {robot.title}.\n"
+            "Name one of its bodies or sites as the goal's body."
+        )
+    goal = [contract.command_names.index(name) for name in GOAL]
+    return TermSignal(lambda tick: tick.commands[..., goal] - goal_point(contract, robot, tick.state.position), 3)
+
+
 def _fixed(read: TermReader, width: int, needs: Sequence[str] = ()) -> TermKind:
     return TermKind(lambda term, joints: TermSignal(read, width), width, tuple(needs))
 
@@ -171,6 +183,7 @@ KINDS = {
     "phase": TermKind(_phase, 2),
     "tip_position": TermKind(_tip, 3, ("tip",)),
     "tip_pose": TermKind(_tip, 7, ("tip",)),
+    "goal_error": TermKind(_goal_error, 3),
     "tick": _fixed(lambda tick: tick.count, 1),
     "constant": TermKind(_constant),
 }

@@ -307,3 +307,32 @@ def test_whole_observation_is_clipped_and_then_normalised():
     normalisation = {"mean": 0.2, "std": [0.1, 1, 1, 1, 1, 0.01], "clip": [-5, 5]}
     running = controller([{"kind": "joint_position"}], observation_clip=[0, 0.4], normalisation=normalisation)
     assert_allclose(observed(running), [-1, 0, 0.1, 0.2, 0.2, 5], atol=1e-6)
+
+
+def test_a_commanded_joint_follows_its_command_without_the_network():
+    action = {"mode": "offset", "joints": ["shoulder_pan"], "commanded": ["wrist_roll"]}
+    terms = [{"kind": "command", "names": ["wrist_roll"]}]
+    running = controller(terms, action, output=np.array([0.2]), default_pose={"wrist_roll": 0.5})
+    running.commands.set({"wrist_roll": -0.2})
+    assert_allclose(running.step(arm_state()), [0.2, 0, 0, 0, 0.3, 0])
+    with pytest.raises(InputError, match="commanded joints"):
+        controller(terms, action | {"joints": ["wrist_roll"]})
+    with pytest.raises(ValueError, match="needs a command"):
+        controller(action=action)
+
+
+def test_the_goal_error_is_the_goal_less_the_tip():
+    terms = [{"kind": "external", "names": ["goal_x", "goal_y", "goal_z"]}, {"kind": "tip_position"}]
+    running = controller([*terms, {"kind": "goal_error"}])
+    running.commands.set({"goal": [0.2, -0.1, 0.3]})
+    goal, tip, error = observed(running).reshape(3, 3)
+    assert_allclose(error, goal - tip, atol=1e-6)
+
+
+def test_an_object_sensor_supplies_the_objects_place_in_the_policys_frame():
+    terms = [{"kind": "external", "names": ["object_x", "object_y", "object_z"]}]
+    running = controller(terms, frame=Frame(base_position=(0.1, 0, 0), base_quaternion=(0, 0, 0, 1)))
+    running.expect_sensors(["object_position"])
+    running.commands.require()
+    state = State(0.0, POSE, POSE, extra={"object_position": np.array([0.3, 0.05, 0.02])})
+    assert_allclose(observed(running, state), [-0.2, -0.05, 0.02], atol=1e-6)
