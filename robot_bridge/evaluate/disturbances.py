@@ -22,23 +22,29 @@ class Disturbances:
     """What the world does to each of some robots, by the noise levels and the push in its parameters."""
 
     def __init__(self, params: Sequence[RobotParams], seeds: Sequence[int]) -> None:
-        levels = {signal: np.array([[own.world[name]] for own in params]) for signal, name in NOISES.items()}
-        self._levels = {signal: level for signal, level in levels.items() if level.any()}
-        self._push = np.array([[own.world["push"]] for own in params])
+        self._levels = {signal: np.zeros((len(params), 1)) for signal in NOISES}
+        self._push = np.zeros((len(params), 1))
+        self.set_params(params, slice(None))
         self._seeds = seeds
-        self._blocks: dict[str, Array] = {}
+        self._blocks: dict[str, tuple[int, Array]] = {}
         self._pushes = 0
 
+    def set_params(self, params: Sequence[RobotParams], robots: Array | slice) -> None:
+        """Give each of `robots` the noise levels and the push of new parameters."""
+        for signal, name in NOISES.items():
+            self._levels[signal][robots, 0] = [own.world[name] for own in params]
+        self._push[robots, 0] = [own.world["push"] for own in params]
+
     def noisy(self, signal: str, values: Array, tick: int) -> Array:
-        """`values`, shape (robots, width), plus the signal's noise. Call it for every tick in turn."""
-        if signal not in self._levels:
+        """`values`, shape (robots, width), plus the signal's noise."""
+        if signal not in NOISES or not self._levels[signal].any():
             return values
         block, row = divmod(tick, BLOCK_TICKS)
-        if row == 0:
+        if signal not in self._blocks or self._blocks[signal][0] != block:
             streams = self._streams(list(NOISES).index(signal), block)
             draws = np.array([rng.standard_normal((BLOCK_TICKS, values.shape[1])) for rng in streams])
-            self._blocks[signal] = draws.swapaxes(0, 1) * self._levels[signal]
-        return values + self._blocks[signal][row]
+            self._blocks[signal] = block, draws.swapaxes(0, 1)
+        return values + self._blocks[signal][1][row] * self._levels[signal]
 
     def push(self, t: float, trunk_velocity: Array) -> None:
         """When a push is due, add it to `trunk_velocity`, shape (robots, 2), in a random direction."""

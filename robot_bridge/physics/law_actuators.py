@@ -7,7 +7,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from robot_bridge.physics.actuators import AT_LIMIT, Efforts, JointIndex
-from robot_bridge.physics.scene import TIMESTEP, find_joints, make_friction_stick
+from robot_bridge.physics.scene import find_joints, make_friction_stick
 from robot_bridge.physics.sensors import PREFIX, SHAFT, SITE, add_sensor
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import FULL_DUTY
@@ -29,8 +29,11 @@ class LawActuators:
         servos: The law's inputs and outputs, as SERVO records of shape (robots, joints).
     """
 
-    def __init__(self, spec: mujoco.MjSpec, robot: Robot, count: int, threads: int, quantised: bool) -> None:
+    def __init__(
+        self, spec: mujoco.MjSpec, robot: Robot, count: int, threads: int, quantised: bool, timestep: float
+    ) -> None:
         spec = spec.copy()
+        spec.option.timestep = self._timestep = timestep
         _hand_over_to_law(spec, robot)
         names = [joint.name for joint in find_joints(spec, robot)]
         model = compile_spec(spec)
@@ -53,7 +56,7 @@ class LawActuators:
         # The firmware's profile does not care when a goal comes, so a late goal equals a late setpoint.
         self.servos["delay"][robots] += latency[:, None]
         self.batch.expand("dof_armature")[np.ix_(robots, self.joints.dofs)] = self.servos["armature"][robots]
-        self._remember_setpoints(int(self.servos["delay"].max() / TIMESTEP) + SPARE_SETPOINTS)
+        self._remember_setpoints(int(self.servos["delay"].max() / self._timestep) + SPARE_SETPOINTS)
 
     def configure(self, robot: int, params: RobotParams, settings: Sequence[ServoSettings]) -> None:
         apply_settings(self.servos[robot], params, settings)
@@ -76,7 +79,7 @@ class LawActuators:
 
     def step(self, count: int) -> None:
         for _ in range(count):
-            step_servos(self.servos, self._past_setpoints, TIMESTEP, self._quantised, *self._arrays)
+            step_servos(self.servos, self._past_setpoints, self._timestep, self._quantised, *self._arrays)
             self.batch.step()
 
     def step_with_efforts(self, count: int) -> Efforts:
@@ -109,7 +112,7 @@ class LawActuators:
 
     def encoders(self, lead: float, quantised: bool) -> Array:
         """What the encoders read `lead` seconds after the last step, in rad, in whole counts if `quantised`."""
-        return read_encoders(self.servos, TIMESTEP, lead, quantised, self._addresses, self._qpos, self._qvel)
+        return read_encoders(self.servos, self._timestep, lead, quantised, self._addresses, self._qpos, self._qvel)
 
     def _remember_setpoints(self, steps: int) -> None:
         """Lengthen the ring of past setpoints to `steps`. Its oldest entry stands in for those that it never held."""
@@ -124,13 +127,12 @@ class LawActuators:
 
 def _hand_over_to_law(spec: mujoco.MjSpec, robot: Robot) -> None:
     """Switch off the model's own servos, and add a sensor for the load on each shaft."""
-    spec.option.timestep = TIMESTEP
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
     for name, joint in zip(robot.joint_names, find_joints(spec, robot), strict=True):
         joint.damping = np.zeros_like(joint.damping)
         joint.frictionloss = 0.1  # Any value above zero makes MuJoCo keep the constraint.
-        make_friction_stick(joint, TIMESTEP)
+        make_friction_stick(joint, spec.option.timestep)
         along_axis = np.zeros(4)
         mujoco.mju_quatZ2Vec(along_axis, joint.axis)
         site = joint.parent.add_site(name=f"{PREFIX}{name}", pos=joint.pos, quat=along_axis, group=HIDDEN_GROUP)

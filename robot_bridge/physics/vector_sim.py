@@ -12,6 +12,7 @@ from robot_bridge.physics.bodies import apply_bodies
 from robot_bridge.physics.free_body import FreeBody
 from robot_bridge.physics.law_actuators import LawActuators
 from robot_bridge.physics.mjcf_actuators import MjcfActuators
+from robot_bridge.physics.scene import TIMESTEP
 from robot_bridge.physics.sensors import BodySensors
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.settings import ServoSettings
@@ -38,6 +39,7 @@ class VectorSim:
         quantised: Whether the law's encoders and setpoints move in whole counts, as real ones do.
         loop_latency: Whether goals arrive late by each robot's `loop_latency`, as they do from a control loop.
         threads: How many share the physics. Results do not depend on it.
+        timestep: The servo law's physics step, in s. A longer one is quicker, and less exact.
 
     Attributes:
         batch: MuJoCo's own batch, for all that has no name here.
@@ -55,13 +57,14 @@ class VectorSim:
         quantised: bool = True,
         loop_latency: bool = False,
         threads: int = 1,
+        timestep: float = TIMESTEP,
     ) -> None:
         if not params:
             raise InputError("there is no robot to simulate.\nGive the parameters of at least one.")
         self.robot, self.params = params[0].robot, list(params)
         self.actuators: Actuators
         if law:
-            self.actuators = LawActuators(spec, self.robot, len(params), threads, quantised)
+            self.actuators = LawActuators(spec, self.robot, len(params), threads, quantised, timestep)
         else:
             self.actuators = MjcfActuators(spec, self.robot, len(params), threads)
         self.batch, self.joints = self.actuators.batch, self.actuators.joints
