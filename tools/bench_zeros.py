@@ -20,6 +20,8 @@ from robot_bridge.profile.profile import MeasuredZero
 
 MEASURED = ("shoulder_lift", "elbow_flex")
 MOST_SHORT = {"shoulder_pan": 0.9, "shoulder_lift": 0.87, "elbow_flex": 0.85, "wrist_flex": 0.87}  # rad
+# An arm that rests further than this outside its sweep is refused before it moves, and would show nothing here.
+RESTS_AT, SHORT_AT_REST = {"shoulder_lift": "low", "elbow_flex": "high"}, 0.25
 PAST_THE_LEANS = 0.2  # Share of the motion.
 
 
@@ -45,7 +47,8 @@ def arm_url(seed: int) -> str:
         "wrist_roll.held_at": rng.uniform(-1.6, 1.6),
     }
     for joint, most in MOST_SHORT.items():
-        settings[f"{joint}.short_{rng.choice(['low', 'high'])}"] = rng.uniform(0, most)
+        end = rng.choice(["low", "high"])
+        settings[f"{joint}.short_{end}"] = rng.uniform(0, SHORT_AT_REST if end == RESTS_AT.get(joint) else most)
         settings[f"{joint}.torque_bias"] = rng.normal(0, 0.02)
     return "sim://so101?" + "&".join(f"{name}={value:.6g}" for name, value in settings.items())
 

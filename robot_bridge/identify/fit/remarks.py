@@ -1,6 +1,8 @@
 """What an owner should look into: a poor fit, a joint unlike its siblings or its former self, and the like."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,7 +59,7 @@ def remarks(profile: Profile, logs: Sequence[Log], previous: Profile | None = No
         *_unlike_siblings(profile),
         *(_changes(profile, previous) if previous else ()),
         *_play(profile, shakes),
-        *_shaking(profile, shakes),
+        *_shaking(shakes),
         *_ceilings(profile),
         *_unstated_payload(profile, logs),
         *_slowness(profile),
@@ -83,7 +85,7 @@ def _zeros(profile: Profile) -> Iterator[str]:
             cause = "as its short sweep allows" if explained else "more than its sweep explains, so check its horn"
             yield (
                 f"The zero of {joint} is off by {np.degrees(zero.offset):+.1f}° (±{np.degrees(zero.bound):.1f}°), "
-                f"{cause}. A run with this profile corrects it. For other programs, run: robot-bridge calibrate"
+                f"{cause}. A run with this profile corrects it. For other programs, calibrate that joint again."
             )
 
 
@@ -161,13 +163,24 @@ def _play(profile: Profile, shaking: Collection[str]) -> Iterator[str]:
     yield f"{each} of play, where a new servo has up to {np.degrees(RATED_PLAY):.1f}°. {advice}"
 
 
-def _shakes(logs: Sequence[Log]) -> dict[str, float]:
-    """The swing in rad of each joint that kept shaking in at least two rests. It may do so in only one pose."""
-    swings = np.array([swing for log in logs for swing in _swings_at_rest(log)])
-    if len(swings) < 2:
-        return {}
-    second_largest = np.sort(swings, axis=0)[-2].tolist()
-    return {j: swing for j, swing in zip(logs[0].robot.joint_names, second_largest, strict=True) if swing > SHAKE}
+class _Shake(NamedTuple):
+    swing: float  # rad, from peak to peak
+    gain: int  # The lowest P at which it was seen.
+
+
+def _shakes(logs: Sequence[Log]) -> dict[str, _Shake]:
+    """Each joint that kept shaking in at least two rests. It may do so in only one pose, or at only one gain."""
+    seen: dict[str, list[_Shake]] = defaultdict(list)
+    for log in logs:
+        for swings in _swings_at_rest(log):
+            for joint, settings, swing in zip(log.robot.joint_names, log.settings, swings, strict=True):
+                if swing > SHAKE:
+                    seen[joint].append(_Shake(swing, settings.p))
+    return {
+        joint: _Shake(float(np.median([shake.swing for shake in shakes])), min(shake.gain for shake in shakes))
+        for joint, shakes in seen.items()
+        if len(shakes) >= 2
+    }
 
 
 def _swings_at_rest(log: Log) -> Iterator[list[float]]:
@@ -190,12 +203,9 @@ def _lasting_swing(angles: Array) -> float:
     return float(np.ptp(angles)) if later >= UNDAMPED * earlier else 0.0
 
 
-def _shaking(profile: Profile, shakes: Mapping[str, float]) -> Iterator[str]:
-    for joint, swing in shakes.items():
-        yield (
-            f"{joint} shakes by {np.degrees(swing):.1f}° at rest, at P {profile.settings[joint].p}: "
-            "lower that gain, or take up its play."
-        )
+def _shaking(shakes: Mapping[str, _Shake]) -> Iterator[str]:
+    for joint, (swing, gain) in shakes.items():
+        yield f"{joint} shakes by {np.degrees(swing):.1f}° at rest at P {gain}: lower that gain, or take up its play."
 
 
 def _slowness(profile: Profile) -> Iterator[str]:
