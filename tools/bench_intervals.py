@@ -16,9 +16,9 @@ from robot_bridge import api
 from robot_bridge.api._fitting import EXACT_MASS_SPREAD
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import BridgeError
-from robot_bridge.files import write_document
 from robot_bridge.identify.fit.pipeline import fit_logs
 from robot_bridge.logs.load import load_logs
+from robot_bridge.outputs import write_result
 from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import Estimate, assumed_profile
 from robot_bridge.profile.robot_params import typical_params
@@ -27,31 +27,33 @@ from robot_bridge.robot.description import load_robot
 EFFECTS = ("none", "jitter", "cogging", "friction shape", "none")
 
 
-def true_unit(seed):
+def true_params(seed):
     rng = np.random.default_rng(seed)
-    unit = typical_params(load_robot("so101"))
+    params = typical_params(load_robot("so101"))
 
     def factor():
         return np.clip(2 ** (rng.uniform(-1, 1) + rng.uniform(-0.2, 0.2, 6)), 0.5, 2)
 
     strength = factor()
-    unit = unit.changed("stiffness", strength, "scale")
-    unit = unit.changed("torque_limit", strength * rng.uniform(0.85, 1.03), "scale")
+    params = params.changed("stiffness", strength, "scale")
+    params = params.changed("torque_limit", strength * rng.uniform(0.85, 1.03), "scale")
     for name in ("damping", "friction", "armature", "load_friction", "drive_friction", "breakaway", "backlash"):
-        unit = unit.changed(name, factor(), "scale")
-    unit = unit.changed("delay", rng.uniform(0.001, 0.015) + rng.uniform(0, 0.002, 6))
-    unit = unit.changed("zero_offset", rng.uniform(-0.03, 0.03, 6))
+        params = params.changed(name, factor(), "scale")
+    params = params.changed("delay", rng.uniform(0.001, 0.015) + rng.uniform(0, 0.002, 6))
+    params = params.changed("zero_offset", rng.uniform(-0.03, 0.03, 6))
     if seed % 2:
         everywhere = rng.normal(0, 0.05)
-        unit = replace(unit, link_mass={link: np.exp(everywhere + rng.normal(0, 0.08)) for link in unit.robot.links})
-    return unit
+        params = replace(
+            params, link_mass={link: np.exp(everywhere + rng.normal(0, 0.08)) for link in params.robot.links}
+        )
+    return params
 
 
-def record(unit, effect, folder):
-    masses = {link: Estimate(value=m, low=m, high=m, source="prior") for link, m in unit.link_mass.items()}
-    write_document(folder / "truth.json", assumed_profile(unit).model_copy(update={"link_mass": masses}))
+def record(params, effect, folder):
+    masses = {link: Estimate(value=m, low=m, high=m, source="prior") for link, m in params.link_mass.items()}
+    write_result(folder / "truth.json", assumed_profile(params).model_copy(update={"link_mass": masses}))
     emulator = Emulator.from_url(f"sim://so101?profile={folder / 'truth.json'}")
-    servos, friction = emulator.plants.servos[0], unit.servos["friction"]
+    servos, friction = emulator.body.sim.servos[0], params.servos["friction"]
 
     def disturb(_):
         if effect == "cogging":
@@ -65,10 +67,10 @@ def record(unit, effect, folder):
 
 def identify(seed, root):
     """For each core parameter and joint: whether the interval covers the truth, the error, and the half-width."""
-    unit, effect, folder = true_unit(seed), EFFECTS[seed % len(EFFECTS)], root / str(seed)
+    params, effect, folder = true_params(seed), EFFECTS[seed % len(EFFECTS)], root / str(seed)
     try:
         if not (folder / "recording.mcap").exists():
-            record(unit, effect, folder)
+            record(params, effect, folder)
         (log,) = load_logs(folder / "recording.mcap")
         if effect == "jitter":
             jitter = np.random.default_rng(seed).uniform(-0.002, 0.002, len(log.t))
@@ -77,7 +79,7 @@ def identify(seed, root):
     except BridgeError as error:
         print(f"arm {seed} was not identified: {error}")
         return np.full((3, len(CORE_PARAMETERS), 6), np.nan)
-    truth = np.array([unit.servos[name] for name in CORE_PARAMETERS])
+    truth = np.array([params.servos[name] for name in CORE_PARAMETERS])
     value, low, high = (
         np.array([[getattr(joint[name], part) for joint in profile.joints.values()] for name in CORE_PARAMETERS])
         for part in ("value", "low", "high")

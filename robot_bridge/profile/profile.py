@@ -171,9 +171,6 @@ class Profile(Document):
             )
         return robot
 
-    def unit(self) -> RobotParams:
-        return self.params()
-
     def params(self) -> RobotParams:
         """The robot at the centre of every interval, for the full law."""
         robot = self.description()
