@@ -10,10 +10,10 @@ import tty
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import REPLY_GAP
-from robot_bridge.bus.frames import OVERHEAD, Frame, Instruction
+from robot_bridge.bus.packets import OVERHEAD, Instruction, Packet
 from robot_bridge.bus.registers import Register
 from robot_bridge.bus.serial_port import USB_PACKET
 
@@ -51,19 +51,19 @@ def _serve(master: int, memories: dict[int, bytearray]) -> None:
     while True:
         received = os.read(master, 4096)
         wire_free_at = max(wire_free_at, time.monotonic())
-        requests, unfinished = frames.parse(unfinished + received)
+        requests, unfinished = packets.parse(unfinished + received)
         for request in requests:
             wire_free_at += (OVERHEAD + len(request.payload)) * BYTE_TIME
             wire_free_at = _send(master, _replies(request, memories), wire_free_at)
 
 
-def _replies(request: Frame, memories: dict[int, bytearray]) -> list[bytes | int]:
+def _replies(request: Packet, memories: dict[int, bytearray]) -> list[bytes | int]:
     """For each servo asked, its reply, or the byte times of silence that it leaves."""
     servo, instruction, payload = request
     if instruction == Instruction.SYNC_READ:
         address, size, *ids = payload
         return [
-            frames.encode(i, 0, bytes(memories[i][address : address + size])) if i in memories else OVERHEAD + size
+            packets.encode(i, 0, bytes(memories[i][address : address + size])) if i in memories else OVERHEAD + size
             for i in ids
         ]
     if instruction == Instruction.SYNC_WRITE:
@@ -71,12 +71,12 @@ def _replies(request: Frame, memories: dict[int, bytearray]) -> list[bytes | int
             if payload[start] in memories:
                 _write(memories[payload[start]], payload[0], payload[start + 1 : start + 1 + payload[1]])
     elif instruction == Instruction.WRITE:
-        for memory in (memory for i, memory in memories.items() if servo in (i, frames.BROADCAST)):
+        for memory in (memory for i, memory in memories.items() if servo in (i, packets.BROADCAST)):
             _write(memory, payload[0], payload[1:])
     if servo not in memories:
         return []
     data = memories[servo][payload[0] : payload[0] + payload[1]] if instruction == Instruction.READ else b""
-    return [frames.encode(servo, 0, bytes(data))]
+    return [packets.encode(servo, 0, bytes(data))]
 
 
 def _write(memory: bytearray, address: int, data: bytes) -> None:

@@ -1,3 +1,5 @@
+"""`audit`: what a randomisation really does to a model."""
+
 import sys
 from collections.abc import Callable
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`describe`: a robot's description, drafted from its model."""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args

@@ -1,3 +1,5 @@
+"""`export`: a profile, as files for a simulator or trainer."""
+
 import json
 import logging
 from collections.abc import Iterable

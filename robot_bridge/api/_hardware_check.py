@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._prompts import hands_for
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.errors import BridgeError, SafetyError
 from robot_bridge.maintenance.eeprom import stored_values
 from robot_bridge.maintenance.firmware_trials import TRIALS

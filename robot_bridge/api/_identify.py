@@ -1,7 +1,6 @@
 """`identify`: record the robot or read its logs, then fit them."""
 
 import logging
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._record import RecordResult, record
+from robot_bridge.bus.hints import shell_command
 from robot_bridge.errors import BridgeError, InputError, SafetyError, require_seed
 from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
 from robot_bridge.logs.load import as_paths, load_logs, protect_inputs
@@ -185,7 +185,7 @@ def identify(
 
 def fit_command(recordings: Iterable[Path]) -> str:
     """The shell command that fits `recordings`."""
-    return shlex.join(["robot-bridge", "identify", *(word for path in recordings for word in ("--log", str(path)))])
+    return shell_command("identify", *(word for path in recordings for word in ("--log", path)))
 
 
 def _check_recording(reading: LogConfig, repeat: int, is_discarded: bool) -> None:

@@ -1,3 +1,5 @@
+"""`inspect`: what a policy expects."""
+
 from pathlib import Path
 
 from robot_bridge.errors import InputError

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import BusError, NoReplyError
-from robot_bridge.bus.frames import OVERHEAD, Frame, Instruction
 from robot_bridge.bus.hints import shell_command
+from robot_bridge.bus.packets import OVERHEAD, Instruction, Packet
 from robot_bridge.bus.registers import Register
 from robot_bridge.bus.transport import Transport
 from robot_bridge.types import Array
@@ -62,7 +62,7 @@ class Bus:
 
     def ping(self, servo: int) -> int | None:
         """The servo's status byte, or None if it is silent."""
-        replies = self._exchange(frames.request(servo, Instruction.PING), (servo,), 0, PATIENT)
+        replies = self._exchange(packets.request(servo, Instruction.PING), (servo,), 0, PATIENT)
         # With the voltage flag up, a ping's reply is the very bytes of its echo. A read tells them apart.
         reply = replies.get(servo) or self.read_once(servo, reg.ID.address, 1)
         return reply.code if reply else None
@@ -104,7 +104,7 @@ class Bus:
             self.misses[servo] = misses[servo]  # Its table is short, which is no fault of the wire.
         return [tables[servo] + (ends[servo].payload if servo in ends else b"") for servo in ids]
 
-    def gather(self, ids: Sequence[int], address: int, size: int) -> dict[int, Frame]:
+    def gather(self, ids: Sequence[int], address: int, size: int) -> dict[int, Packet]:
         """The replies of all that answer within a few attempts."""
         replies = self.sync_read(ids, address, size) if len(ids) > 1 else {}
         for _ in range(ATTEMPTS):
@@ -113,26 +113,26 @@ class Bus:
                     replies[servo] = reply
         return replies
 
-    def read_once(self, servo: int, address: int, size: int, wait: Wait = PATIENT) -> Frame | None:
+    def read_once(self, servo: int, address: int, size: int, wait: Wait = PATIENT) -> Packet | None:
         """One attempt at `size` bytes from one servo."""
         start, asked = self._untangled((servo,), address, size)
-        replies = self._exchange(frames.read_request(servo, start, asked), (servo,), asked, wait)
+        replies = self._exchange(packets.read_request(servo, start, asked), (servo,), asked, wait)
         return _trimmed(replies, address - start, size, asked).get(servo)
 
-    def sync_read(self, ids: Sequence[int], address: int, size: int, wait: Wait = PATIENT) -> dict[int, Frame]:
+    def sync_read(self, ids: Sequence[int], address: int, size: int, wait: Wait = PATIENT) -> dict[int, Packet]:
         """One attempt at `size` bytes from each servo. Returns the replies by ID."""
         start, asked = self._untangled(ids, address, size)
-        replies = self._exchange(frames.sync_read_request(ids, start, asked), ids, asked, wait)
+        replies = self._exchange(packets.sync_read_request(ids, start, asked), ids, asked, wait)
         return _trimmed(replies, address - start, size, asked)
 
     def write(self, servo: int, register: Register, value: int) -> bool:
         """One attempt. Returns whether it was acknowledged; an unacknowledged write may still have been applied."""
-        request = frames.write_request(servo, register.address, register.encode(value))
+        request = packets.write_request(servo, register.address, register.encode(value))
         return bool(self._exchange(request, (servo,), 0, PATIENT))
 
     def reset_state(self, servo: int) -> bool:
         """Clear the turn counter, which may also turn torque off. Returns whether it was acknowledged."""
-        request = frames.request(servo, Instruction.STATE_RESET)
+        request = packets.request(servo, Instruction.STATE_RESET)
         return any(self._exchange(request, (servo,), 0, PATIENT) for _ in range(ATTEMPTS))
 
     def sync_write(self, ids: Sequence[int], register: Register, values: Sequence[int] | Array) -> None:
@@ -144,7 +144,7 @@ class Bus:
             rows = pack("<" + "BH" * len(ids), *fields)
         else:
             rows = b"".join(bytes((i,)) + register.encode(int(n)) for i, n in zip(ids, numbers, strict=True))
-        self.transport.write(frames.sync_write_request(register.address, register.size, rows))
+        self.transport.write(packets.sync_write_request(register.address, register.size, rows))
 
     def set(self, ids: Sequence[int], register: Register, values: int | Iterable[int]) -> None:
         """Write, read back, and repeat until every servo holds its value."""
@@ -175,9 +175,9 @@ class Bus:
         asked = min(latest, key=latest.__getitem__)
         return min(address, end - asked), asked
 
-    def _exchange(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Frame]:
+    def _exchange(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Packet]:
         """Send `request`, and return by ID the replies whose payload has `size` bytes."""
-        replies: dict[int, Frame] = {}
+        replies: dict[int, Packet] = {}
         self.transport.discard_input()
         try:
             self.transport.write(request)
@@ -189,7 +189,7 @@ class Bus:
                 self._owed |= {(servo, size): self.transport.now() for servo in missed}
         return replies
 
-    def _collect(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Frame]:
+    def _collect(self, request: bytes, ids: Sequence[int], size: int, wait: Wait) -> dict[int, Packet]:
         transport, length = self.transport, size + OVERHEAD
         wire_time = self.wire_time(len(request) + len(ids) * (length + REPLY_GAP))
         due = transport.now() + wire_time
@@ -208,12 +208,12 @@ class Bus:
         return replies
 
 
-def _replies_in(received: bytes, request: bytes, ids: Sequence[int], size: int) -> tuple[dict[int, Frame], bytes]:
-    found, unfinished = frames.parse(received.replace(request, b"", 1))  # Some adapters echo what they send.
+def _replies_in(received: bytes, request: bytes, ids: Sequence[int], size: int) -> tuple[dict[int, Packet], bytes]:
+    found, unfinished = packets.parse(received.replace(request, b"", 1))  # Some adapters echo what they send.
     return {frame.id: frame for frame in found if len(frame.payload) == size and frame.id in ids}, unfinished
 
 
-def _trimmed(replies: dict[int, Frame], skip: int, size: int, asked: int) -> dict[int, Frame]:
+def _trimmed(replies: dict[int, Packet], skip: int, size: int, asked: int) -> dict[int, Packet]:
     if asked == size:
         return replies
-    return {servo: Frame(servo, reply.code, reply.payload[skip : skip + size]) for servo, reply in replies.items()}
+    return {servo: Packet(servo, reply.code, reply.payload[skip : skip + size]) for servo, reply in replies.items()}

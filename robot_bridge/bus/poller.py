@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import REPLY_GAP, Bus, Wait
-from robot_bridge.bus.frames import OVERHEAD, Frame
+from robot_bridge.bus.packets import OVERHEAD, Packet
 from robot_bridge.types import Array
 
 ADDRESS = reg.PRESENT_POSITION.address
@@ -60,7 +60,7 @@ class Poller:
         self.bus, self.ids, self.detailed = bus, tuple(ids), detailed
         self._layout = np.dtype(_DETAILED if detailed else _BASIC)
         self._size = self._layout.itemsize - 1
-        self._latest = {servo: Frame(servo, 0, bytes(self._size)) for servo in self.ids}
+        self._latest = {servo: Packet(servo, 0, bytes(self._size)) for servo in self.ids}
         self._heard_at = np.full(len(self.ids), -math.inf)
         self._all_fresh = np.ones(len(self.ids), bool)
         self._all_fresh.flags.writeable = False
@@ -100,7 +100,7 @@ class Poller:
             feedback.setpoint, feedback.current = _SIGNED_15.take(rows["setpoint"]), _SIGNED_15.take(rows["current"])
         return feedback
 
-    def _read(self) -> dict[int, Frame]:
+    def _read(self) -> dict[int, Packet]:
         start, wait = self.bus.transport.now(), Wait(self.latency + SLACK, self.latency + SILENCE)
         if not self.uses_sync_read:
             return self._read_singly(self.ids, wait)
@@ -116,7 +116,7 @@ class Poller:
             replies |= self._read_singly(apart, Wait(wait.rest, wait.rest) if together else wait)
         return replies
 
-    def _set_apart(self, asked: Sequence[int], replies: dict[int, Frame]) -> None:
+    def _set_apart(self, asked: Sequence[int], replies: dict[int, Packet]) -> None:
         """A miss doubles the single reads that a servo must answer before its next sync read; a hit halves them."""
         for servo in asked:
             penalty = self._penalties.pop(servo, 0)
@@ -125,7 +125,7 @@ class Poller:
             elif penalty > 1:
                 self._penalties[servo] = penalty // 2
 
-    def _read_singly(self, ids: Sequence[int], wait: Wait) -> dict[int, Frame]:
+    def _read_singly(self, ids: Sequence[int], wait: Wait) -> dict[int, Packet]:
         """Likeliest first, and giving up early, so that silent servos cannot use up the tick."""
         replies, failed = {}, 0
         for servo in sorted(ids, key=self._failures.__getitem__):
@@ -141,7 +141,7 @@ class Poller:
                 break
         return replies
 
-    def _read_patiently(self, ids: Sequence[int]) -> dict[int, Frame]:
+    def _read_patiently(self, ids: Sequence[int]) -> dict[int, Packet]:
         if len(ids) > 1:
             return self.bus.sync_read(ids, ADDRESS, self._size)
         reply = self.bus.read_once(ids[0], ADDRESS, self._size)
@@ -165,7 +165,7 @@ class Poller:
         latencies += [latency for replies, latency in (*singles, self._timed((best,))) if replies]
         return float(np.median(latencies or [0.0])), not sync_is_worse
 
-    def _timed(self, ids: Sequence[int]) -> tuple[dict[int, Frame], float]:
+    def _timed(self, ids: Sequence[int]) -> tuple[dict[int, Packet], float]:
         """The replies to one patient read, and its latency."""
         start = self.bus.transport.now()
         return self._read_patiently(ids), self._latency_since(start, ids)

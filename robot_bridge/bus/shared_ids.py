@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import PATIENT, Bus
-from robot_bridge.bus.frames import OVERHEAD
+from robot_bridge.bus.packets import OVERHEAD
 
 TURNAROUND = 0.0004  # Seconds for a servo to start answering, with room for USB jitter.
 LIVE_SIZE = reg.PRESENT_CURRENT.span.stop - reg.PRESENT_POSITION.address
@@ -59,7 +59,7 @@ def shared_among(stats_by_id: Mapping[int, ReplyStats], none_missing: bool) -> l
 def sample_replies(bus: Bus, servo: int, reads: int = FEW_READS) -> ReplyStats:
     """Read one servo at least `reads` times, and more often if anything goes wrong."""
     transport, stats = bus.transport, ReplyStats()
-    request = frames.read_request(servo, reg.PRESENT_POSITION.address, LIVE_SIZE)
+    request = packets.read_request(servo, reg.PRESENT_POSITION.address, LIVE_SIZE)
     length = OVERHEAD + LIVE_SIZE
     while stats.reads < (MANY_READS if stats.errors else reads) and stats.lost < FEW_READS:
         transport.discard_input()
@@ -75,7 +75,7 @@ def sample_replies(bus: Bus, servo: int, reads: int = FEW_READS) -> ReplyStats:
 
 
 def _note(stats: ReplyStats, servo: int, received: bytes, round_trip: float) -> None:
-    heard = frames.parse(received)[0]
+    heard = packets.parse(received)[0]
     replies = [frame for frame in heard if frame.id == servo and len(frame.payload) == LIVE_SIZE]
     stats.reads += 1
     if len(replies) > 1:

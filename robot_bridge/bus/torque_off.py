@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 
-ALL_OFF = frames.write_request(frames.BROADCAST, reg.TORQUE_ENABLE.address, b"\x00")
+ALL_OFF = packets.write_request(packets.BROADCAST, reg.TORQUE_ENABLE.address, b"\x00")
 REPEATS = 3  # A broken frame before it can swallow a request.
 DRAIN_TIME = 0.002  # So that the bytes have left the adapter before its baud rate changes or it closes.
 
@@ -16,7 +16,7 @@ def make_limp(bus: Bus, ids: Sequence[int]) -> list[int]:
     rows = b"".join(bytes((servo, 0)) for servo in ids)
     unconfirmed = list(ids)
     for _ in range(ATTEMPTS):
-        _send_repeatedly(bus, frames.sync_write_request(reg.TORQUE_ENABLE.address, reg.TORQUE_ENABLE.size, rows))
+        _send_repeatedly(bus, packets.sync_write_request(reg.TORQUE_ENABLE.address, reg.TORQUE_ENABLE.size, rows))
         replies = bus.gather(unconfirmed, reg.TORQUE_ENABLE.address, 1)
         unconfirmed = [servo for servo in unconfirmed if servo not in replies or replies[servo].payload != b"\x00"]
         if not any(servo in replies for servo in unconfirmed):

@@ -25,40 +25,40 @@ TOO_LONG = math.radians(40)  # Beyond the stops.
 TOO_LONG_FOR_MODEL = math.radians(60)  # Where only the model's range is known, which the stops lie beyond.
 
 
-class Doubt(NamedTuple):
+class SweepFault(NamedTuple):
     """What is wrong with one joint's sweep. With a `fatal` doubt, nothing may move."""
 
     message: str
     fatal: bool
 
 
-def doubt_about(joint: Joint, sweep: Sweep) -> Doubt | None:
+def doubt_about(joint: Joint, sweep: Sweep) -> SweepFault | None:
     """The doubt about a stored sweep. A freely turning joint may go without one: see `unknown_zeros`."""
     if not sweep.is_swept:
         cause = "has no range: it was never swept, or its sweep crossed the encoder's seam"
-        return None if turns_freely(joint) else Doubt(f"{joint.name} {cause}", fatal=True)
+        return None if turns_freely(joint) else SweepFault(f"{joint.name} {cause}", fatal=True)
     if not 0 <= sweep.range_min < sweep.range_max <= LAST_COUNT:
-        return Doubt(f"{joint.name} has the impossible range {sweep.range_min} to {sweep.range_max}", fatal=True)
+        return SweepFault(f"{joint.name} has the impossible range {sweep.range_min} to {sweep.range_max}", fatal=True)
     return None if zero_bound(joint, sweep) == UNKNOWN_ZERO else doubt_about_span(joint, sweep.span)
 
 
-def doubt_about_span(joint: Joint, swept: float) -> Doubt | None:
+def doubt_about_span(joint: Joint, swept: float) -> SweepFault | None:
     """The doubt about a sweep of `swept` radians."""
     expected = stop_span(joint)
     reference = "its stops are {:.0f}° apart" if joint.stop_span else "the model's range is {:.0f}°"
     facts = f"{joint.name} was swept over {math.degrees(swept):.0f}°, and {reference.format(math.degrees(expected))}"
     if swept > expected + (TOO_LONG if joint.stop_span else TOO_LONG_FOR_MODEL):
-        return Doubt(f"{facts}: the sweep crossed the encoder's seam, or the horn slips", fatal=True)
+        return SweepFault(f"{facts}: the sweep crossed the encoder's seam, or the horn slips", fatal=True)
     if swept < (GRIPPER_TOO_SHORT if joint.gripper or turns_freely(joint) else TOO_SHORT) * expected:
-        return Doubt(facts, fatal=True)
+        return SweepFault(facts, fatal=True)
     bound = zero_bound_of_span(joint, swept)
     if bound > (NOTABLE_GRIPPER_BOUND if joint.gripper else NOTABLE_BOUND):
         amount = f"{math.degrees(bound):.0f}°" if joint.stop_span else f"{math.degrees(bound):.0f}° or more"
-        return Doubt(f"{facts}, so its zero may be off by {amount}", fatal=False)
+        return SweepFault(f"{facts}, so its zero may be off by {amount}", fatal=False)
     return None
 
 
-def doubts_about(robot: Robot, sweeps: Sequence[Sweep]) -> dict[Joint, Doubt]:
+def doubts_about(robot: Robot, sweeps: Sequence[Sweep]) -> dict[Joint, SweepFault]:
     """The joints whose sweeps are in doubt."""
     pairs = zip(robot.joints, sweeps, strict=True)
     return {joint: doubt for joint, sweep in pairs if (doubt := doubt_about(joint, sweep))}

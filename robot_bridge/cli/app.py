@@ -47,6 +47,7 @@ for name in COMMANDS:
 
 
 def main() -> None:
+    """Run the command line."""
     # Our matrices are small, so BLAS threads would only spin and take time from the control loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # Importing the simulator makes many lasting objects, and no garbage.

@@ -47,6 +47,7 @@ def console(*, stderr: bool = False, file: TextIO | None = None) -> "Console":
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> "Table":
+    """A table in the style of all our output."""
     from rich import box
     from rich.table import Table
 

@@ -1,7 +1,7 @@
 """How a servo's firmware finds requests in a stream of bytes, and carries one out."""
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import BROADCAST, HEADER, OVERHEAD, Frame, Instruction, checksum
+from robot_bridge.bus.packets import BROADCAST, HEADER, OVERHEAD, Instruction, Packet, checksum
 from robot_bridge.emulator.servo import EmulatedServo
 
 MAX_PARAMETERS = 128
@@ -9,7 +9,7 @@ BOOT_TIME = 0.8
 FIRST_WITH_RECALIBRATE = bytes((3, 10))
 
 
-def split_request(buffer: bytes) -> tuple[Frame | None, bytes]:
+def split_request(buffer: bytes) -> tuple[Packet | None, bytes]:
     """The first whole request and the bytes after it, or None and the bytes that may yet become one.
 
     Unlike a host's parser, this one starts afresh at every FF FF, even inside a frame.
@@ -23,12 +23,12 @@ def split_request(buffer: bytes) -> tuple[Frame | None, bytes]:
             if len(buffer) < end:
                 return None, buffer
             if checksum(buffer[2 : end - 1]) == buffer[end - 1]:
-                return Frame(buffer[2], buffer[4], buffer[5 : end - 1]), buffer[end:]
+                return Packet(buffer[2], buffer[4], buffer[5 : end - 1]), buffer[end:]
         buffer = buffer[1:]
     return None, b"\xff" if buffer.endswith(b"\xff") else b""
 
 
-def carry_out(servo: EmulatedServo, request: Frame, angle: float, now: float) -> bytes | None:
+def carry_out(servo: EmulatedServo, request: Packet, angle: float, now: float) -> bytes | None:
     """The payload of the reply, or None for silence. Sync reads and writes are not for one servo."""
     parameters = request.payload
     if len(parameters) > MAX_PARAMETERS:

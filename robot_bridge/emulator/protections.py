@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.emulator.options import ServoConditions
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import BITS_PER_BYTE, REPLY_GAP
-from robot_bridge.bus.frames import BROADCAST, OVERHEAD, Frame, Instruction, encode
+from robot_bridge.bus.packets import BROADCAST, OVERHEAD, Instruction, Packet, encode
 from robot_bridge.emulator.instructions import carry_out, split_request
 from robot_bridge.emulator.servo import EmulatedServo
 from robot_bridge.emulator.surroundings import Surroundings
@@ -68,7 +68,7 @@ class Wire:
                 listeners.setdefault(servo.id, []).append(index)
         return listeners
 
-    def _slots(self, request: Frame, listeners: dict[int, list[int]]) -> list[Slot]:
+    def _slots(self, request: Packet, listeners: dict[int, list[int]]) -> list[Slot]:
         if request.id == BROADCAST and request.code == Instruction.SYNC_READ:
             return self._sync_read(request.payload, listeners)
         if request.id == BROADCAST and request.code == Instruction.SYNC_WRITE:

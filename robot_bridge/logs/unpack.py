@@ -11,6 +11,7 @@ _SUFFIXES = (".gz", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".mcap", ".parque
 
 
 def is_gzipped(path: Path) -> bool:
+    """Whether the file is compressed with gzip."""
     return path.suffix.casefold() == ".gz"
 
 

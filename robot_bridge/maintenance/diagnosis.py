@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import NoReplyError
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.bus.poller import Poller
 from robot_bridge.calibration.files import unsupported_imu
 from robot_bridge.calibration.lookup import find_calibration, sweep_in

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS
 from robot_bridge.calibration.model import wrapped
@@ -40,7 +40,7 @@ def _locked_writes_last(probe: ServoProbe, guide: Guide) -> str | None:
         return "lost"
     transport = probe.bus.transport
     probe.quiet_until = transport.now() + BOOT_TIME
-    transport.write(frames.request(probe.id, frames.Instruction.REBOOT))
+    transport.write(packets.request(probe.id, packets.Instruction.REBOOT))
     transport.sleep_until(probe.quiet_until)
     if probe.get(reg.TORQUE_LIMIT) != reg.MAX_TORQUE_LIMIT.get(probe.found):
         return None  # It did not reboot.

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import PATIENT, Bus, Wait
 from robot_bridge.bus.errors import BusError
-from robot_bridge.bus.frames import OVERHEAD
+from robot_bridge.bus.packets import OVERHEAD
 from robot_bridge.bus.shared_ids import TURNAROUND
 from robot_bridge.types import Progress, no_progress
 
-ALL_IDS = range(frames.BROADCAST)
+ALL_IDS = range(packets.BROADCAST)
 USUAL_BAUD = reg.BAUD_RATES[0]
 BRIEF = Wait(0.005, 0.02)
 
@@ -49,7 +49,7 @@ def other_bauds(bus: Bus) -> list[int]:
 def responders(bus: Bus, ids: Sequence[int]) -> list[int]:
     """Those of `ids` that answer. The requests go out in a row, so that a silent ID costs no timeout."""
     transport = bus.transport
-    requests = [frames.read_request(servo, reg.ID.address, 1) for servo in ids]
+    requests = [packets.read_request(servo, reg.ID.address, 1) for servo in ids]
     transport.discard_input()
     received = b""
     for request in requests:
@@ -60,7 +60,7 @@ def responders(bus: Bus, ids: Sequence[int]) -> list[int]:
     for request in requests:
         received = received.replace(request, b"", 1)
     # A garbled reply may still start with its servo's ID.
-    heard = {part.lstrip(b"\xff")[:1] for part in received.split(frames.HEADER)[1:]}
+    heard = {part.lstrip(b"\xff")[:1] for part in received.split(packets.HEADER)[1:]}
     return bus.present([servo for servo in ids if bytes((servo,)) in heard])
 
 
@@ -93,7 +93,7 @@ def _answers_at(bus: Bus, servo: int, baud: int) -> bool:
 
 def echoes(bus: Bus) -> bool:
     """Whether the adapter hears its own bytes. No servo answers a sync read of nobody."""
-    request = frames.sync_read_request((), reg.ID.address, 1)
+    request = packets.sync_read_request((), reg.ID.address, 1)
     bus.transport.discard_input()
     bus.transport.write(request)
     return request in bus.transport.read(len(request), PATIENT.first)

@@ -5,7 +5,7 @@ from statistics import median
 from typing import NamedTuple, Self
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.maintenance.findings import Problem, command_on
 from robot_bridge.maintenance.survey import SurveyedServo, ratings_by_id
 from robot_bridge.robot.description import Robot

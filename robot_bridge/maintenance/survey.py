@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
 from robot_bridge.bus.errors import NoReplyError
-from robot_bridge.bus.frames import OVERHEAD, Status
+from robot_bridge.bus.packets import OVERHEAD, Status
 from robot_bridge.bus.poller import Poller
 from robot_bridge.bus.registers import Register
 from robot_bridge.bus.shared_ids import ReplyStats, sample_replies

@@ -27,6 +27,7 @@ stage = njit(inline="always", fastmath=True, error_model="numpy")
 
 @stage
 def clip(value: float, bound: float) -> float:
+    """`value`, held within plus and minus `bound`."""
     return min(max(value, -bound), bound)
 
 
@@ -56,6 +57,7 @@ def counting_lag(setpoint_speed: float) -> float:
 
 @stage
 def past_dead_zone(error: float, dead_zone: float) -> float:
+    """The part of `error` that the firmware acts on."""
     return error - clip(error, dead_zone)
 
 
@@ -84,6 +86,7 @@ def with_startup(duty: float, startup_duty: float, p: float) -> float:
 
 @stage
 def motor_torque(duty: float, duty_cap: float, torque_per_duty: float, duty_droop: float, torque_limit: float) -> float:
+    """N m at the shaft for this duty, before damping and friction."""
     torque = duty * torque_per_duty * (ONE - duty_droop * min(abs(duty), ONE))
     return clip(torque, torque_limit * min(duty_cap * single(1 / FULL_DUTY), ONE))
 

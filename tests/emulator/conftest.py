@@ -1,7 +1,7 @@
 import pytest
 
 from robot_bridge.api._ports import connect
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 
 
 class Rig:
@@ -17,7 +17,7 @@ class Rig:
         return self.connection.transport.read(4096, 0.05)
 
     def instruct(self, servo, instruction, *parameters):
-        return frames.parse(self.exchange(frames.encode(servo, instruction, bytes(parameters))))[0]
+        return packets.parse(self.exchange(packets.encode(servo, instruction, bytes(parameters))))[0]
 
     def angle(self, servo=1):
         return self.emulator.truth().angles[self.emulator.robot.ids.index(servo)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.model import Sweep
 from robot_bridge.emulator.hand_calibration import calibrate_by_hand
@@ -56,7 +56,7 @@ def test_a_leader_keeps_its_factory_settings(rig):
 
 @pytest.mark.parametrize(("address", "sizes"), [(56, [15]), (70, [1]), (71, [])])
 def test_a_short_table_cuts_reads(rig, address, sizes):
-    replies = rig("so101?registers=71").instruct(1, frames.Instruction.READ, address, 16)
+    replies = rig("so101?registers=71").instruct(1, packets.Instruction.READ, address, 16)
     assert [len(reply.payload) for reply in replies] == sizes
 
 

@@ -11,7 +11,8 @@ from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.emulator.options import Build, Conditions, Events, JointCalibration, ServoConditions
 from robot_bridge.emulator.scenarios import SCENARIOS
 from robot_bridge.errors import InputError
-from robot_bridge.files import shipped, write_document
+from robot_bridge.files import shipped
+from robot_bridge.outputs import write_result
 from robot_bridge.profile.profile import assumed_profile
 
 
@@ -90,7 +91,7 @@ def test_seeds_and_parameters_choose_the_unit():
 
 def test_a_profile_and_a_toml_file_describe_the_robot(tmp_path):
     unit = Emulator.from_url("sim://pendulum?seed=5").params
-    profile = write_document(tmp_path / "my bench.json", assumed_profile(unit))
+    profile = write_result(tmp_path / "my bench.json", assumed_profile(unit))
     twin = Emulator.from_url(f"sim://{shipped('sim', 'pendulum.toml')}?profile={profile}")
     assert twin.params.value("damping") == unit.value("damping")
     with pytest.raises(InputError, match="profile of the Pendulum bench"):

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import BROADCAST, Instruction, Status
+from robot_bridge.bus.packets import BROADCAST, Instruction, Status
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
 

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robot_bridge.api._ports import connect
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import UnpluggedError
-from robot_bridge.bus.frames import BROADCAST, Instruction
+from robot_bridge.bus.packets import BROADCAST, Instruction
 from robot_bridge.emulator.emulator import Emulator
 
 PING, ACK = "FF FF 01 02 01 FB", "FF FF 01 02 00 FC"
@@ -15,7 +15,7 @@ SYNC_READ = "FF FF FE 0A 82 38 04 01 02 03 04 05 06 24"
 
 
 def answering(rig):
-    return [frame.id for frame in frames.parse(rig.exchange(SYNC_READ))[0]]
+    return [frame.id for frame in packets.parse(rig.exchange(SYNC_READ))[0]]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_two_servos_on_one_id_both_obey_and_spoil_four_reads_in_ten(rig):
     arm = rig("so101?scenario=duplicate-id")
     arm.write(1, reg.P_GAIN, 7)
     assert [reg.P_GAIN.get(servo.memory) for servo in arm.emulator.servos[:3]] == [7, 7, 32]
-    clean = sum(len(arm.exchange(frames.read_request(1, 56, 15))) == 21 for _ in range(200))
+    clean = sum(len(arm.exchange(packets.read_request(1, 56, 15))) == 21 for _ in range(200))
     assert clean / 200 == approx(0.6, abs=0.1)
 
 
@@ -116,7 +116,7 @@ def test_an_unplugged_port_stays_dead_while_the_servos_hold():
 
 
 FRAMES = st.builds(
-    frames.encode,
+    packets.encode,
     st.sampled_from([1, BROADCAST]),
     st.sampled_from(Instruction),
     st.builds(lambda address, rest: bytes([address]) + rest, st.integers(0, 90), st.binary(max_size=12)) | st.just(b""),
@@ -129,5 +129,5 @@ def test_no_bytes_break_the_emulator(chunks):
     connection = connect("sim://pendulum")
     for chunk in chunks:
         connection.transport.write(chunk)
-        assert frames.parse(connection.transport.read(4096, 0.04))[1] in (b"", b"\xff")
+        assert packets.parse(connection.transport.read(4096, 0.04))[1] in (b"", b"\xff")
     assert abs(connection.emulator.truth().angles[0]) < 3.2

@@ -8,7 +8,7 @@ import pytest
 from robot_bridge import api
 from robot_bridge.api._ports import connect
 from robot_bridge.bus import registers as reg
-from robot_bridge.cli.keyboard import Keyboard
+from robot_bridge.cli.terminal_guide import TerminalGuide
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.guide import Step, wait_for
 
@@ -118,7 +118,7 @@ def test_a_numbered_robot_is_left_alone(cli):
 
 def test_enter_finishes_a_step_and_a_closed_input_never_does(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("\n"))
-    keyboard, line = Keyboard(), connect("sim://pendulum").transport
+    keyboard, line = TerminalGuide(), connect("sim://pendulum").transport
     monkeypatch.setattr(line, "sleep_until", lambda deadline: time.sleep(0.001))
     wait_for(keyboard, Step("attach", ("gripper",), "Attach it."), line)
     with pytest.raises(BridgeError, match="nobody answered"):

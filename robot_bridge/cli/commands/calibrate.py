@@ -1,3 +1,5 @@
+"""The `calibrate` command."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +31,7 @@ def calibrate(
 ) -> None:
     """Zero and range the joints by hand, or restore a calibration to the servos."""
     from robot_bridge import api
-    from robot_bridge.cli.keyboard import guide_for
+    from robot_bridge.cli.terminal_guide import guide_for
 
     result = api.calibrate(
         port,

@@ -1,3 +1,5 @@
+"""The `describe` command."""
+
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal

@@ -1,3 +1,5 @@
+"""The `doctor` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option

@@ -1,3 +1,5 @@
+"""The `emulate` command."""
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

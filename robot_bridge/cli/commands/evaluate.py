@@ -1,3 +1,5 @@
+"""The `evaluate` command."""
+
 import os
 import sys
 from pathlib import Path
@@ -98,6 +100,7 @@ def evaluate(
 
 
 def show(out: "Console", result: "EvaluateResult") -> None:
+    """Print an evaluation for a person."""
     from robot_bridge.report.evaluation_tables import tables
 
     commands = "".join(f", {name}={value:g}" for name, value in result.commands.items())

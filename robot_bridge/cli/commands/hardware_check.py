@@ -1,3 +1,5 @@
+"""The `hardware-check` command."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,7 +28,7 @@ def hardware_check(
 ) -> None:
     """Try one servo, gently, on the firmware behaviours that public sources leave open."""
     from robot_bridge import api
-    from robot_bridge.cli.keyboard import guide_for
+    from robot_bridge.cli.terminal_guide import guide_for
 
     result = api.hardware_check(
         port,

@@ -1,3 +1,5 @@
+"""The `inspect` command."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -1,3 +1,5 @@
+"""The `release` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option

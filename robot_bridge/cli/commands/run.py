@@ -144,6 +144,7 @@ def _end_status_line(terminals: list[TextIO]) -> None:
 
 
 def show(console: "Console", result: "RunResult") -> None:
+    """Print a run's result for a person."""
     console.print(
         f"{result.policy} ran {result.ticks} ticks in {result.duration_s:.1f} s on {result.port}: "
         f"{result.late_ticks} late, {sum(result.bus_errors.values())} bus errors."

@@ -1,3 +1,5 @@
+"""The `setup` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -21,7 +23,7 @@ def setup(
 ) -> None:
     """Give each servo its ID and baud rate, one at a time. It resumes if interrupted."""
     from robot_bridge import api
-    from robot_bridge.cli.keyboard import guide_for
+    from robot_bridge.cli.terminal_guide import guide_for
 
     guide = None if yes else guide_for(port)
     result = api.setup(port, robot, joint=joint, restart=restart, guide=guide, progress=_say_once)

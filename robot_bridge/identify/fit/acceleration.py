@@ -23,7 +23,9 @@ ERROR_CAP = 0.1  # rad, so that collisions do not decide.
 
 
 @dataclass(frozen=True)
-class Inference:
+class InferredAcceleration:
+    """The Acceleration register that logs behave as if they had, and the seconds of delay that go with it."""
+
     stated: int  # The profile's setting: the robot's usual one if any log shows it, else the best for all logs.
     by_log: dict[int, int]
     delay_shift: float
@@ -31,7 +33,7 @@ class Inference:
 
 def infer_acceleration(
     tracks: Sequence[Track], parents: Array, logs: Sequence[Log], params: RobotParams, values: Mapping[Key, float]
-) -> Inference:
+) -> InferredAcceleration:
     """Try each setting with several delays, since a limit and a delay look alike. `parents` maps stretches to logs."""
     registers, shifts = (np.resize(grid, LANES) for grid in np.meshgrid(REGISTERS, DELAY_SHIFTS))
     errors = np.zeros((len(logs), LANES))
@@ -61,10 +63,12 @@ def infer_acceleration(
         for index, row in enumerate(by_setting)
         if not logs[index].acceleration_recorded
     }
-    return Inference(REGISTERS[usual], by_log, DELAY_SHIFTS[shift])
+    return InferredAcceleration(REGISTERS[usual], by_log, DELAY_SHIFTS[shift])
 
 
-def describe(inference: Inference, logs: Sequence[Log]) -> str:
+def describe(inference: InferredAcceleration, logs: Sequence[Log]) -> str:
+    """Which logs behave as if they had which setting, in words."""
+
     def words(register: int) -> str:
         return f"{register} ({register * ACCELERATION_UNIT:.0f} rad/s²)" if register else "0 (no limit)"
 

@@ -32,7 +32,7 @@ DECILES = np.linspace(0.05, 0.95, 10)
 LEAST_POSES, POSE_WIDTH = 4, 0.03  # A scale shows only over this many poses, this many rad apart.
 
 
-class Explanation(NamedTuple):
+class JointAccount(NamedTuple):
     """One joint's best account. Where it is free to, it takes the logged goal as `(1 + slope) * true goal + offset`."""
 
     residual: Array  # At the joint's calm moments, in rad.
@@ -81,7 +81,7 @@ class Moments:
         """Each joint's torque if its true angle is the position less `shifts`, scaled to the usual gain."""
         return kinematics_of(self.robot).gravity_torque(self.position - shifts) * self.weight * self.softness
 
-    def explain(self, joint: int, gravity: Array, *, with_scale: bool) -> Explanation | None:
+    def explain(self, joint: int, gravity: Array, *, with_scale: bool) -> JointAccount | None:
         """The balance of one joint, with its goal's scale and offset free or not. None if it is seldom calm."""
         rows = self.calm[:, joint]
         if rows.sum() < LEAST_MOMENTS:
@@ -95,7 +95,7 @@ class Moments:
         rest = trail - compliance * torque
         found = robust_fit(design, rest)
         slope, middle = found[2:] if with_scale else (0.0, 0.0)
-        return Explanation(rest - design @ found, design[:, :2] @ found[:2], slope, middle - slope * position.mean())
+        return JointAccount(rest - design @ found, design[:, :2] @ found[:2], slope, middle - slope * position.mean())
 
 
 def capped_error(residuals: Array) -> Array:

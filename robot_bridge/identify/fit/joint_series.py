@@ -23,6 +23,8 @@ ACCELERATION_SPAN = 0.02  # s. Accelerations over less would drown in encoder st
 
 @dataclass(frozen=True)
 class Track:
+    """One joint's share of all the segments, end to end, as the kernel takes it."""
+
     joint: str
     rows: Array  # ROW records
     stretches: Array  # STRETCH records, one a piece

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from robot_bridge.identify.fit.acceleration import Inference, infer_acceleration
+from robot_bridge.identify.fit.acceleration import InferredAcceleration, infer_acceleration
 from robot_bridge.identify.fit.duty_caps import KEPT, LOOSE_SPREADS, odd_ceilings
 from robot_bridge.identify.fit.joint_series import Track, make_tracks
 from robot_bridge.identify.fit.kernel import OWN_ACCELERATION
@@ -33,11 +33,13 @@ BEARING_FRICTION = 0.02  # N m/kg: where its fit starts.
 
 @dataclass(frozen=True)
 class LawFit:
+    """The servo law as fitted, with what it was fitted to."""
+
     start: RobotParams  # Typical values, at the settings and supply that the profile will state.
     solution: Solution
     tracks: list[Track]
     parents: Array  # The log of each stretch.
-    inference: Inference | None
+    inference: InferredAcceleration | None
     flaws: list[Flaw]
 
 
@@ -126,7 +128,7 @@ def _usual_supply(robot: Robot, variant: str | None) -> float:
 
 
 def _with_inference(
-    params: RobotParams, values: dict[Key, float], logs: Sequence[Log], inference: Inference
+    params: RobotParams, values: dict[Key, float], logs: Sequence[Log], inference: InferredAcceleration
 ) -> tuple[RobotParams, dict[Key, float]]:
     delays = {("delay", joint): params.value("delay", joint) for joint in params.robot.joint_names}
     values = values | {key: values.get(key, delay) + inference.delay_shift for key, delay in delays.items()}
@@ -138,7 +140,7 @@ def _with_inference(
 
 
 def _with_limits(
-    tracks: list[Track], pieces: Sequence[Piece], params: RobotParams, inference: Inference | None
+    tracks: list[Track], pieces: Sequence[Piece], params: RobotParams, inference: InferredAcceleration | None
 ) -> list[Track]:
     """Only the profile's own acceleration setting is fitted; others take their register's value."""
     inferred = inference.by_log if inference else {}

@@ -32,6 +32,8 @@ class JointLoads:
 
 
 class Linkage:
+    """A robot's links in MuJoCo, for working out what they ask of each joint."""
+
     def __init__(self, robot: Robot) -> None:
         spec = scene_spec(robot, "free")
         names = [joint.name for joint in find_joints(spec, robot)]

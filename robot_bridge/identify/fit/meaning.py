@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from robot_bridge.calibration.model import stop_span, turns_freely
-from robot_bridge.identify.fit.balance import COMPLIANCES, CREEPING, Explanation, Moments, capped_error
+from robot_bridge.identify.fit.balance import COMPLIANCES, CREEPING, JointAccount, Moments, capped_error
 from robot_bridge.logs.log import Doubt, Log
 from robot_bridge.types import Array
 
@@ -69,7 +69,7 @@ def _reconciled_together(logs: list[Log]) -> tuple[list[Log], set[int]]:
     return logs, _odd_ones_out(moments) if len(logs) > 1 else set()
 
 
-def _goal_scales(moments: Moments) -> dict[int, Explanation]:
+def _goal_scales(moments: Moments) -> dict[int, JointAccount]:
     """The joints whose goals are in another scale. One that proves it lets its siblings follow on less evidence."""
     gravity = moments.gravity()
     proven, likely = {}, {}
@@ -101,7 +101,7 @@ def _rms(values: Array) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def _scale_doubt(moments: Moments, where: str, scales: dict[int, Explanation]) -> Doubt:
+def _scale_doubt(moments: Moments, where: str, scales: dict[int, JointAccount]) -> Doubt:
     faults = []
     for joint, found in scales.items():
         name = moments.robot.joint_names[joint]
@@ -119,7 +119,7 @@ def _scale_doubt(moments: Moments, where: str, scales: dict[int, Explanation]) -
     )
 
 
-def _rescaled(log: Log, scales: dict[int, Explanation], doubt: Doubt) -> Log:
+def _rescaled(log: Log, scales: dict[int, JointAccount], doubt: Doubt) -> Log:
     goal = log.goal.copy()
     for joint, found in scales.items():
         goal[:, joint] = (goal[:, joint] - found.offset) / (1 + found.slope)

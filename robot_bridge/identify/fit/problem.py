@@ -33,12 +33,16 @@ def run_candidates(track: Track, params: RobotParams, values: Mapping[Key, float
 
 @dataclass(frozen=True)
 class Linearisation:
+    """One joint's residuals in rad, and their slopes, at one guess of the unknowns."""
+
     columns: Array  # Which unknowns the Jacobian's columns stand for.
     residual: Array  # Predicted minus measured, for every row.
     jacobian: Array
 
 
 class JointProblem:
+    """One joint's least-squares problem."""
+
     def __init__(self, track: Track, params: RobotParams, prior: Prior) -> None:
         self.track, self._params, self._prior = track, params, prior
         own = [k for k, (name, target) in enumerate(prior.keys) if target == track.joint and name != "zero_offset"]

@@ -25,6 +25,8 @@ SLOW_SPAN = 0.04  # s. Over less, such an acceleration drowns in the setpoint's 
 
 @dataclass(frozen=True)
 class Supply:
+    """A power supply: its volts, and the ohms by which it sags."""
+
     voltage: float  # With no load.
     resistance: float
 

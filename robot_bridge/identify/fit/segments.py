@@ -20,6 +20,8 @@ LEAD_IN = 0.4  # s. A piece that starts in motion needs this long to forget that
 
 @dataclass(frozen=True)
 class Piece:
+    """A stretch of one log, which is `parent`, from `start` seconds into it."""
+
     log: Log  # With its times counted from `start`.
     parent: int
     start: float

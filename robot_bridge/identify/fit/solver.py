@@ -37,6 +37,8 @@ class Evidence:
 
 @dataclass
 class Solution:
+    """The fitted unknowns, with the prior and the evidence that they came from."""
+
     prior: Prior
     unknowns: Array
     cause_variance: Array

@@ -29,7 +29,9 @@ class Gamepad(Steering):
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
         if not set(WALKING + LOOKING) & set(commands.names):
-            raise InputError(f"the policy takes none of the gamepad's commands, {', '.join(WALKING)}.\nUse --keyboard.")
+            raise InputError(
+                f"the policy takes none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard."
+            )
         self._steered = WALKING
         self._pad: Any = None
 
@@ -44,7 +46,7 @@ class Gamepad(Steering):
         pygame.display.init()  # Events come through the display module, even with no window.
         controller.init()
         if not self._connect():
-            raise InputError("no gamepad is connected.\nTurn it on and pair it, or use --keyboard or --command.")
+            raise InputError("no gamepad is connected.\nTurn it on and pair it, or use the keyboard or a `command`.")
 
     def update(self, elapsed: float, state: State) -> None:
         pygame = self._pygame

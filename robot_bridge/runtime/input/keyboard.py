@@ -25,10 +25,12 @@ UNBOUNDED_STEP = 0.01
 
 
 class Keyboard(Steering):
+    """Steers from the keys of a terminal."""
+
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
         if not sys.stdin.isatty():
-            raise InputError("steering by keyboard needs a terminal.\nRun it in one, or use --command.")
+            raise InputError("steering by keyboard needs a terminal.\nRun it in one, or give a `command`.")
         pairs = list(zip(KEY_PAIRS, commands.names, strict=False))
         self.help = "Keys: " + "".join(f"{up}/{down} {name}, " for (up, down), name in pairs)  # type: ignore[str-unpack]
         self.help += "space to stand still, p to pause, x to finish."

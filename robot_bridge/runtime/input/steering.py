@@ -36,6 +36,8 @@ class Steering:
 
 
 class CallbackSteering(Steering):
+    """Steers by a function of the user's."""
+
     def __init__(self, commands: Commands, say: Callable[[str], None], callback: CommandCallback) -> None:
         super().__init__(commands, say)
         self._callback = callback

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.motion.blocking import BlockDetector
 from robot_bridge.motion.servo_batch import ServoBatch
 from robot_bridge.runtime.safety.stops import Reason, Stop, named

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.sensors import SensorReading
 from robot_bridge.robot.state import has_fallen

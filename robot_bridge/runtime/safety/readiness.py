@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.frames import Status
+from robot_bridge.bus.packets import Status
 from robot_bridge.bus.shared_ids import sample_replies, shared_among
 from robot_bridge.calibration.checks import recalibration
 from robot_bridge.calibration.lookup import looks_like_a_leaders

@@ -36,7 +36,7 @@ class Status(IntFlag):
     OVERLOAD = 0x20
 
 
-class Frame(NamedTuple):
+class Packet(NamedTuple):
     """One packet on the wire: the servo's ID, the instruction or status, and the bytes that follow."""
 
     id: int
@@ -83,7 +83,7 @@ def sync_write_request(address: int, size: int, rows: bytes) -> bytes:
     return request(BROADCAST, Instruction.SYNC_WRITE, bytes((address, size)) + rows)
 
 
-def parse(buffer: bytes) -> tuple[list[Frame], bytes]:
+def parse(buffer: bytes) -> tuple[list[Packet], bytes]:
     """The valid frames among any noise, and the tail that more bytes might yet make into one."""
     frames = []
     unfinished = None
@@ -92,7 +92,7 @@ def parse(buffer: bytes) -> tuple[list[Frame], bytes]:
     while start >= 0:
         end = _end_of(buffer, start)
         if _is_valid(buffer, start, end) and not _hides_a_frame(buffer, start, end):
-            frames.append(Frame(buffer[start + 2], buffer[start + 4], buffer[start + 5 : end - 1]))
+            frames.append(Packet(buffer[start + 2], buffer[start + 4], buffer[start + 5 : end - 1]))
             unfinished, after_last = None, end
         elif end > len(buffer) and unfinished is None and buffer[start + 2 : start + 3] != b"\xff":
             unfinished = start

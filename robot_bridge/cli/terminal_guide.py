@@ -19,10 +19,10 @@ CLEAR_LINE = "\r\x1b[K"
 
 def guide_for(port: str | None) -> "Guide | None":
     """None on sim://, where an emulated owner does the steps."""
-    return None if port and port.strip().casefold().startswith("sim:") else Keyboard()
+    return None if port and port.strip().casefold().startswith("sim:") else TerminalGuide()
 
 
-class Keyboard:
+class TerminalGuide:
     """A `Guide`. A thread waits for the line, so that the joints are followed meanwhile."""
 
     def __init__(self) -> None:

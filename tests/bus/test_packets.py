@@ -3,14 +3,14 @@ import scservo_sdk as sdk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robot_bridge.bus import frames
+from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import Bus
-from robot_bridge.bus.frames import Frame
+from robot_bridge.bus.packets import Packet
 
 quick = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 ids = st.integers(0, 253)
-replies = st.builds(Frame, ids, st.integers(0, 0x3F), st.binary(max_size=16))
+replies = st.builds(Packet, ids, st.integers(0, 0x3F), st.binary(max_size=16))
 
 
 class Tap:
@@ -60,7 +60,7 @@ def test_requests_equal_the_sdks_byte_for_byte(goals):
 
 
 def test_negative_values_are_sign_and_magnitude():
-    request = frames.write_request(1, reg.HOMING_OFFSET.address, reg.HOMING_OFFSET.encode(-100))
+    request = packets.write_request(1, reg.HOMING_OFFSET.address, reg.HOMING_OFFSET.encode(-100))
     assert request == bytes.fromhex("FF FF 01 05 03 1F 64 08 6B")
     assert reg.PRESENT_LOAD.decode((1024 + 52).to_bytes(2, "little")) == -52
     assert reg.HOMING_OFFSET.decode((0xF88C).to_bytes(2, "little")) == -1908
@@ -79,40 +79,40 @@ def test_a_value_comes_back_or_is_refused(register, value):
 
 def test_a_header_is_never_sent_inside_a_request():
     with pytest.raises(ValueError, match="FF FF"):
-        frames.write_request(1, 42, b"\xff\xff")
+        packets.write_request(1, 42, b"\xff\xff")
 
 
 @quick
 @given(st.lists(st.tuples(st.sampled_from([b"", b"\x00", b"\xff", b"\xff\xff", b"\xff\xff\x03"]), replies), max_size=6))
 def test_frames_are_found_among_noise(pieces):
-    stream = b"".join(noise + frames.encode(*frame) for noise, frame in pieces)
-    assert frames.parse(stream)[0] == [frame for _, frame in pieces]
+    stream = b"".join(noise + packets.encode(*frame) for noise, frame in pieces)
+    assert packets.parse(stream)[0] == [frame for _, frame in pieces]
 
 
 @quick
 @given(replies, st.integers(0, 21))
 def test_a_frame_split_anywhere_is_completed_later(frame, cut):
-    whole = frames.encode(*frame)
-    first, unfinished = frames.parse(whole[:cut])
-    assert first + frames.parse(unfinished + whole[cut:])[0] == [frame]
+    whole = packets.encode(*frame)
+    first, unfinished = packets.parse(whole[:cut])
+    assert first + packets.parse(unfinished + whole[cut:])[0] == [frame]
 
 
 @quick
 @given(st.lists(st.sampled_from([255, 255, 255, 0, 1, 2, 3, 252]) | st.integers(0, 255), max_size=300).map(bytes))
 def test_garbage_yields_only_frames_that_it_holds(garbage):
-    found, unfinished = frames.parse(garbage)
-    assert all(frames.encode(*frame) in garbage for frame in found)
+    found, unfinished = packets.parse(garbage)
+    assert all(packets.encode(*frame) in garbage for frame in found)
     assert garbage.endswith(unfinished)
 
 
 def test_a_checksum_one_bit_off_loses_only_that_reply():
-    good = frames.encode(31, 0, b"\0\0"), frames.encode(33, 0, b"\0\0")
-    found, _ = frames.parse(bytes.fromhex("FF FF 20 04 00 00 00 FB").join(good))
+    good = packets.encode(31, 0, b"\0\0"), packets.encode(33, 0, b"\0\0")
+    found, _ = packets.parse(bytes.fromhex("FF FF 20 04 00 00 00 FB").join(good))
     assert [frame.id for frame in found] == [31, 33]
 
 
 def test_a_frame_that_lost_a_byte_never_borrows_its_checksum_from_the_next():
-    following = frames.encode(2, 0, b"\x00\x08")
+    following = packets.encode(2, 0, b"\x00\x08")
     for low in range(256):
-        whole = frames.encode(1, 0, bytes((low, 8)))
-        assert [frame.id for frame in frames.parse(whole[:5] + whole[6:] + following)[0]] == [2]
+        whole = packets.encode(1, 0, bytes((low, 8)))
+        assert [frame.id for frame in packets.parse(whole[:5] + whole[6:] + following)[0]] == [2]
