@@ -30,7 +30,7 @@ class Gamepad(Steering):
         super().__init__(commands, say)
         if not set(WALKING + LOOKING) & set(commands.names):
             raise InputError(
-                f"the policy takes none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard."
+                f"the policy has none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard."
             )
         self._steered = WALKING
         self._pad: Any = None
