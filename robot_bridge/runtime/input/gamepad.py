@@ -29,9 +29,7 @@ class Gamepad(Steering):
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
         if not set(WALKING + LOOKING) & set(commands.names):
-            raise InputError(
-                f"the policy has none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard."
-            )
+            raise InputError(f"the policy has none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard.")
         self._steered = WALKING
         self._pad: Any = None
 
