@@ -10,7 +10,6 @@ from collections import Counter
 from joblib import Parallel, delayed
 
 from tools.soaking.cases import draw_case
-from tools.soaking.policies import unruly_policy  # noqa: F401
 from tools.soaking.trials import Trial, try_case
 
 

@@ -16,6 +16,7 @@ HEAVY_LOSS = 0.2  # A share of replies whose loss may look like silence.
 FLAT_PACK, LOWEST_SUPPLY, DEEPEST_SAG = 6.4, 4.3, 0.75  # V, V, and a share of the starting voltage
 OVERVOLTAGE = 1.25  # Times the servos' rated voltage.
 PATIENCE = 1.0  # Seconds without a target.
+STALLING_DUTY = 0.7  # A joint that stands still at this is too weak for its load.
 AT_STOP = 0.02  # rad
 TOUCHING = 0.0005  # m
 
@@ -36,24 +37,30 @@ def obstructed(attempt: Attempt) -> Array:
 
 def true_causes(attempt: Attempt) -> dict[str, Cause]:
     """By the `stop_reason` that each calls for."""
-    history, never = attempt.history, np.zeros(len(attempt.history.time), bool)
+    history = attempt.history
+    since_mishap = history.time - attempt.mishap_time
+    stalled = (attempt.command.mishap == "stall") & (since_mishap > 0) & (since_mishap < attempt.command.stall)
+
+    def plain(flags: Array, seconds: float) -> Array:
+        """Where a flag has stood for `seconds` on the robot or on any one joint, while the host was reading."""
+        return throughout(flags.reshape(len(stalled), -1) & ~stalled[:, None], seconds).any(axis=1)
+
     unheard = history.deaf | history.blind
     restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1) & (history.goals_written > 0)
+    hottest = history.temperature.max(axis=1)
     too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
-    too_weak = (np.abs(history.duty) > 0.7) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)
-    imu_lives = ~lately(history.imu_dead, 0.3)
+    too_weak = (np.abs(history.duty) > STALLING_DUTY) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)
+    blocked = (obstructed(attempt) | too_weak)[:, _not_grippers(attempt)].any(axis=1)
     causes = {
-        "stale": Cause((unheard | (history.garbled > HEAVY_LOSS)).any(axis=1), throughout(unheard, 0.4).any(axis=1)),
-        "brownout": Cause(history.restarts.any(axis=1), throughout(restarted.cumsum() > 0, 0.5)),
-        "overheat": Cause(
-            (history.temperature >= HOT - 1).any(axis=1), throughout(history.temperature >= HOT + 1, 0.7).any(axis=1)
-        ),
-        "overvoltage": Cause(too_high, throughout(too_high, 0.7)),
-        "flat_battery": Cause(history.voltage < flat + 0.1, throughout(history.voltage < flat - 0.3, 1.4)),
-        "blocked": Cause((obstructed(attempt) | too_weak)[:, _not_grippers(attempt)].any(axis=1), never),
-        "imu": Cause(history.imu_dead, throughout(history.imu_dead, 0.4)),
-        "fallen": Cause(history.tilt > FALLEN - 0.1, throughout(history.tilt > FALLEN + 0.1, 0.3) & imu_lives),
+        "stale": Cause((unheard | (history.garbled > HEAVY_LOSS)).any(axis=1), plain(unheard, 0.4)),
+        "brownout": Cause(history.restarts.any(axis=1), plain(restarted.cumsum() > 0, 0.5)),
+        "overheat": Cause(hottest >= HOT - 1, plain(history.temperature >= HOT + 1, 0.7)),
+        "overvoltage": Cause(too_high, plain(too_high, 0.7)),
+        "flat_battery": Cause(history.voltage < flat + 0.1, plain(history.voltage < flat - 0.3, 1.4)),
+        "blocked": Cause(blocked, np.zeros_like(blocked)),  # When it must stop is the rule against pushing.
+        "imu": Cause(history.imu_dead, plain(history.imu_dead, 0.4)),
+        "fallen": Cause(history.tilt > FALLEN - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
     }
     return causes | _mishaps(attempt)
 
