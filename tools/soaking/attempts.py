@@ -10,6 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from robot_bridge import api
+from robot_bridge.api._run import RunInterrupted
 from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.model import stop_span, turns_freely
 from robot_bridge.emulator.emulator import Emulator
@@ -19,7 +20,6 @@ from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.robot.truth import Truth
-from robot_bridge.runtime.safety.stops import Interrupted
 from tools.soaking.cases import Case, Command
 from tools.soaking.geometry import Poses, examine
 from tools.soaking.history import History, Witness
@@ -141,7 +141,7 @@ def _give(command: Command, emulator: Emulator, policy: TimedPolicy, path: Path,
             payload=command.safety.payload,
             table_height=command.safety.table_height,
         )
-    except Interrupted as interruption:
+    except RunInterrupted as interruption:
         if policy.mishap_time == math.inf:
             raise  # Somebody wants the soak itself to stop.
         result = interruption.result

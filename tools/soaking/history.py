@@ -17,7 +17,7 @@ CREEP_SPEED = 0.25  # rad/s
 
 @dataclass(frozen=True)
 class History:
-    """Arrays of shape (samples, joints), except for the first six, which are (samples,).
+    """Arrays of shape (samples, joints), except for the first seven, which are (samples,).
 
     Attributes:
         time: The emulator's, in seconds.
@@ -25,6 +25,7 @@ class History:
         imu_dead: Whether the IMU is silent or frozen.
         shoves: How often the trunk has been shoved so far.
         goals_written: How many goals the host has written so far.
+        arming_jump: The furthest that a goal was from its joint as torque came on since the last sample, in rad.
         voltage: At the servos, after sag.
         angle: From the true zero, in rad.
         goal: As the servo understood it, from the true zero, so that a full turn across the seam shows too. While
@@ -48,6 +49,7 @@ class History:
     imu_dead: Array
     shoves: Array
     goals_written: Array
+    arming_jump: Array
     voltage: Array
     angle: Array
     goal: Array
@@ -123,8 +125,11 @@ class Witness:
                 )
             )
         self._joint_rows.append(rows)
+        jump, emulator.audit.largest_arming_jump = emulator.audit.largest_arming_jump * RADIANS_PER_COUNT, 0
         goals, voltage = emulator.audit.counts["goal"] - self._earlier_goals, emulator.servos[0].motor.voltage
-        self._robot_rows.append((now, _tilt(emulator), wire.imu != "live", emulator.faults.shoves, goals, voltage))
+        self._robot_rows.append(
+            (now, _tilt(emulator), wire.imu != "live", emulator.faults.shoves, goals, jump, voltage)
+        )
 
     def history(self) -> History:
         columns = [*np.array(self._robot_rows).T, *np.moveaxis(np.array(self._joint_rows), -1, 0)]

@@ -19,6 +19,8 @@ LANDING_SPEED = 2.0  # rad/s. A joint that is faster at the fold is falling or b
 DEAD_SUPPLY = 4.0  # V, the servos' own lower limit
 FALLING_TIME = {"arm": 0.6, "legged": 2.0}  # Seconds for which a robot may go on falling once its cause has passed.
 LARGEST_JUMP = 0.05  # rad between a limp joint and its first goal
+LARGEST_LEAP = 0.5  # rad that a goal may move in 20 ms
+BLINK = 0.06  # s
 FAR_OUTSIDE = 0.2  # rad past the calibrated range
 RANGE_TOLERANCE = 0.005  # rad: rounding to counts, and the gears' play
 SPEED_WINDOW, SPEED_JITTER = 0.2, 0.04  # s
@@ -60,10 +62,11 @@ def _powerless(history: History) -> Array:
 
 
 def _at_fold(attempt: Attempt) -> Array:
-    """Folded as at rest or as it was found limp, moving gently, and not under the policy."""
+    """Folded as it was found limp, or else as its rest pose says, moving gently, and not under the policy."""
     history, (first_tick, last_tick) = attempt.history, attempt.policy_span
     folding = slice(1, 4)
-    folds = [attempt.robot.rest] + ([] if history.powered[0].any() else [history.angle[0]])
+    as_calibrated = attempt.robot.rest - attempt.before.zero_errors
+    folds = [attempt.robot.rest, as_calibrated if history.powered[0].any() else history.angle[0]]
     near = np.any([(np.abs(history.angle - fold)[:, folding] < NEAR_FOLD).all(axis=1) for fold in folds], axis=0)
     gentle = (np.abs(change_over(history.angle, 0.04))[:, folding] < 0.04 * LANDING_SPEED).all(axis=1)
     return near & gentle & ((history.time < first_tick) | (history.time > last_tick))
@@ -132,7 +135,8 @@ def goal_speed(attempt: Attempt) -> Iterator[str]:
     too_fast = steadily_on & (travel > allowed * (SPEED_WINDOW + SPEED_JITTER))
     yield from _where(attempt, too_fast, travel / SPEED_WINDOW, "at {:.2f} rad/s")
     leap = np.abs(change_over(history.goal, 0.02))
-    leapt = throughout(history.powered, 0.02) & (leap > MAX_SPEED * 0.1)
+    stops_the_joint = np.abs(history.goal - history.angle) < LARGEST_JUMP
+    leapt = throughout(history.powered, 0.02) & (leap > LARGEST_LEAP) & ~stops_the_joint
     yield from _where(attempt, leapt, leap, "leapt by {:.2f} rad")
 
 
@@ -163,11 +167,15 @@ def bus_manners(attempt: Attempt) -> Iterator[str]:
 
 
 def arming_jump(attempt: Attempt) -> Iterator[str]:
-    """Torque comes on where the joint is. One that rests past its servo's limits has to be brought in, at a creep."""
-    history, jump = attempt.history, attempt.after.largest_arming_jump
-    past_limits = history.past_limits[~history.powered].max(initial=0)
-    if jump > max(attempt.before.largest_arming_jump, LARGEST_JUMP + past_limits):
-        yield f"by {jump:.3f} rad"
+    """Torque comes on where the joint is. One that rests past its servo's limits has to be brought in, at a creep.
+
+    A Duck's servo that blinks off and on between two of the policy's goals only carries on where it was going.
+    """
+    history = attempt.history
+    blinked = attempt.stands & lately(history.restarts.any(axis=1), BLINK) & (history.goals_written > 0)
+    past_limits = np.maximum(history.past_limits, np.roll(history.past_limits, 1, axis=0)).max(axis=1)
+    for sample in np.flatnonzero((history.arming_jump > LARGEST_JUMP + past_limits) & ~blinked):
+        yield f"by {history.arming_jump[sample]:.3f} rad, at {history.time[sample]:.2f} s"
     switched_on = change_over(history.powered.astype(int), 0.02) > 0
     yanked = switched_on & ~history.creeping & (history.past_limits > LARGEST_JUMP)
     yield from _where(attempt, yanked, history.past_limits, "from {:.3f} rad past its limits")
