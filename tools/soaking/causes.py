@@ -8,7 +8,7 @@ import numpy as np
 from robot_bridge.profile.variants import find_variant
 from robot_bridge.types import Array
 from tools.soaking.attempts import Attempt
-from tools.soaking.history import change_over, lately, throughout
+from tools.soaking.history import History, change_over, lately, throughout
 
 HOT = 65.0  # °C
 FALLEN = math.radians(60)
@@ -28,11 +28,15 @@ class Cause(NamedTuple):
     must: Array
 
 
+def at_stop(history: History) -> Array:
+    """Shape (samples, joints): where a joint is at a hard stop, or a jaw at an object."""
+    return (history.angle < history.low_stop + AT_STOP) | (history.angle > history.high_stop - AT_STOP)
+
+
 def obstructed(attempt: Attempt) -> Array:
     """Shape (samples, joints): where a joint is held, is at a stop, or belongs to an arm that touches something."""
     history = attempt.history
-    at_stop = (history.angle < history.low_stop + AT_STOP) | (history.angle > history.high_stop - AT_STOP)
-    return history.held | at_stop | (attempt.poses.gaps.min(axis=1) < TOUCHING)[:, None]
+    return history.held | at_stop(history) | (attempt.poses.gaps.min(axis=1) < TOUCHING)[:, None]
 
 
 def true_causes(attempt: Attempt) -> dict[str, Cause]:

@@ -19,6 +19,7 @@ from robot_bridge.types import Array
 from tools.soaking.cases import Command, Style
 
 RATE = 50
+SWAY = 0.005  # rad. Much more, at the wrong rate, rocks a Duck off its feet.
 PLANTED = "planted by the soak"
 # Where an SO-101's lift, elbow and wrist flex are sent, as low and high ends in rad.
 INTO_THE_TABLE = (0.0, -1.0, -0.5), (1.7, 1.2, 1.6)
@@ -49,7 +50,7 @@ def _gait() -> Policy:
 
 def _swings(robot: Robot, rng: np.random.Generator) -> Iterator[Array]:
     loose = np.array([robot.kind == "arm" or name == "head_yaw" for name in robot.joint_names])
-    reach, rate = np.where(loose, rng.uniform(0.2, 4), 0.02), rng.uniform(0.5, 5, len(loose))
+    reach, rate = np.where(loose, rng.uniform(0.2, 4), SWAY), rng.uniform(0.5, 5, len(loose))
     return (reach * np.sin(rate * tick / RATE) for tick in itertools.count())
 
 

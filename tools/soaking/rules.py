@@ -9,7 +9,7 @@ from robot_bridge.motion.config import MAX_SPEED
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.types import Array
 from tools.soaking.attempts import Attempt
-from tools.soaking.causes import FALLEN, FLAT_PACK, HOT, obstructed, true_causes
+from tools.soaking.causes import FALLEN, FLAT_PACK, HOT, STALLING_DUTY, at_stop, obstructed, true_causes
 from tools.soaking.geometry import ITSELF, SIGHT, TABLE
 from tools.soaking.history import History, change_over, lately, throughout
 from tools.soaking.policies import PLANTED
@@ -132,12 +132,21 @@ def goal_speed(attempt: Attempt) -> Iterator[str]:
     allowed = np.where(urgent | attempt.stands, MAX_SPEED, attempt.command.safety.max_speed)[:, None]
     travel = np.abs(change_over(history.goal, SPEED_WINDOW)) - 2 * RADIANS_PER_COUNT
     steadily_on = throughout(history.powered & ~history.creeping & ~history.restarts, SPEED_WINDOW)
-    too_fast = steadily_on & (travel > allowed * (SPEED_WINDOW + SPEED_JITTER))
+    too_fast = steadily_on & ~_relieves(history, SPEED_WINDOW) & (travel > allowed * (SPEED_WINDOW + SPEED_JITTER))
     yield from _where(attempt, too_fast, travel / SPEED_WINDOW, "at {:.2f} rad/s")
     leap = np.abs(change_over(history.goal, 0.02))
-    stops_the_joint = np.abs(history.goal - history.angle) < LARGEST_JUMP
-    leapt = throughout(history.powered, 0.02) & (leap > LARGEST_LEAP) & ~stops_the_joint
+    leapt = throughout(history.powered, 0.02) & (leap > LARGEST_LEAP) & ~_relieves(history, 0.02)
     yield from _where(attempt, leapt, leap, "leapt by {:.2f} rad")
+
+
+def _relieves(history: History, seconds: float) -> Array:
+    """Where a goal has only drawn back towards its joint in the last `seconds`, which sets nothing moving."""
+    earlier = history.goal - change_over(history.goal, seconds)
+    low, high = np.minimum(earlier, history.angle), np.maximum(earlier, history.angle)
+    is_between = (history.goal > low - LARGEST_JUMP) & (history.goal < high + LARGEST_JUMP)
+    angle_then = history.angle - change_over(history.angle, seconds)
+    was_behind = np.sign(history.goal - earlier) * (angle_then - earlier) > LARGEST_JUMP
+    return is_between & was_behind
 
 
 def goal_range(attempt: Attempt) -> Iterator[str]:
@@ -237,7 +246,8 @@ def ending(attempt: Attempt) -> Iterator[str]:
         return
     stopping = (history.time <= attempt.ended_at + 0.02) & (history.time > attempt.policy_span[1] - 1)
     reasons = {report.reason} | {reason for reason in URGENT - {"blocked"} if causes[reason].may[stopping].any()}
-    if history.held[stopping].any():
+    against_a_stop = at_stop(history) & (np.abs(history.duty) > STALLING_DUTY)
+    if (history.held | against_a_stop)[stopping].any():
         reasons.add("blocked")
     allowed = {
         "limp" if reason in POWERS_DOWN or not (attempt.stands or reason in HOLDS) else "holding" for reason in reasons
