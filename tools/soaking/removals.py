@@ -22,7 +22,7 @@ from robot_bridge.runtime.safety.caretaker import Caretaker
 from robot_bridge.runtime.safety.end_state import EndState
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor
 from robot_bridge.runtime.safety.parking import Parking
-from robot_bridge.runtime.safety.restarts import ResetMonitor
+from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.stops import Outcome
 from robot_bridge.types import Array
 from tools.soaking.cases import Case
@@ -111,7 +111,7 @@ def _as_aimed(servos: object, aimed_at: Outcome) -> EndState:
 
 
 def _no_restart_checks() -> AbstractContextManager[Any]:
-    return patch.multiple(ResetMonitor, check=_no_stops, audit=_no_stops, audit_all=_no_stops)
+    return patch.multiple(RestartMonitor, check=_no_stops, audit=_no_stops, audit_all=_no_stops)
 
 
 CONTACT, STOP = "table_contact self_contact", "stop_reason"
