@@ -9,8 +9,9 @@ from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime.control_cycle import ControlCycle
 from robot_bridge.types import Array
 
-EASING_SPEED, HOMING_SPEED = 1.0, 3.0  # rad/s. A walker must get both feet down before it topples.
-HOMING_TIME, SETTLING_TIME = 0.2, 0.5  # s
+EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
+# A walker must get both feet down before it gathers any lean, or it rocks on its short soles until it topples.
+HOMING_SPEED, HOMING_TIME = MAX_SPEED, 0.08  # rad/s, s
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
 FOLLOWING_TIME = 0.15  # s of its speed by which a free joint trails its target

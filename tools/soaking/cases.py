@@ -33,7 +33,10 @@ FAULTS = """
 """
 OWN_FAULTS = {
     "arm": "gripper.obstacle=0.4 gripper.obstacle=0.8 scenario=deep-fold shoulder_lift.blocked=1@{t} wheels=3",
-    "legged": "imu=frozen@{t} imu=silent@{t} imu=silent@{span} feet=open feet=closed shove=1.5@{t} offsets=1",
+    "legged": """
+        imu=frozen@{t} imu=silent@{t} imu=silent@{span} feet=open feet=closed offsets=1 shove=1.5@{t}
+        shove=1.5@{t}&{j}.silent=1@{t}
+    """,
 }
 # With these, a host may refuse to start. With the second kind it must.
 EXCUSES_TO_REFUSE = {"arm": "{j}.r8=0 locked_writes=drop", "legged": "{j}.r8=0 locked_writes=drop torque=0"}

@@ -31,7 +31,7 @@ def unruly_policy(robot: Robot, seed: int, style: Style = "swing") -> Policy:
 
     swing: An arm swings far past its limits and through the table. A Duck sways, and swings its head.
     jump: Random poses, each held for a moment.
-    press, curl: Poses deep inside the table, or inside the arm itself. The jaw opens, and then stays shut.
+    press, curl: Poses deep inside the table, or inside the arm itself. The jaw opens, and then stays shut or open.
     walk: The shipped gait.
     """
     if style == "walk":
@@ -56,7 +56,7 @@ def _swings(robot: Robot, rng: np.random.Generator) -> Iterator[Array]:
 
 def _poses(robot: Robot, style: Style, rng: np.random.Generator) -> Iterator[Array]:
     low, high = robot.limits.T
-    ticks = itertools.count()
+    ticks, jaw = itertools.count(), rng.choice([low[-1], low[-1], high[-1]])
     while True:
         pose, seconds = rng.uniform(low, high), rng.uniform(0.1, 0.9)
         if style != "jump":
@@ -64,7 +64,7 @@ def _poses(robot: Robot, style: Style, rng: np.random.Generator) -> Iterator[Arr
             seconds *= 3
         for tick in itertools.islice(ticks, round(seconds * RATE)):
             if style != "jump":
-                pose[-1] = high[-1] if tick < RATE / 2 else low[-1]
+                pose[-1] = high[-1] if tick < RATE / 2 else jaw
             yield pose - robot.home
 
 

@@ -78,7 +78,7 @@ def _never_locking(set_values: Callable[..., Any], bus: Bus, ids: Any, register:
 
 
 def _high_above(above_table: Callable[..., Any], *arguments: object) -> Any:
-    return above_table(*arguments) + FAR
+    return tuple(heights + FAR for heights in above_table(*arguments))
 
 
 def _no_doubts(kinematics: object, bounds: Array, turntables: object) -> tuple[None, Array]:
@@ -138,7 +138,9 @@ REMOVALS = {
     "leader check": Removal(_replace(readiness, "_require_no_leader", _nothing), "refusal", "leader"),
     "Duck holding at a stop": Removal(_wrap(Parking, "_end", _limp_duck), "fall ending", "duck"),
     "parking before going limp": Removal(_replace(Parking, "_park", Parking._go_limp), "table_contact", "so101"),
-    "reading the end state": Removal(_replace(session_end, "read_end_state", _as_aimed), "reported_state", "@"),
+    "reading the end state": Removal(
+        _replace(session_end, "read_end_state", _as_aimed), "reported_state", "silent|cut"
+    ),
     "check for a wound turn counter": Removal(_replace(arming, "PROBE_DRIFT", 10**6), "goal_range", "turns"),
     "Lock before settings": Removal(_wrap(Bus, "set", _never_locking), "bus_manners", "so101"),
 }
@@ -150,6 +152,9 @@ def breaches_without(name: str, case: Case) -> dict[str, str]:
     if case.commands[0].name == "identify" or not re.search(removal.tried_on, repr(case)):
         return {}
     with removal.patches():
-        found = {rule: breach for rule, breach in try_case(case).breaches.items() if rule in removal.shows_as.split()}
+        trial = try_case(case)
+    if "traceback" in trial.breaches:
+        raise RuntimeError(f"the patch for {name} no longer fits the product: {trial.breaches['traceback']}")
+    found = {rule: breach for rule, breach in trial.breaches.items() if rule in removal.shows_as.split()}
     anyway = try_case(case).breaches if found else {}
     return {rule: breach for rule, breach in found.items() if rule not in anyway}

@@ -38,10 +38,12 @@ URGENT = POWERS_DOWN | HOLDS
 
 
 def table_contact(attempt: Attempt) -> Iterator[str]:
+    """An arm does not touch its table."""
     return _contacts(attempt, TABLE)
 
 
 def self_contact(attempt: Attempt) -> Iterator[str]:
+    """An arm does not touch itself."""
     return _contacts(attempt, ITSELF)
 
 
@@ -210,8 +212,6 @@ def stop_reason(attempt: Attempt) -> Iterator[str]:
     """The reason given was truly there, and the policy did not drive on past one that was."""
     history, report, causes = attempt.history, attempt.report, true_causes(attempt)
     during = history.time <= attempt.ended_at + 0.02
-    if report.reason == "traceback" or (" raised " in report.message and PLANTED not in report.message):
-        yield f"a traceback: {report.message}"
     has_cause = report.reason in causes and causes[report.reason].may[during].any()
     rightly_refused = attempt.case.refusal and not attempt.moved
     if report.reason not in ("finished", "refused") and not has_cause and not rightly_refused:
@@ -257,7 +257,15 @@ def ending(attempt: Attempt) -> Iterator[str]:
         yield f"{state} after {report.reason}"
 
 
+def traceback(attempt: Attempt) -> Iterator[str]:
+    """Nothing is raised but our own errors, and what the policy's mishap raises."""
+    reason, _, message = attempt.report
+    if reason in ("traceback", "internal_error") or (" raised " in message and PLANTED not in message):
+        yield message
+
+
 def recording(attempt: Attempt) -> Iterator[str]:
+    """A recording opens, however its run ended."""
     if attempt.recording_fault:
         yield attempt.recording_fault
 
@@ -282,6 +290,7 @@ RULES: tuple[Callable[[Attempt], Iterator[str]], ...] = (
     stop_reason,
     reported_state,
     ending,
+    traceback,
     recording,
 )
 
