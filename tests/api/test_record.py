@@ -130,6 +130,7 @@ def test_ctrl_c_parks_the_arm_and_keeps_a_recording_with_the_policys_settings(tm
         ("so101", {"table_height": 0.5}, "no room to move"),
         ("so101", {"load": PendulumLoad(0.01, 0.5)}, "not a pendulum"),
         ("so101", {"variant": "mg996"}, "unknown servo type"),
+        ("so101", {"max_speed": 1.0}, "cannot be slowed"),
         ("so101", {"contract": "open-duck-walk"}, "left_hip_yaw"),
         ("pendulum", {"load": PendulumLoad(-1, 0.5)}, "positive inertia"),
         ("pendulum", {"payload": 0.1}, "no site for a payload"),
@@ -153,3 +154,29 @@ def test_an_earlier_recording_is_not_overwritten(tmp_path):
 def test_recording_loads_no_fitter():
     code = "import sys, robot_bridge.api._record; print({'scipy', 'numba'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_overwrite_replaces_a_recording_and_any_error_in_motion_gives_the_true_state(tmp_path):
+    def fail(stage, done):
+        if stage == "Recording" and done:
+            raise ZeroDivisionError
+
+    emulator, out = Emulator.from_url("sim://pendulum"), write_result(tmp_path / "bench.mcap", "earlier")
+    result = api.record(emulator, out=out, overwrite=True, progress=fail)
+    assert (result.stop_reason, result.outcome) == ("policy_fault", "limp")
+    assert "ZeroDivisionError" in result.message and not any(emulator.truth().powered)
+    assert read_recording(out).stop_reason == "policy_fault"
+
+
+@pytest.mark.parametrize(("limit", "variant"), [(120, None), (80, "sts3215-7.4v"), (140, "sts3215-12v")])
+def test_a_recording_states_the_servo_type_only_if_the_servos_do(tmp_path, caplog, limit, variant):
+    result = api.record(f"sim://pendulum?supply=7.4&r14={limit}", out=tmp_path / "a.mcap", progress=interrupt_at_once)
+    assert read_recording(result.path).header.variant == variant
+    assert ("do not say which type" in caplog.text) == (variant is None)
+
+
+def test_a_leader_is_not_driven(tmp_path):
+    emulator = Emulator.from_url("sim://so101?leader=1")
+    with pytest.raises(SafetyError, match="leader"):
+        api.record(emulator, out=tmp_path / "arm.mcap")
+    assert emulator.truth().goals_written == 0

@@ -69,6 +69,12 @@ class DutyEstimate:
         changed._zero_errors = np.outer([0, 1, -1] if tilts.any() else [0], tilts)
         return changed
 
+    def carrying(self, extra: float) -> Self:
+        """The same with `extra` kg more at the payload site."""
+        changed = copy(self)
+        changed._payload += extra
+        return changed
+
     def gravity_torque(self, poses: Array) -> Array:
         """N m that each joint must give to hold `poses`."""
         if self._load:

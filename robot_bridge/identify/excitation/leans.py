@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from robot_bridge.identify.excitation.stances import Workspace
+from robot_bridge.identify.excitation.stances import MOST_HOLDING, Workspace
 from robot_bridge.identify.zeros.model import GravityModel
 from robot_bridge.identify.zeros.passes import SLOWEST, WINDOW, Passes
 from robot_bridge.motion.guard import poses_along
@@ -17,6 +17,7 @@ LOST_AT_A_CORNER = 2 * WINDOW  # s
 SHORTEST_LEG = 0.5  # rad
 LEVELS = (0.0, 0.3, 0.7, 1.0)  # Shares of each tilting joint's range at which a leg may end.
 MOST_ENDS = 64
+UNSTATED_PAYLOAD = 0.06  # kg: a wrist camera and its mount.
 
 
 def leans(centre: Array, workspace: Workspace, model: GravityModel, rate: float) -> Array:
@@ -25,6 +26,9 @@ def leans(centre: Array, workspace: Workspace, model: GravityModel, rate: float)
     Each leg is the usable one that narrows the zeros most for its time. Without any, the arm stays still.
     """
     ends = _ends(centre, workspace, model.tilting)
+    # A leg ends by turning against friction, where a weak arm would stall if it carried more than it is said to.
+    laden = workspace.duty.carrying(UNSTATED_PAYLOAD if workspace.guard.robot.payload_site else 0.0)
+    ends = ends[laden.most_holding(ends).max(axis=1, initial=0) <= MOST_HOLDING]
     waypoints, information = [centre], np.eye(model.size)
     while 2 * _arrivals(np.array(waypoints))[-1] < SECONDS:
         start = waypoints[-1]

@@ -22,6 +22,7 @@ STRIDE = 0.06  # rad
 OVERLAP_WEIGHT = 10  # A metre of overlap counts as much as this many radians out of range.
 LEAST_GAIN = 0.06  # Share of a joint's greatest load that a radian of travel must be worth.
 CORNERS = 24
+SEARCHED_POSES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,9 +125,20 @@ class Workspace:
             options = pose + self._strides
             shortfalls = [self._shortfall(self._around(option)) for option in options]
             if min(shortfalls) >= shortfall:
-                raise self._refusal(self._around(pose))
+                return self._anywhere(pose)
             pose, shortfall = options[np.argmin(shortfalls)], min(shortfalls)
         return pose
+
+    def _anywhere(self, stuck_at: Array) -> Array:
+        """Where doubtful zeros leave little room, no stride from home may lead to it. Take the nearest that has it."""
+        low, high = self.low + self._least_room, self.high - self._least_room
+        poses = np.random.default_rng(0).uniform(low, high, (SEARCHED_POSES, len(low)))
+        poses = np.where(self._most_holding > LEAST_GAIN * self._most_holding.max(), poses, self._home)
+        poses = poses[self.usable(poses)]
+        for pose in poses[np.abs(poses - self._home).sum(axis=1).argsort()]:
+            if self.is_usable(self._around(pose)):
+                return pose
+        raise self._refusal(self._around(stuck_at))
 
     def require_bearable(self, poses: Array, most: float = MOST_LIFTING) -> None:
         """Raise InputError if holding one of `poses` takes more than `most` of a joint's duty cap."""
