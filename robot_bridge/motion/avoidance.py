@@ -19,7 +19,9 @@ APPROACH = 0.5  # The share of a clearance that one step may use up.
 TRUSTED_GAIN = 0.7  # The share of one joint's gain in clearance that another may spend, since slopes are inexact.
 WATCHED_CHECKS = 10  # Of each arm, those that are nearest to failing.
 MARGIN = 0.0005  # m kept beyond zero clearance, which the linear model may miss by
-TOUCH_SPEED = 0.1  # m/s downwards, wherever an arm that may touch its table could be doing so
+TOUCH_SPEED = 0.1  # m/s towards its table or into its fold, wherever an arm that may touch them could be doing so
+TOUCH_LEAD = 0.008  # m that a target may then be ahead of the arm. Times the servos' stiffness, this is the force.
+FOLD_DEPTH = 0.045  # m of overlap that the shapes and their allowances show for a real arm lying folded
 PROJECTIONS = 6
 SETTLED = 1e-5  # rad
 NOTICEABLE = 1e-3  # rad. A smaller change of a step is under one count of the encoder.
@@ -88,8 +90,10 @@ class Avoidance:
     def _bent(self, previous: Array, step: Array, bounds: tuple[Array, Array], arms: Arms | None) -> Array:
         measured = self._model.measure(previous, self.stiffness)
         self._measured_at, self._sag = previous.copy(), measured.sag
-        beyond_least = self._spare_clearances(previous, measured.clearances)
-        self._spare = self._for_a_slow_touch(beyond_least, measured, arms)
+        touches = arms is not None and self._model.may_touch
+        self._spare = beyond_least = self._spare_clearances(previous, measured.clearances)
+        if touches:
+            self._spare, beyond_least = self._before_and_after_touch(previous, measured)
         trailing = self._trailing(previous, arms)
         at_risk = self._most_loss(step, trailing)
         if (at_risk <= self._spare).all():
@@ -100,6 +104,8 @@ class Avoidance:
         slopes = self._model.slopes(measured, watched).astype(float)
         robots = np.arange(len(step))[:, None]
         spare = self._spare[robots, watched]
+        if arms is not None and touches:
+            spare = np.minimum(spare + _creep(slopes, previous, measured.sag, arms), beyond_least[robots, watched])
         slid = _slid(step, slopes, -APPROACH * spare, bounds[0] - previous, bounds[1] - previous)
         bent = _paced(slid, slopes, spare - self._curving(trailing)[robots, watched], trailing)
 
@@ -133,13 +139,18 @@ class Avoidance:
         self._least = np.maximum(self._least, np.minimum(clearances, MARGIN))
         return np.asarray(clearances - self._least)
 
-    def _for_a_slow_touch(self, spare: Array, measured: Measurement, arms: Arms | None) -> Array:
-        """From where the arm could be touching, a table that it may touch always seems one slow step away."""
-        if arms is None or not self._model.may_touch:
-            return spare
-        of_table, of_pairs = np.hsplit(spare, [self._model.table_checks])
-        gentle = np.maximum(measured.before_touch, 0) + TOUCH_SPEED * arms.seconds / APPROACH
-        return np.hstack([np.minimum(of_table, gentle), of_pairs])
+    def _before_and_after_touch(self, previous: Array, measured: Measurement) -> tuple[Array, Array]:
+        """What each check of an arm that may touch can lose before it could be touching, and in all.
+
+        Such an arm may also lie down folded, as it does between a person's episodes, where it leans on itself.
+        """
+        tables, clearances = self._model.table_checks, measured.clearances
+        in_fold = self._model.is_nearly_folded(previous)[:, None] & (np.arange(clearances.shape[1]) >= tables)
+        self._least = np.where(in_fold, np.minimum(self._least, clearances), self._least)
+        before = clearances - self._least
+        in_all = np.where(in_fold, np.maximum(before, clearances + FOLD_DEPTH), before)
+        before[:, :tables] = np.minimum(before[:, :tables], np.maximum(measured.before_touch, 0))
+        return before, in_all
 
     def _trailing(self, previous: Array, arms: Arms | None) -> Trailing:
         if arms is None:
@@ -150,6 +161,13 @@ class Avoidance:
             np.minimum(lag, stop) + np.maximum(self._sag, 0) + USUAL_LAG,
             np.maximum(lag, stop) + np.minimum(self._sag, 0) - USUAL_LAG,
         )
+
+
+def _creep(slopes: Array, previous: Array, sag: Array, arms: Arms) -> Array:
+    """The clearance that a touching check seems to have: one slow step, unless the arm has stopped following."""
+    lead = np.einsum("rcj,rj->rc", slopes, arms.position - previous)
+    from_sag = np.maximum(-np.einsum("rcj,rj->rc", slopes, sag), 0)
+    return np.asarray((TOUCH_LEAD + from_sag - lead).clip(0, TOUCH_SPEED * arms.seconds / APPROACH))
 
 
 def _largest(values: Array, count: int) -> Array:

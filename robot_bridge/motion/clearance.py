@@ -21,6 +21,7 @@ ZERO_SCATTER = 0.035  # rad, on each joint independently, in even a good calibra
 SPINNING_BOUND = 1.0  # rad. A zero that is less sure than this could be anywhere.
 GAP_PER_JOINT = 0.002  # m kept between two shapes, for each joint that lies between them
 PRESS_DEPTH = 0.03  # m below the table that a target may lie when touching is allowed
+NEARLY_FOLDED = 0.5  # rad from the rest pose, on each joint that folds
 ROUNDED_EDGE = 0.15  # rad of tilt over which a face's nearest point passes from one edge to the other
 UPRIGHT = 0.999  # An axis's share along the vertical.
 NEXT, LAST = [1, 2, 0], [2, 0, 1]
@@ -86,6 +87,8 @@ class ClearanceModel:
         # The half again is for the allowances' own change.
         self.steepness = 1.5 * np.vstack([shapes.reach[self._dipping] * ~turntables, pair_reach])
 
+        self._rest = robot.rest
+        self._folding = (robot.rest != robot.home) & ~np.array([joint.gripper for joint in robot.joints])
         self._bounds = bounds.astype(np.float32)
         self._doubted = np.flatnonzero(bounds)
         # A link that points straight away from an obstacle has no slope, yet a lean of a takes 1 - cos a of its length.
@@ -95,6 +98,11 @@ class ClearanceModel:
         # The home pose is sound by definition, however closely its shapes are drawn.
         kept = np.minimum(GAP_PER_JOINT * shapes.between.sum(axis=1), shapes.gaps(robot.home[None])[0] - GAP_PER_JOINT)
         self._kept_gaps = kept.astype(np.float32)[:, None, None]
+
+    def is_nearly_folded(self, poses: Array) -> Array:
+        """Whether each of `poses` (poses, joints) is near the rest pose, however its base and wrist are turned."""
+        away = np.abs(poses - self._offsets - self._rest)[:, self._folding]
+        return np.asarray((away <= NEARLY_FOLDED).all(axis=1) & self._folding.any())
 
     def describe(self, check: int) -> str:
         """What a check's overlap means, in words."""
