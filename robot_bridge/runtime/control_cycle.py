@@ -125,6 +125,16 @@ class ControlCycle:
             raise Stop(Reason.STALE, str(error)) from None
         self._record()
 
+    def keep_watch(self, after: float) -> None:
+        """Read the robot and repeat its target, if that is `after` seconds old.
+
+        A repeat is no new target, so it takes nothing from the next one's allowance of speed.
+        """
+        if self._transport.now() - (written_at := self.written_at) >= after:
+            self.read()
+            self.write(self.target)
+            self.written_at = written_at
+
     def wait(self) -> None:
         """Sleep until the next tick's deadline, and read the robot."""
         for _ in range(self._reads):

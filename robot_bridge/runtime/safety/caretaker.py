@@ -49,8 +49,7 @@ class Caretaker:
         cycle = self._cycle
         self._require_life(away, self._patience or PATIENCE)
         if self._is_excused() or self.has_stalled:
-            cycle.read()
-            cycle.write(cycle.target)
+            cycle.keep_watch(SHORTEST_STALL)
         elif away >= max(MISSED_TICKS * cycle.period, SHORTEST_STALL) and self._is_walking():
             self.has_stalled = True
             self._stand()
