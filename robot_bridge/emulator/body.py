@@ -111,6 +111,11 @@ class Body:
         """`BodySensors.signals`, now."""
         return self.sim.sensors.signals(self._sensordata)
 
+    def imu(self) -> dict[str, Array]:
+        """`gyro`, `accelerometer` and `orientation` as the chip has them, with its tilt, bias and delay."""
+        imu = self.sim.imu
+        return self.signals() if imu is None or imu.exact else {name: rows[0] for name, rows in imu.signals().items()}
+
     def extra(self) -> dict[str, Array]:
         """The readings of the MJCF's own sensors, by name."""
         return self.sim.sensors.extra(self._sensordata)

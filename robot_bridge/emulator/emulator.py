@@ -126,6 +126,11 @@ class Emulator:
             else:
                 self.faults.schedule(setting._replace(start=now + (setting.start or 0), end=now + setting.end))
 
+    def loop_latency(self) -> float:
+        """Seconds that the host takes over its next goals, with a fresh share of its jitter."""
+        jitter = self.world["loop_jitter"]
+        return self.world["loop_latency"] + (jitter and self._surroundings.random.uniform(0, jitter))
+
     def power_cycle(self) -> None:
         """Switch the supply off and on, in no time."""
         for servo in self.wire.servos:

@@ -67,7 +67,7 @@ class EmulatedBno055:
         return [(index, -sign if signs >> (2 - axis) & 1 else sign) for axis, (index, sign) in enumerate(chip_axes)]
 
     def _sample(self) -> None:
-        signals, world = self._body.signals(), self._surroundings.world
+        signals, world = self._body.imu(), self._surroundings.world
         acceleration, gyro, (w, x, y, z) = (signals[n].tolist() for n in ("accelerometer", "gyro", "orientation"))
         up = 2 * (x * z - w * y) * GRAVITY, 2 * (w * x + y * z) * GRAVITY, (1 - 2 * (x * x + y * y)) * GRAVITY
         limit = bno055.ACCELERATION_RANGE / bno055.ACCELERATION_STEP

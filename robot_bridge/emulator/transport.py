@@ -28,7 +28,7 @@ class VirtualTransport:
     def write(self, data: bytes) -> None:
         if data[4:6] == GOALS:
             # A host takes time to compute its goals, which a virtual clock would otherwise skip.
-            arrival = self._wire.sampled_at + self.emulator.world["loop_latency"]
+            arrival = self._wire.sampled_at + self.emulator.loop_latency()
             self.sleep_until(arrival - len(data) * BITS_PER_BYTE / self.baud)
         self._check_plug()
         self._wire.send(data, self.now(), self.baud)

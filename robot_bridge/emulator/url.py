@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from robot_bridge.emulator.options import Build, Conditions, Events, JointCalibration, Options, ServoConditions
 from robot_bridge.emulator.scenarios import scenario_settings
 from robot_bridge.errors import InputError
-from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import IMU_PARAMETERS, MASS, PARAMETERS, SERVO_PARAMETERS, WALKER_PARAMETERS
 from robot_bridge.robot.description import Robot, load_robot
 
 MAX_SETTINGS = 1000
@@ -32,6 +32,7 @@ _FOR_ONE_JOINT = {
 _FOR_ARMS = {"calibration", "leader", "wheels", "table_height", *JointCalibration.model_fields}
 # Parameters that are built into the simulation, and so cannot change while it runs.
 BUILT_IN = {MASS, "payload", "floor_friction", "stiffness", "armature", "delay", "acceleration_limit", "zero_offset"}
+BUILT_IN |= {*IMU_PARAMETERS, *WALKER_PARAMETERS}
 FIXED = {*Build.model_fields, *JointCalibration.model_fields, *BUILT_IN}
 
 
@@ -79,6 +80,8 @@ def _parse(robot: Robot, key: str, text: str) -> Setting:
     name = name.casefold().replace("-", "_")
     if name in ("imu", "imu_upside_down", "feet", "shove") and robot.kind != "legged":
         raise InputError(f"the {robot.title} has no IMU or feet, and cannot be shoved.\nLeave out {name}.")
+    if (name in IMU_PARAMETERS and not robot.imu_site) or (name in WALKER_PARAMETERS and robot.kind != "legged"):
+        raise InputError(f"{name} has no effect on the {robot.title}.\nLeave it out.")
     if name in _FOR_ARMS and robot.kind != "arm":
         raise InputError(f"{name} is a setting for arms, not for the {robot.title}.\nLeave it out.")
     timed = _TIMED.fullmatch(text)

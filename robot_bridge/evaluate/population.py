@@ -19,7 +19,7 @@ from robot_bridge.motion.control_rate import require_rate
 from robot_bridge.physics.mjcf_actuators import MJCF_PARAMETERS, mjcf_params
 from robot_bridge.physics.scene import PAYLOAD, closed_loop_spec
 from robot_bridge.policy.policy import Policy
-from robot_bridge.profile.parameters import MASS, PARAMETERS
+from robot_bridge.profile.parameters import IMU_PARAMETERS, MASS, PARAMETERS, WALKER_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile, assumed_profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams, typical_params
@@ -215,13 +215,13 @@ def _ranges_about_model(params: RobotParams) -> tuple[Range, ...]:
 def _effective(spec: mujoco.MjSpec, params: RobotParams, law: bool) -> set[str]:
     robot, lacking = params.robot, {"sample_lag"}
     if not robot.imu_site:
-        lacking |= {"gyro_noise", "accelerometer_noise"}
+        lacking |= {"gyro_noise", "accelerometer_noise", *IMU_PARAMETERS}
     if not (params.bench_load and params.bench_load.mass):
         lacking |= {"bearing_friction"}
     if spec.body(PAYLOAD) is None:
         lacking |= {"payload"}
     if robot.kind != "legged":
-        lacking |= {"push", "floor_friction"}
+        lacking |= {"push", "floor_friction", *WALKER_PARAMETERS}
     if any(FLOOR in (pair.geomname1, pair.geomname2) for pair in spec.pairs):
         lacking |= {"floor_friction"}  # An explicit contact pair has a friction of its own.
     return set((*PARAMETERS, *REGISTERS) if law else MJCF_PARAMETERS) - lacking

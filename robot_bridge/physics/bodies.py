@@ -10,9 +10,22 @@ from robot_bridge.errors import InputError
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD
+from robot_bridge.profile.parameters import CENTRE_OF_MASS
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams
 from robot_bridge.robot.mjcf import FLOOR
 from robot_bridge.types import Array
+
+
+def world_values(params: Sequence[RobotParams], names: Sequence[str]) -> Array:
+    """Some world parameters of each robot, shape (robots, names)."""
+    return np.array([[own.world[name] for name in names] for own in params])
+
+
+def find_trunk(model: mujoco.MjModel, joint: int) -> int:
+    """The ID of the heaviest body that is one piece with the root of this joint's tree. A root is often massless."""
+    root = model.body_rootid[model.jnt_bodyid[joint]]
+    one_piece = (model.body_rootid == root) & (model.body_weldid == model.body_weldid[root])
+    return int(np.argmax(np.where(one_piece, model.body_mass, -1)))
 
 
 def apply_bodies(batch: Batch, joints: Array, robots: Array, params: Sequence[RobotParams]) -> None:
@@ -40,6 +53,10 @@ def apply_bodies(batch: Batch, joints: Array, robots: Array, params: Sequence[Ro
             mass[index, payload] = max(own.world["payload"], NO_MASS)
         elif own.world["payload"]:
             raise InputError("the model has no place for a payload.\nLeave it out, or give the robot a payload_site.")
+    if params[0].robot.kind == "legged":
+        trunk, shifts = find_trunk(model, joints[0]), world_values(params, CENTRE_OF_MASS)
+        if shifts.any() or batch.expanded("body_ipos") is not None:
+            batch.expand("body_ipos")[robots, trunk] = model.body_ipos[trunk] + shifts
     floor = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_GEOM, FLOOR)
     if floor >= 0:
         batch.expand("geom_friction")[robots, floor, 0] = [own.world["floor_friction"] for own in params]

@@ -1,5 +1,7 @@
 """The IMU, the foot switches and what an onlooker would see, as MuJoCo sensors."""
 
+from collections.abc import Mapping
+
 import mujoco
 import numpy as np
 
@@ -59,6 +61,7 @@ class BodySensors:
 
     Attributes:
         columns: Where each of our own signals lies in `sensordata`.
+        soles: The IDs of the feet's geoms.
     """
 
     def __init__(self, model: mujoco.MjModel) -> None:
@@ -71,6 +74,7 @@ class BodySensors:
             elif sensor.name:
                 self._users[sensor.name] = columns
         self.columns = {name: np.array(indices) for name, indices in own.items() if name != SHAFT}
+        self.soles = model.sensor_objid[np.isin(model.sensor_adr, own.get("feet", []))]
 
     def signals(self, sensordata: Array) -> dict[str, Array]:
         """Our own signals, by name.
@@ -84,9 +88,9 @@ class BodySensors:
         """A State's `extra`: the readings of the MJCF's own named sensors."""
         return {name: sensordata[..., columns] for name, columns in self._users.items()}
 
-    def read(self, sensordata: Array) -> dict[str, Array]:
-        """A State's `gyro`, `accelerometer`, `gravity` and `contacts`."""
-        signals = self.signals(sensordata)
+    def read(self, sensordata: Array, imu: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """A State's `gyro`, `accelerometer`, `gravity` and `contacts`. Signals in `imu` replace the true ones."""
+        signals = {**self.signals(sensordata), **(imu or {})}
         readings: dict[str, Array] = {name: signals[name] for name in ("gyro", "accelerometer") if name in signals}
         if "orientation" in signals:
             readings["gravity"] = gravity_in_frame(signals["orientation"])

@@ -1,6 +1,6 @@
 """The simulator: one robot or a thousand, stepped by the caller's own loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -10,6 +10,9 @@ from robot_bridge.errors import InputError
 from robot_bridge.physics.actuators import Actuators, Efforts
 from robot_bridge.physics.bodies import apply_bodies
 from robot_bridge.physics.free_body import FreeBody
+from robot_bridge.physics.ground import Ground
+from robot_bridge.physics.imu import Imu
+from robot_bridge.physics.jitter import Jitter
 from robot_bridge.physics.law_actuators import LawActuators
 from robot_bridge.physics.mjcf_actuators import MjcfActuators
 from robot_bridge.physics.scene import TIMESTEP
@@ -37,7 +40,7 @@ class VectorSim:
         law: Whether the servo law drives the joints. If not, the model's own position actuators do, and `params` are
             changed copies of `mjcf_params`.
         quantised: Whether the law's encoders and setpoints move in whole counts, as real ones do.
-        loop_latency: Whether goals arrive late by each robot's `loop_latency`, as they do from a control loop.
+        loop_latency: Whether goals arrive late by each robot's `loop_latency` and `loop_jitter`, as from a loop.
         threads: How many share the physics. Results do not depend on it.
         timestep: The servo law's physics step, in s. A longer one is quicker, and less exact.
 
@@ -46,6 +49,7 @@ class VectorSim:
         timestep: The length of a physics step, in s.
         steps: Physics steps since all robots were last reset together.
         trunk: The robot's floating body, or None if it is fixed.
+        imu: What its IMU reports, or None if it has none. `sensors` has the truth.
     """
 
     def __init__(
@@ -75,6 +79,10 @@ class VectorSim:
         self.sensors = BodySensors(self.model)
         self.root_body = int(self.model.body_rootid[self.model.jnt_bodyid[self.joints.ids[0]]])
         self.trunk = FreeBody.find(self.batch, self.root_body)
+        columns = self.sensors.columns
+        self.imu = Imu(self.sensordata, columns, self.timestep) if "gyro" in columns else None
+        self._ground = Ground(self.batch, self.sensors.soles) if self.trunk else None
+        self._jitter = Jitter(len(params), len(self.joints.ids), self.timestep)
         self._loop_latency = loop_latency
         self._settings: dict[int, Sequence[ServoSettings]] = {}
         self.set_params(params)
@@ -132,7 +140,12 @@ class VectorSim:
         for index, own in zip(chosen.tolist(), params, strict=True):
             self.params[index] = own
             self.actuators.configure(index, own, self._settings.get(index, own.settings))
+        for part in (self.imu, self._ground, self._jitter if self._loop_latency else None):
+            if part:
+                part.set_params(chosen, params)
         self.batch.set_const(chosen)
+        if self._ground:
+            self._ground.loosen_soles(chosen)
 
     def configure(self, settings: Sequence[ServoSettings], robots: Robots = None) -> None:
         """Write register values, one set for each joint, in place of those that the parameters were measured at."""
@@ -174,25 +187,35 @@ class VectorSim:
         for name, pose in (objects or {}).items():
             self.free_body(name).pose[chosen] = pose
         self.batch.forward(chosen)
+        if self.trunk and self._ground and self._ground.rough:
+            self.trunk.position[chosen, 2] += self._ground.follow_feet(chosen)
+            self.batch.forward(chosen)
+        self._jitter.reset(chosen, np.asarray(held, float))
+        if self.imu:
+            self.imu.reset(chosen)
 
     def send(self, goal: Array) -> None:
         """Give the servos their goals, in rad. They stand until the next are sent."""
         self.actuators.send(goal)
+        self._jitter.send(goal)
 
     def step(self, count: int = 1) -> None:
         """Take `count` physics steps."""
-        self.actuators.step(count)
-        self.steps += count
+        for steps in self._stages(count):
+            self.actuators.step(steps)
 
     def step_with_efforts(self, count: int) -> Efforts:
         """Take `count` physics steps, and return what the motors did in each."""
-        self.steps += count
-        return self.actuators.step_with_efforts(count)
+        stages = [self.actuators.step_with_efforts(steps) for steps in self._stages(count)]
+        if len(stages) == 1:
+            return stages[0]
+        return Efforts(*(np.concatenate(signal, axis=1) for signal in zip(*stages, strict=True)))
 
     def follow(self, goals: Array, powered: Array) -> Array:
         """Take a step for each row of `goals`, shape (steps, robots, joints), and return the positions before each.
 
-        `powered` has the same shape, and switches the servo law's torque.
+        `powered` has the same shape, and switches the servo law's torque. The goals have their own times, so there is
+        no jitter. A late IMU and bumps need `step`.
         """
         self.steps += len(goals)
         return self.actuators.follow(goals, powered)
@@ -201,15 +224,34 @@ class VectorSim:
         """What the robots' own sensors report, without noise.
 
         That is `position` and `speed`; under the servo law `duty` and `voltage` too; and `gyro`, `accelerometer`,
-        `gravity` and `contacts` where the robot has them.
+        `gravity` and `contacts` where the robot has them. The IMU's have its tilt, bias and delay.
         """
-        return self.actuators.readings() | self.sensors.read(self.sensordata)
+        imu = self.imu.signals() if self.imu and not self.imu.exact else None
+        return self.actuators.readings() | self.sensors.read(self.sensordata, imu)
 
     def state(self, readings: Mapping[str, Array] | None = None) -> State:
         """What a policy observes now, with the MJCF's own sensors in `extra`. Pass `readings` if you changed them."""
         readings = self.readings() if readings is None else readings
         sensed = {name: readings[name] for name in SENSED if name in readings}
         return State(self.time, **sensed, extra=self.sensors.extra(self.sensordata))
+
+    def _stages(self, count: int) -> Iterator[int]:
+        """Split `count` steps for the caller to take, and do between them what jitter, bumps and a late IMU need."""
+        imu = self.imu if self.imu and self.imu.late else None
+        ground = self._ground if self._ground and self._ground.rough else None
+        if not (count and (imu or ground or self._jitter.active)):
+            self.steps += count
+            yield count
+            return
+        for _ in range(count):
+            if self._jitter.active:
+                self.actuators.send(self._jitter.step())
+            yield 1
+            self.steps += 1
+            if imu:
+                imu.record()
+            if ground and self.steps % ground.stride == 0:
+                ground.follow_feet(np.arange(len(self)))
 
     def _chosen(self, robots: Robots) -> Array:
         everyone = np.arange(len(self))

@@ -26,6 +26,7 @@ class Parameter(NamedTuple):
 
 MAX_DELAY = 0.25  # s
 FIRST_PUSH, PUSH_PERIOD = 1.0, 2.0  # Seconds
+BUMP_SPACING = 0.08  # m between the random heights of a rough floor, as in Open Duck Playground's rough terrain.
 
 CORE_PARAMETERS = ("stiffness", "damping", "friction", "armature", "delay", "torque_limit")
 
@@ -53,6 +54,26 @@ SERVO_PARAMETERS = {
     "zero_offset": Parameter("rad", "what the encoder reads at the model's zero", -3.2, 3.2),
 }
 
+CENTRE_OF_MASS = ("com_x", "com_y", "com_z")
+GYRO_BIAS = ("gyro_bias_x", "gyro_bias_y", "gyro_bias_z")
+ACCELEROMETER_BIAS = ("accelerometer_bias_x", "accelerometer_bias_y", "accelerometer_bias_z")
+SLOPES = ("slope", "side_slope")
+
+IMU_PARAMETERS = {
+    "imu_roll": Parameter("rad", "the IMU's tilt on the trunk, left side up", -0.6, 0.6),
+    "imu_pitch": Parameter("rad", "the IMU's tilt on the trunk, nose down", -0.6, 0.6),
+    "imu_delay": Parameter("s", "how old the IMU's readings are", 0, MAX_DELAY),
+    **dict.fromkeys(GYRO_BIAS, Parameter("rad/s", "what the gyro reads at rest", -2, 2)),
+    **dict.fromkeys(ACCELEROMETER_BIAS, Parameter("m/s²", "what the accelerometer reads in free fall", -5, 5)),
+}
+
+WALKER_PARAMETERS = {
+    **dict.fromkeys(CENTRE_OF_MASS, Parameter("m", "shift of the trunk's centre of mass: ahead, left, up", -0.2, 0.2)),
+    "slope": Parameter("rad", "the floor's rise ahead of where the robot starts", -0.5, 0.5),
+    "side_slope": Parameter("rad", "the floor's rise to the left of it", -0.5, 0.5),
+    "floor_roughness": Parameter("m", "from the floor's lowest dip to its highest bump", 0, 0.03),
+}
+
 WORLD_PARAMETERS = {
     "voltage": Parameter("V", "the supply with no load", 0, 30),
     "supply_resistance": Parameter("ohm", "sag of the supply and wiring", 0, 20),
@@ -65,7 +86,13 @@ WORLD_PARAMETERS = {
     "accelerometer_noise": Parameter("m/s²", "standard deviation of the accelerometer", 0, 50),
     "action_noise": Parameter("rad", "standard deviation of joint targets", 0, 1),
     "push": Parameter("m/s", "the speed that a push adds to a walking robot", 0, 10),
+    "loop_jitter": Parameter("s", "the most that a goal comes later than `loop_latency`, anew on each tick", 0, 0.05),
+    **IMU_PARAMETERS,
+    **WALKER_PARAMETERS,
 }
+
+OPTIONAL_PARAMETERS = ("floor_friction", "loop_jitter", *IMU_PARAMETERS, *WALKER_PARAMETERS)
+"""What a profile's `world` may state."""
 
 MASS = "mass"
 

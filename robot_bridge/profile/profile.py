@@ -10,7 +10,13 @@ from robot_bridge.calibration.stored import StoredCalibration
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
 from robot_bridge.logs.log import PendulumLoad
-from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS, require_possible
+from robot_bridge.profile.parameters import (
+    CORE_PARAMETERS,
+    MASS,
+    OPTIONAL_PARAMETERS,
+    SERVO_PARAMETERS,
+    require_possible,
+)
 from robot_bridge.profile.robot_params import RobotParams, default_world
 from robot_bridge.profile.sampling import Correlations
 from robot_bridge.profile.variants import find_variant
@@ -121,6 +127,7 @@ class Profile(Document):
     settings: dict[str, ServoSettings]
     joints: Joints
     link_mass: dict[str, Estimate] = Field({}, description="Factors on the model's link masses")
+    world: dict[str, Estimate] = Field({}, description="Other world parameters, such as imu_pitch, where known")
     loadings: Loadings = {}
     repeat_spread: dict[str, dict[str, float]] = Field(
         {}, description="Standard deviation between logs: of the logarithm, or for delay and offsets of the value"
@@ -147,6 +154,10 @@ class Profile(Document):
         if unknown := self.zeros.keys() - self.settings.keys():
             raise ValueError(f"zeros names {', '.join(sorted(unknown))}, which settings lacks")
         require_possible("loop_latency", self.loop_latency.value, "loop_latency")
+        for name, estimate in self.world.items():
+            if name not in OPTIONAL_PARAMETERS:
+                raise ValueError(f"world.{name} is none of {', '.join(OPTIONAL_PARAMETERS)}")
+            require_possible(name, estimate.value, f"world.{name}")
         for body, factor in self.link_mass.items():
             require_possible(MASS, factor.value, f"link_mass.{body}")
         if self.bench_load and not (self.bench_load.inertia > 0 and self.bench_load.gravity_torque >= 0):
@@ -187,7 +198,8 @@ class Profile(Document):
                 "payload": self.payload,
                 "supply_resistance": self.supply_resistance,
                 "loop_latency": self.loop_latency.value,
-            },
+            }
+            | {name: estimate.value for name, estimate in self.world.items()},
             link_mass={body: estimate.value for body, estimate in self.link_mass.items()},
             bench_load=self.bench_load,
         )

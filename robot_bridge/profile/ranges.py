@@ -9,6 +9,7 @@ from robot_bridge.files import Document, read_json, validated
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.sampling import Range
+from robot_bridge.profile.walker_ranges import training_margins, walker_ranges
 from robot_bridge.profile.zeros import as_run
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
@@ -32,22 +33,52 @@ LINK_MASS_ALLOWANCE = 1.1  # A factor either way.
 
 
 class Ranges(Document):
-    """What to randomise, for each form of a profile. Use one form's complete list with that form's actuators."""
+    """What to randomise, for each form of a profile. Use one form's complete list with that form's actuators.
+
+    Attributes:
+        robot: A built-in robot's name, or the path of a robot's TOML file.
+        forms: What the real robot may turn out to be. `evaluate` and `compare` judge on these.
+        training: How far training goes beyond that, in every form. `for_training` joins the two.
+    """
 
     format_version: Literal[1] = 1
     robot: str
     forms: dict[Form, tuple[Range, ...]]
+    training: tuple[Range, ...] = ()
 
     @model_validator(mode="after")
     def _can_be_applied(self) -> Self:
-        for form, entries in self.forms.items():
+        lists = {f"forms.{form}": entries for form, entries in self.forms.items()} | {"training": self.training}
+        for place, entries in lists.items():
             for index, entry in enumerate(entries):
-                label = f"forms.{form}.{index}: {entry.parameter}"
+                label = f"{place}.{index}: {entry.parameter}"
                 if entry.parameter not in PARAMETERS:
                     raise ValueError(f"{label} is none of {', '.join(PARAMETERS)}")
                 for end in (entry.low, entry.high) if entry.operation == "replace" else ():
                     require_possible(entry.parameter, end, label)
         return self
+
+    def for_training(self, form: Form = "law") -> tuple[Range, ...]:
+        """One form's ranges, each stretched over the entry of `training` that has its parameter and target."""
+        entries = list(self.forms[form])
+        for wider in self.training:
+            alike = [index for index, entry in enumerate(entries) if _key(entry) == _key(wider)]
+            for index in alike:
+                entries[index] = _stretched(entries[index], wider)
+            if not alike and (form == "law" or wider.parameter not in SERVO_PARAMETERS):
+                entries.append(wider)
+        return tuple(entries)
+
+
+def _key(entry: Range) -> tuple[str, str | None, str]:
+    return entry.parameter, entry.target, entry.operation
+
+
+def _stretched(entry: Range, wider: Range) -> Range:
+    low, high = min(entry.low, wider.low), max(entry.high, wider.high)
+    distribution = entry.distribution if low > 0 else "uniform"
+    reason = "; ".join(filter(None, [entry.reason, wider.reason]))
+    return entry.model_copy(update={"low": low, "high": high, "distribution": distribution, "reason": reason})
 
 
 def load_ranges(path: StrPath | Ranges) -> Ranges:
@@ -59,11 +90,21 @@ def all_ranges(profile: Profile) -> Ranges:
     """Every form's ranges, for training: of the robot as it runs, with its measured zeros corrected."""
     profile = as_run(profile)
     forms: list[Form] = ["law", *profile.forms]
-    return Ranges(robot=profile.robot, forms={form: ranges_for(profile, form) for form in forms})
+    likely = {form: ranges_for(profile, form) for form in forms}
+    return Ranges(robot=profile.robot, forms=likely, training=training_margins(profile, likely["law"]))
+
+
+def training_ranges(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
+    """What to train on. For a walker that is far wider than `ranges_for`, wherever nothing was measured."""
+    profile.estimates(form)  # Refuses a form that was not fitted.
+    return all_ranges(profile).for_training(form)
 
 
 def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
-    """Ranges for one form. `delay` is the servo's own; `loop_latency` has its own range, and trainers add the two."""
+    """What the real robot may turn out to be, in one form.
+
+    `delay` is the servo's own; `loop_latency` has its own range, and trainers add the two.
+    """
     robot = profile.description()
     joints = profile.estimates(form)
     fit = profile if form == "law" else profile.forms[form]
@@ -109,6 +150,7 @@ def _scaled(
         loadings={
             c: math.trunc(1000 * share / width) / 1000 for c, share in shares.items() if share and c not in UNSHARED
         },
+        measured=estimate.source == "fitted",
         reason="; ".join([f"the {estimate.source} value's 90 % interval (±{interval:.0%})", *reasons]),
     )
 
@@ -123,13 +165,14 @@ def _shifted(parameter: str, target: str | None, estimate: Estimate, allowance: 
         centre=estimate.value,
         low=max(estimate.value - below, lowest),
         high=min(estimate.value + above, highest),
+        measured=estimate.source == "fitted",
         reason=f"the {estimate.source} value's 90 % interval; {cause} (±{allowance:.2g})",
     )
 
 
 def _world_ranges(profile: Profile, robot: Robot, payload: float) -> list[Range]:
     def up_to(parameter: str, high: float, reason: str) -> Range:
-        return Range(parameter=parameter, centre=0, low=0, high=high, reason=reason)
+        return Range(parameter=parameter, centre=0, low=0, high=high, measured=False, reason=reason)
 
     ranges = [
         _shifted("loop_latency", None, profile.loop_latency, LATENCY_ALLOWANCE, "a busier host"),
@@ -146,6 +189,7 @@ def _world_ranges(profile: Profile, robot: Robot, payload: float) -> list[Range]
             distribution="log_uniform",
             operation="scale",
             resample="environment",
+            measured=body in profile.link_mass and profile.link_mass[body].source == "fitted",
             reason="printed parts and cables differ from the drawing; inertia scales with mass",
         )
         for body in robot.links
@@ -153,15 +197,12 @@ def _world_ranges(profile: Profile, robot: Robot, payload: float) -> list[Range]
     if robot.payload_site:
         low, high = 0.8 * payload, 1.2 * payload + 0.01
         reason = "the payload (±20 %), and up to 10 g more"
-        ranges.append(Range(parameter="payload", centre=payload, low=low, high=high, reason=reason))
+        ranges.append(Range(parameter="payload", centre=payload, low=low, high=high, measured=False, reason=reason))
     if robot.imu_site:
         ranges += [
             up_to("gyro_noise", 0.05, "vibration of a walking trunk"),
             up_to("accelerometer_noise", 0.2, "vibration of a walking trunk"),
         ]
     if robot.kind == "legged":
-        ranges += [
-            Range(parameter="floor_friction", centre=0.6, low=0.5, high=1.0, reason="smooth floors to carpet"),
-            up_to("push", 0.1, "a cable's tug or a nudge"),
-        ]
+        ranges += [up_to("push", 0.1, "a cable's tug or a nudge"), *walker_ranges(profile)]
     return ranges

@@ -33,6 +33,7 @@ class Range(Document):
         distribution: Whether draws are even in the value or in its logarithm.
         operation: Whether a draw replaces the robot's own value, scales it or is added to it.
         resample: Whether a trainer draws anew for each episode, or once for each environment.
+        measured: Whether its centre was measured on this robot. None in files that do not say.
         reason: Why it is this wide.
     """
 
@@ -45,6 +46,7 @@ class Range(Document):
     operation: Operation = "replace"
     resample: Literal["episode", "environment"] = "episode"
     loadings: Correlations = Field({}, description="Correlation with each cause that several ranges share")
+    measured: bool | None = None
     reason: str = ""
 
     @model_validator(mode="after")
