@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from robot_bridge.policy.chunks import ChunkPlayer
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.observation import open_bounds
 from robot_bridge.types import Array
@@ -58,8 +59,11 @@ class Actor:
         action[np.isinf(action)] = np.nan
         return _clip(action, *self._clip) if self._action.clip else action
 
-    def act(self, action: Array, position: Array, commands: Array) -> Array:
-        """Targets in radians, shape (robots, joints), inside the joint limits. NaN passes through."""
+    def act(self, action: Array, position: Array, commands: Array, chunks: ChunkPlayer | None = None) -> Array:
+        """Targets in radians, shape (robots, joints), inside the joint limits. NaN passes through.
+
+        `chunks` is where the action came from, if it is one of a chunk.
+        """
         last = self.target[:, self._driven]
         wanted = action * self._scale + self._offset
         if self._target_clip is not None:
@@ -68,12 +72,16 @@ class Actor:
             wanted = _clip(wanted + last, self._low[:, self._driven], self._high[:, self._driven])
         elif self._action.mode == "relative":
             wanted += position[..., self._driven]
+        elif chunks:  # The other modes give steps, which cannot jump.
+            wanted = chunks.joined(wanted, last, self._scale)
         for column, below, otherwise, threshold in self._binary:
             wanted[:, column] = below + (otherwise - below) * np.heaviside(action[:, column] - threshold, 1)
         if self._smoothing is not None:
             wanted += self._smoothing * (last - wanted)
         if self._stride is not None:
             _clip(wanted, last - self._stride, last + self._stride)
+        if chunks:
+            wanted[chunks.holding] = last[chunks.holding]
         self.target[:, self._driven] = wanted
         if self._commanded is not None:
             turn = commands[..., self._commands] / self._joints.gain[self._commanded]

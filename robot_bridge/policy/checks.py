@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from robot_bridge.errors import InputError
 from robot_bridge.frames.known import KNOWN_FRAMES
-from robot_bridge.policy.contract import EVERY_JOINT, MAX_WIDTH, PER_JOINT, Contract, JointName, Term
+from robot_bridge.policy.contract import EVERY_JOINT, IMAGE, MAX_WIDTH, PER_JOINT, Contract, JointName, Term
+from robot_bridge.policy.image_format import image_format
 from robot_bridge.policy.inference import observed_inputs
 from robot_bridge.policy.joints import JointMap, frame_of, joint_index
 from robot_bridge.policy.network import MEAN_NAMES, Network, Tensor
@@ -157,10 +158,12 @@ def _frame(contract: Contract, robot: Robot) -> Iterator[Check]:
 def _term(term: Term, contract: Contract, robot: Robot | None) -> Check:
     width = term_width(term, contract, robot)
     expected = f"{term.width or width or '?'} values" + (f" × {term.history} ticks" if term.history > 1 else "")
+    if term.kind == IMAGE:
+        expected = f"the camera {term.camera}" + (f" × {term.history} ticks" if term.history > 1 else "")
     fault, advice = None, ""
     if term.kind not in KINDS:
         fault = "no sensor or known term gives this"
-        advice = f"The known terms are {', '.join(KINDS)}. Add your own with register_term."
+        advice = f"The known terms are {', '.join(KINDS)}. Add your own with register_term, in a file of `terms`."
     elif term.names and term.kind in PER_JOINT:
         fault = "`names`, which are for commands: choose joints with `joints`"
     elif robot and (lacking := lacking_parts(term, robot)):
@@ -186,7 +189,7 @@ def _lengths(contract: Contract, robot: Robot | None) -> Iterator[Check]:
         ("action smoothing", action.smoothing, driven),
     ]
     if contract.normalisation:
-        whole = input_width(contract.observations, contract, robot)
+        whole = input_width([term for term in contract.observations if term.kind != IMAGE], contract, robot)
         lists.append(("normalisation mean", contract.normalisation.mean, whole))
         lists.append(("normalisation std", contract.normalisation.std, whole))
     if action.target_clip and isinstance(action.target_clip[0], tuple):
@@ -221,8 +224,11 @@ def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterat
     tensors = observed_inputs(network, contract)
     every_input = ", ".join(map(str, network.inputs.values()))
     for (name, terms), tensor in zip(contract.inputs.items(), tensors, strict=True):
+        if tensor and terms[0].kind == IMAGE:
+            yield _image_input(tensor, terms, contract)
+            continue
         width = input_width(terms, contract, robot)
-        ok = bool(tensor and tensor.dtype and (not width or tensor.size in (None, width)))
+        ok = bool(tensor and tensor.dtype not in (None, np.uint8) and (not width or tensor.size in (None, width)))
         found = f"{tensor.size or '?'} values: {tensor}" if tensor else f"no such input, or several: {every_input}"
         part = f"input {name or ''}".strip()
         yield Check(part=part, expected=f"{width or '?'} values", found=found, ok=ok, advice="" if tensor else FEEDING)
@@ -238,6 +244,17 @@ def _inputs(network: Network, contract: Contract, robot: Robot | None) -> Iterat
             yield Check(
                 part=f"input {tensor.name}", expected="nothing feeds it", found=str(tensor), ok=False, advice=FEEDING
             )
+
+
+def _image_input(tensor: Tensor, terms: Sequence[Term], contract: Contract) -> Check:
+    pictures = sum(term.history for term in terms)
+    part, expected = f"input {tensor.name}", f"{pictures} picture{'s' * (pictures > 1)}"
+    try:
+        found = image_format(terms, tensor, contract.history_layout == "by_frame")
+    except InputError as error:
+        cause, _, advice = str(error).partition(".\n")
+        return Check(part=part, expected=expected, found=f"{tensor} has {cause}", ok=False, advice=advice)
+    return Check(part=part, expected=expected, found=f"{found}: {tensor}", ok=True)
 
 
 def _history_fits(tensor: Tensor, terms: Sequence[Term], contract: Contract, robot: Robot | None) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
-from robot_bridge.policy.contract import Command, Contract
+from robot_bridge.policy.contract import OUTSIDE_KINDS, Command, Contract
 from robot_bridge.types import Array
 
 ALIASES = {"yaw": "wz", "yaw_rate": "wz", "vyaw": "wz", "lin_vel_x": "vx", "lin_vel_y": "vy", "ang_vel_z": "wz"}
@@ -30,7 +30,7 @@ class Commands:
         self.names = contract.command_names
         self._terms = [term for term in contract.observations if term.names]
         stated = [contract.commands.get(name, Command()) for name in self.names]
-        outside = {name for term in contract.observations if term.kind == "external" for name in term.names}
+        outside = {name for term in contract.observations if term.kind in OUTSIDE_KINDS for name in term.names}
         self.steering = np.array([name not in outside for name in self.names], bool)
         self.low = np.array([-np.inf if command.low is None else command.low for command in stated])
         self.high = np.array([np.inf if command.high is None else command.high for command in stated])

@@ -15,9 +15,15 @@ EVERY_JOINT = "*"
 OBJECT = "object"
 OBJECT_SENSOR, OBJECT_PLACE = "object_position", ("object_x", "object_y", "object_z")
 GOAL = ("goal_x", "goal_y", "goal_z")
-PER_JOINT = ("joint_position", "joint_speed", "last_target", "past_action")
+PER_JOINT = ("joint_position", "joint_speed", "joint_load", "last_target", "past_action")
 MAX_HISTORY = 1000
 MAX_WIDTH = 100_000
+IMAGE = "image"
+OUTSIDE_KINDS = ("external", "object_from_tip")
+IMAGE_OPTIONS = ("camera", "resolution", "crop", "size", "resize", "colours", "layout")
+MAX_IMAGE_HISTORY = 64
+LARGEST_SIDE = 4096  # pixels
+USUAL_RESOLUTION = (480, 640)
 
 
 def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
@@ -27,12 +33,28 @@ def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, f
     return bounds
 
 
+def _inside_the_picture(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+    top, left, height, width = box
+    if min(top, left) < 0 or min(height, width) <= 0 or round(max(top + height, left + width), 6) > 1:
+        raise ValueError("a crop is [top, left, height, width] in shares of the picture, such as [0, 0.125, 1, 0.75]")
+    return box
+
+
 def plain_word(word: Any) -> Any:
     """Text without its letter case and outer spaces. Anything else is left for validation to refuse."""
     return word.strip().casefold() if isinstance(word, str) else word
 
 
+def _in_our_spelling(word: Any) -> Any:
+    word = plain_word(word)
+    return {"center": "centre", "grey": "gray"}.get(word, word) if isinstance(word, str) else word
+
+
 AnyCase = BeforeValidator(plain_word)
+AnySpelling = BeforeValidator(_in_our_spelling)
+
+Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
+Box = Annotated[tuple[float, float, float, float], AfterValidator(_inside_the_picture)]
 
 Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
 """Low and high; null leaves that side open."""
@@ -74,11 +96,49 @@ class Term(Document):
     shift: float = Field(0.0, description="The share of its cycle at which a phase starts")
     sine_first: bool = Field(False, description="A phase reads sin, cos and not cos, sin")
     starts_at_zero: bool = Field(False, description="A phase reads (0, 0) on the first tick")
+    axes: Annotated[Literal["base", "tip"], AnyCase] = Field("base", description="Along which object_from_tip measures")
+    camera: str | None = Field(None, pattern=r"^[^=]+$", description="The name of an image's camera")
+    resolution: tuple[Side, Side] | None = Field(None, description="Height and width to ask of the camera")
+    crop: Annotated[Box | Literal["centre"] | None, AnySpelling] = Field(None, description="Top, left, height, width")
+    size: tuple[Side, Side] | None = Field(None, description="An image's height and width. Default: the network's")
+    resize: Annotated[Literal["area", "linear", "cubic", "nearest"], AnyCase] = "area"
+    colours: Annotated[Literal["rgb", "bgr", "gray"] | None, AnySpelling] = None
+    layout: Annotated[Literal["chw", "hwc"] | None, AnyCase] = Field(None, description="Default: the network's")
+
+    @property
+    def ages(self) -> range:
+        """How many ticks old each frame of its history is, in the order that the network takes them."""
+        newest_first = range(self.delay, self.delay + self.history)
+        return newest_first if self.order == "newest_first" else newest_first[::-1]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_object(cls, given: Any) -> Any:
+        if isinstance(given, dict) and plain_word(given.get("kind")) == "object_from_tip" and not given.get("names"):
+            return given | {"names": OBJECT_PLACE}
+        return given
+
+    @model_validator(mode="after")
+    def _is_an_image_or_has_no_options_of_one(self) -> Self:
+        if self.kind != IMAGE:
+            if given := [name for name in IMAGE_OPTIONS if getattr(self, name) != Term.model_fields[name].default]:
+                raise ValueError(f"only an image term takes `{given[0]}`")
+        elif not self.camera:
+            raise ValueError('an image term needs the name of its "camera", such as "front"')
+        elif self.width or self.names:
+            raise ValueError("an image term takes no `width` or `names`: its size is the network's, or its `size`")
+        elif self.history + self.delay > MAX_IMAGE_HISTORY:
+            raise ValueError(f"an image's history and delay can be {MAX_IMAGE_HISTORY} ticks at most")
+        return self
 
     @model_validator(mode="after")
     def _has_what_its_kind_needs(self) -> Self:
         if self.kind in ("command", "external") and not self.names:
             raise ValueError(f"a {self.kind} term needs `names`")
+        if self.kind == "object_from_tip" and len(self.names) != len(OBJECT_PLACE):
+            raise ValueError("an object_from_tip term has three `names`, for the object's x, y and z")
+        if self.axes != "base" and self.kind != "object_from_tip":
+            raise ValueError("only an object_from_tip term takes `axes`")
         if self.kind == "phase" and self.period is None:
             raise ValueError("a phase term needs `period`, in seconds")
         if self.relative and self.kind not in ("joint_position", "last_target"):
@@ -118,11 +178,15 @@ class Action(Document):
     smoothing: Share | tuple[Share, ...] = Field(0.0, description="The share of the last target that stays")
     chunk: int = Field(1, ge=1, le=MAX_HISTORY, description="Ticks of actions in one output")
     execute: int | None = Field(None, ge=1, description="Ticks of a chunk that are used; default all")
+    latency: float = Field(0.0, ge=0, le=60, description="Seconds from asking for a chunk to using it, at the least")
+    blend: float | None = Field(None, ge=0, le=60, description="Seconds over which a jump between chunks is spread")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if (self.execute or 1) > self.chunk:
             raise ValueError("`execute` cannot be more than `chunk`")
+        if self.chunk == 1 and (self.latency or self.blend):
+            raise ValueError("`latency` and `blend` are for a `chunk` of several ticks")
         if self.slice and self.slice[0] >= self.slice[1]:
             raise ValueError("`slice` runs from its first value to one past its last, as [0, 6] does")
         return self
@@ -199,6 +263,13 @@ class Contract(Document):
             raise ValueError("the two ends of `gripper_span` must differ")
         if self.frame and self.units != "radians":
             raise ValueError("LeRobot's units have their own zeros and directions, so they take no `frame`")
+        for terms in self.inputs.values():
+            if len({term.kind == IMAGE for term in terms}) > 1:
+                raise ValueError('an image cannot share an input with numbers: give its term an "input" of its own')
+            if len({(term.size, term.colours, term.layout) for term in terms}) > 1:
+                raise ValueError("the images of one input need the same `size`, `colours` and `layout`")
+        if self.normalisation and self.cameras and all(term.kind == IMAGE for term in self.observations):
+            raise ValueError("`normalisation` leaves images alone: give their terms an `offset` and a `scale`")
         if self.history_layout == "by_frame":
             for terms in self.inputs.values():
                 if len({(term.history, term.order) for term in terms}) > 1:
@@ -215,6 +286,11 @@ class Contract(Document):
         """The terms of each network input."""
         names = dict.fromkeys(term.input for term in self.observations)
         return {name: [term for term in self.observations if term.input == name] for name in names}
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        """Those of the image terms, in order of first use."""
+        return tuple(dict.fromkeys(term.camera for term in self.observations if term.camera))
 
     @property
     def action_joints(self) -> Sequence[JointName] | None:

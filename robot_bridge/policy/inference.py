@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.contract import IMAGE, Contract
+from robot_bridge.policy.image_format import ImageFormat, image_format
 from robot_bridge.policy.network import Network, Tensor, open_session
 from robot_bridge.types import Array
 
@@ -20,6 +21,16 @@ def observed_inputs(network: Network, contract: Contract) -> list[Tensor | None]
     return [network.inputs.get(name or (rest[0] if len(rest) == 1 else "")) for name in contract.inputs]
 
 
+def image_formats(network: Network | None, contract: Contract) -> dict[int, ImageFormat]:
+    """The format of each input of images, by its place among the contract's. None stands for a Python function."""
+    tensors = observed_inputs(network, contract) if network else [None] * len(contract.inputs)
+    return {
+        index: image_format(terms, tensor, contract.history_layout == "by_frame")
+        for index, (terms, tensor) in enumerate(zip(contract.inputs.values(), tensors, strict=True))
+        if terms[0].kind == IMAGE
+    }
+
+
 def batch_axis(tensor: Tensor, is_state: bool) -> int:
     """The axis that counts robots. Recurrent layers keep their state as (layers, batch, hidden)."""
     return 1 if is_state and len(tensor.shape) == 3 and tensor.shape[1] in (1, None) else 0
@@ -28,12 +39,16 @@ def batch_axis(tensor: Tensor, is_state: bool) -> int:
 class Inference:
     """Runs a network for a number of robots, and keeps their recurrent state.
 
-    Call it with one array of shape (robots, width) for each of the contract's inputs. It gives the actions' output.
+    Call it with one array of shape (robots, width) for each of the contract's inputs, or an ImageInput for one of
+    images. It gives the actions' output. A network with images takes its robots one by one, which bounds the memory.
     """
 
     def __init__(self, network: Network, contract: Contract, robots: int) -> None:
         recurrent = network.recurrent(contract.recurrent)
         observed = [tensor for tensor in observed_inputs(network, contract) if tensor]
+        self._has_images = bool(contract.cameras)
+        for index, form in image_formats(network, contract).items():
+            observed[index] = observed[index]._replace(shape=form.shape)
         self._states = [network.inputs[name] for name in recurrent]
         self._inputs = [*observed, *self._states]
         self._axes = [batch_axis(tensor, tensor in self._states) for tensor in self._inputs]
@@ -41,7 +56,7 @@ class Inference:
         self._robots, self._single = robots, network.session
         self._options = network.run_options
         self._batched = None
-        if robots > 1:
+        if robots > 1 and not self._has_images:
             key = tuple(self._outputs)
             if key not in network.batched:
                 network.batched[key] = self._batching_session(network)
@@ -61,7 +76,7 @@ class Inference:
         """Zero the recurrent state of the robots in this mask."""
         self._restore(rows, [[np.zeros_like(state) for state in memory] for memory in self._memory])
 
-    def only_for(self, rows: Array, *observations: Array) -> Array:
+    def only_for(self, rows: Array, *observations: Any) -> Array:
         """Every robot's output, though only those in the mask move on in their recurrent state."""
         before = [list(memory) for memory in self._memory]
         actions = self(*observations)
@@ -78,8 +93,8 @@ class Inference:
             for new, old, axis in zip(memories[0], self._memory[0], axes, strict=True)
         ]
 
-    def __call__(self, *observations: Array) -> Array:
-        if self._at_once == self._robots:
+    def __call__(self, *observations: Any) -> Array:
+        if self._at_once == self._robots and not self._has_images:
             session = self._batched or self._single
             actions, *self._memory[0] = self._run(session, [*observations, *self._memory[0]], self._shapes)
             return actions

@@ -7,7 +7,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.files import validated
 from robot_bridge.policy.builtin import BUILT_IN, built_in
 from robot_bridge.policy.checks import Check, as_table, input_width, require_fit
-from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.contract import OUTSIDE_KINDS, Contract
 from robot_bridge.policy.formats.draft import Known
 from robot_bridge.policy.formats.files import NETWORK_FOLDERS
 from robot_bridge.policy.formats.trained_model import with_model_read
@@ -113,7 +113,7 @@ def frame_notes(contract: Contract, robot: Robot | None) -> list[str]:
     if robot is None or ((frame := frame_of(contract, robot)).has_our_joints and not any(frame.base_quaternion[1:])):
         return []
     note = f"The policy was trained in another frame, and its angles are converted: {frame.summary()}."
-    if any(frame.base_quaternion[1:]) and any(term.kind == "external" for term in contract.observations):
+    if any(frame.base_quaternion[1:]) and any(term.kind in OUTSIDE_KINDS for term in contract.observations):
         ahead = ", ".join(f"{part:g}" for part in frame.rotation[0].round(2) + 0.0)
         note += f" Give goals and objects as in training, where straight ahead is ({ahead})."
     return [note]

@@ -13,7 +13,7 @@ from robot_bridge.types import StrPath
 
 MAX_NETWORK_BYTES = 2**30
 DTYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
-DTYPES |= {"tensor(int64)": np.int64, "tensor(int32)": np.int32}  # type: ignore[dict-item]
+DTYPES |= {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(uint8)": np.uint8}  # type: ignore[dict-item]
 ACTION_NAMES = ("actions", "action", "continuous_actions")
 MEAN_NAMES = ("mu", "mus", "mean", "mean_actions", "action_mean")
 

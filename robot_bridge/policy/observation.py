@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
-from robot_bridge.policy.contract import Bounds, Term
+from robot_bridge.policy.contract import IMAGE, Bounds, Term
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.terms import KINDS, Tick
 from robot_bridge.types import Array
@@ -26,11 +26,11 @@ class Observer:
     ring, and a second gather lays the ring out as the network's inputs, one after another.
 
     Attributes:
-        widths: The number of values in each of the network's inputs.
+        widths: The number of values in each of the network's inputs, other than those of images.
     """
 
     def __init__(self, joints: JointMap, robots: int) -> None:
-        inputs = joints.contract.inputs.values()
+        inputs = [terms for terms in joints.contract.inputs.values() if terms[0].kind != IMAGE]
         terms = [term for group in inputs for term in group]
         signals = [KINDS[term.kind].signal(term, joints) for term in terms]
         edges = np.cumsum([0, *(signal.width for signal in signals)])
@@ -108,7 +108,5 @@ def _layout(terms: list[tuple[Term, Array]], by_frame: bool) -> Array:
     """Shape (2, width): for each value of one input, its age in ticks and its place in a frame."""
     stacks = []
     for term, places in terms:
-        ages = range(term.delay, term.delay + term.history)
-        ordered = ages if term.order == "newest_first" else reversed(ages)
-        stacks.append([np.stack([np.full_like(places, age), places]) for age in ordered])
+        stacks.append([np.stack([np.full_like(places, age), places]) for age in term.ages])
     return np.hstack([block for blocks in (zip(*stacks, strict=True) if by_frame else stacks) for block in blocks])

@@ -15,7 +15,8 @@ class Policy:
     Attributes:
         contract: What the network observes and drives.
         network: An ONNX network, or a function in its place. That takes one array of shape (robots, width) for each
-            input, and gives actions of shape (robots, driven joints).
+            input, and gives actions of shape (robots, driven joints). An input of images has the shape (robots,
+            channels, height, width), unless its terms say otherwise.
         name: What messages call it.
         source: Where its contract came from.
         announcement: Set if the contract was chosen by the network's shape alone, to be shown before it is used.

@@ -1,5 +1,6 @@
 """What a policy can know about a robot at one instant."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from robot_bridge.types import Array
@@ -23,6 +24,8 @@ class State:
         gravity: The direction of gravity as a unit vector, (0, 0, -1) when upright.
         contacts: 1 for each of the description's feet that is down, else 0.
         extra: The readings of the user's own sensors, by name.
+        duty: Each joint's load, as its motor's duty from -1 to 1, positive towards larger angles.
+        images: Each camera's newest picture, by name: RGB bytes of shape (height, width, 3).
     """
 
     t: float
@@ -33,6 +36,8 @@ class State:
     gravity: Array | None = None
     contacts: Array | None = None
     extra: dict[str, Array] = field(default_factory=dict)
+    duty: Array | None = None
+    images: Mapping[str, Array] = field(default_factory=dict)
 
 
 def has_fallen(gravity: Array) -> Array:

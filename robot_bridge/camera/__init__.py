@@ -1,0 +1,1 @@
+"""Cameras, videos and pictures as sources of frames. OpenCV is imported only once one is used."""
