@@ -12,8 +12,11 @@ test: lint
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(MAKE) -j2 types-linux types-win32 types-darwin
 	$(BIN)/lint-imports
+
+types-%:
+	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,3 @@
-import fcntl
 import json
 import os
 import signal
@@ -8,6 +7,7 @@ from pathlib import Path
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
+from filelock import FileLock
 from typer.testing import CliRunner
 
 from robot_bridge.cli.app import app
@@ -44,8 +44,7 @@ def demo_folder(cli, tmp_path_factory, worker_id):
     """What `demo` leaves, with its JSON as demo.json. All test workers share the one run, so do not write here."""
     root = tmp_path_factory.getbasetemp()
     folder = (root if worker_id == "master" else root.parent) / "demo"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             printed = cli("demo", "--out", folder, "--json").stdout
             (folder / "demo.json").write_text(printed)

@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest]
         python: ["3.11", "3.14"]
     runs-on: ${{ matrix.os }}
     steps:
@@ -23,3 +23,15 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make test
       - run: make demo
+
+  windows:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --editable ".[dev]"
+      # The other tests need a pseudo-terminal, or POSIX signals.
+      - run: pytest tests/test_other_systems.py tests/motion tests/policy tests/logs tests/stored tests/runtime/test_stopping.py
+      - run: robot-bridge demo

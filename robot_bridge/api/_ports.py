@@ -2,9 +2,9 @@
 
 import os
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
+from robot_bridge.bus.adapters import PSEUDO_TERMINALS, real_device
 from robot_bridge.bus.serial_port import SerialPort
 from robot_bridge.errors import InputError
 from robot_bridge.robot.adapter_choice import default_port
@@ -14,8 +14,6 @@ from robot_bridge.types import StrPath
 
 if TYPE_CHECKING:
     from robot_bridge.emulator.emulator import Emulator
-
-PSEUDO_TERMINALS = ("/dev/pts/", "/dev/ttys")  # On Linux and macOS. `emulate` serves one, through a link.
 
 PortLike: TypeAlias = Union[StrPath, "Emulator", Connection, None]
 """A serial port, a sim:// URL, an emulator that outlives the command, an open connection that the command takes
@@ -35,7 +33,7 @@ def connect(port: PortLike = None, robot: StrPath | Robot | None = None) -> Conn
         from robot_bridge.emulator.emulator import Emulator
 
         return _emulated(Emulator.from_url(name), named)
-    if os.name == "posix" and str(Path(name).resolve()).startswith(PSEUDO_TERMINALS):
+    if real_device(name).startswith(PSEUDO_TERMINALS):  # `emulate` serves one, through a link.
         return _on_pseudo_terminal(name, named)
     return Connection(SerialPort(name), named)
 

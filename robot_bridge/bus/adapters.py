@@ -1,6 +1,7 @@
 """Finding USB servo adapters, and who else is using them."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ CHIPS = {
     (0x0403, 0x6014): "FTDI FT232H",
     (0x0403, 0x6015): "FTDI FT-X",
 }
+WCH_PORT = "cu.wchusbserial"
+PSEUDO_TERMINALS = ("/dev/pts/", "/dev/ttys")  # On Linux and macOS.
 PROC = Path("/proc")
 
 
@@ -40,17 +43,24 @@ class Adapter(NamedTuple):
 
 def find_adapters() -> list[Adapter]:
     """Serial ports whose USB chip is one that servo adapters use."""
-    return sorted(
+    found = sorted(
         Adapter(port.device, CHIPS[port.vid, port.pid], port.serial_number)
         for port in list_ports.comports()
         if port.vid and port.pid and (port.vid, port.pid) in CHIPS
     )
+    # With WCH's driver, macOS shows one adapter twice. The name that the driver gives is the one to use.
+    with_driver = {adapter.serial_number for adapter in found if WCH_PORT in adapter.device} - {None}
+    return [adapter for adapter in found if WCH_PORT in adapter.device or adapter.serial_number not in with_driver]
+
+
+def real_device(name: str) -> str:
+    """The device that `name` is, or is a link to. Windows has no links, and opens a port that is only looked up."""
+    return name.upper() if sys.platform == "win32" else os.path.realpath(name)
 
 
 def adapter_on(device: str) -> Adapter | None:
     """The adapter that `device` is, or is a link to."""
-    target = Path(device).resolve()
-    return next((adapter for adapter in find_adapters() if Path(adapter.device).resolve() == target), None)
+    return next((adapter for adapter in find_adapters() if real_device(adapter.device) == real_device(device)), None)
 
 
 def only_adapter(describe: Callable[[str], str] | None = None) -> str:
@@ -88,7 +98,7 @@ def processes() -> dict[int, str]:
 
 def holders(device: str) -> list[str]:
     """The other programs that have `device` open, as far as this user may see."""
-    target = Path(device).resolve()
+    target = Path(real_device(device))
     found = []
     for pid, name in processes().items():
         with suppress(OSError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import serial
 
-from robot_bridge.bus.adapters import find_adapters, holders
+from robot_bridge.bus.adapters import PSEUDO_TERMINALS, find_adapters, holders, real_device
 from robot_bridge.bus.errors import BusError, PortError, UnpluggedError
 
 if sys.platform != "win32":
@@ -30,8 +30,8 @@ class SerialPort:
     def __init__(self, name: str, baud: int = 1_000_000) -> None:
         self.name, self.baud = name, baud
         # A pty's server holds it open too, and would keep an exclusive mode alive after we were killed.
-        self._is_hardware = not os.path.realpath(name).startswith(("/dev/pts/", "/dev/ttys"))
-        if self._is_hardware and Path(name).is_char_device() and holders(name):
+        self._is_hardware = not real_device(name).startswith(PSEUDO_TERMINALS)
+        if self._is_hardware and sys.platform != "win32" and Path(name).is_char_device() and holders(name):
             raise _busy(name)  # LeRobot takes no lock, so only looking finds it.
         try:
             self._serial = serial.Serial(name, baud, timeout=0, write_timeout=WRITE_TIMEOUT, exclusive=True)
@@ -137,7 +137,7 @@ def _explained(name: str, error: Exception) -> PortError:
             name,
         )
     attached = ", ".join(map(str, find_adapters())) or "none"
-    cause = "is not a serial port" if Path(name).exists() else "does not exist"
+    cause = "is not a serial port" if sys.platform != "win32" and Path(name).exists() else "does not exist"
     return PortError(
         f"{name} {cause}. Attached adapters: {attached}.\nCheck the USB cable and the name given as `port`."
     )

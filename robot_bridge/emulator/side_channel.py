@@ -7,6 +7,7 @@ It is a Unix socket named after the link. Each line is JSON: `[number, call, arg
 import errno
 import json
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -38,7 +39,7 @@ class SideChannel:
     def find(cls, link: StrPath) -> Self | None:
         """The channel of the `emulate` that serves `link`, if one does."""
         path = socket_beside(link)
-        if not path.is_socket():
+        if sys.platform == "win32" or not path.is_socket():
             return None
         connected = socket.socket(socket.AF_UNIX)
         with suppress(OSError):

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from robot_bridge.bus import adapters
+from robot_bridge.bus.adapters import real_device
 from robot_bridge.maintenance.findings import Problem
 
 SYS = Path("/sys")
@@ -30,7 +31,7 @@ def why_no_port() -> str | None:
 
 def check_port(device: str) -> Iterator[Problem]:
     """Faults of the adapter's driver."""
-    name = Path(device).resolve().name
+    name = Path(real_device(device)).name
     latency = int(_read(SYS / "bus/usb-serial/devices" / name / "latency_timer") or 0)
     if latency > SLOWEST_LATENCY:
         yield Problem(
@@ -43,7 +44,7 @@ def check_port(device: str) -> Iterator[Problem]:
 
 def modem_manager_may_probe(device: str) -> bool:
     """Whether ModemManager is running, and has not been told to leave this port alone."""
-    number = _read(SYS / "class/tty" / Path(device).resolve().name / "dev")
+    number = _read(SYS / "class/tty" / Path(real_device(device)).name / "dev")
     if not number or "ID_MM_DEVICE_IGNORE=1" in _read(UDEV_DATA / f"c{number}"):
         return False
     return "ModemManager" in adapters.processes().values()

@@ -20,8 +20,15 @@ else:
 
 KEY_PAIRS = ("ws", "ad", "qe", "rf", "tg", "yh", "uj")  # Up and down, for each command in turn.
 ARROWS = {"\x1b[A": "w", "\x1b[B": "s", "\x1b[D": "q", "\x1b[C": "e"}
+WINDOWS_PREFIXES, WINDOWS_ARROWS = ("\x00", "\xe0"), {"H": "w", "P": "s", "K": "q", "M": "e"}
 STEPS_ACROSS_RANGE = 10
 UNBOUNDED_STEP = 0.01
+
+
+def from_windows_console(next_character: Callable[[], str]) -> str:
+    """One key. A special one comes as a prefix and then a letter, which must not steer as that letter would."""
+    character = next_character()
+    return WINDOWS_ARROWS.get(next_character(), "") if character in WINDOWS_PREFIXES else character
 
 
 class Keyboard(Steering):
@@ -69,7 +76,7 @@ class Keyboard(Steering):
             self._is_open = True
 
         def _typed(self) -> str:
-            return msvcrt.getwch() if msvcrt.kbhit() else ""
+            return from_windows_console(msvcrt.getwch) if msvcrt.kbhit() else ""
 
     else:
 

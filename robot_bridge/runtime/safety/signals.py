@@ -1,16 +1,20 @@
 """The process's signal handlers and interpreter settings, which all of its armed robots share."""
 
 import _thread
+import ctypes
 import gc
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeAlias
 
 SWITCH_INTERVAL = 0.0002  # By default, a busy thread such as the recorder keeps a waking tick waiting for 5 ms.
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+CONSOLE_CLOSES = {2: "the console's closing", 5: "logging off", 6: "shutting down"}  # Windows' control events
+CLOSING_TIME = 4.5  # s. Windows ends the process after 5.
 
 Receiver: TypeAlias = Callable[[str], BaseException | None]
 """Is told a signal's name. Returns what to raise in the main thread, if anything."""
@@ -23,6 +27,7 @@ class _Process:
         self.usual_interval = sys.getswitchinterval()
         self.receivers: list[Receiver] = []
         self.usual_handlers: dict[int, Any] = {}
+        self.console_handler: object = None
 
 
 _process = _Process()
@@ -57,6 +62,7 @@ def receive_signals(receiver: Receiver) -> bool:
             under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
             if not under_nohup:
                 _process.usual_handlers[number] = signal.signal(number, _dispatch)
+        _hear_the_console_close()
     return True
 
 
@@ -70,10 +76,31 @@ def stop_receiving(receiver: Receiver) -> None:
 
 def interrupt_main_thread() -> None:
     """As Ctrl-C would."""
-    if hasattr(signal, "pthread_kill"):  # Unlike interrupt_main, this also ends a sleep.
+    if sys.platform != "win32":  # Unlike interrupt_main, this also ends a sleep.
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     else:
         _thread.interrupt_main()
+
+
+def on_console_event(event: int) -> bool:
+    """Windows calls this on a thread of its own, and ends the process when it returns. So it waits for the stop."""
+    if event not in CONSOLE_CLOSES or not _process.receivers:
+        return False
+    for receiver in tuple(_process.receivers):
+        receiver(CONSOLE_CLOSES[event])
+    deadline = time.monotonic() + CLOSING_TIME
+    while _process.receivers and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return True
+
+
+def _hear_the_console_close() -> None:
+    if sys.platform == "win32":
+        kernel = ctypes.windll.kernel32
+        if _process.console_handler is None:  # It must outlive this call.
+            _process.console_handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(on_console_event)
+        kernel.SetConsoleCtrlHandler(_process.console_handler, False)
+        kernel.SetConsoleCtrlHandler(_process.console_handler, True)  # The newest is called first.
 
 
 def _dispatch(number: int, frame: FrameType | None) -> None:
