@@ -31,7 +31,7 @@ from robot_bridge.runtime.listener import Listener
 from robot_bridge.runtime.loop import PolicyLoop, RealTimePace, with_gait_rate
 from robot_bridge.runtime.recording import recorded
 from robot_bridge.runtime.result import RunSummary, summary_of
-from robot_bridge.runtime.safety.stops import Reason, Stop
+from robot_bridge.runtime.safety.stops import Reason, Stop, internal_stop
 from robot_bridge.runtime.session import Session
 from robot_bridge.runtime.status import LiveStatus, repeating, status_of
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
@@ -150,6 +150,8 @@ def run(
         result = RunResult(**dict(summary_of(loop)))
     if compare and profile is not None and result.recording and result.ticks:
         _add_comparison(result, result.recording, profile, controller.policy, progress)
+    elif compare:
+        result.comparison_error = "it ended before the policy's first tick was recorded."
     if result.stop_reason is Reason.INTERRUPTED:
         raise RunInterrupted(result)
     return result
@@ -218,6 +220,8 @@ def _run_loop(
     except (Exception, KeyboardInterrupt) as error:
         if not (session.end.was_armed or isinstance(error, Stop)):
             raise
+        if isinstance(error, Exception) and session.reason is Reason.FINISHED:  # It came after the stop.
+            session.end.blame(internal_stop(error))
 
 
 def _add_comparison(

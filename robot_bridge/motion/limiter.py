@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from robot_bridge.calibration.model import Calibration
-from robot_bridge.motion.avoidance import SETTLED, Arms, Avoidance
+from robot_bridge.motion.avoidance import NOTICEABLE, SETTLED, Arms, Avoidance
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.grip import Grip
 from robot_bridge.motion.guard import PATH_STEP, WEAK_STIFFNESS, Guard
@@ -15,6 +15,9 @@ from robot_bridge.types import Array
 
 END_MARGIN = 0.02  # rad kept from each end of the calibrated range, which is a hard stop or the encoder's seam.
 LONGEST_STRIDE = 0.11  # rad. A longer step is taken in parts, since the guard's linear model holds no further.
+LONGEST_STEP = math.tau  # rad. No joint has further to go, however high the speed limit.
+# A servo's own setpoint follows its target, and at a low acceleration takes long to come back from beyond an obstacle.
+LEAST_LEAD = 0.8  # rad that an arm's target may be ahead of its joint, or twice what gives full duty if that is more
 NEAREST_ROUNDS = 150
 
 
@@ -45,7 +48,9 @@ class Limiter:
         self.range = self.robot.limits.clip(calibration.travel[:, :1] + margin, calibration.travel[:, 1:] - margin)
         self._low, self._high = self.range.T.copy()
         self.grip = Grip(servos)
-        self._has_jaw = any(joint.gripper for joint in self.robot.joints)
+        is_jaw = np.array([joint.gripper for joint in self.robot.joints])
+        self._has_jaw = bool(is_jaw.any())
+        self._lead = np.where(is_jaw, np.inf, np.maximum(LEAST_LEAD, 2 * servos.error_for(servos.duty_cap)))
         self.guarded, self.paced = np.zeros((servos.shape[0], 2), bool), np.zeros(servos.shape[0], bool)
         self.guard: Guard | None = None
         self.learn_zeros(np.zeros(len(self.robot.joints)), calibration.zero_bounds)
@@ -71,16 +76,26 @@ class Limiter:
         """
         if self._has_jaw:
             wanted = self.grip.limit(wanted, previous, position, seconds)
-        max_step = self.safety.max_speed * seconds
+        max_step = min(self.safety.max_speed * seconds, LONGEST_STEP)
         if self.guard is None:
             return _limited(wanted, previous, self._low, self._high, max_step)
+        lead = self._lead + max_step
+        wanted = np.minimum(np.maximum(wanted, position - lead), position + lead)
         strides = max(math.ceil(max_step / LONGEST_STRIDE), 1)
         target, arms = previous, Arms(position, speed, seconds / strides)
         self.guarded, self.paced = np.zeros_like(self.guarded), np.zeros_like(self.paced)
-        for _ in range(strides):
-            target = self._stride(self._avoidance, wanted, target, max_step / strides, arms)
-            self.guarded |= self._avoidance.guarded
-            self.paced |= self._avoidance.paced
+        is_moving = np.ones((len(previous), 1), bool)
+        for stride in range(1, strides + 1):
+            before, target = target, self._stride(self._avoidance, wanted, target, max_step / strides, arms)
+            if not is_moving.all():
+                target = np.where(is_moving, target, before)
+                self._avoidance.sent(target)
+            self.guarded |= self._avoidance.guarded & is_moving
+            self.paced |= self._avoidance.paced & is_moving[:, 0]
+            if stride < strides:
+                is_moving = np.abs(target - before).max(axis=1, keepdims=True) > NOTICEABLE
+                if not is_moving.any():
+                    break
         if self.grip.gripping.any():  # Easing a grip moves nothing, so nothing holds it back.
             target = np.where(self.grip.gripping, _limited(wanted, previous, self._low, self._high, max_step), target)
             self._avoidance.sent(target)

@@ -1,6 +1,7 @@
 """The steps of one tick: write and record, wait, read and watch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -125,15 +126,19 @@ class ControlCycle:
             raise Stop(Reason.STALE, str(error)) from None
         self._record()
 
-    def keep_watch(self, after: float) -> None:
-        """Read the robot and repeat its target, if that is `after` seconds old.
+    def keep_watch(self, after: float, kept: Callable[[float], Array], repeat: bool = True) -> None:
+        """Read the robot if its target is `after` seconds old, and send what `kept` makes of that target.
 
-        A repeat is no new target, so it takes nothing from the next one's allowance of speed.
+        `kept` gets the seconds since the last reading. A target that it leaves alone is sent only with `repeat`.
+        This is no new target, so it takes nothing from the next one's allowance of speed.
         """
         if self._transport.now() - (written_at := self.written_at) >= after:
+            read_at = self.reading.t
             self.read()
-            self.write(self.target)
-            self.written_at = written_at
+            target = kept(self.reading.t - read_at)
+            if repeat or (target != self.target).any():
+                self.write(target)
+                self.written_at = written_at
 
     def wait(self) -> None:
         """Sleep until the next tick's deadline, and read the robot."""

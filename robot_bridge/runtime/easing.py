@@ -67,6 +67,13 @@ class Easing:
         """Keep the present target for `seconds`."""
         self.move(self._cycle.target, EASING_SPEED, seconds, wait_for_arm=False)
 
+    def kept(self, seconds: float) -> Array:
+        """The present target, `seconds` later: a jaw that has been closing on something comes to its grip."""
+        grip, cycle = self._limiter.grip, self._cycle
+        if grip.gripping.any() or not cycle.armed:
+            return cycle.target
+        return np.array(grip.limit(cycle.target[None], cycle.target[None], cycle.reading.position[None], seconds)[0])
+
     def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
         cycle, start = self._cycle, self._cycle.target
         stride = max(jaw_speed, speed) * cycle.period  # Only a jaw that takes up or loses its grip would go further.

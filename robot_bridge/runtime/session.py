@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import methodcaller
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -30,12 +30,12 @@ from robot_bridge.runtime.listener import Listener
 from robot_bridge.runtime.messages import Messages
 from robot_bridge.runtime.safety import arming, readiness
 from robot_bridge.runtime.safety.blocked import BlockMonitor
-from robot_bridge.runtime.safety.caretaker import Caretaker
+from robot_bridge.runtime.safety.caretaker import PATIENCE, VIRTUAL_PATIENCE, Caretaker
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor, Thresholds
 from robot_bridge.runtime.safety.parking import Parking, ParkingPlace
 from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.session_end import SessionEnd
-from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop
+from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop, internal_stop
 from robot_bridge.runtime.safety.watchdog import Watchdog, long_move
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.runtime.session_registers import register_values_for
@@ -66,7 +66,9 @@ class Session:
                 f"there are settings for {len(self.settings)} servos.\n"
                 f"Give one for each of the {len(robot.joints)} joints."
             )
-        self.end, self.messages, self.watchdog = SessionEnd(), Messages(), Watchdog(self._attend_on_wall_clock)
+        self.end, self.messages = SessionEnd(), Messages()
+        patience = config.patience or (VIRTUAL_PATIENCE if connection.virtual else PATIENCE)
+        self.watchdog = Watchdog(self._attend_on_wall_clock, longest_call=patience)
         self.on_stand, self._driven_at = False, math.inf
         self._listeners: list[Listener] = []
 
@@ -78,6 +80,8 @@ class Session:
         self._sensors = connection.open_sensors(
             (calibration.duck or connection).imu_upside_down, config.imu_calibration
         )
+        if sensors := self._sensors:
+            sensors.extra = {name: partial(self.watchdog.call, read) for name, read in sensors.extra.items()}
         self._survey = readiness.survey(servos, self._sensors)
         self.voltage = max(float(np.median(self._survey.voltage)), 0.1)
         self._thresholds = Thresholds.of(servos, self.voltage)
@@ -318,7 +322,7 @@ class Session:
     def after_read(self) -> None:
         """Tell the listeners."""
         for listener in self._listeners:
-            listener.on_tick(self.state, self.target)
+            self.watchdog.call(listener.on_tick, self.state, self.target)
 
     def heeds(self, stop: Stop) -> bool:
         """A dry run ends only if it can no longer read."""
@@ -353,7 +357,7 @@ class Session:
         self.messages.warn("The policy missed some ticks, so the robot was brought to a stand and started afresh.")
         self.cycle.resume()
         for listener in self._listeners:
-            listener.on_stall()
+            self.watchdog.call(listener.on_stall)
         return True
 
     def _attend_on_wall_clock(self, away: float) -> None:
@@ -375,24 +379,27 @@ class Session:
             self._stop(error)
             if self.watchdog.signals:
                 self.watchdog.wake(error)
-            self._tell_safely(methodcaller("on_hang", error))
+            self._tell_safely("on_hang", error)
 
     def _stop(self, error: BaseException | None) -> None:
         if self.reason:
             return
         self.end.blame(error)
         self.end.was_armed = self.watchdog.is_running
-        self._tell_safely(methodcaller("on_stop", self.reason))
+        self._tell_safely("on_stop", self.reason)
         try:
             if self.end.was_armed and not self.dry_run:
+                self.end.outcome = Outcome.UNKNOWN
                 with long_move():
                     self._park()
+        except Exception as fault:
+            self.end.add(internal_stop(fault), self.messages.warn)
         finally:
             self.watchdog.stand_down()
 
     def _park(self) -> None:
         def tell_of_tick() -> None:
-            self._tell_safely(methodcaller("on_tick", self.state, self.target))
+            self._tell_safely("on_tick", self.state, self.target)
 
         if self.recorder:
             self.recorder.event(self.message or str(self.reason))
@@ -408,11 +415,11 @@ class Session:
         if self.end.error is None and self.watchdog.signals:
             self.end.blame(self.watchdog.interruption())
 
-    def _tell_safely(self, tell: Callable[[Listener], None]) -> None:
+    def _tell_safely(self, method: str, *arguments: object) -> None:
         """Nobody's code may break off a stop."""
         for listener in tuple(self._listeners):
             try:
-                tell(listener)
-            except Exception as error:
+                self.watchdog.call(getattr(listener, method), *arguments)
+            except BaseException as error:  # Even sys.exit.
                 self._listeners.remove(listener)
                 self.messages.warn(f"A listener raised {type(error).__name__} while the robot stopped: {error}")

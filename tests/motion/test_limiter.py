@@ -116,3 +116,11 @@ def test_a_folded_arm_may_stay_or_leave_but_go_no_deeper():
     assert limiter.guard.clearance(folded)[0] < -0.03
     assert (limiter.guard.clearance(targets) >= limiter.guard.clearance(folded) - 0.001).all()
     assert targets[-1, :2] == approx(wanted[:2])
+
+
+def test_a_speed_limit_that_is_as_good_as_none_is_guarded_in_a_few_strides(monkeypatch):
+    limiter, strides, stride = limiter_for(max_speed=1e9), [], Limiter._stride
+    monkeypatch.setattr(Limiter, "_stride", lambda *arguments: strides.append(1) or stride(*arguments))
+    targets = chased(limiter, ARM.home, INTO_THE_TABLE, ticks=40)
+    assert limiter.guard.clearance(targets).min() > -0.002 and tip_height(targets[-1]) < 0.06
+    assert len(strides) < 3 * 40

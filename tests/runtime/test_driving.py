@@ -1,6 +1,7 @@
 """A session that another program drives."""
 
 import signal
+import sys
 import time
 
 import numpy as np
@@ -11,6 +12,7 @@ import robot_bridge
 from robot_bridge import Listener, SafetyConfig, SafetyError
 from robot_bridge.files import shipped
 from robot_bridge.logs.reader import read_recording
+from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.runtime.safety.watchdog import Watchdog
 
 GAIT = shipped("sim", "open-duck-gait.onnx")
@@ -131,3 +133,62 @@ def test_the_watchdog_attends_only_while_the_driver_is_away():
         time.sleep(0.01)
     watchdog.stop()
     assert absences[:2] == approx([0.02, 0.04])
+
+
+@pytest.mark.parametrize("deliberate", [True, False])
+def test_a_jaw_that_closes_on_something_keeps_a_light_grip_while_no_targets_come(trial, deliberate):
+    t = trial("so101?gripper.obstacle=0.5&torque=1&gripper.angle=0.9")
+    with t.open(patience=30) as robot:
+        closed = robot.arm().position * [1, 1, 1, 1, 1, 0]
+        for _ in range(10):
+            robot.step(closed)
+        if deliberate:
+            robot.hold()
+        t.emulator.wait(1.0)
+        assert t.truth.angles[5] == approx(0.5, abs=0.05) and 0.1 < abs(t.duty[-1, 5]) < 0.23
+
+
+@pytest.mark.parametrize(("fault", "reason"), [("blocked=1", "blocked"), ("brownout=1", "brownout")])
+def test_a_robot_is_watched_while_a_slow_policy_thinks(trial, fault, reason):
+    t = trial("pendulum")
+    with t.open(patience=30) as robot:
+        robot.arm()
+        for _ in range(8):
+            robot.step([1.0])
+        t.emulator.inject(fault)
+        t.emulator.wait(1.5)
+        assert (robot.session.reason, robot.session.outcome) == (reason, "holding")
+
+
+@pytest.mark.parametrize("method", ["on_stop", "on_tick"])
+def test_a_listener_that_exits_the_program_still_lets_the_robot_park(trial, method):
+    t, listener = trial("pendulum"), Listener()
+    with t.open(listener=listener) as robot:
+        robot.reset([0.4])
+        setattr(listener, method, lambda *_: sys.exit())
+    assert robot.session.outcome == "limp" and not any(t.truth.powered)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a signal that ends a sleep")
+@pytest.mark.parametrize(("culprit", "ending"), [("listener", ("hung", "limp")), ("sensor", ("stale", "holding"))])
+def test_code_that_hangs_inside_a_tick_is_broken_off(trial, culprit, ending):
+    t, listener, hangs = trial("pendulum"), Listener(), set()
+    listener.on_tick = lambda *_: time.sleep(600 * ("listener" in hangs))
+    sensors = {"range": lambda: time.sleep(600 * ("sensor" in hangs)) or 0.2}
+    opened = t.open(listener=listener, sensors=sensors, patience=0.3)
+    with pytest.raises(SafetyError, match="did not return"), opened as robot:
+        robot.arm()
+        hangs.add(culprit)
+        for _ in range(50):
+            robot.step([0.0])
+    assert (robot.session.reason, robot.session.outcome) == ending
+
+
+def test_a_walker_that_is_brought_to_a_stand_keeps_to_the_speed_limit(trial):
+    t = trial("open-duck")
+    with t.open(max_speed=0.5) as robot:
+        robot.arm()
+        for _ in range(10):
+            robot.step(robot.home + 0.2)
+        robot.hold()
+    assert np.abs(np.diff(t.goals(t.robot.ids[3])[1])).max() <= 0.5 * 0.02 / RADIANS_PER_COUNT + 1

@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 from robot_bridge import api
+from robot_bridge.bus import torque_off
 from robot_bridge.errors import InputError, Interrupted, SafetyError
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.motion.kinematics import kinematics_of
@@ -131,3 +132,41 @@ def test_an_arm_that_may_touch_the_table_comes_down_on_it_slowly(trial, url):
     heights = kinematics_of(t.robot).tip_pose(t.angles[t.started : t.ended])[0][:, 2]
     speeds = -np.diff(heights) / 0.02
     assert speeds.max() > 0.7 and speeds[touching.index(True) - 2 :].max() < 0.2
+
+
+@pytest.mark.parametrize("broken", ["session.Parking", "safety.session_end.read_end_state"])
+def test_a_fault_before_or_after_the_parking_fails_the_run_too(policy, monkeypatch, broken):
+    monkeypatch.setattr(f"robot_bridge.runtime.{broken}", lambda *_: 1 / 0)
+    result = api.run(policy(1), "sim://pendulum", duration=0.1)
+    assert (result.stop_reason, result.robot_state, result.exit_status) == ("internal_error", "unknown", 3)
+
+
+def test_an_adapter_that_goes_as_the_torque_is_turned_off_leaves_the_state_unknown(trial, policy, monkeypatch):
+    t, send = trial("pendulum"), torque_off._send_repeatedly
+    monkeypatch.setattr(torque_off, "_send_repeatedly", lambda *sent: (send(*sent), t.emulator.inject("unplug=1")))
+    result = api.run(policy(1), t.emulator, duration=0.1)
+    assert (result.stop_reason, result.robot_state) == ("stale", "unknown") and not any(t.truth.powered)
+
+
+def test_an_arm_with_no_way_back_to_rest_holds_and_fails_the_run(trial, monkeypatch):
+    t = trial("pendulum")
+    with pytest.raises(SafetyError, match="no clear way back"), t.open() as robot:
+        robot.reset([0.6])
+        monkeypatch.setattr("robot_bridge.runtime.easing.Easing.route", lambda *_: None)
+    assert robot.session.outcome == "holding"
+
+
+def test_a_run_that_stops_before_its_policy_says_why_it_is_not_compared(policy, bench_profile):
+    result = api.run(policy(1), "sim://pendulum?silent=1@0.6", compare=bench_profile)
+    assert (result.stop_reason, result.ticks) == ("stale", 0) and "first tick" in result.comparison_error
+
+
+def test_a_slow_servo_that_is_blocked_far_from_its_target_soon_stops_pushing(trial):
+    t = trial("so101")
+    settings = [joint.model_copy(update={"acceleration": 50}) for joint in t.robot.settings]
+    with pytest.raises(SafetyError, match="blocked"), t.open(settings=settings) as robot:
+        robot.reset([-1.0, 0, 0, 0, 0, 0])
+        t.emulator.inject("shoulder_pan.obstacle=-0.6")
+        for _ in range(100):
+            robot.step([1.8, 0, 0, 0, 0, 0])
+    assert (np.abs(t.duty[:, 0]) > 0.9).sum() * 0.02 < 1.0

@@ -14,6 +14,7 @@ from robot_bridge.runtime.safety.watchdog import Watchdog
 PATIENCE = 1.0  # s between two targets, on the robot's clock
 VIRTUAL_PATIENCE = 3.0  # The same on the wall clock, for a simulation whose own stands still meanwhile.
 MISSED_TICKS, SHORTEST_STALL = 3, 0.06  # After both, a walker is brought to a stand.
+LONGEST_UNWATCHED = 0.15  # s past a missed tick
 STEPPING_SPEED = 0.1  # rad/s, as the mean over a walker's joints
 
 
@@ -49,10 +50,12 @@ class Caretaker:
         cycle = self._cycle
         self._require_life(away, self._patience or PATIENCE)
         if self._is_excused() or self.has_stalled:
-            cycle.keep_watch(SHORTEST_STALL)
+            cycle.keep_watch(SHORTEST_STALL, self._easing.kept)
         elif away >= max(MISSED_TICKS * cycle.period, SHORTEST_STALL) and self._is_walking():
             self.has_stalled = True
             self._stand()
+        else:  # However patient the owner is with a slow policy, a blocked joint or a restarted servo cannot wait.
+            cycle.keep_watch(cycle.period + LONGEST_UNWATCHED, self._easing.kept, repeat=False)
 
     def attend_off_the_clock(self, away: float) -> None:
         """`attend` for a simulated robot whose time has stood still, so that only a hang matters."""
@@ -84,6 +87,6 @@ class Caretaker:
         phase = cycle.enter_phase(Phase.EASING)
         cycle.ticker.resume()
         cycle.read()
-        easing.hurry(easing.nearest(cycle.servos.robot.home), HOMING_SPEED, HOMING_TIME)
+        easing.move(easing.nearest(cycle.servos.robot.home), HOMING_SPEED, HOMING_TIME)
         easing.rest(SETTLING_TIME)
         cycle.enter_phase(phase)

@@ -73,11 +73,12 @@ class Parking:
         self._place, self._say, self._after_read = place, say, after_read
         self._servos, self._robot = cycle.servos, cycle.servos.robot
         self.later_stops: list[Stop] = []
+        self._is_going_limp = False
 
     def run(self, reason: Reason, signals: list[str]) -> Outcome:
         """Returns the state that was aimed at. A graver cause on the way takes over. `signals` grows as they arrive."""
         self._signals, self._answered = signals, len(signals)
-        self._ending, self._is_urgent = ENDINGS[reason], reason is Reason.HUNG
+        self._ending = ENDINGS[reason]
         self._cycle.hand_over(self)
         self._cycle.enter_phase(Phase.PARKING)
         self._cycle.ticker.resume()
@@ -93,7 +94,7 @@ class Parking:
                 self._ending = ENDINGS[stop.reason]
             except BusError as error:
                 self.later_stops.append(Stop(Reason.STALE, str(error)))
-                return Outcome.HOLDING
+                return Outcome.UNKNOWN if self._is_going_limp else Outcome.HOLDING
 
     def before_write(self) -> None:
         """A second Ctrl-C is often a slip, and must not cut the stop short. A third holds an arm where it is."""
@@ -137,7 +138,8 @@ class Parking:
         is_there = np.abs(rest - cycle.target).max() < AT_REST  # It never left, or is nearly back.
         route = [] if is_there else easing.route(easing.above(rest))
         if route is None:
-            self._say("There is no clear way back to the rest pose.")
+            advice = "Support the arm, release it, and fold it by hand."
+            self.later_stops.append(Stop(Reason.BLOCKED, f"there is no clear way back to the rest pose.\n{advice}"))
             return self._hold()
         try:
             if self._ending is Ending.PARK:
@@ -179,7 +181,7 @@ class Parking:
 
     def _stand(self, speed: float) -> None:
         if self._place.stands:
-            ease = self._easing.move if self._ending is Ending.PARK and not self._is_urgent else self._easing.hurry
+            ease = self._easing.move if self._ending is Ending.PARK else self._easing.hurry
             ease(self._easing.nearest(self._robot.home), speed, HOMING_TIME)
 
     def _revive(self) -> None:
@@ -203,7 +205,7 @@ class Parking:
         return Outcome.HOLDING
 
     def _go_limp(self) -> Outcome:
-        servos = self._servos
+        servos, self._is_going_limp = self._servos, True
         unconfirmed = servos.go_limp()
         limp = [joint for joint, servo in enumerate(servos.ids) if servo not in unconfirmed]
         with suppress(BusError):  # The settings were never saved, so a power cycle also puts them back.

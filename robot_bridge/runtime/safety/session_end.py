@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from robot_bridge.runtime.safety.end_state import read_end_state
 from robot_bridge.runtime.safety.parking import Parking
-from robot_bridge.runtime.safety.stops import Outcome, Reason, cause_of, internal_stop
+from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, cause_of, internal_stop
 from robot_bridge.runtime.servos import Servos
 
 
@@ -34,16 +34,18 @@ class SessionEnd:
 
     def park(self, parking: Parking, servos: Servos, signals: list[str], warn: Callable[[str], None]) -> None:
         """Run `parking`, and whatever goes wrong in it, find the state that the servos are really in."""
-        self.outcome = Outcome.UNKNOWN
         try:
             aimed_at = parking.run(self.reason or Reason.FINISHED, signals)
-        except (Exception, KeyboardInterrupt) as error:  # The servos keep their last goals.
+        except BaseException as error:  # The servos keep their last goals.
             parking.later_stops.append(internal_stop(error))
             aimed_at = Outcome.HOLDING
         self.outcome, fault = read_end_state(servos, aimed_at)
         for stop in [*parking.later_stops, *([fault] if fault else [])]:
-            # It is the cause if there was none, or if it explains the first.
-            if self.reason is Reason.FINISHED or (self.reason, stop.reason) == (Reason.STALE, Reason.BROWNOUT):
-                self.blame(stop)
-            elif stop.reason is not self.reason:
-                warn(f"While stopping: {stop.message}")
+            self.add(stop, warn)
+
+    def add(self, stop: Stop, warn: Callable[[str], None]) -> None:
+        """Something else went wrong. It is the cause if there was none or if it explains the first, else a warning."""
+        if self.reason is Reason.FINISHED or (self.reason, stop.reason) == (Reason.STALE, Reason.BROWNOUT):
+            self.blame(stop)
+        elif stop.reason is not self.reason:
+            warn(f"While stopping: {stop.message}")

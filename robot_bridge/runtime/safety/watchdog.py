@@ -5,11 +5,15 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
 
 from robot_bridge.errors import Interrupted
 from robot_bridge.runtime.safety import signals
+from robot_bridge.runtime.safety.stops import Reason, Stop
 
 POLL = 0.02  # s
+
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
 _threads_on_a_bus: list[int] = []
 _threads_in_long_moves: list[int] = []
@@ -33,14 +37,20 @@ class Watchdog:
     Args:
         attend: Called on the watchdog's thread, with the bus held, while the driving thread stays away. It gets the
             seconds since that thread left, which are infinite if the program is exiting.
+        longest_call: Seconds after which a function that was given to `call` is broken off.
 
     Attributes:
         signals: The names of those that have arrived.
     """
 
-    def __init__(self, attend: Callable[[float], None]) -> None:
+    def __init__(self, attend: Callable[[float], None], longest_call: float = math.inf) -> None:
         self.signals: list[str] = []
-        self._attend = attend
+        self._attend, self._longest_call = attend, longest_call
+        self._calls = 0
+        self._call: int | None = None  # The number of the one that the main thread is in.
+        self._overdue: int | None = None
+        self._is_breaking_off = False
+        self._hung: list[object] = []
         self._lock = threading.RLock()
         self._holders: list[int] = []
         self._visits, self._driver = 0, 0
@@ -95,6 +105,23 @@ class Watchdog:
             self._hears_signals = False
             signals.stop_receiving(self._note)
 
+    def call(self, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """Call the user's code inside a tick, where a hang would leave the robot unwatched and deaf to signals.
+
+        On the main thread, a function that hangs is broken off with a Stop. It is never called again.
+        """
+        if function in self._hung:
+            raise self._hang()
+        if self._call is not None or threading.current_thread() is not threading.main_thread():
+            return function(*args, **kwargs)
+        self._call = self._calls = self._calls + 1
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self._call = None
+            if self._overdue == self._calls:
+                self._hung.append(function)
+
     def interruption(self) -> Interrupted:
         """The error for the first signal."""
         return Interrupted(f"interrupted by {self.signals[0]}.")
@@ -109,7 +136,14 @@ class Watchdog:
             self._wake_with = error
             signals.interrupt_main_thread()
 
+    def _hang(self) -> Stop:
+        advice = "Make it return at once, and do slow work in a thread."
+        return Stop(Reason.HUNG, f"a listener or sensor did not return within {self._longest_call:g} s.\n{advice}")
+
     def _note(self, name: str) -> BaseException | None:
+        if self._is_breaking_off:  # The signal is our own.
+            self._is_breaking_off = False
+            return self._hang() if self._call == self._overdue else None
         if self._wake_with and threading.get_ident() not in _threads_on_a_bus:
             error, self._wake_with = self._wake_with, KeyboardInterrupt()
             return error
@@ -119,7 +153,13 @@ class Watchdog:
     def _watch(self) -> None:
         # Polls are counted, not seconds, so that a pause of the whole process is not taken for a hang.
         seen, idle_polls = self._visits, 0
+        call, polls_in_call = self._call, 0
         while not self._finished.wait(POLL):
+            call_before, call = call, self._call
+            polls_in_call = polls_in_call + 1 if call is not None and call == call_before else 0
+            if polls_in_call * POLL >= self._longest_call and self._hears_signals:
+                self._overdue, self._is_breaking_off, polls_in_call = call, True, 0
+                signals.interrupt_main_thread()
             is_away = not self._holders and self._visits == seen
             seen, idle_polls = self._visits, idle_polls + 1 if is_away else 0
             if is_away and self._lock.acquire(blocking=False):
