@@ -9,6 +9,7 @@ from robot_bridge.policy.inspection import InspectResult, contract_text, inspect
 from robot_bridge.policy.loading import load_policy, network_file
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.sources import find_contract
+from robot_bridge.policy.term_files import load_terms
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.types import StrPath
 
@@ -19,6 +20,7 @@ def inspect(
     contract: StrPath | Contract | None = None,
     rate: float | None = None,
     robot: StrPath | Robot | None = None,
+    terms: StrPath | None = None,
     write: StrPath | None = None,
     embed: StrPath | None = None,
     overwrite: bool = False,
@@ -30,6 +32,7 @@ def inspect(
         contract: A Contract, a built-in one's name, or a file that states or corrects one.
         rate: The control rate in Hz, where the contract lacks it or has it wrong.
         robot: A built-in robot's name or a description. Default: try each built-in one.
+        terms: A Python file of yours that calls `register_term`. It is run.
         write: A JSON file to save the contract to, with what is missing marked.
         embed: An ONNX file to save the network to, with its weights and its whole contract inside.
         overwrite: Let those two replace files. Either both are written or neither is.
@@ -39,6 +42,7 @@ def inspect(
     if embed is not None and Path(embed).suffix.casefold() == ".json":
         raise InputError(f"`embed` writes an ONNX file, not JSON.\nUse a name like {Path(embed).stem}.onnx.")
     require_free([out for out in (write, embed) if out is not None], overwrite)
+    load_terms(terms)
     path = network_file(policy)
     network = Network(path)
     description = None if robot is None else load_robot(robot)

@@ -1,7 +1,7 @@
 """`run`: a policy on a robot."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +9,11 @@ from typing import Literal, Unpack
 
 from pydantic import Field
 
+from robot_bridge.api._cameras import open_cameras
 from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.api._session_options import SessionOptions, calibration_for, session_config
 from robot_bridge.calibration.model import Calibration
+from robot_bridge.camera.sources import CameraSource
 from robot_bridge.compare.result import CompareResult
 from robot_bridge.errors import BridgeError, InputError, Interrupted
 from robot_bridge.motion.config import SafetyConfig
@@ -20,6 +22,7 @@ from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
+from robot_bridge.policy.term_files import load_terms
 from robot_bridge.profile.profile import Profile
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.sensors import Sensor
@@ -38,6 +41,7 @@ from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 SIMULATED_DURATION = 10.0
 STATUS_PERIOD = 0.25
+NOTICED_SLOWNESS = 0.1  # s
 
 logger = logging.getLogger(__name__)
 
@@ -75,8 +79,11 @@ def run(
     command: CommandValues | None = None,
     steer: Literal["keyboard", "gamepad"] | CommandCallback | None = None,
     sensors: Mapping[str, Sensor] | None = None,
+    cameras: Mapping[str, CameraSource] | None = None,
+    terms: StrPath | None = None,
     duration: float | None = None,
     record: StrPath | bool = True,
+    record_frames: bool = False,
     overwrite: bool = False,
     view: bool = False,
     safety: SafetyConfig | None = None,
@@ -102,8 +109,12 @@ def run(
         command: The first commands, by name.
         steer: What changes them: the keyboard, a gamepad, or a function of the time in s and the state.
         sensors: Your own, by name, for observation terms that read `State.extra`.
+        cameras: The source of each, by name: a device's number or path, a video, a picture, or a function that
+            returns RGB bytes of shape (height, width, 3). On sim://, one without a source shows the scene.
+        terms: A Python file of yours that calls `register_term` or defines `SENSORS`. It is run.
         duration: Seconds. By default until it is stopped, or 10 in a simulation that nobody watches or steers.
         record: The recording's path. True is a new file under ./out, and False is none.
+        record_frames: Whether it also holds the cameras' frames.
         overwrite: Whether the recording may replace a file.
         view: Whether to open MuJoCo's viewer.
         safety: The limits on the motion.
@@ -118,25 +129,33 @@ def run(
     require_positive(duration=duration)
     if not isinstance(compare, bool | None):
         profile = compare
-    _require_outputs(record, overwrite, bool(compare), profile, config, inputs=(policy, contract, profile))
+    inputs = policy, contract, profile, terms, *(cameras or {}).values()
+    _require_outputs(record, overwrite, bool(compare), profile, config, inputs)
+    if record_frames and record is False:
+        raise InputError("frames are kept in the recording.\nLeave out `record_frames` or `record=False`.")
+    sensors = {**load_terms(terms), **(sensors or {})}
     with ExitStack() as stack:
         connection = stack.enter_context(connect(port, robot))
-        connection.sensors = {**connection.sensors, **(sensors or {})}
+        connection.sensors = {**connection.sensors, **sensors}
         loaded = load_policy(policy, contract, rate=rate, robot=connection.robot)
         if loaded.announcement:
             logger.info(loaded.announcement)
         calibration = calibration_for(connection, config, profile)
         controller = _controller(loaded, calibration, command)
+        seen = stack.enter_context(open_cameras(cameras or {}, controller, connection, record_frames))
+        config = replace(config, rate=controller.rate, settings=controller.settings, calibration=calibration)
+        session = Session(connection, replace(config, safety=config.safety.with_default_grip(controller.contract.grip)))
+        controller.expect_sensors({*connection.sensors, *session.state.extra})
         if not callable(steer):
             controller.commands.require()
-        config = replace(config, rate=controller.rate, settings=controller.settings, calibration=calibration)
-        session = Session(connection, config)
+        if not connection.virtual:  # A simulation's clock waits for the network, which keeps its results repeatable.
+            stack.enter_context(controller.computing_ahead(may_hold=not session.stands))
         steering = steering_for(steer, controller.commands, session.messages.warn, calibration.duck)
-        loop = PolicyLoop(session, controller, steering)
+        loop = PolicyLoop(session, controller, steering, seen)
         is_attended = view or isinstance(steer, str)
-        if connection.virtual and is_attended:
+        if connection.virtual and (is_attended or (seen and seen.has_live_source)):
             session.add_listener(RealTimePace(controller.period))
-        elif connection.virtual and duration is None:
+        if connection.virtual and duration is None and not is_attended:
             duration = SIMULATED_DURATION
         if listener:
             session.add_listener(listener)
@@ -210,7 +229,7 @@ def _run_loop(
     try:
         with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, record, overwrite, **header):
             loop.rehearse()
-            for warning in consent.mismatches(session, controller):
+            for warning in (*consent.mismatches(session, controller), *_speed_warnings(session, controller)):
                 session.messages.warn(warning)
             length = f"for {duration:g} s" if duration else "until you stop it"
             consent.ask(session, f"move to the start pose of {controller.policy.name} and run it {length}", confirm)
@@ -222,6 +241,23 @@ def _run_loop(
             raise
         if isinstance(error, Exception) and session.reason is Reason.FINISHED:  # It came after the stop.
             session.end.blame(internal_stop(error))
+
+
+def _speed_warnings(session: Session, controller: Controller) -> Iterator[str]:
+    """Short times are mostly those of a first, cold run, and the loop reports its late ticks anyway."""
+    seconds, action = controller.network_seconds, controller.contract.action
+    if seconds < max(2 * controller.period, NOTICED_SLOWNESS):
+        return
+    if action.chunk == 1:
+        yield (
+            f"The network takes {seconds:.2f} s for one tick's action, so this computer cannot run it at "
+            f"{controller.rate:g} Hz on a real robot. Export it with a chunk of actions."
+        )
+    elif session.connection.virtual and not action.latency:
+        logger.info(
+            f"The network takes {seconds:.2f} s a chunk, for which the simulation waits. To simulate the delay "
+            f'that a real robot has, give the contract {{"action": {{"latency": {seconds:.2f}}}}}.'
+        )
 
 
 def _add_comparison(

@@ -18,6 +18,7 @@ Loads = Annotated[Path | None, Option(help="CSV of pendulum loads: mass, length,
 Seed = Annotated[int, Option(min=0, help="Seed of the random draws.")]
 Units = Annotated[str | None, Option(help="Units of a log that does not state them, such as deg, rad,ms or counts.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
+Terms = Annotated[Path | None, Option(help="A Python file of your own observation terms and sensors. It is run.")]
 MaxSpeed = Annotated[float | None, Option(help="Of the targets, in rad/s. Default: the servos' own 5.24.")]
 TableHeight = Annotated[float, Option(help="Metres above the underside of the arm's base.")]
 AllowTable = Annotated[bool, Option("--allow-table", help="Let the arm touch the table.")]

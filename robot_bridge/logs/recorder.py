@@ -23,6 +23,8 @@ from robot_bridge.types import Array, StrPath
 
 FLUSH_PERIOD = 0.5
 MAX_WAITING_ROWS = 50_000
+MAX_FRAME_BYTES = 2**30  # In one recording, so that it can still be read.
+MAX_WAITING_FRAME_BYTES = 64 * 2**20
 CLOSE_TIMEOUT = 10.0
 _EVENT_SCHEMA = {"type": "object", "properties": {"t": {"type": "number"}, "text": {"type": "string"}}}
 
@@ -55,6 +57,9 @@ class Recorder:
         self._views = {name: self._row[where] for name, where in slices.items()}
         self._waiting: deque[tuple[float, bytes]] = deque()
         self._events: deque[tuple[float, str]] = deque()
+        self._frames: deque[tuple[str, float, bytes]] = deque()
+        self._frame_channels: dict[str, int] = {}
+        self._frame_bytes = self._written_frame_bytes = 0
         self._epoch_ns: int | None = None
         self._stop_reason = ""
         self._closing = threading.Event()
@@ -99,6 +104,19 @@ class Recorder:
         """Note something that happened at the latest tick."""
         if not self.error:
             self._events.append((float(self._row[0]), text))
+
+    @property
+    def is_full_of_frames(self) -> bool:
+        """Whether it takes no more of them."""
+        return self._frame_bytes >= MAX_FRAME_BYTES
+
+    def add_frame(self, camera: str, t: float, jpeg: bytes) -> None:
+        """Queue the picture that `camera` showed at the tick of `t`."""
+        if self._frame_bytes - self._written_frame_bytes > MAX_WAITING_FRAME_BYTES:
+            self.error = self.error or f"the disk cannot keep up with the frames for {self.path}"
+        if not self.error and not self.is_full_of_frames:
+            self._frame_bytes += len(jpeg)
+            self._frames.append((camera, t, jpeg))
 
     def close(self, stop_reason: str = "") -> None:
         """Finish the file. A recording with no rows is removed, and an earlier file of its name stays."""
@@ -165,13 +183,27 @@ class Recorder:
         while self._events and self._epoch_ns is not None:
             t, text = self._events.popleft()
             self._add(self._event_channel, t, json.dumps({"t": t, "text": text}).encode())
+        for _ in range(len(self._frames) if self._epoch_ns is not None else 0):
+            self._write_frame(*self._frames.popleft())
         self._writer.flush()
         os.fsync(self._file.fileno())  # A battery robot's computer can lose power at any time.
         if rows and self._file_path != self._destination:
             self._file_path = self._file_path.replace(self._destination)
 
+    def _write_frame(self, camera: str, t: float, jpeg: bytes) -> None:
+        if camera not in self._frame_channels:
+            schema = self._writer.register_schema(recording.FRAME_TYPE, "ros2msg", recording.FRAME_SCHEMA.encode())
+            self._frame_channels[camera] = self._writer.register_channel(
+                recording.FRAME_TOPIC.format(camera), "cdr", schema
+            )
+        self._add(self._frame_channels[camera], t, recording.frame_message(camera, self._stamp(t), jpeg))
+        self._written_frame_bytes += len(jpeg)
+
+    def _stamp(self, t: float) -> int:
+        return max((self._epoch_ns or 0) + round(t * 1e9), 0)
+
     def _add(self, channel: int, t: float, message: bytes) -> None:
-        stamp = max((self._epoch_ns or 0) + round(t * 1e9), 0)
+        stamp = self._stamp(t)
         self._writer.add_message(channel, log_time=stamp, data=message, publish_time=stamp)
 
     def _failure(self, error: OSError) -> str:

@@ -1,10 +1,11 @@
 """The layout of our own recordings: an MCAP file with a header and one fixed-size row a tick.
 
 A row is a ROS 2 (CDR) message of float64 fields only. Foxglove and PlotJuggler decode that by themselves, and to us
-it is the bytes of a NumPy array.
+it is the bytes of a NumPy array. Cameras' frames are ROS 2's CompressedImage, which Foxglove's Image panel shows.
 """
 
 import re
+import struct
 import zlib
 from collections.abc import Sequence
 from enum import IntEnum
@@ -22,6 +23,15 @@ END_RECORD = "robot_bridge/end"
 TICK_TOPIC = "/tick"
 EVENT_TOPIC = "/event"
 CDR_LITTLE_ENDIAN = b"\x00\x01\x00\x00"
+FRAME_TOPIC = "/camera/{}/compressed"
+FRAME_TYPE = "sensor_msgs/msg/CompressedImage"
+FRAME_SCHEMA = f"\n{'=' * 80}\n".join(
+    [
+        "std_msgs/Header header\nstring format\nuint8[] data",
+        "MSG: std_msgs/Header\nbuiltin_interfaces/Time stamp\nstring frame_id",
+        "MSG: builtin_interfaces/Time\nint32 sec\nuint32 nanosec\n",
+    ]
+)
 
 SCALARS = ("t", "goal_t", "phase")
 JOINT_SIGNALS = (
@@ -58,6 +68,7 @@ class Header(Document):
     table_height: float = 0.0
     allow_table: bool = False
     max_speed: float = Field(MAX_SPEED, gt=0, description="The limit on the targets, in rad/s")
+    grip: float | None = Field(None, description="The duty of a lasting grip, if it was set")
     calibration: dict[str, Any] | None = None
     policy: str | None = None
     contract: dict[str, Any] | None = None
@@ -95,6 +106,14 @@ def tick_schema(header: Header) -> str:
     for name, labels in signals.items():
         lines += ["=" * 80, f"MSG: robot_bridge/{name.title()}", *(f"float64 {field}" for field in _fields(labels))]
     return "\n".join(lines) + "\n"
+
+
+def frame_message(camera: str, stamp_ns: int, jpeg: bytes) -> bytes:
+    """A frame in the layout of FRAME_SCHEMA."""
+    message = struct.pack("<iI", *divmod(stamp_ns, 10**9))
+    for part in (camera.encode() + b"\0", b"jpeg\0", jpeg):
+        message += bytes(-len(message) % 4) + struct.pack("<I", len(part)) + part  # CDR aligns each length.
+    return CDR_LITTLE_ENDIAN + message
 
 
 def _fields(labels: Sequence[str]) -> list[str]:

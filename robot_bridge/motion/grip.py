@@ -1,32 +1,42 @@
 """A jaw that has closed on something keeps a grip that it can sustain."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from robot_bridge.motion.config import STRONGEST_GRIP
 from robot_bridge.motion.servo_batch import ServoBatch
 from robot_bridge.types import Array
 
 GRIP_VOLTS = 2.0  # On the motor. Heat goes with their square.
-MOST_GRIP_DUTY = 0.22  # LeRobot sets the gripper's overload trip to 25 % duty.
 BELOW_OVERLOAD = 0.03
 GRIP_TIME = 0.25  # s of pushing without moving
 STILL = 0.035  # rad: more than the gears' play.
 SLIP = 0.15  # rad that the jaw may close further before it counts as free again
 
 
+def grip_duty(voltage: ArrayLike, grip: float | None = None) -> Array:
+    """The share of full duty with which a jaw holds: `grip`, or else what gives GRIP_VOLTS at this supply `voltage`."""
+    return np.asarray(np.minimum(grip or GRIP_VOLTS / np.asarray(voltage), STRONGEST_GRIP))
+
+
 class Grip:
     """Limits the grip of a batch of robots. All arrays are (robots, joints).
+
+    Args:
+        servos: Their supply and settings.
+        grip: `SafetyConfig.grip`.
 
     Attributes:
         gripping: Which jaws hold something.
     """
 
-    def __init__(self, servos: ServoBatch) -> None:
+    def __init__(self, servos: ServoBatch, grip: float | None = None) -> None:
         is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
         self.gripping = np.zeros(servos.shape, bool)
         self._pushed_for, self._pushed_at, self._inwards = np.zeros((3, *servos.shape))
         self._is_idle = True
-        duty = np.minimum(GRIP_VOLTS / servos.voltage, servos.overload_duty - BELOW_OVERLOAD)
-        self._error = np.where(is_jaw, servos.error_for(np.minimum(duty, MOST_GRIP_DUTY)), np.inf)
+        duty = np.minimum(grip_duty(servos.voltage, grip), servos.overload_duty - BELOW_OVERLOAD)
+        self._error = np.where(is_jaw, servos.error_for(duty), np.inf)
 
     def reset(self, robots: Array | slice) -> None:
         """Forget what these robots hold."""

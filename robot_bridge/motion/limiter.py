@@ -47,7 +47,7 @@ class Limiter:
         margin = np.array([0.0 if joint.gripper else END_MARGIN for joint in self.robot.joints])[:, None]
         self.range = self.robot.limits.clip(calibration.travel[:, :1] + margin, calibration.travel[:, 1:] - margin)
         self._low, self._high = self.range.T.copy()
-        self.grip = Grip(servos)
+        self.grip = Grip(servos, self.safety.grip)
         is_jaw = np.array([joint.gripper for joint in self.robot.joints])
         self._has_jaw = bool(is_jaw.any())
         self._lead = np.where(is_jaw, np.inf, np.maximum(LEAST_LEAD, 2 * servos.error_for(servos.duty_cap)))

@@ -25,7 +25,7 @@ from robot_bridge.types import Array
 Robots = int | Sequence[int] | Array | None
 """Some robots of a batch: an index, rising indices, a boolean mask, or None for all."""
 
-SENSED = ("position", "speed", "gyro", "accelerometer", "gravity", "contacts")
+SENSED = ("position", "speed", "gyro", "accelerometer", "gravity", "contacts", "duty")
 
 
 class VectorSim:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from robot_bridge.files import Document
 from robot_bridge.frames.frame import Frame
+from robot_bridge.motion.config import STRONGEST_GRIP, WEAKEST_GRIP
 from robot_bridge.policy.motion import Motion
 from robot_bridge.robot.settings import ServoSettings
 
@@ -246,6 +247,7 @@ class Contract(Document):
     commands: dict[str, Command] = {}
     recurrent: dict[str, str] = Field({}, description="Each state input, and the output that feeds it")
     settings: dict[str, dict[str, int]] = Field({}, description="Servo registers, for * or a joint")
+    grip: float | None = Field(None, ge=WEAKEST_GRIP, le=STRONGEST_GRIP, description="The duty of a lasting grip")
     supply_voltage: float | None = Field(None, gt=0, description="Of the servos that it was trained for")
     reference: Motion | None = Field(None, description="The motion that it means to follow")
 

@@ -229,7 +229,7 @@ class Controller:
 
     def _observe(self, state: State) -> Array:
         if self._object and OBJECT_SENSOR in state.extra:
-            self.commands.values[..., self._object] = self._frame.point_to_theirs(state.extra[OBJECT_SENSOR])
+            self.commands.values[..., self._object] = self._frame.point_to_theirs(_place(state.extra[OBJECT_SENSOR]))
         if not self.ticks:
             self._require(state)
         if self._observer is None:
@@ -287,6 +287,12 @@ class Controller:
                 f"{self.policy.name} needs the camera {', '.join(missing)}, and got no picture.\n"
                 "Put one into the state's `images`."
             )
+
+
+def _place(pose: Array) -> Array:
+    if pose.shape[-1] < len(OBJECT_PLACE):
+        raise InputError(f"the sensor {OBJECT_SENSOR} gave {pose.shape[-1]} values.\nGive x, y and z, in m.")
+    return pose[..., : len(OBJECT_PLACE)]
 
 
 def _no_network(*observations: Array) -> Array:

@@ -73,6 +73,7 @@ class ImageObserver:
         self.has_history = any(term.history + term.delay > 1 for term in terms)
         self._past: list[list[Array]] = [[] for _ in terms]  # Newest first; (robots, height, width, channels).
         self._clock = -1
+        self._last: dict[Term, tuple[Array, Array]] = {}
         stacks = [[(index, age) for age in term.ages] for index, term in enumerate(terms)]
         self._order = [place for group in (zip(*stacks, strict=True) if by_frame else stacks) for place in group]
 
@@ -102,6 +103,8 @@ class ImageObserver:
 
     def _shrunk(self, term: Term, images: Mapping[str, Array]) -> Array:
         given, size = np.asarray(images[str(term.camera)]), self.form.size
+        if term in self._last and self._last[term][0] is given and not given.flags.writeable:
+            return self._last[term][1]
         pictures = given if given.ndim > 3 else given[None]
         if len(pictures) not in (1, self._robots) or not is_picture(pictures[0]):
             raise InputError(
@@ -110,7 +113,8 @@ class ImageObserver:
             )
         rows, columns = cropping(term, pictures.shape[1:3], size)
         shrunk = [in_colours(resized(one[rows, columns], size, term.resize), self.form.colours) for one in pictures]
-        return np.broadcast_to(np.stack(shrunk), (self._robots, *shrunk[0].shape))
+        self._last[term] = given, np.broadcast_to(np.stack(shrunk), (self._robots, *shrunk[0].shape))
+        return self._last[term][1]
 
 
 def cropping(term: Term, whole: Sequence[int], size: Size) -> tuple[slice, slice]:

@@ -171,6 +171,7 @@ class ControlCycle:
         self.reading = reading
         self.sensed = self._sensors.read(reading.t) if self._sensors else NO_SENSORS
         self.state = self.sensed.state(reading.t, reading.position.copy(), reading.speed.copy())
+        self.state.duty = reading.duty.copy()
         self.is_answered = False
 
     def _record(self) -> None:

@@ -8,21 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.errors import BridgeError
+from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.state import State
 from robot_bridge.robot.truth import Truth
+from robot_bridge.runtime.cameras import Cameras
 from robot_bridge.runtime.easing import EASING_SPEED, HOMING_SPEED
 from robot_bridge.runtime.input.steering import WALKING, Steering
 from robot_bridge.runtime.listener import Listener
-from robot_bridge.runtime.safety.stops import Reason
+from robot_bridge.runtime.safety.caretaker import PATIENCE
+from robot_bridge.runtime.safety.stops import Reason, Stop, cause_of
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Array
 
 LATE_SHARE, FEW_TICKS = 0.1, 5
+HUNG_CHUNK = 3  # Times as long as the network has lately needed.
 
 
 class LoopSummary(NamedTuple):
@@ -46,8 +49,10 @@ class PolicyLoop(Listener):
         start_pose: Where the robot was brought before that, in rad.
     """
 
-    def __init__(self, session: Session, controller: Controller, steering: Steering) -> None:
-        self.session, self.controller, self.steering = session, controller, steering
+    def __init__(
+        self, session: Session, controller: Controller, steering: Steering, cameras: Cameras | None = None
+    ) -> None:
+        self.session, self.controller, self.steering, self.cameras = session, controller, steering, cameras
         self.ticks, self.elapsed = 0, 0.0
         self.summary = LoopSummary(session.state.position, session.target)
         self.start_pose: Array | None = None
@@ -59,14 +64,26 @@ class PolicyLoop(Listener):
 
     def rehearse(self) -> None:
         """Build one observation, so that a missing sensor or a faulty term of the user's fails before any motion."""
-        if np.isfinite(self.controller.commands.values).all():  # Or else a callback is yet to supply some.
-            self.controller.observe(self.session.state)
+        session, controller = self.session, self.controller
+        if self.cameras:
+            self.cameras.look(session, 0.0, Reason.REFUSED)
+            for doubt in self.cameras.doubts(session, controller):
+                session.messages.warn(doubt)
+        if np.isfinite(controller.commands.values).all():  # Or else a callback is yet to supply some.
+            try:
+                controller.observe(session.state)
+            except BridgeError:
+                raise
+            except Exception as error:
+                raise InputError(f"{cause_of(error)[1]}\nCorrect that term. Nothing has moved.") from error
 
     def prepare(self) -> None:
         """Arm the robot, and bring it to the policy's start pose."""
         session, steering = self.session, self.steering
         session.record_to(session.recorder, self.controller.commands.values)
         steering.open()
+        if self.cameras:  # The user may have taken a while to say yes.
+            self.cameras.look(session, 0.0, Reason.REFUSED)
         session.arm()
         session.start_at(self.controller.start_pose)
         self.start_pose = session.target
@@ -82,11 +99,7 @@ class PolicyLoop(Listener):
         started, self._wall_started = session.state.t, time.perf_counter()
         session.cycle.ticker.clear_counts()
         while not steering.finished and self.elapsed < end:
-            steering.update(self.elapsed, session.state)
-            if steering.paused:
-                self._wait()
-            else:
-                self._act()
+            self._tick()
             self.elapsed = session.state.t - started
 
     def truth(self) -> Truth | None:
@@ -119,11 +132,27 @@ class PolicyLoop(Listener):
                 "The policy, this computer or the bus is too slow: robot-bridge doctor measures the bus."
             )
 
+        if (chunks := self.controller.chunks) and chunks.held_ticks:
+            session.messages.warn(
+                f"The robot stood still for {chunks.held_ticks} ticks, waiting for the network's next chunk. "
+                "For smooth motion a chunk must last twice as long as it takes to compute."
+            )
+
     def on_hang(self, error: BaseException) -> None:
         """Free the thread that runs the policy, wherever it hangs."""
         self.session.watchdog.wake(error)
         if isinstance(self.controller.policy.network, Network):
             self.controller.policy.network.cancel()
+
+    def _tick(self) -> None:
+        if self.cameras:
+            self.cameras.look(self.session, self.elapsed)
+            self.cameras.record(self.session)
+        self.steering.update(self.elapsed, self.session.state)
+        if self.steering.paused:
+            self._wait()
+        else:
+            self._act()
 
     def _act(self) -> None:
         session, controller = self.session, self.controller
@@ -132,12 +161,22 @@ class PolicyLoop(Listener):
         values = controller.commands.values
         session.cycle.monitors.body.expects_steps = not self._walking or any(values[c] for c in self._walking)
         wanted = controller.step(self._following_state() if session.dry_run else session.state)
+        self._require_living_network()
         self.ticks += 1
         session.step(wanted)
         controller.sent(session.target)
         if self._has_stalled:
             self._has_stalled = False
             self._start_afresh()
+
+    def _require_living_network(self) -> None:
+        """The loop goes on sending while it waits for a chunk, so the watchdog sees no hang."""
+        chunks = self.controller.chunks
+        if chunks and chunks.worker and chunks.holding[0]:
+            patience = max(self.session.config.patience or PATIENCE, HUNG_CHUNK * chunks.worker.seconds)
+            if chunks.worker.busy_for > patience:
+                advice = "Find what hangs in the policy. If it is merely slow, give it more `patience`."
+                raise Stop(Reason.HUNG, f"no new chunk of actions came for {patience:.2g} s.\n{advice}")
 
     def _following_state(self) -> State:
         """A real run would have eased to the start pose, and followed its targets from there."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from robot_bridge.cli.options import Json, Overwrite, RobotName
+from robot_bridge.cli.options import Json, Overwrite, RobotName, Terms
 from robot_bridge.cli.terminal import emit, table
 from robot_bridge.errors import BridgeError, InputError
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from robot_bridge.policy.inspection import InspectResult
 
 TERM_DEFAULTS = {"offset": 0.0, "scale": 1.0, "history": 1, "order": "oldest_first", "quaternion": "wxyz"}
+TERM_DEFAULTS |= {"axes": "base", "resize": "area"}
 SHOWN_VALUES = 14
 
 
@@ -23,6 +24,7 @@ def inspect(
     contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
     rate: Annotated[float | None, Option(help="The control rate in Hz, where the contract leaves it out.")] = None,
     robot: RobotName = None,
+    terms: Terms = None,
     write: Annotated[Path | None, Option(help="Save the contract to this JSON file.")] = None,
     embed: Annotated[Path | None, Option(help="Save a copy of the policy here, with the contract inside.")] = None,
     overwrite: Overwrite = False,
@@ -32,7 +34,7 @@ def inspect(
     from robot_bridge import api
 
     result = api.inspect(
-        policy, contract=contract, rate=rate, robot=robot, write=write, embed=embed, overwrite=overwrite
+        policy, contract=contract, rate=rate, robot=robot, terms=terms, write=write, embed=embed, overwrite=overwrite
     )
     emit(result, as_json, _show)
     if not all(check.ok for check in result.checks) or (robot and not result.runs_on):
@@ -75,6 +77,7 @@ def _show_contract(out: "Console", result: "InspectResult", contract: dict[str, 
         frames = 1 if contract["history_layout"] == "by_frame" else place.history
         span = f"{place.start}:{place.start + place.width * frames}" if place.width and place.start is not None else "?"
         shown = {k: v for k, v in term.items() if k not in ("kind", "label", "width") and v != TERM_DEFAULTS.get(k)}
+        span = "picture" if term["camera"] else span
         rows.append((span, place.name, place.kind, _brief(shown)))
     out.print(table(["values", "term", "kind", "options"], rows))
     if not all(check.ok for check in result.checks):

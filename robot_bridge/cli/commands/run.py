@@ -20,6 +20,7 @@ from robot_bridge.cli.options import (
     Port,
     RobotName,
     TableHeight,
+    Terms,
     Yes,
 )
 from robot_bridge.cli.terminal import CLEAR_LINE, confirmation, emit, notify, progress_bar, table
@@ -41,17 +42,25 @@ def run(
     calibration: Calibration = None,
     imu_calibration: Annotated[Path | None, Option(help="The Duck's imu_calib_data.pkl.")] = None,
     command: Annotated[list[str] | None, Option(help="Such as vx=0.15 or goal=0.2,0,0.1. Repeatable.")] = None,
+    cameras: Annotated[
+        list[str] | None, Option("--camera", help="Such as front=0 or wrist=clip.mp4. Repeatable.")
+    ] = None,
+    terms: Terms = None,
     keyboard: Annotated[bool, Option("--keyboard", help="Steer from this terminal.")] = False,
     gamepad: Annotated[bool, Option("--gamepad", help="Steer with a gamepad.")] = False,
     duration: Annotated[float | None, Option(help="Seconds. Default: until Ctrl-C, or 10 in simulation.")] = None,
     record: Annotated[Path | None, Option(help="The recording. Default: a new .mcap under ./out.")] = None,
     no_record: Annotated[bool, Option("--no-record", help="Keep no recording.")] = False,
+    record_frames: Annotated[bool, Option("--record-frames", help="Keep the cameras' frames in it too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Read and infer, but write nothing to the servos.")] = False,
     view: Annotated[bool, Option("--view", help="Open MuJoCo's viewer.")] = False,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
     allow_table: AllowTable = False,
     payload: Annotated[float, Option(help="Kilograms on the arm's wrist, such as a camera.")] = 0.0,
+    grip: Annotated[
+        float | None, Option(help="The duty of a lasting grip, up to 0.22. Default: the contract's.")
+    ] = None,
     patience: Annotated[float | None, Option(help="Seconds after which a policy counts as hung. Default: 1.")] = None,
     compare: Annotated[bool, Option("--compare", help="Afterwards, hold the run against --profile.")] = False,
     profile: Annotated[Path | None, Option(help="The robot's profile.json, for its zeros and for --compare.")] = None,
@@ -63,6 +72,7 @@ def run(
     """Run an ONNX policy on a robot, inside the safety rules."""
     from robot_bridge import api
     from robot_bridge.api._run import RunInterrupted
+    from robot_bridge.camera.sources import parse_cameras
     from robot_bridge.motion.config import MAX_SPEED
     from robot_bridge.policy.commands import parse_commands
 
@@ -84,7 +94,10 @@ def run(
                 imu_calibration=imu_calibration,
                 command=parse_commands(command or ()),
                 steer="keyboard" if keyboard else "gamepad" if gamepad else None,
+                cameras=parse_cameras(cameras or ()),
+                terms=terms,
                 duration=duration,
+                record_frames=record_frames,
                 record=record or not no_record,
                 dry_run=dry_run,
                 view=view,
@@ -92,6 +105,7 @@ def run(
                 table_height=table_height,
                 allow_table=allow_table,
                 payload=payload,
+                grip=grip,
                 patience=patience,
                 profile=profile,
                 compare=compare,
