@@ -9,6 +9,7 @@ import numpy as np
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import REPLY_GAP, Bus, Wait
 from robot_bridge.bus.packets import OVERHEAD, Packet
+from robot_bridge.bus.registers import COUNTS_PER_TURN
 from robot_bridge.types import Array
 
 ADDRESS = reg.PRESENT_POSITION.address
@@ -18,6 +19,8 @@ RECOVERY = 0.02  # How much of the way back a raised latency goes with each prom
 TRIALS = 8
 FAILURES_PER_TICK = 3
 LONGEST_APART = 256
+UNKNOWN_FLAGS = 0xD0
+JITTER, FASTEST_TURN = 256, 13_000  # Counts, and counts/s: four times a servo's top speed.
 
 
 @dataclass(slots=True)
@@ -61,6 +64,7 @@ class Poller:
         self._layout = np.dtype(_DETAILED if detailed else _BASIC)
         self._size = self._layout.itemsize - 1
         self._latest = {servo: Packet(servo, 0, bytes(self._size)) for servo in self.ids}
+        self._last_said: dict[int, tuple[int, float]] = {}
         self._heard_at = np.full(len(self.ids), -math.inf)
         self._all_fresh = np.ones(len(self.ids), bool)
         self._all_fresh.flags.writeable = False
@@ -79,6 +83,7 @@ class Poller:
             replies |= heard
             if len(heard) == len(missing):
                 self.latency = max(self.latency, latency)
+        replies = self._believable(replies, t)
         self._latest.update(replies)
         complete = len(replies) == len(self.ids)
         fresh = self._all_fresh if complete else np.array([servo in replies for servo in self.ids])
@@ -99,6 +104,29 @@ class Poller:
         if self.detailed:
             feedback.setpoint, feedback.current = _SIGNED_15.take(rows["setpoint"]), _SIGNED_15.take(rows["current"])
         return feedback
+
+    def _believable(self, replies: dict[int, Packet], t: float) -> dict[int, Packet]:
+        """A reply that lost bytes runs into the next, and one in 256 of those passes the checksum.
+
+        So one with flags that do not exist counts as lost, and so does a leap of the position until the next agrees.
+        """
+        believed = {}
+        for servo, reply in replies.items():
+            position = reply.payload[0] | reply.payload[1] << 8
+            last_position, last_time = self._last_said.get(servo, (position, t))
+            self._last_said[servo] = position, t
+            turn = (position - last_position) % COUNTS_PER_TURN
+            is_near = min(turn, COUNTS_PER_TURN - turn) <= JITTER + FASTEST_TURN * (t - last_time)
+            if not reply.code & UNKNOWN_FLAGS and (is_near or self._is_near_last_believed(servo, position)):
+                believed[servo] = reply
+            else:
+                self.bus.misses[servo] += 1
+        return believed
+
+    def _is_near_last_believed(self, servo: int, position: int) -> bool:
+        """The reply after a false one leaps back."""
+        turn = (position - int.from_bytes(self._latest[servo].payload[:2], "little")) % COUNTS_PER_TURN
+        return min(turn, COUNTS_PER_TURN - turn) <= JITTER
 
     def _read(self) -> dict[int, Packet]:
         start, wait = self.bus.transport.now(), Wait(self.latency + SLACK, self.latency + SILENCE)

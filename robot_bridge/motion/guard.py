@@ -93,6 +93,16 @@ class Guard:
         overlap = np.maximum(OPEN_MARGINS - self.clearance(poses), 0).sum(axis=1)
         return np.array(poses[np.lexsort((np.abs(poses - home).sum(axis=1), overlap))[0]])
 
+    def most_raised(self, poses: Array) -> Array:
+        """That of `poses` which is surest to rise from the first with no more overlap, on any arm that is possible."""
+        sure, errors = self._possible_arms
+        clearances = sure.clearance(poses[:, None] - errors)
+        if (could_be := (-clearances[0] <= FOLDED_OVERLAP).all(axis=1)).any():
+            clearances = clearances[:, could_be]
+        table, itself = np.moveaxis(clearances, -1, 0)
+        harmless = (itself >= np.minimum(itself[0], 0)).all(axis=1)
+        return np.array(poses[np.where(harmless, (table - table[0]).min(axis=1), -np.inf).argmax()])
+
     def route(self, start: Array, goal: Array) -> list[Array] | None:
         """Waypoints that end at `goal`, or None. Overlap only shrinks from `start`, and only grows into `goal`'s."""
         if self._passable([start, goal]):

@@ -48,8 +48,7 @@ class Easing:
         low, high = self._limiter.range.T
         moves = HOVER * np.vstack([np.zeros(len(rest)), np.eye(len(rest)), -np.eye(len(rest))])
         poses = (rest + moves).clip(np.minimum(low, rest), np.maximum(high, rest))
-        table, itself = guard.clearance(poses).T
-        return np.array(poses[np.where(itself >= min(itself[0], 0), table, -np.inf).argmax()])
+        return guard.most_raised(poses)
 
     def move(self, goal: Array, speed: float, shortest: float = 0.0, *, wait_for_arm: bool = True) -> None:
         """Go straight to `goal`, within the owner's speed limit, in `shortest` seconds or more.

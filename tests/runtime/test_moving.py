@@ -142,3 +142,22 @@ def test_a_foot_switch_that_never_changes_is_reported(cli):
     run = ("run", shipped("sim", "open-duck-gait.onnx"), "--command", "vx=0.15", "--duration", 3, "--json", "--port")
     assert "left_foot switch never changed" in cli(*run, "sim://open-duck?feet=open").json["warnings"][0]
     assert not cli(*run[:2], *run[4:], "sim://open-duck?feet=closed").json["warnings"]  # Standing shows nothing.
+
+
+@pytest.mark.parametrize(("flags", "turn"), [(0xF6, 0), (0x20, 0), (0x00, 1500)])
+def test_one_false_reply_that_passes_its_checksum_changes_nothing(trial, flags, turn):
+    t = trial("pendulum")
+    with t.open() as robot:
+        robot.reset([0.2])
+        bus = robot.session.connection.driver
+        sync_read = bus.sync_read
+
+        def spliced(*arguments):
+            del bus.sync_read
+            ((servo, reply),) = sync_read(*arguments).items()
+            position = (int.from_bytes(reply.payload[:2], "little") + turn).to_bytes(2, "little")
+            return {servo: reply._replace(code=flags, payload=position + reply.payload[2:])}
+
+        bus.sync_read = spliced
+        positions = [robot.step([0.2]).position[0] for _ in range(4)]
+    assert positions == approx([0.2] * 4, abs=0.05) and robot.session.reason == "finished"

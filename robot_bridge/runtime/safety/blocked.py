@@ -12,6 +12,7 @@ from robot_bridge.runtime.servos import Reading
 from robot_bridge.types import Array
 
 LONGEST_GAP = 0.1  # s between two readings that counts as pushing throughout
+OVERLOAD_READINGS = 3
 
 
 class BlockMonitor:
@@ -28,10 +29,11 @@ class BlockMonitor:
         self._is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
         self._was_blocked = np.zeros(len(self._is_jaw), bool)
         self._last_time = -np.inf
+        self._flags_seen: Array | None = None
 
     def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
         """Call this with every reading. `target` is what the servos hold."""
-        if any(reading.status.tolist()) and (tripped := self._overloaded(reading)).any():
+        if (tripped := self._lasting_overloads(reading)) is not None:
             advice = "Clear its way or lighten its load."
             yield Stop(Reason.BLOCKED, f"{named(self._robot, tripped)} tripped its overload protection.\n{advice}")
         seconds, self._last_time = min(reading.t - self._last_time, LONGEST_GAP), reading.t
@@ -51,6 +53,15 @@ class BlockMonitor:
         chosen = self._was_blocked | self._overloaded(reading)
         eased = self._detector.relieved(target[None], reading.position[None], reading.duty[None], chosen[None])[0]
         return np.where(reading.fresh, eased, target)
+
+    def _lasting_overloads(self, reading: Reading) -> Array | None:
+        """No one reply decides, since a corrupt one can pass its checksum."""
+        if self._flags_seen is None and not any(reading.status.tolist()):
+            return None
+        seen = 0 if self._flags_seen is None else self._flags_seen
+        seen = np.where(reading.fresh, (seen + 1) * self._overloaded(reading), seen)
+        self._flags_seen = seen if seen.any() else None
+        return seen >= OVERLOAD_READINGS if seen.max() >= OVERLOAD_READINGS else None
 
     def _overloaded(self, reading: Reading) -> Array:
         """The firmware cuts such a joint's duty to a fifth, which would hide its strain."""
