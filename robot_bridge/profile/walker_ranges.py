@@ -44,14 +44,14 @@ UNMEASURED = {
     "floor_friction": Unmeasured((0.5, 1.0), (0.4, 1.0), "smooth floors to carpet"),
     "loop_jitter": Unmeasured((0, 0.012), (0, 0.02), "one real Duck wrote its goals 6 to 18 ms after reading"),
     # From 3 cm back a Duck cannot stand in its home pose. Upstream's 5 cm move a body of at most 0.1 kg, not the trunk.
-    "com_x": Unmeasured((-0.01, 0.01), (-0.02, 0.05), "where the battery and the cables lie", 0.005),
+    "com_x": Unmeasured((-0.005, 0.005), (-0.02, 0.05), "where the battery and the cables lie", 0.005),
     **dict.fromkeys(("com_y", "com_z"), _either_way(0.01, 0.05, "where the battery and the cables lie", 0.005)),
     "imu_roll": _either_way(0.035, 0.09, "a board that is screwed on askew", 0.02),
     "imu_pitch": _either_way(0.16, 0.18, "one real Duck's IMU reads 9° when upright", 0.02),
     "imu_delay": Unmeasured((0, 0.02), (0, 0.04), "the chip's filter, and a reading up to a tick old", 0.005),
     **dict.fromkeys(GYRO_BIAS, _either_way(0.02, 0.05, "a gyro that was not calibrated", 0.01)),
     **dict.fromkeys(ACCELEROMETER_BIAS, _either_way(0.2, 0.8, "an accelerometer that was not calibrated", 0.1)),
-    **dict.fromkeys(SLOPES, _either_way(0.01, 0.05, "a floor that is not level")),
+    **dict.fromkeys(SLOPES, _either_way(0.005, 0.05, "a floor that is not level")),
     "floor_roughness": Unmeasured((0, 0.003), (0, 0.01), "joints between tiles, and rugs"),
 }
 

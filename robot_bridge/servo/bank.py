@@ -136,6 +136,82 @@ def read_encoders(
     return readings
 
 
+@njit(inline="always")
+def step_counts(dt: float) -> tuple[int, int]:
+    """The firmware's ticks in a physics step of `dt` s, and the physics steps in its speed window."""
+    return max(round(dt / law.FIRMWARE_TICK), 1), max(round(law.SPEED_WINDOW / dt), 1)
+
+
+@njit(inline="always", error_model="numpy")
+def step_servo(
+    s: Any, past: Any, motion: tuple[float, float, float], drawn: float, timing: tuple[float, int, int], quantised: bool
+) -> tuple[float, float]:
+    """Advance one servo by a physics step. Returns the torque on its joint, and the most that friction holds, in N m.
+
+    Args:
+        s: The servo's parameters, inputs, outputs and memory, as attributes.
+        past: A ring of its past setpoints.
+        motion: The joint's angle and speed, and the load on its shaft.
+        drawn: What all servos draw from the supply, in A.
+        timing: The step in s, and its `step_counts`.
+        quantised: Whether the encoder and the setpoint move in whole counts.
+    """
+    (angle, speed, load), (dt, ticks, window), ring = motion, timing, len(past)
+    step = int(s.steps)  # Since this robot's last reset.
+    s.steps += 1
+
+    s.play = law.shift_play(s.play, speed, load, s.backlash, dt)
+    s.position = _encoder_angle(s, angle, s.play, quantised)
+    # The supply's capacitors smooth the sag, which also keeps this explicit loop stable.
+    s.voltage += SUPPLY_SMOOTHING * (max(s.supply_voltage - s.supply_resistance * drawn, 0.0) - s.voltage)
+
+    if s.powered:
+        top = min(s.speed_limit, s.speed_cap) if s.speed_cap else s.speed_limit
+        for _ in range(ticks):
+            s.setpoint, s.setpoint_speed = law.advance_setpoint(
+                s.setpoint, s.setpoint_speed, s.goal, top, s.acceleration, dt / ticks
+            )
+        past[step % ring] = s.setpoint
+    else:
+        s.setpoint, s.setpoint_speed, s.error_sum = s.position, 0.0, 0.0
+        for age in range(ring):
+            past[age] = s.position
+    lag = min(s.delay / dt, ring - 2)
+    newer, older = past[(step - int(lag)) % ring], past[(step - int(lag) - 1) % ring]
+    setpoint = newer + (lag - int(lag)) * (older - newer)
+    if quantised:
+        setpoint = _counts_reached(setpoint, s.goal)
+    elif s.acceleration:
+        setpoint -= law.counting_lag((newer - older) / dt)
+
+    error = law.past_dead_zone(setpoint - s.position, s.dead_zone)
+    if step % window == 0:
+        s.speed = (s.position - s.window_position) / (window * dt)
+        s.window_position = s.position
+    if not quantised:
+        s.window_error, s.error_change = law.follow_error(s.window_error, s.error_change, error, dt)
+    elif step % window == 0:
+        s.window_error, s.error_change = error, error - s.window_error
+    if s.i and s.speed == 0:
+        s.error_sum = law.clip(s.error_sum + error * ticks, INTEGRAL_DIVISOR / (DUTY_PER_RADIAN * s.i))
+    duty = law.feedback_duty(error, s.error_change, s.p, s.d * s.derivative_gain)
+    duty += DUTY_PER_RADIAN * s.i * s.error_sum / INTEGRAL_DIVISOR
+    s.demand = law.with_startup(duty, s.startup_duty, max(s.p, 1.0)) * s.powered
+    duty = s.duty_override * s.powered if s.overridden else s.demand
+    s.duty = law.clip(duty, s.duty_cap)
+
+    supply = s.voltage / s.reference_voltage
+    s.torque = supply * law.motor_torque(duty, s.duty_cap, s.torque_per_duty, s.duty_droop, s.torque_limit)
+    back_emf = max(s.damping - s.coast_damping, 0.0) * speed * s.powered
+    s.winding_current = (s.torque - back_emf) / s.torque_constant
+    s.current = abs(s.duty * s.winding_current)
+    drag = s.damping if s.powered else s.coast_damping
+    applied = s.torque - min(drag, s.armature / dt) * speed + s.torque_bias + s.extra_torque
+    loaded = law.loaded_friction(s.torque, load, s.drive_friction, s.load_friction)
+    idle = s.friction + s.bearing_friction * s.hung_mass
+    return applied, law.friction_bound(idle, loaded, speed, s.breakaway, s.load_breakaway, s.stribeck_speed)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def step_servos(
     servos: Array,
@@ -154,69 +230,14 @@ def step_servos(
     `past_setpoints` is a ring of shape (robots, joints, steps). `addresses` gives each joint's index in `qpos`, in
     `qvel`, and of its load in `sensordata`.
     """
-    ring = past_setpoints.shape[2]
-    ticks = max(round(dt / law.FIRMWARE_TICK), 1)
-    window = max(round(law.SPEED_WINDOW / dt), 1)
+    ticks, window = step_counts(dt)
     for robot in range(servos.shape[0]):
         drawn = 0.0
         for joint in range(servos.shape[1]):
             drawn += servos[robot, joint].current
         for joint in range(servos.shape[1]):
-            s = servos[robot, joint]
-            past = past_setpoints[robot, joint]
-            step = int(s.steps)  # Since this robot's last reset.
-            s.steps += 1
             dof = addresses[joint, DOF]
-            speed, load = qvel[robot, dof], sensordata[robot, addresses[joint, LOAD]]
-
-            s.play = law.shift_play(s.play, speed, load, s.backlash, dt)
-            s.position = _encoder_angle(s, qpos[robot, addresses[joint, QPOS]], s.play, quantised)
-            # The supply's capacitors smooth the sag, which also keeps this explicit loop stable.
-            s.voltage += SUPPLY_SMOOTHING * (max(s.supply_voltage - s.supply_resistance * drawn, 0.0) - s.voltage)
-
-            if s.powered:
-                top = min(s.speed_limit, s.speed_cap) if s.speed_cap else s.speed_limit
-                for _ in range(ticks):
-                    s.setpoint, s.setpoint_speed = law.advance_setpoint(
-                        s.setpoint, s.setpoint_speed, s.goal, top, s.acceleration, dt / ticks
-                    )
-                past[step % ring] = s.setpoint
-            else:
-                s.setpoint, s.setpoint_speed, s.error_sum = s.position, 0.0, 0.0
-                past[:] = s.position
-            lag = min(s.delay / dt, ring - 2)
-            newer, older = past[(step - int(lag)) % ring], past[(step - int(lag) - 1) % ring]
-            setpoint = newer + (lag - int(lag)) * (older - newer)
-            if quantised:
-                setpoint = _counts_reached(setpoint, s.goal)
-            elif s.acceleration:
-                setpoint -= law.counting_lag((newer - older) / dt)
-
-            error = law.past_dead_zone(setpoint - s.position, s.dead_zone)
-            if step % window == 0:
-                s.speed = (s.position - s.window_position) / (window * dt)
-                s.window_position = s.position
-            if not quantised:
-                s.window_error, s.error_change = law.follow_error(s.window_error, s.error_change, error, dt)
-            elif step % window == 0:
-                s.window_error, s.error_change = error, error - s.window_error
-            if s.i and s.speed == 0:
-                s.error_sum = law.clip(s.error_sum + error * ticks, INTEGRAL_DIVISOR / (DUTY_PER_RADIAN * s.i))
-            duty = law.feedback_duty(error, s.error_change, s.p, s.d * s.derivative_gain)
-            duty += DUTY_PER_RADIAN * s.i * s.error_sum / INTEGRAL_DIVISOR
-            s.demand = law.with_startup(duty, s.startup_duty, max(s.p, 1.0)) * s.powered
-            duty = s.duty_override * s.powered if s.overridden else s.demand
-            s.duty = law.clip(duty, s.duty_cap)
-
-            supply = s.voltage / s.reference_voltage
-            s.torque = supply * law.motor_torque(duty, s.duty_cap, s.torque_per_duty, s.duty_droop, s.torque_limit)
-            back_emf = max(s.damping - s.coast_damping, 0.0) * speed * s.powered
-            s.winding_current = (s.torque - back_emf) / s.torque_constant
-            s.current = abs(s.duty * s.winding_current)
-            drag = s.damping if s.powered else s.coast_damping
-            applied[robot, dof] = s.torque - min(drag, s.armature / dt) * speed + s.torque_bias + s.extra_torque
-            loaded = law.loaded_friction(s.torque, load, s.drive_friction, s.load_friction)
-            idle = s.friction + s.bearing_friction * s.hung_mass
-            frictionloss[robot, dof] = law.friction_bound(
-                idle, loaded, speed, s.breakaway, s.load_breakaway, s.stribeck_speed
+            motion = qpos[robot, addresses[joint, QPOS]], qvel[robot, dof], sensordata[robot, addresses[joint, LOAD]]
+            applied[robot, dof], frictionloss[robot, dof] = step_servo(
+                servos[robot, joint], past_setpoints[robot, joint], motion, drawn, (dt, ticks, window), quantised
             )
