@@ -22,10 +22,9 @@ def opencv() -> Any:
     return cv2
 
 
-def is_picture(given: object) -> bool:
+def is_picture(given: Array) -> bool:
     """Whether `given` is one picture."""
-    is_bytes = isinstance(given, np.ndarray) and given.dtype == np.uint8 and given.size > 0
-    return is_bytes and np.shape(given)[2:] == (3,)  # type: ignore[arg-type]
+    return given.dtype == np.uint8 and given.size > 0 and given.shape[2:] == (3,)
 
 
 def resized(picture: Array, size: Size, method: str) -> Array:

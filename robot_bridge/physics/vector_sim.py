@@ -233,7 +233,7 @@ class VectorSim:
         """What a policy observes now, with the MJCF's own sensors in `extra`. Pass `readings` if you changed them."""
         readings = self.readings() if readings is None else readings
         sensed = {name: readings[name] for name in SENSED if name in readings}
-        return State(self.time, **sensed, extra=self.sensors.extra(self.sensordata))
+        return State(self.time, **sensed, extra=self.sensors.extra(self.sensordata), images={})
 
     def _stages(self, count: int) -> Iterator[int]:
         """Split `count` steps for the caller to take, and do between them what jitter, bumps and a late IMU need."""

@@ -55,10 +55,8 @@ def image_format(terms: Sequence[Term], tensor: Tensor | None, by_frame: bool) -
     first, pictures = terms[0], sum(term.history for term in terms)
     if tensor is None:
         size = first.size or first.resolution or USUAL_RESOLUTION
-        layout, colours = first.layout or "chw", first.colours or "rgb"
-        depth = pictures * _channels(colours)
-        shape = (1, depth, *size) if layout == "chw" else (1, *size, depth)
-        return _checked(ImageFormat(shape, np.float32, size, layout, colours), terms)
+        anything = Tensor("", (1, None, None, None), np.float32)
+        return _checked(_filled_in(anything, size, first.layout or "chw", first.colours or "rgb", pictures), terms)
     if tensor.dtype is None:
         raise InputError("a type that holds no pictures.\nExport the network with floats or uint8 there.")
     if len(tensor.shape) < 3:
