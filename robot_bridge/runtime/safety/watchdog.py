@@ -13,7 +13,8 @@ from robot_bridge.runtime.safety.stops import Reason, Stop
 
 POLL = 0.02  # s
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _threads_on_a_bus: list[int] = []
 _threads_in_long_moves: list[int] = []
