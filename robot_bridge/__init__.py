@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from robot_bridge.api._calibrate import calibrate as calibrate
     from robot_bridge.api._compare import CompareResult as CompareResult
     from robot_bridge.api._compare import compare as compare
+    from robot_bridge.api._convert import ConvertResult as ConvertResult
+    from robot_bridge.api._convert import convert as convert
     from robot_bridge.api._demo import DemoResult as DemoResult
     from robot_bridge.api._demo import demo as demo
     from robot_bridge.api._describe import DescribeResult as DescribeResult
@@ -84,6 +86,7 @@ _NAMES_BY_MODULE = {
     "api._audit": ("audit", "AuditResult"),
     "api._calibrate": ("calibrate", "CalibrateResult"),
     "api._compare": ("compare", "CompareResult"),
+    "api._convert": ("convert", "ConvertResult"),
     "api._demo": ("demo", "DemoResult"),
     "api._describe": ("describe", "DescribeResult"),
     "api._doctor": ("doctor", "DoctorResult"),

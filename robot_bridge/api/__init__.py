@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from robot_bridge.api._audit import audit
     from robot_bridge.api._calibrate import calibrate
     from robot_bridge.api._compare import compare
+    from robot_bridge.api._convert import convert
     from robot_bridge.api._demo import demo
     from robot_bridge.api._describe import describe
     from robot_bridge.api._doctor import doctor
@@ -29,6 +30,7 @@ __all__ = [
     "audit",
     "calibrate",
     "compare",
+    "convert",
     "demo",
     "describe",
     "doctor",

@@ -15,7 +15,7 @@ from robot_bridge.cli.terminal import reporting_errors
 
 COMMANDS = (
     "demo", "identify", "replay", "run", "inspect", "evaluate", "compare", "tune", "export", "audit",
-    "describe", "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
+    "describe", "convert", "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
 )  # fmt: skip
 
 app = typer.Typer(

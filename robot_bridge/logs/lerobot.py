@@ -34,7 +34,9 @@ RATE_NOTE = (
 )
 
 
-class _Feature(BaseModel):
+class DatasetFeature(BaseModel):
+    """One entry of a dataset's `features`, with the names of its values."""
+
     model_config = ConfigDict(defer_build=True)
 
     names: list[str] | None = Field(None, max_length=256)
@@ -51,8 +53,8 @@ class _Feature(BaseModel):
 class _Features(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    action: _Feature = _Feature.model_construct()
-    state: _Feature = Field(_Feature.model_construct(), alias="observation.state")
+    action: DatasetFeature = DatasetFeature.model_construct()
+    state: DatasetFeature = Field(DatasetFeature.model_construct(), alias="observation.state")
 
 
 class _Info(BaseModel):

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from robot_bridge.cli.options import Json, Overwrite
+from robot_bridge.cli.terminal import emit
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from robot_bridge.api._convert import ConvertResult
+
+
+def convert(
+    checkpoint: Annotated[Path, Argument(help="Its pretrained_model folder, or a training run's folder.")],
+    out: Annotated[Path | None, Option(help="The ONNX file to write. Default: a new one under out/.")] = None,
+    dataset: Annotated[Path | None, Option(help="The one it was trained on. Default: where LeRobot had it.")] = None,
+    rate: Annotated[float | None, Option(help="The control rate in Hz. Default: the dataset's.")] = None,
+    units: Annotated[
+        Literal["deg", "percent", "rad"] | None,
+        Option(help="Of its angles; percent is LeRobot's -100..100. Default: what its statistics show."),
+    ] = None,
+    robot: Annotated[str, Option(help="The robot that it was trained on: a name or a TOML file.")] = "so101",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Turn a LeRobot ACT checkpoint into one ONNX policy."""
+    from robot_bridge import api
+
+    result = api.convert(checkpoint, out=out, dataset=dataset, rate=rate, units=units, robot=robot, overwrite=overwrite)
+    emit(result, as_json, _show)
+
+
+def _show(out: "Console", result: "ConvertResult") -> None:
+    contract = result.contract
+    out.print(f"Wrote {result.out} ({len(result.onnx) / 1e6:.1f} MB) from {result.checkpoint}.")
+    out.print(f"It runs at {contract.rate:g} Hz, in the units {contract.units}.")
+    if contract.cameras:
+        out.print(f"It looks through these cameras: {', '.join(contract.cameras)}. Give run a --camera for each.")
+    if contract.command_names:
+        out.print(f"It observes these outside values: {', '.join(contract.command_names)}. Give run each as --command.")
+    out.print(f"To check it: robot-bridge inspect {result.out}")

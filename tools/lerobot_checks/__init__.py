@@ -1,0 +1,1 @@
+"""Parts of `tools/check_lerobot.py`. They need LeRobot."""
