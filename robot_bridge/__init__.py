@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from robot_bridge.api._identify import identify as identify
     from robot_bridge.api._inspect import InspectResult as InspectResult
     from robot_bridge.api._inspect import inspect as inspect
+    from robot_bridge.api._make_env import make_env as make_env
     from robot_bridge.api._open_robot import open_robot as open_robot
     from robot_bridge.api._record import RecordResult as RecordResult
     from robot_bridge.api._record import record as record
@@ -50,6 +51,9 @@ if TYPE_CHECKING:
     from robot_bridge.api._run import run as run
     from robot_bridge.api._setup import SetupResult as SetupResult
     from robot_bridge.api._setup import setup as setup
+    from robot_bridge.api._train import TrainConfig as TrainConfig
+    from robot_bridge.api._train import TrainResult as TrainResult
+    from robot_bridge.api._train import train as train
     from robot_bridge.api._tune import TuneConfig as TuneConfig
     from robot_bridge.api._tune import TuneResult as TuneResult
     from robot_bridge.api._tune import tune as tune
@@ -79,6 +83,10 @@ if TYPE_CHECKING:
     from robot_bridge.runtime.config import SessionConfig as SessionConfig
     from robot_bridge.runtime.listener import Listener as Listener
     from robot_bridge.runtime.open_robot import OpenRobot as OpenRobot
+    from robot_bridge.tasks.lift import Lift as Lift
+    from robot_bridge.tasks.reach import Reach as Reach
+    from robot_bridge.tasks.task import Task as Task
+    from robot_bridge.tasks.walk import Walk as Walk
 
     __version__: str
 
@@ -96,12 +104,14 @@ _NAMES_BY_MODULE = {
     "api._hardware_check": ("hardware_check", "HardwareCheckResult"),
     "api._identify": ("identify", "IdentifyResult"),
     "api._inspect": ("inspect", "InspectResult"),
+    "api._make_env": ("make_env",),
     "api._open_robot": ("open_robot",),
     "api._record": ("record", "RecordResult"),
     "api._release": ("release", "ReleaseResult"),
     "api._replay": ("replay", "ReplayResult"),
     "api._run": ("run", "RunResult", "RunInterrupted"),
     "api._setup": ("setup", "SetupResult"),
+    "api._train": ("train", "TrainResult", "TrainConfig"),
     "api._tune": ("tune", "TuneResult", "TuneConfig"),
     "api._udev": ("udev", "UdevResult"),
     "errors": ("BridgeError", "InputError", "Interrupted", "SafetyError"),
@@ -122,6 +132,10 @@ _NAMES_BY_MODULE = {
     "runtime.config": ("SessionConfig",),
     "runtime.listener": ("Listener",),
     "runtime.open_robot": ("OpenRobot",),
+    "tasks.lift": ("Lift",),
+    "tasks.reach": ("Reach",),
+    "tasks.task": ("Task",),
+    "tasks.walk": ("Walk",),
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = ["__version__", *sorted(_MODULES)]

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from robot_bridge.api._hardware_check import hardware_check
     from robot_bridge.api._identify import identify
     from robot_bridge.api._inspect import inspect
+    from robot_bridge.api._make_env import make_env
     from robot_bridge.api._open_robot import open_robot
     from robot_bridge.api._record import record
     from robot_bridge.api._release import release
     from robot_bridge.api._replay import replay
     from robot_bridge.api._run import run
     from robot_bridge.api._setup import setup
+    from robot_bridge.api._train import train
     from robot_bridge.api._tune import tune
     from robot_bridge.api._udev import udev
 
@@ -40,12 +42,14 @@ __all__ = [
     "hardware_check",
     "identify",
     "inspect",
+    "make_env",
     "open_robot",
     "record",
     "release",
     "replay",
     "run",
     "setup",
+    "train",
     "tune",
     "udev",
 ]

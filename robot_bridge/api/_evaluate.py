@@ -29,6 +29,10 @@ from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.report.evaluation_folder import MAIN_FILES, EvaluationFolder
 from robot_bridge.robot.description import Robot
+from robot_bridge.tasks.built_in import find_task
+from robot_bridge.tasks.reach import Reach
+from robot_bridge.tasks.task import Task
+from robot_bridge.tasks.walk import Walk
 from robot_bridge.types import Progress, StrPath, no_progress
 
 __all__ = ["EvaluateConfig", "EvaluateResult", "Scale", "Shift", "evaluate"]
@@ -38,6 +42,7 @@ __all__ = ["EvaluateConfig", "EvaluateResult", "Scale", "Shift", "evaluate"]
 def evaluate(
     policies: StrPath | Policy | Sequence[StrPath | Policy],
     *,
+    task: str | Task | None = None,
     profile: StrPath | Profile | None = None,
     model: StrPath | None = None,
     robot: StrPath | Robot | None = None,
@@ -62,6 +67,8 @@ def evaluate(
 
     Args:
         policies: ONNX files, folders of them, or `Policy` objects.
+        task: `walk`, `reach`, `lift`, or a `Task`. By default a walker gets `walk`, unless it is given `commands`, and
+            any other policy does what its contract says.
         profile: The measured robot to test on.
         model: An MJCF scene. Without a profile, its own actuators drive the joints.
         robot: A robot with typical servos, in place of a profile.
@@ -91,9 +98,13 @@ def evaluate(
         raise InputError("only files and folders can be watched.\nName the folder that training writes checkpoints to.")
     limits, run_options = split_options(options)
     config = replace(config or EvaluateConfig(), **run_options)
-    population = load_population(profile, model, robot, ranges, calibration, with_options(safety, limits))
+    chosen = None if task is None else find_task(task)
+    if isinstance(chosen, Reach) and config.tolerance:
+        chosen = replace(chosen, tolerance=config.tolerance)
+    population = load_population(profile, model, robot, ranges, calibration, with_options(safety, limits), chosen)
     load = partial(load_policy, contract=contract, rate=rate, robot=population.robot, by_shape=True)
-    session = EvaluationSession(Evaluator(population, config), load, Workers(jobs, dask, progress), paths, watch)
+    evaluator = Evaluator(population, config, usual_task=Walk())
+    session = EvaluationSession(evaluator, load, Workers(jobs, dask, progress), paths, watch)
 
     with ExitStack() as stack:
         folder = None

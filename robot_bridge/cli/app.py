@@ -14,7 +14,7 @@ from robot_bridge.cli.flags import learn_flags
 from robot_bridge.cli.terminal import reporting_errors
 
 COMMANDS = (
-    "demo", "identify", "replay", "run", "inspect", "evaluate", "compare", "tune", "export", "audit",
+    "demo", "identify", "replay", "run", "inspect", "train", "evaluate", "compare", "tune", "export", "audit",
     "describe", "convert", "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
 )  # fmt: skip
 

@@ -8,6 +8,7 @@ import numpy as np
 from robot_bridge.emulator.assembly import hard_stops
 from robot_bridge.emulator.options import Build
 from robot_bridge.errors import InputError
+from robot_bridge.physics.objects import add_object
 from robot_bridge.physics.scene import add_sensors, find_joints, raise_table, scene_spec
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.profile.robot_params import RobotParams
@@ -52,6 +53,8 @@ class Body:
             joint.range, joint.limited = np.degrees(stops) if spec.compiler.degree else stops, True
         add_sensors(spec, robot)
         raise_table(spec, robot, table_height)
+        if build.task:
+            add_object(spec, robot)
         self.sim = sim = VectorSim(spec, [params])
         self._law, self._records, self._trunk = sim.law, sim.servos[0], sim.trunk
         self._qpos, self._qvel, self._sensordata = sim.qpos[0], sim.qvel[0], sim.sensordata[0]

@@ -38,6 +38,7 @@ class Build(Options):
     profile: Path | None = None
     variant: str | None = None
     supply: float | None = Field(None, ge=4, le=14)
+    task: Literal["lift"] | None = None
     stand: bool = False
     lying: bool = False
     torque: bool | None = None

@@ -88,7 +88,16 @@ class PolicyRuns:
         """Simulate the runs as one batch, and score each."""
         trace = self.trace(threads)
         pairs = zip(self.planned, self.scorer.figures(trace), strict=True)
-        rows = [ScoredRun(policy=self.policy.name, world=run.world, plant=run.plant, **found) for run, found in pairs]
+        rows = [
+            ScoredRun(
+                policy=self.policy.name,
+                world=run.world,
+                plant=run.plant,
+                commands={name: value for name, value in run.commands.items() if value},
+                **found,
+            )
+            for run, found in pairs
+        ]
         return FinishedRuns(rows, busiest_torques(trace, 0))
 
 

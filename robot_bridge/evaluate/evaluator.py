@@ -16,6 +16,7 @@ from robot_bridge.evaluate.objectives import Objective, find_objective, goal_nam
 from robot_bridge.evaluate.population import Population
 from robot_bridge.evaluate.rollout import Episode
 from robot_bridge.evaluate.scored_runs import ScoredRun, Scorer
+from robot_bridge.evaluate.scored_task import ScoredTask
 from robot_bridge.evaluate.sensitivity import Sensitivity, sensitivities, worsening_sweeps
 from robot_bridge.evaluate.world_checks import WorldChecker
 from robot_bridge.evaluate.worlds import UNCHANGED, Settings, World
@@ -31,8 +32,7 @@ from robot_bridge.types import Array
 logger = logging.getLogger(__name__)
 
 USUAL_ROBOTS = 32
-WALKING_SPEED = 0.15  # m/s
-GOAL_STREAM = 2  # Keeps the draw of a goal apart from the others that a run makes from its seed.
+GOAL_STREAM, TRIAL_STREAM = 2, 101  # Keep these draws apart from the others that a run makes from its seed.
 
 Robots = Mapping[int | None, RobotParams]
 """Simulated robots by their number, which is None for the nominal one."""
@@ -101,11 +101,15 @@ class PolicyTest:
 
 
 class Evaluator:
-    """Draws the simulated robots once, so that every policy meets the same ones, with the same noise and pushes."""
+    """Draws the simulated robots once, so that every policy meets the same ones, with the same noise and pushes.
 
-    def __init__(self, population: Population, config: EvaluateConfig) -> None:
-        self.population, self.config = population, config
+    If the population has no task and the config no commands, `usual_task` is given to each policy that fits it.
+    """
+
+    def __init__(self, population: Population, config: EvaluateConfig, usual_task: ScoredTask | None = None) -> None:
+        self.population, self.config, self._usual_task = population, config, usual_task
         self.rated_torque = config.rated_torque or find_variant(population.nominal.variant).catalogue_torque
+        self._sensors = [sensor.name for sensor in population.scene().sensors]
         self._note_once = functools.cache(logger.info)
         usual = USUAL_ROBOTS if population.randomised else 0
         count = usual if config.plants is None else config.plants
@@ -122,6 +126,7 @@ class Evaluator:
         controller = Controller(policy, population.robot)
         settings, commands = controller.settings, self._commands(controller)
         objective = self._objective(policy, commands)
+        task = objective.task if objective else None
         scorer = Scorer(policy.contract, objective, self.rated_torque, population.safety.allow_table)
         no_runs = PolicyRuns(policy, population.robot, scorer, self._episode(), [])
         given = {name: value for name, value in _by_name(commands, commands.values).items() if abs(value) > 0}
@@ -130,7 +135,7 @@ class Evaluator:
 
         def runs(worlds: Sequence[World], robots: Robots) -> list[PlannedRun]:
             pairs = [(world, number) for world in worlds for number in robots]
-            return [self._run(world, number, robots[number], settings, commands) for world, number in pairs]
+            return [self._run(world, number, robots[number], settings, commands, task) for world, number in pairs]
 
         in_worlds = runs(self._checked_worlds(settings), self._in_worlds)
         deciding = runs([UNCHANGED], self._unseen or self._nominal)
@@ -155,9 +160,8 @@ class Evaluator:
         return worlds
 
     def _commands(self, controller: Controller) -> Commands:
+        controller.expect_sensors(self._sensors)
         commands, wanted = controller.commands, self.config.commands or {}
-        if not wanted and self.population.robot.kind == "legged" and "vx" in commands.names:
-            wanted = {"vx": WALKING_SPEED}
         for name in goal_names(controller.contract, self.population.robot):
             if controller.contract.commands.get(name, Command()).default is None:
                 commands.values[commands.names.index(name)] = np.nan  # A goal of 0 that nobody chose tests nothing.
@@ -166,7 +170,15 @@ class Evaluator:
         return commands
 
     def _objective(self, policy: Policy, commands: Commands) -> Objective | None:
-        objective = find_objective(policy.contract, self.population.robot, commands, self.config.tolerance)
+        robot, task = self.population.robot, self.population.task
+        if task and (misfit := task.misfit(policy.contract, robot)):
+            raise InputError(f"{policy.name} cannot be tested on the task {task.name}: {misfit}")
+        if self._usual_task and not (task or self.config.commands or self._usual_task.misfit(policy.contract, robot)):
+            task = self._usual_task
+        if task:
+            objective: Objective | None = Objective(task.name, "task_error", task.rule, task=task)
+        else:
+            objective = find_objective(policy.contract, robot, commands, self.config.tolerance)
         shared = self._shared_objective = self._shared_objective or objective
         if objective and shared and objective.kind != shared.kind:
             raise InputError(
@@ -175,16 +187,39 @@ class Evaluator:
         return objective
 
     def _run(
-        self, world: World, number: int | None, params: RobotParams, settings: Settings, commands: Commands
+        self,
+        world: World,
+        number: int | None,
+        params: RobotParams,
+        settings: Settings,
+        commands: Commands,
+        task: ScoredTask | None,
     ) -> PlannedRun:
         # Each robot of each evaluation seed has a seed of its own, which all worlds and policies share.
         seed = (self.config.seed << 32) + (0 if number is None else number + 1)
+        if task:
+            trial = task.trial(self.population.robot, number, np.random.default_rng([seed, TRIAL_STREAM]))
+            commands = _with_trial(commands, trial.commands, keep_given=bool(self.config.commands))
+            if trial.push > params.world["push"]:
+                params = params.changed("push", trial.push)
         values = _by_name(commands, _with_drawn_goals(commands, seed))
         return PlannedRun(world.name, number, *world.applied(params, settings, seed), seed, values)
 
 
 def _by_name(commands: Commands, values: Array) -> dict[str, float]:
     return dict(zip(commands.names, values.tolist(), strict=True))
+
+
+def _with_trial(commands: Commands, wanted: Mapping[str, float], keep_given: bool) -> Commands:
+    """A copy with those of a trial's commands that the policy takes. A goal with a range is left to be drawn."""
+    changed = copy(commands)
+    changed.values = commands.values.copy()
+    for column, name in enumerate(commands.names):
+        is_open = np.isnan(commands.values[column])
+        has_range = np.isfinite(commands.high[column] - commands.low[column])
+        if name in wanted and (not has_range if is_open else not keep_given):
+            changed.set({name: wanted[name]})
+    return changed
 
 
 def _with_drawn_goals(commands: Commands, seed: int) -> Array:

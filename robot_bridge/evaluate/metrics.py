@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.evaluate.trace import Trace
+from robot_bridge.policy.contract import GOAL, Contract
+from robot_bridge.policy.goal import goal_point
 from robot_bridge.types import Array
 
 # The walking rule of fport/open-duck-mac, which it states for 5 s. Other durations scale the distance and the count.
 SKIPPED, RULE_DURATION = 0.5, 5.0
 LEAST_DISTANCE, LEAST_OSCILLATIONS, LEAST_LIFT = 0.10, 4, 0.005
 SMOOTHING = 1.0  # Seconds over which a walk's sway averages out.
+UNDER_WAY = 0.2  # The share of a run by which a walker should be up to speed.
 HISTORY_JOINTS, HISTORY_STEPS = 4, 5000
 
 
@@ -70,10 +73,8 @@ def turned(trace: Trace) -> Array:
 
 def command_errors(trace: Trace) -> tuple[Array, Array]:
     """RMS error of the velocity in the trunk's frame (m/s) and of the yaw rate (rad/s), with the sway averaged out."""
-    assert trace.heading is not None
     period, moving = trace.t[1], trace.running[:, 1:]
-    velocity = _moves(trace) * np.exp(-1j * trace.heading[:, :-1]) / period - _commanded_velocity(trace)
-    yaw_rate = np.diff(trace.heading) / period - command(trace, "wz")[:, :-1]
+    velocity, yaw_rate = _tick_errors(trace)
     windows = np.arange(0, moving.shape[1], max(round(SMOOTHING / period), 1))
     ticks = np.add.reduceat(moving, windows, axis=1, dtype=int)
 
@@ -82,6 +83,14 @@ def command_errors(trace: Trace) -> tuple[Array, Array]:
         return np.sqrt((np.abs(means) ** 2 * ticks).sum(axis=1) / np.maximum(ticks.sum(axis=1), 1))
 
     return smoothed_rms(velocity), smoothed_rms(yaw_rate)
+
+
+def mean_command_errors(trace: Trace) -> tuple[Array, Array]:
+    """The errors of the mean velocity in the trunk's frame (m/s) and of the mean yaw rate (rad/s), once under way."""
+    counted = (trace.running & (trace.t > UNDER_WAY * trace.t[-1]))[:, 1:]
+    counted[:, 0] |= ~counted.any(axis=1)
+    velocity, yaw_rate = (np.abs(np.mean(errors, axis=1, where=counted)) for errors in _tick_errors(trace))
+    return velocity, yaw_rate
 
 
 def gait(trace: Trace) -> Gait:
@@ -143,9 +152,23 @@ def tracking_error(trace: Trace, wanted: Array, past_stops: bool = False) -> Arr
     return np.sqrt((errors**2 * counted).sum(axis=1) / counted.sum(axis=1))
 
 
+def reaching_error(trace: Trace, contract: Contract) -> Array:
+    """Metres from the goal's body to the goal, over the last fifth of the run."""
+    goal, rows = np.stack([command(trace, name) for name in GOAL], axis=-1), last_fifth(trace)
+    reached = goal_point(contract, trace.robot, trace.angles[:, rows])
+    return np.linalg.norm(reached - goal[:, rows], axis=-1).mean(axis=1)
+
+
 def last_fifth(trace: Trace) -> Array:
     """Which rows count as the end of a run, by when a reach should have arrived."""
     return trace.t >= 0.8 * trace.t[-1]
+
+
+def _tick_errors(trace: Trace) -> tuple[Array, Array]:
+    """In each tick: the error of the velocity in the trunk's frame, as a complex number, and of the yaw rate."""
+    assert trace.heading is not None
+    velocity = _moves(trace) * np.exp(-1j * trace.heading[:, :-1]) / trace.t[1] - _commanded_velocity(trace)
+    return velocity, np.diff(trace.heading) / trace.t[1] - command(trace, "wz")[:, :-1]
 
 
 def _moves(trace: Trace) -> Array:

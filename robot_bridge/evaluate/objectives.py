@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.evaluate.scored_task import ScoredTask
 from robot_bridge.policy.commands import Commands
-from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.contract import GOAL, OBJECT, OBJECT_PLACE, Contract
 from robot_bridge.policy.goal import goal_point, goal_title
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
-GOAL = ("goal_x", "goal_y", "goal_z")
 TRACKING_TOLERANCE = 2.0  # Degrees
 REACHING_TOLERANCE = 0.02  # m
 HIGHER_IS_BETTER = ("distance_m", "seconds")
@@ -28,12 +27,14 @@ class Objective:
         score: The field of a `ScoredRun` that measures it.
         rule: What a policy must do to pass, in words.
         tolerance: The score under which an arm passes, in the score's unit.
+        task: Chooses and judges the runs. Without one, the policy's contract and commands say what it is to do.
     """
 
-    kind: Literal["walk", "turn", "stand", "track", "reach"]
+    kind: str
     score: str
     rule: str
     tolerance: float | None = None
+    task: ScoredTask | None = None
 
 
 def find_objective(contract: Contract, robot: Robot, commands: Commands, tolerance: float | None) -> Objective | None:
@@ -62,6 +63,8 @@ def how_to_score(contract: Contract, robot: Robot) -> str:
     trial = "try it on the emulator with robot-bridge run and judge it by eye"
     if robot.kind == "legged":
         return f"It takes no walking command. To score it, name its commands vx, vy or wz in its contract; or {trial}."
+    if contract.goal.body == OBJECT or set(OBJECT_PLACE) <= set(contract.command_names):
+        return 'It handles an object, and this scene has none. To score it at picking one up, add `task="lift"`.'
     if _has_goal(contract) and goal_point(contract, robot, robot.home) is None:
         return (
             f"Its goal is for {goal_title(contract)}, and the simulation cannot place that in the goal's coordinates. "

@@ -12,16 +12,18 @@ from robot_bridge.calibration.files import read_calibration
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.rollout import Episode
+from robot_bridge.evaluate.scored_task import ScoredTask
 from robot_bridge.evaluate.worlds import REGISTERS
 from robot_bridge.frames.match import robot_of
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.control_rate import require_rate
 from robot_bridge.physics.mjcf_actuators import MJCF_PARAMETERS, mjcf_params
 from robot_bridge.physics.scene import PAYLOAD, closed_loop_spec
+from robot_bridge.policy.contract import OBJECT_SENSOR
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.parameters import IMU_PARAMETERS, MASS, PARAMETERS, WALKER_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile, assumed_profile, load_profile
-from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for
+from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for, training_ranges
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams, typical_params
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.zeros import as_run, under_calibration, with_measured_zeros
@@ -49,6 +51,7 @@ class Population:
         measured: Whether it comes from a profile.
         randomised: Whether a verdict rests on unseen robots unless the user says otherwise.
         calibration, safety: What the limiter is built from.
+        task: The task whose objects are in the scene.
     """
 
     nominal: RobotParams
@@ -61,6 +64,7 @@ class Population:
     randomised: bool
     calibration: Calibration
     safety: SafetyConfig
+    task: ScoredTask | None = None
 
     @property
     def robot(self) -> Robot:
@@ -68,12 +72,21 @@ class Population:
 
     def scene(self) -> mujoco.MjSpec:
         """The model as it is simulated."""
-        return closed_loop_spec(self.robot, mjcf=self.mjcf, table_height=self.safety.table_height)
+        spec = closed_loop_spec(self.robot, mjcf=self.mjcf, table_height=self.safety.table_height)
+        if self.task:
+            self.task.furnish(spec, self.robot)
+        return spec
 
     def episode(self, duration: float, settle: float | None = None) -> Episode:
         """A run of `duration` seconds on these robots, after `settle` seconds in the start pose."""
         return Episode(
-            duration, settle=settle, mjcf=self.mjcf, law=self.law, calibration=self.calibration, safety=self.safety
+            duration,
+            settle=settle,
+            mjcf=self.mjcf,
+            law=self.law,
+            calibration=self.calibration,
+            safety=self.safety,
+            task=self.task,
         )
 
     def as_run_takes(self, policy: Policy) -> Policy:
@@ -97,28 +110,34 @@ def load_population(
     ranges: StrPath | Ranges | None = None,
     calibration: StrPath | Calibration | None = None,
     safety: SafetyConfig | None = None,
+    task: ScoredTask | None = None,
+    for_training: bool = False,
 ) -> Population:
     """The population that the arguments of `evaluate` describe.
 
     A profile gives the servo law, in `model`'s scene if given. A model alone keeps its own actuators. A robot alone
     has servos that are typical of their type. A payload that `safety` declares is carried in place of the profile's.
+    With `for_training`, the servo law's ranges include their margins for training.
     """
     mjcf, safety = Path(model).resolve() if model else None, safety or SafetyConfig()
     measured = None if profile is None else load_profile(profile)
     description = _description(measured, mjcf, robot)
     measured, calibration = _calibrated(measured, calibration, description)
     spec = closed_loop_spec(description, mjcf=mjcf)
+    if task:
+        task.furnish(spec, description)
     law = measured is not None or mjcf is None
+    ranges_of = training_ranges if for_training else ranges_for
     if measured:
-        nominal, entries = measured.params(), ranges_for(measured)
+        nominal, entries = measured.params(), ranges_of(measured)
     elif law:
         nominal = typical_params(description)
-        entries = ranges_for(assumed_profile(nominal, ASSUMED_SPREAD))
+        entries = ranges_of(assumed_profile(nominal, ASSUMED_SPREAD))
     else:
         nominal = mjcf_params(spec, description)
         entries = _ranges_about_model(nominal)
     parameters = _effective(spec, nominal, law)
-    entries = _stated(ranges, nominal, law) if ranges else entries
+    entries = _stated(ranges, nominal, law, for_training) if ranges else entries
     if safety.payload:
         if "payload" not in parameters:
             raise InputError(f"this model of the {description.title} has no place for a payload.\nLeave out `payload`.")
@@ -135,6 +154,7 @@ def load_population(
         randomised=law or bool(ranges),
         calibration=calibration,
         safety=replace(safety, payload=nominal.world["payload"]),
+        task=task,
     )
 
 
@@ -189,7 +209,7 @@ def _carrying(payload: float, nominal: RobotParams, entries: Sequence[Range]) ->
     return nominal.changed("payload", payload), tuple(map(moved, entries))
 
 
-def _stated(ranges: StrPath | Ranges, params: RobotParams, law: bool) -> tuple[Range, ...]:
+def _stated(ranges: StrPath | Ranges, params: RobotParams, law: bool, for_training: bool) -> tuple[Range, ...]:
     """The form that suits the actuators. The portable one has absorbed the delay, so it would count a model's twice."""
     stated, robot = load_ranges(ranges), params.robot
     suitable: list[Form] = ["law"]
@@ -202,7 +222,7 @@ def _stated(ranges: StrPath | Ranges, params: RobotParams, law: bool) -> tuple[R
     links = {None, EVERY_LINK, *robot.links}
     if unknown := [e.target for e in stated.forms[form] if e.parameter == MASS and e.target not in links]:
         raise InputError(f"the {robot.title} has no link {unknown[0]!r}.\nUse one of {', '.join(robot.links)}.")
-    return stated.forms[form]
+    return stated.for_training(form) if for_training else stated.forms[form]
 
 
 def _ranges_about_model(params: RobotParams) -> tuple[Range, ...]:
@@ -220,6 +240,8 @@ def _effective(spec: mujoco.MjSpec, params: RobotParams, law: bool) -> set[str]:
         lacking |= {"bearing_friction"}
     if spec.body(PAYLOAD) is None:
         lacking |= {"payload"}
+    if spec.sensor(OBJECT_SENSOR) is None:
+        lacking |= {"object_mass", "object_friction"}
     if robot.kind != "legged":
         lacking |= {"push", "floor_friction", *WALKER_PARAMETERS}
     if any(FLOOR in (pair.geomname1, pair.geomname2) for pair in spec.pairs):

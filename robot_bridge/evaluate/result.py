@@ -11,7 +11,7 @@ from robot_bridge.evaluate.ranking import RankedPolicy, rank
 from robot_bridge.evaluate.scored_runs import ScoredRun
 from robot_bridge.evaluate.sensitivity import Sensitivity
 from robot_bridge.evaluate.statistics import RunStatistics, grouped, summarise
-from robot_bridge.evaluate.verdicts import PolicyVerdict, Verdict, judge
+from robot_bridge.evaluate.verdicts import PolicyVerdict, Verdict, commands_text, judge
 
 EXIT_STATUSES: dict[Verdict, int] = {"go": 0, "no-go": BridgeError.exit_status, "not-scored": 4}
 QUOTED_POLICIES = 3  # Of those that cannot be ranked, how many have their reasons repeated in the overall one.
@@ -24,6 +24,7 @@ class EvaluateResult(BaseModel):
         verdict: That of the `best` policy. If there is none, `not-scored` if any policy's is, and else `no-go`.
         best: The first of `ranking`, or the only policy. None if there are several and none can be ranked.
         reason: The verdict's grounds, and the next step.
+        task: The name of the task that chose and judged the runs, if one did. `error_title` says what its error is.
         rule: What a policy must do for a run to pass. None if no policy is ranked, like `score`.
         score: The field of a row that is scored.
         commands: The best policy's.
@@ -46,6 +47,8 @@ class EvaluateResult(BaseModel):
     verdict: Verdict
     best: str | None
     reason: str
+    task: str | None = None
+    error_title: str | None = None
     rule: str | None
     score: str | None
     commands: dict[str, float]
@@ -79,12 +82,15 @@ def conclude(evaluator: Evaluator, tests: Sequence[PolicyTest]) -> EvaluateResul
         ranking = rank(rows, next(iter(objectives.values())), go)
     best = verdicts[ranking[0].policy] if ranking else verdicts[tests[0].name] if len(tests) == 1 else None
     objective = objectives.get(best.policy) if best else None
+    task = objective.task if objective else None
     unscored = any(entry.verdict == "not-scored" for entry in verdicts.values())
     return EvaluateResult(
         robot=evaluator.population.robot.name,
         verdict=best.verdict if best else "not-scored" if unscored else "no-go",
         best=best.policy if best else None,
         reason=" ".join(_reason(best, verdicts, ranking, evaluator.population.measured)),
+        task=task.name if task else None,
+        error_title=task.error_title if task else None,
         rule=objective.rule if objective else None,
         score=objective.score if objective else None,
         commands=best.commands if best else {},
@@ -101,11 +107,6 @@ def conclude(evaluator: Evaluator, tests: Sequence[PolicyTest]) -> EvaluateResul
         sensitivity=[entry for test in tests for entry in test.sensitivities()],
         simulated_seconds=sum(row.seconds for test in tests for row in test.rows),
     )
-
-
-def commands_text(commands: Mapping[str, float]) -> str:
-    """Commands for people, such as `vx=0.15, wz=0.3`."""
-    return ", ".join(f"{name}={value:g}" for name, value in commands.items()) or "no command"
 
 
 def _reason(

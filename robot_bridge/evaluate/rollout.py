@@ -9,6 +9,7 @@ import numpy as np
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.disturbances import Disturbances
+from robot_bridge.evaluate.scored_task import ScoredTask
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.evaluate.trace_recorder import TraceRecorder
 from robot_bridge.motion.blocking import BlockDetector
@@ -25,6 +26,7 @@ from robot_bridge.robot.state import State, has_fallen
 from robot_bridge.types import Array, StrPath
 
 SETTLE = 0.5  # s
+PLACING_STREAM = 100  # Keeps the places of objects apart from the other draws that a run makes from its seed.
 LEAST_VOLTAGE = 1.0  # V. The limiter divides by the supply, and a world may switch that off.
 STEADYING_PERIOD, SPEED_KEPT = 0.02, 0.7  # About critical damping for a Duck that rocks.
 
@@ -48,6 +50,7 @@ class Episode:
         voltage: The supply that the limiter allows for, in V. By default, each robot's own.
         low_stops: Shape (ticks, joints): a reading in rad below which something stops the joint, as an object does a
             jaw, or minus infinity. The last row stands.
+        task: Adds its objects and sensors to the scene, and places the objects by each robot's seed.
     """
 
     duration: float = 5.0
@@ -63,6 +66,7 @@ class Episode:
     safety: SafetyConfig = field(default_factory=SafetyConfig)
     voltage: float | None = None
     low_stops: Array | None = None
+    task: ScoredTask | None = None
 
 
 def rollout(
@@ -90,14 +94,18 @@ def rollout(
     settings = settings or [controller.settings] * len(params)
     voltage = episode.voltage or [max(own.world["voltage"], LEAST_VOLTAGE) for own in params]
     limiter = Limiter(calibration, episode.safety, ServoBatch(robot, len(params), voltage, settings))
-    disturbances = Disturbances(params, range(len(params)) if seeds is None else seeds)
-    loop = _ClosedLoop(controller, limiter, _simulator(params, settings, episode, threads), disturbances)
+    seeds = range(len(params)) if seeds is None else seeds
+    sim = _simulator(params, settings, episode, threads)
+    loop = _ClosedLoop(controller, limiter, sim, Disturbances(params, seeds))
 
     start, start_shift = episode.start, 0.0
     if start is None:
         start = limiter.nearest(controller.start_pose)
         start_shift = float(np.abs(start - limiter.in_range(controller.start_pose)).max())
     loop.start_at(start, episode.found_at, SETTLE if episode.settle is None else episode.settle)
+    if episode.task:
+        for index, seed in enumerate(seeds):
+            episode.task.place(sim, np.array([index]), np.random.default_rng([seed, PLACING_STREAM]))
     for tick in range(max(round(episode.duration * controller.rate), 1)):
         if episode.command_series is not None:
             controller.commands.values[:] = episode.command_series[min(tick, len(episode.command_series) - 1)]
@@ -114,6 +122,8 @@ def _simulator(
     params: Sequence[RobotParams], settings: Sequence[Sequence[ServoSettings]], episode: Episode, threads: int
 ) -> VectorSim:
     spec = closed_loop_spec(params[0].robot, episode.scene, episode.mjcf, episode.safety.table_height)
+    if episode.task:
+        episode.task.furnish(spec, params[0].robot)
     spec.compiler.discardvisual = True
     sim = VectorSim(spec, params, law=episode.law, loop_latency=True, threads=threads)
     for index, registers in enumerate(settings):

@@ -7,15 +7,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.evaluate import metrics
-from robot_bridge.evaluate.objectives import GOAL, Objective, joint_goals
+from robot_bridge.evaluate.objectives import Objective, joint_goals
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.policy.contract import Contract
-from robot_bridge.policy.goal import goal_point
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
 LEAST_TURN = 0.25  # Of the commanded turn.
-ERRORS = ("velocity_error_m_s", "yaw_rate_error_rad_s", "tracking_error_deg", "reaching_error_m")
+ERRORS = ("velocity_error_m_s", "yaw_rate_error_rad_s", "tracking_error_deg", "reaching_error_m", "task_error")
 
 Columns = dict[str, Array]
 """Fields of `ScoredRun`, each with one value a robot."""
@@ -40,6 +39,7 @@ class ScoredRun(BaseModel):
 
     Attributes:
         plant: The number of the simulated robot that was drawn, or None for the nominal one.
+        commands: Those of the policy's commands and goals that were not 0 at the start.
         passed: It did its task, and nothing below went wrong. None if nothing went wrong but its task is not known.
         seconds: Until the end, or until `run` would have stopped it. Every figure ends there.
         fell: The trunk leaned so far that `run` would stop.
@@ -53,11 +53,13 @@ class ScoredRun(BaseModel):
         foot_oscillations, foot_lift_m: Of the foot that makes least.
         tracking_error_deg: RMS, from the reference or the commanded angles, or else from the policy's own targets.
         reaching_error_m: From the goal, over the last fifth of the run.
+        task_error: The error by which a task ranks runs, in that task's unit.
     """
 
     policy: str
     world: str
     plant: int | None
+    commands: dict[str, float] = {}
     passed: bool | None
     seconds: float
     fell: bool
@@ -75,6 +77,7 @@ class ScoredRun(BaseModel):
     foot_correlation: float | None = None
     tracking_error_deg: float | None = None
     reaching_error_m: float | None = None
+    task_error: float | None = None
     guarded: float
     guarded_table: float
     guarded_self: float
@@ -107,6 +110,8 @@ class Scorer:
     def figures(self, trace: Trace) -> list[dict[str, Any]]:
         """For each robot, the fields of a `ScoredRun` that come from its run."""
         figures, did_task = self._legged(trace) if trace.robot.kind == "legged" else self._fixed(trace)
+        if self.objective and self.objective.task:
+            did_task, figures[self.objective.score] = self.objective.task.judge(trace, self.contract)
         mishaps = self._mishaps(trace)
         went_wrong = np.any([values.astype(bool) for values in mishaps.values()], axis=0)
         # An error over the few ticks before such a stop would look like a fine one.
@@ -165,13 +170,10 @@ class Scorer:
 
     def _fixed(self, trace: Trace) -> tuple[Columns, Array]:
         figures = {"tracking_error_deg": np.degrees(self._tracking_error(trace))}
-        if self.objective is None:
+        if self.objective is None or self.objective.task:
             return figures, np.zeros(len(trace.stopped_at), bool)
         if self.objective.kind == "reach":
-            goal = np.stack([metrics.command(trace, name) for name in GOAL], axis=-1)
-            rows = metrics.last_fifth(trace)
-            reached = goal_point(self.contract, trace.robot, trace.angles[:, rows])
-            figures["reaching_error_m"] = np.linalg.norm(reached - goal[:, rows], axis=-1).mean(axis=1)
+            figures["reaching_error_m"] = metrics.reaching_error(trace, self.contract)
         return figures, figures[self.objective.score] < self.objective.tolerance
 
     def _tracking_error(self, trace: Trace) -> Array:

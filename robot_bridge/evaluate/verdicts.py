@@ -1,7 +1,7 @@
 """Whether one policy is ready for the robot, and why, from its runs with nothing changed."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -59,6 +59,11 @@ def judge(test: PolicyTest) -> PolicyVerdict:
     )
 
 
+def commands_text(commands: Mapping[str, float]) -> str:
+    """Commands for people, such as `vx=0.15, wz=0.3`."""
+    return ", ".join(f"{name}={value:g}" for name, value in commands.items()) or "no command"
+
+
 def _verdict(test: PolicyTest, runs: RunStatistics) -> Verdict:
     """Even a sound walker falls on some of the robots drawn, so a few falls are allowed. No other mishap is."""
     not_failed = sum(row.passed is not False for row in test.deciding_rows)
@@ -84,6 +89,10 @@ def _grounds(test: PolicyTest, runs: RunStatistics, verdict: Verdict) -> Iterato
     if objective:
         yield f"A run passes if the policy {objective.rule}, with no safety stop, guarding or collision."
     yield from mishaps
+    if objective and objective.task and test.runs.robot.kind == "legged":
+        unfollowed = Counter(commands_text(row.commands) for row in rows if not (row.passed or row.fell))
+        if unfollowed:
+            yield f"It stays up but fails with {'; '.join(f'{text} ({n})' for text, n in unfollowed.items())}."
     if verdict == "no-go" and objective and runs.passes >= GO_SHARE * runs.runs:
         yield "A go allows no fault, blocked joint, guarding or collision in any run."
     if verdict == "not-scored":

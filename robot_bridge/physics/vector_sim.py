@@ -15,6 +15,7 @@ from robot_bridge.physics.imu import Imu
 from robot_bridge.physics.jitter import Jitter
 from robot_bridge.physics.law_actuators import LawActuators
 from robot_bridge.physics.mjcf_actuators import MjcfActuators
+from robot_bridge.physics.objects import apply_object
 from robot_bridge.physics.scene import TIMESTEP
 from robot_bridge.physics.sensors import BodySensors
 from robot_bridge.profile.robot_params import RobotParams
@@ -135,6 +136,7 @@ class VectorSim:
         if not len(chosen):
             return
         apply_bodies(self.batch, self.joints.ids, chosen, params)
+        apply_object(self.batch, chosen, params)
         latency = np.array([own.world["loop_latency"] if self._loop_latency else 0.0 for own in params])
         self.actuators.set_params(chosen, params, latency)
         for index, own in zip(chosen.tolist(), params, strict=True):

@@ -78,6 +78,8 @@ WORLD_PARAMETERS = {
     "voltage": Parameter("V", "the supply with no load", 0, 30),
     "supply_resistance": Parameter("ohm", "sag of the supply and wiring", 0, 20),
     "payload": Parameter("kg", "mass at the robot's payload site", 0, 5),
+    "object_mass": Parameter("kg", "of the object that is lifted, in place of the scene's", 0.001, 5),
+    "object_friction": Parameter("", "sliding friction of that object, in place of the scene's", 0.001, 10),
     "floor_friction": Parameter("", "sliding friction of the floor", 0, 10),
     "loop_latency": Parameter("s", "from a reading to the arrival of the goal that answers it", 0, MAX_DELAY),
     "position_noise": Parameter("rad", "standard deviation of joint readings", 0, 1),

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from robot_bridge.evaluate.objectives import HIGHER_IS_BETTER
 from robot_bridge.evaluate.ranking import RankedPolicy
-from robot_bridge.evaluate.result import EvaluateResult, commands_text
+from robot_bridge.evaluate.result import EvaluateResult
 from robot_bridge.evaluate.scored_runs import JointUse, ScoredRun
 from robot_bridge.evaluate.sensitivity import Sensitivity
 from robot_bridge.evaluate.statistics import Interval, RunStatistics, grouped
-from robot_bridge.evaluate.verdicts import GO_SHARE, PolicyVerdict
+from robot_bridge.evaluate.verdicts import GO_SHARE, PolicyVerdict, commands_text
 from robot_bridge.evaluate.worlds import UNCHANGED
 from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.report.page import significant
@@ -38,7 +38,7 @@ def tables(result: EvaluateResult, parameters: int = SHOWN_PARAMETERS) -> list[R
 
 def score_title(result: EvaluateResult) -> str:
     """What the scores are, with their unit."""
-    return SCORE_TITLES[result.score] if result.score else "score"
+    return result.error_title or SCORE_TITLES[result.score] if result.score else "score"
 
 
 def has_changed_worlds(result: EvaluateResult) -> bool:
@@ -116,6 +116,7 @@ def _worlds_table(result: EvaluateResult) -> ResultTable:
             "passes": _passes(entry),
             "went wrong": _mishaps(entry),
             score_title(result): _interval(entry.score),
+            **({"distance, m": _distance(rows)} if result.task else {}),
             "walks": NOTHING if rows[0].distance_m is None else entry.walks,
             f"longest above {result.rated_torque:g} N m": _busiest(use, "above_rated"),
             "longest at its torque limit": _busiest(use, "at_limit"),
@@ -149,6 +150,11 @@ def _sensitivity_table(result: EvaluateResult, parameters: int) -> ResultTable:
 def _value(parameter: str, value: float) -> str:
     """The acceleration register's 0 is its highest setting."""
     return "no limit" if parameter == "acceleration" and not value else f"{value:.3g}"
+
+
+def _distance(rows: Sequence[ScoredRun]) -> str:
+    """The nominal robot's. Unseen robots get different commands, so their distances have no useful mean."""
+    return significant(rows[0].distance_m) if rows[0].plant is None else NOTHING
 
 
 def _rank(place: RankedPolicy) -> str:

@@ -24,6 +24,7 @@ from robot_bridge.robot.description import load_robot
 
 ARM, DUCK = load_robot("so101"), load_robot("open-duck")
 GAIT = shipped("sim", "open-duck-gait.onnx")
+FORWARD = "--command", "vx=0.15"
 QUICK = "--no-sensitivity", "--duration", 2, "--json"
 BRIEF = {"robot": "open-duck", "plants": 4, "duration": 1, "sensitivity": False, "worlds": ["noisy", "uneven-motors"]}
 BRIEF["out"] = False
@@ -67,7 +68,9 @@ def test_the_published_table_is_repeated(data, model):
 
 
 def test_a_sweep_gives_a_row_a_world_in_every_format(cli, profile):
-    result = cli("evaluate", GAIT, "--profile", profile, "--sweep", "torque_limit=1.86,0.3", "--traces", *QUICK).json
+    result = cli(
+        "evaluate", GAIT, "--profile", profile, "--sweep", "torque_limit=1.86,0.3", "--traces", *FORWARD, *QUICK
+    ).json
     strong, weak = result["rows"]
     assert (strong["world"], strong["fell"], strong["walks"]) == ("torque_limit=1.86", False, True)
     assert not weak["walks"]
@@ -87,7 +90,7 @@ def test_checkpoints_are_ranked_on_the_same_plants_and_bad_ones_are_named(cli, p
     write_constant("run/step_9.onnx"), write_constant("run/<b>step_100.onnx", np.nan)
     shutil.copy(GAIT, "run/step_10.onnx"), shutil.copy(GAIT, "run/step_11.onnx")
     Path("run/step_12.onnx").write_text("cut off")
-    result = cli("evaluate", "run", "--profile", profile, "--plants", 4, *QUICK).json
+    result = cli("evaluate", "run", "--profile", profile, "--plants", 4, *FORWARD, *QUICK).json
     first, twin, *rest = result["ranking"]
     assert (first["policy"], result["best"], result["verdict"]) == ("step_10.onnx", "step_10.onnx", "go")
     assert first["score"] == twin["score"]
@@ -105,12 +108,13 @@ def test_a_policy_that_stands_still_is_a_no_go(cli):
 
 
 def test_a_breaking_point_is_bracketed_by_a_pass_and_a_failure(profile):
-    result = api.evaluate(GAIT, profile=profile, plants=0, duration=2)
+    options = {"profile": profile, "plants": 0, "duration": 2, "commands": {"vx": 0.15}}
+    result = api.evaluate(GAIT, **options)
     losses = [entry.loss for entry in result.sensitivity]
     assert losses == sorted(losses, reverse=True)
     worst = result.sensitivity[0]
     sweep = {worst.parameter: [worst.holds_to, worst.breaks_at]}
-    again = api.evaluate(GAIT, profile=profile, plants=0, duration=2, sweeps=sweep, sensitivity=False)
+    again = api.evaluate(GAIT, **options, sweeps=sweep, sensitivity=False)
     assert [row.passed for row in again.rows] == [True, False]
 
 

@@ -21,6 +21,7 @@ Texts = list[str] | None
 
 def evaluate(
     policies: Annotated[list[Path], Argument(help="ONNX files, or folders of checkpoints.")],
+    task: Annotated[str | None, Option(help="walk, reach or lift. Default: walk for a walker.")] = None,
     profile: Annotated[Path | None, Option(help="profile.json from identify: test on that robot.")] = None,
     model: Annotated[Path | None, Option(help="An MJCF scene. Without --profile, its own actuators are used.")] = None,
     robot: RobotName = None,
@@ -29,7 +30,7 @@ def evaluate(
     sweeps: Annotated[Texts, Option("--sweep", help="One world a value: torque_limit=3.23,1.86. Repeatable.")] = None,
     worlds: Annotated[Texts, Option("--world", help="Such as worn, or voltage=6.5,mass=1.1. Repeatable.")] = None,
     plants: Annotated[int | None, Option(help="Simulated robots in each world. Default: 32, for the verdict.")] = None,
-    commands: Annotated[Texts, Option("--command", help="Such as vx=0.15, a walker's default. Repeatable.")] = None,
+    commands: Annotated[Texts, Option("--command", help="Such as vx=0.15. Repeatable.")] = None,
     duration: Annotated[float, Option(help="Seconds a run.")] = 5.0,
     settle: Annotated[float, Option(help="Seconds of holding the start pose before each run.")] = 0.5,
     contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
@@ -64,6 +65,7 @@ def evaluate(
     with progress_bar() as progress:
         result = api.evaluate(
             policies,
+            task=task,
             profile=profile,
             model=model,
             robot=robot,
@@ -104,7 +106,8 @@ def show(out: "Console", result: "EvaluateResult") -> None:
     from robot_bridge.report.evaluation_tables import tables
 
     commands = "".join(f", {name}={value:g}" for name, value in result.commands.items())
-    out.print(f"{result.robot}, {result.duration:g} s a run{commands}\n")
+    task = f", task {result.task}" if result.task else ""
+    out.print(f"{result.robot}{task}, {result.duration:g} s a run{commands}\n")
     for title, columns, rows, caption in tables(result):
         out.print(table(columns, rows, title))
         if caption:

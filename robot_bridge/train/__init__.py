@@ -1,0 +1,1 @@
+"""Training a policy on a task with PPO. Only `learner` imports PyTorch."""

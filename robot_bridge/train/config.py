@@ -1,0 +1,64 @@
+"""How long a training goes on, and on what."""
+
+from dataclasses import dataclass
+
+from robot_bridge.errors import InputError, require_seed
+from robot_bridge.motion.config import SafetyOptions
+from robot_bridge.tasks.environment import MOST_ROBOTS
+from robot_bridge.tasks.robots import Vary
+
+USUAL_MINUTES = 10.0
+BOUNDS = {
+    "minutes": (0.001, 10_000),
+    "samples": (1, 10**12),
+    "num_envs": (2, MOST_ROBOTS),
+    "plants": (1, 1000),
+    "jobs": (1, 1024),
+}
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The budget and the robots of a training.
+
+    Attributes:
+        minutes: How long to train, by the clock. By default 10, unless `samples` is given.
+        samples: How many ticks of one robot to learn from. With both limits, the first that is reached ends it.
+        vary: Changes on top of the ranges, such as `{"torque_limit": (1.4, 1.9)}`. Every robot of a test has them, and
+            three in four of those in training, so that the policy does not come to rely on a weakness.
+        seed: Chooses the first weights, the robots and their luck.
+        num_envs: How many robots run side by side.
+        plants: How many unseen robots test each checkpoint, and how many more give the verdict.
+        jobs: How many cores to use. By default all.
+    """
+
+    minutes: float | None = None
+    samples: int | None = None
+    vary: Vary = ()
+    seed: int = 0
+    num_envs: int = 256
+    plants: int = 32
+    jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in BOUNDS.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise InputError(f"`{name}` cannot be {value}.\nGive a value from {low:g} to {high:g}.")
+        require_seed(self.seed)
+
+    def share_spent(self, seconds: float, samples: int) -> float:
+        """How much of the budget these use, from 0 to 1."""
+        minutes = self.minutes or (float("inf") if self.samples else USUAL_MINUTES)
+        return min(max(seconds / (60 * minutes), samples / (self.samples or float("inf"))), 1.0)
+
+
+class TrainOptions(SafetyOptions, total=False):
+    """The fields of `TrainConfig` and of `SafetyConfig`, which `train` also takes one by one."""
+
+    minutes: float | None
+    samples: int | None
+    vary: Vary
+    seed: int
+    num_envs: int
+    plants: int
+    jobs: int | None

@@ -1,0 +1,151 @@
+"""rsl_rl's PPO on an `Environment`."""
+
+import io
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from rsl_rl.algorithms import PPO
+from rsl_rl.extensions import Symmetry
+from rsl_rl.models import MLPModel
+from rsl_rl.storage import RolloutStorage
+from tensordict import TensorDict
+
+from robot_bridge.errors import InputError
+from robot_bridge.policy.writing import policy_bytes
+from robot_bridge.tasks.environment import Environment
+from robot_bridge.tasks.mirror import Mirror, Swap
+from robot_bridge.types import Array
+
+HIDDEN = (128, 128)
+ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 3, 8
+DISCOUNT, LAMBDA = 0.96, 0.9
+FIRST_OUTPUT_SCALE = 0.1  # So that training starts near the default pose, and with level values.
+REWARD_SCALE = 0.3  # Much smaller values would drown in the noise of the critic's own updates.
+MOST_THREADS = 8  # More only get in each other's way on networks this small.
+GROUPS = {"actor": ["observation"], "critic": ["observation", "privileged"]}
+# Each of these goes from its first value to its second as the budget is spent.
+LEARNING_RATE = 1e-3, 1e-4
+ENTROPY = 0.004, 0.0
+MOST_EXPLORATION = 1.1, 0.2  # Of the task's. A policy that ends up with little noise behaves the same without any.
+
+
+class Learner:
+    """An actor and a critic with their normalisers, which improve a round at a time.
+
+    Args:
+        environment: Where they learn.
+        seed: Chooses the first weights and the exploration.
+    """
+
+    def __init__(self, environment: Environment, seed: int) -> None:
+        torch.manual_seed(seed)
+        self._environment, task = environment, environment.task
+        environment.reset(stagger=True)
+        self._seen = seen = self._observe()
+        actions = environment.controller.action.shape[1]
+        gaussian = {"class_name": "GaussianDistribution", "init_std": task.exploration, "std_type": "log"}
+        self._actor = MLPModel(seen, GROUPS, "actor", actions, HIDDEN, "elu", True, distribution_cfg=gaussian)
+        critic = MLPModel(seen, GROUPS, "critic", 1, HIDDEN, "elu", True)
+        for values in (*self._actor.mlp.output_layer.parameters(), *critic.mlp.output_layer.parameters()):
+            values.data *= FIRST_OUTPUT_SCALE
+        critic.mlp.output_layer.bias.data.fill_(REWARD_SCALE / (1 - DISCOUNT))
+        self._ppo = PPO(
+            self._actor,
+            critic,
+            RolloutStorage("rl", len(environment), ROLLOUT_TICKS, seen, [actions]),
+            num_learning_epochs=EPOCHS,
+            num_mini_batches=MINIBATCHES,
+            gamma=DISCOUNT,
+            lam=LAMBDA,
+            schedule="fixed",
+            use_clipped_value_loss=False,
+        )
+        if mirror := task.mirror(environment.population.robot):
+            self._ppo.symmetry = _MirrorImages(mirror, _with_images, use_data_augmentation=True)
+        self.samples_a_round = len(environment) * ROLLOUT_TICKS
+
+    def improve(self, spent: float) -> float:
+        """Collect one round of samples and learn from them, with the share `spent` of the budget gone.
+
+        Returns:
+            The mean reward of a sample.
+        """
+        ppo, environment, rewards = self._ppo, self._environment, []
+        ppo.optimizer.param_groups[0]["lr"], ppo.entropy_coef, most = (
+            float(np.interp(spent, (0, 1), ends)) for ends in (LEARNING_RATE, ENTROPY, MOST_EXPLORATION)
+        )
+        self._actor.distribution.log_std_param.data.clamp_(max=np.log(most * environment.task.exploration))
+        with torch.no_grad():
+            for _ in range(ROLLOUT_TICKS):
+                reward, failed, timed_out = environment.step(ppo.act(self._seen).numpy())
+                ended = failed | timed_out
+                environment.reset(ended)
+                self._seen = self._observe()
+                scaled = _tensor(reward * REWARD_SCALE)
+                ppo.process_env_step(self._seen, scaled, _tensor(ended), {"time_outs": _tensor(timed_out)})
+                rewards.append(reward.mean())
+            ppo.compute_returns(self._seen)
+        ppo.update()
+        return float(np.mean(rewards))
+
+    def policy(self) -> bytes:
+        """The actor as an ONNX file with its contract. The normaliser is folded into the first layer."""
+        linear = [layer for layer in self._actor.mlp if isinstance(layer, torch.nn.Linear)]
+        layers = [(layer.weight.detach().numpy().T, layer.bias.detach().numpy()) for layer in linear]
+        normaliser, (weight, bias) = self._actor.obs_normalizer, layers[0]
+        weight = weight / (normaliser.std.numpy() + normaliser.eps)[:, None]
+        layers[0] = weight, bias - normaliser.mean.numpy() @ weight
+        return policy_bytes(self._environment.contract, layers, "elu")
+
+    def state(self) -> bytes:
+        """Both networks, their normalisers and the optimiser, for `restore`."""
+        file = io.BytesIO()
+        torch.save(self._ppo.save(), file)
+        return file.getvalue()
+
+    def restore(self, path: Path) -> None:
+        """Go on from a file that holds a `state`. It is read as data, and runs no code."""
+        try:
+            self._ppo.load(torch.load(path, weights_only=True), None, strict=True)
+        except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, pickle.UnpicklingError):
+            raise InputError(f"{path} is damaged, or is not this task's.\nTrain anew, without `resume`.") from None
+
+    def _observe(self) -> TensorDict:
+        environment = self._environment
+        seen = {"observation": environment.observe(), "privileged": environment.task.privileged(environment.now)}
+        return TensorDict({name: _tensor(values) for name, values in seen.items()}, [len(environment)])
+
+
+class _MirrorImages(Symmetry):
+    """Learns from each sample's mirror image too, and skips a pass through the actor that only serves a log."""
+
+    def compute_loss(self, *batch: object) -> torch.Tensor:
+        return torch.zeros(())
+
+
+def _with_images(env: Mirror, obs: TensorDict, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor]:
+    doubled = {name: _doubled(values, getattr(env, name)) for name, values in obs.items()}
+    return TensorDict(doubled, [2 * len(obs)]), _doubled(actions, env.action)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Let PyTorch use this many threads for a while."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(count, MOST_THREADS))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _doubled(values: torch.Tensor, swap: Swap) -> torch.Tensor:
+    return torch.cat([values, _tensor(values.numpy().take(swap.columns, axis=1) * swap.signs.astype(np.float32))])
+
+
+def _tensor(values: Array) -> torch.Tensor:
+    return torch.from_numpy(np.asarray(values, np.float32))

@@ -1,0 +1,172 @@
+"""Trains in rounds, tests a checkpoint now and then, and keeps the best."""
+
+import logging
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from robot_bridge.errors import InputError
+from robot_bridge.evaluate.batches import Workers
+from robot_bridge.evaluate.config import EvaluateConfig
+from robot_bridge.evaluate.evaluator import Evaluator, PolicyTest
+from robot_bridge.evaluate.population import Population
+from robot_bridge.evaluate.result import conclude
+from robot_bridge.evaluate.verdicts import judge
+from robot_bridge.policy.network import Network
+from robot_bridge.policy.policy import Policy
+from robot_bridge.tasks.environment import Environment
+from robot_bridge.train.config import TrainConfig
+from robot_bridge.train.folder import POLICY, TrainingFolder, checkpoint_name
+from robot_bridge.train.result import Checkpoint, TrainResult
+from robot_bridge.types import Progress
+
+if TYPE_CHECKING:
+    from robot_bridge.train.learner import Learner
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINTS = 20  # In a training that is long enough.
+LEAST_CHECKPOINT_SAMPLES = 200_000  # Between two, so that testing takes a small share of the time.
+DIFFICULTY_GROWS = 300_000, 2_000_000  # Samples. A beginner that is pushed learns to stand, and not to walk.
+MOST_CURVE_POINTS = 2000
+CHOOSING_SEED, VERDICT_SEED = 1_000_001, 1_000_002  # So that `evaluate` with its usual seed is a fresh test too.
+
+
+class Training:
+    """One call of `train`.
+
+    Args:
+        learner: Learns in `environment`.
+        environment: The task and the robots in training.
+        tested_on: The robots of the tests.
+        config: The budget.
+        cores: How many the tests may use.
+        folder: Where checkpoints go, if anywhere.
+
+    Attributes:
+        result: How it stands.
+    """
+
+    def __init__(
+        self,
+        learner: "Learner",
+        environment: Environment,
+        tested_on: Population,
+        config: TrainConfig,
+        cores: int,
+        folder: TrainingFolder | None,
+    ) -> None:
+        self._learner, self._environment, self._config, self._folder = learner, environment, config, folder
+        self._workers, task = Workers(cores), environment.task
+        self._choosing, self._judging = (
+            Evaluator(tested_on, EvaluateConfig(plants=config.plants, seed=seed, sensitivity=False))
+            for seed in (CHOOSING_SEED, VERDICT_SEED)
+        )
+        self._best: PolicyTest | None = None
+        self._rewards: list[float] = []
+        self.result = TrainResult(
+            task=task.name,
+            robot=tested_on.robot.name,
+            error_title=task.error_title,
+            cores=cores,
+            contract=environment.contract,
+        )
+
+    def resume(self, earlier: TrainResult) -> None:
+        """Go on from the folder's training. Its best policy is tested again, as the robots may have changed."""
+        assert self._folder is not None
+        ours = self.result.contract
+        if (earlier.task, earlier.robot) != (self.result.task, self.result.robot):
+            raise InputError(
+                f"{self._folder.path} trains the {earlier.robot} to {earlier.task}.\nGive that task and robot."
+            )
+        if (earlier.contract.observations, earlier.contract.action) != (ours.observations, ours.action):
+            raise InputError(f"{self._folder.path} has other observations or actions.\nTrain anew, without `resume`.")
+        self._learner.restore(self._folder.state)
+        kept = ("best", "checkpoints", "curve", "samples", "seconds")
+        self.result = self.result.model_copy(update={name: getattr(earlier, name) for name in kept})
+        self._best = self._test(
+            self._choosing, Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)
+        )
+
+    def run(self, progress: Progress) -> TrainResult:
+        """Train until the budget is spent or Ctrl-C comes, and then give the verdict on the best checkpoint."""
+        result = self.result
+        self._started, self._samples_before = time.monotonic() - result.seconds, result.samples
+        self._cpu_started = time.process_time() - (result.checkpoints[-1].cpu_seconds if result.checkpoints else 0)
+        try:
+            self._train(progress)
+        except KeyboardInterrupt:
+            if not (self._rewards or self._best):
+                raise
+            result.interrupted = True
+            logger.info("Interrupted. Testing the last checkpoint and the best one takes a few seconds.")
+        if self._rewards:
+            self._checkpoint()
+        assert self._best is not None
+        verdict = judge(self._test(self._judging, self._best.runs.policy))
+        result.verdict, result.reason, result.test = verdict.verdict, verdict.reason, verdict.runs
+        return result
+
+    @property
+    def policy(self) -> Policy:
+        """The best checkpoint so far."""
+        assert self._best is not None
+        return self._best.runs.policy
+
+    def _train(self, progress: Progress) -> None:
+        result, config = self.result, self._config
+        seconds_before, tested_at, spent, spent_at_test = result.seconds, result.samples, 0.0, 0.0
+        while spent < 1:
+            progress("Training", spent)
+            self._environment.now.difficulty = float(np.interp(result.samples, DIFFICULTY_GROWS, (0, 1)))
+            own = result.samples - self._samples_before
+            expected = self._samples_before + own / spent if spent else float("inf")
+            # After a resume, this is the share of both budgets together, which the first round cannot know.
+            reward = self._learner.improve(result.samples / expected)
+            result.samples += self._learner.samples_a_round
+            result.seconds = time.monotonic() - self._started
+            result.curve.append((result.samples, reward))
+            self._rewards.append(reward)
+            spent = config.share_spent(result.seconds - seconds_before, result.samples - self._samples_before)
+            if spent - spent_at_test >= 1 / CHECKPOINTS and result.samples - tested_at >= LEAST_CHECKPOINT_SAMPLES:
+                self._checkpoint()
+                tested_at, spent_at_test = result.samples, spent
+        progress("Training", 1.0)
+
+    def _checkpoint(self) -> None:
+        result, content, cpu_seconds = self.result, self._learner.policy(), time.process_time() - self._cpu_started
+        name = checkpoint_name(result.samples)
+        test = self._test(self._choosing, Policy(result.contract, Network(content), name))
+        runs = judge(test).runs
+        is_best = self._best is None or conclude(self._choosing, [test, self._best]).best == name
+        checkpoint = Checkpoint(
+            name=name,
+            samples=result.samples,
+            seconds=result.seconds,
+            cpu_seconds=cpu_seconds,
+            reward=np.mean(self._rewards),
+            test=runs,
+        )
+        result.checkpoints = [*(earlier for earlier in result.checkpoints if earlier.name != name), checkpoint]
+        if is_best:
+            self._best, result.best = test, name
+        if len(result.curve) > MOST_CURVE_POINTS:
+            result.curve = result.curve[::2]
+        if self._folder:
+            self._folder.write_checkpoint(result, content, self._learner.state())
+        self._rewards = []
+        score = "" if runs.score.value is None else f"; {result.error_title}: {runs.score.value:.3g}"
+        standing = f"passes {runs.passes} of {runs.runs}{score}{'; the best so far' if is_best else ''}"
+        logger.info(f"{result.seconds:.0f} s, {result.samples / 1e6:.1f} M samples: {standing}.")
+
+    def _test(self, evaluator: Evaluator, policy: Policy) -> PolicyTest:
+        planned, done = evaluator.plan(policy), []
+        if planned.refusal:
+            raise InputError(f"robot-bridge run would refuse this task's policies: {planned.refusal}")
+        self._workers.simulate([planned.runs], lambda runs, finished: done.append(finished))
+        if isinstance(done[0], InputError):
+            raise done[0]
+        return replace(planned, rows=done[0].rows)

@@ -1,0 +1,100 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import robot_bridge
+from robot_bridge import Contract, InputError, Task, load_policy
+from robot_bridge.tasks.task import Judgement
+from robot_bridge.train import training
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("rsl_rl")
+TINY = {"robot": "so101", "num_envs": 8, "plants": 2, "jobs": 1}
+ROUND = 8 * 24
+
+
+class Point(Task):
+    """Turn the pan to a commanded angle."""
+
+    name, episode_seconds = "point", 0.6
+
+    def contract(self, robot):
+        terms = [{"kind": "command", "names": ["bearing"]}, {"kind": "joint_position", "joints": ["shoulder_pan"]}]
+        action = {"mode": "absolute", "joints": ["shoulder_pan"], "clip": [-1, 1], "scale": 0.3}
+        return Contract(rate=25, observations=terms, action=action, commands={"bearing": {"low": -0.2, "high": 0.2}})
+
+    def reward(self, step):
+        return 1 - 2 * np.abs(step.targets[:, 0, 0] - step.command("bearing")[:, 0])
+
+    def judge(self, trace, contract):
+        error = np.abs(trace.angles[:, -1, 0] - trace.commands[:, -1, 0])
+        return Judgement(error < 0.06, error)
+
+
+def test_a_users_task_is_learned_and_its_policy_runs_on_the_emulator(tmp_path):
+    result = robot_bridge.train(Point(), **TINY | {"num_envs": 32}, samples=7000, out=tmp_path)
+    assert result.verdict == "go" and result.test.passes == 2
+    ran = robot_bridge.run(result.policy, "sim://so101", command={"bearing": -0.18}, duration=1, record=False)
+    assert ran.joints["shoulder_pan"].position == pytest.approx(-0.18, abs=0.06)
+
+
+def test_the_best_checkpoint_goes_by_the_test_and_ctrl_c_keeps_it(tmp_path, monkeypatch):
+    errors, rounds = iter([0.03, 0.01, 0.02, 0.015]), iter(range(4))
+
+    class Scripted(Point):
+        def judge(self, trace, contract):
+            return Judgement(np.ones(2, bool), np.full(2, next(errors)))
+
+    def interrupt(stage, done):
+        if next(rounds) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "LEAST_CHECKPOINT_SAMPLES", 1)
+    result = robot_bridge.train(Scripted(), **TINY, samples=10 * ROUND, out=tmp_path, progress=interrupt)
+    assert result.interrupted and result.best == result.checkpoints[1].name and len(result.checkpoints) == 3
+    assert (tmp_path / "policy.onnx").read_bytes() == (tmp_path / "checkpoints" / result.best).read_bytes()
+    assert result.test.score.value == 0.015  # Not the figure that it was chosen by.
+
+
+def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
+    short = "train", "--robot", "open-duck", "--samples", ROUND, "--num-envs", 8, "--plants", 1, "--jobs", 1, "--json"
+    walk = *short, "--task", "walk", "--vary", "torque_limit=1.4..1.9"
+    first = cli(*walk, "--out", tmp_path).json
+    assert first["verdict"] == "no-go" and first == json.loads((tmp_path / "training.json").read_text())
+    assert "Checkpoint scan" in (tmp_path / "training.html").read_text()
+    assert load_policy(tmp_path / "policy.onnx").contract.robot == "open-duck"
+    assert "--overwrite" in cli(*walk, "--out", tmp_path, status=2).stderr
+
+    second = cli(*walk, "--resume", tmp_path).json
+    assert [entry["samples"] for entry in second["checkpoints"]] == [ROUND, 2 * ROUND]
+    state = torch.load(tmp_path / "checkpoints" / "learner.pt", weights_only=True)
+    assert [state[f"{part}_state_dict"]["obs_normalizer.count"] for part in ("actor", "critic")] == [2 * ROUND] * 2
+
+    (tmp_path / "checkpoints" / "learner.pt").write_bytes(b"not a checkpoint")
+    assert "is damaged" in cli(*walk, "--resume", tmp_path, status=2).stderr
+    assert "no training to resume" in cli(*walk, "--resume", tmp_path / "other", status=2).stderr
+    with pytest.raises(InputError, match="trains the open-duck to walk"):
+        robot_bridge.train(Point(), **TINY, resume=tmp_path)
+    third = robot_bridge.train(Point(), **TINY, samples=3 * ROUND, out=tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.glob("checkpoints/*.onnx")] == [third.best]
+
+
+def test_the_onnx_file_computes_what_the_actor_does():
+    from robot_bridge.policy.network import Network
+    from robot_bridge.train.learner import Learner, using_threads
+
+    learner = Learner(robot_bridge.make_env(Point(), robot="so101", num_envs=8).environment, seed=0)
+    with using_threads(1):
+        learner.improve(0.0)
+    seen = learner._seen
+    (actions,) = Network(learner.policy()).session.run(None, {"obs": seen["observation"].numpy()})
+    assert_allclose(actions, learner._actor(seen).detach(), atol=1e-5)
+
+
+def test_without_the_extra_it_says_how_to_install_it(cli, monkeypatch):
+    monkeypatch.delitem(sys.modules, "robot_bridge.train.learner", raising=False)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert "robot-bridge[train]" in cli("train", "--task", "walk", "--robot", "open-duck", status=2).stderr
