@@ -138,7 +138,7 @@ class _ClosedLoop:
         if controller.period < sim.timestep:
             raise InputError(f"the policy runs faster than the model's {sim.timestep:g} s step.\nLower its rate.")
         self._controller, self._limiter, self._sim, self._disturbances = controller, limiter, sim, disturbances
-        self._detector = BlockDetector(limiter.servos, limiter.safety.payload)
+        self._detector = BlockDetector(limiter)
         self.recorder = TraceRecorder(sim, controller.commands, controller.period)
         self._tick = 0
 

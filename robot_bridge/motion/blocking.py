@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robot_bridge.motion.clearance import SPINNING_BOUND
 from robot_bridge.motion.grip import STILL
 from robot_bridge.motion.kinematics import kinematics_of
-from robot_bridge.motion.servo_batch import ServoBatch
+from robot_bridge.motion.limiter import Limiter
 from robot_bridge.types import Array
 
 
@@ -40,12 +41,15 @@ class BlockDetector:
     """Watches the joints of a batch of robots, other than their grippers. All arrays are (robots, joints).
 
     Args:
-        servos: The robots' supplies and settings.
-        payload: What an arm carries, in kg.
+        limiter: The robots', for their supplies, settings, payload and calibration.
     """
 
-    def __init__(self, servos: ServoBatch, payload: float = 0.0) -> None:
-        self._servos, self._payload, self._rule = servos, payload, RULES[servos.robot.kind]
+    def __init__(self, limiter: Limiter) -> None:
+        servos, bounds = limiter.servos, limiter.calibration.zero_bounds
+        self._servos, self._payload, self._rule = servos, limiter.safety.payload, RULES[servos.robot.kind]
+        # An arm whose zeros are off may reach further out than it reads, and so weigh more on a joint.
+        lean = np.where(bounds < SPINNING_BOUND, bounds, 0.0)
+        self._zero_errors = np.outer([0, 1, -1] if lean.any() else [0], lean)[:, None]
         self._is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
         self._saturated = OF_DUTY_CAP * servos.duty_cap
         self._hard = np.minimum(np.maximum(self._rule.hard_volts / servos.voltage, HARD_DUTY), self._saturated)
@@ -105,5 +109,5 @@ class BlockDetector:
         """N m that an arm's weight asks of each joint, in the direction in which it now pushes."""
         if self._servos.robot.kind != "arm":
             return np.zeros(position.shape)
-        torque = kinematics_of(self._servos.robot).gravity_torque(position, self._payload)
-        return np.asarray(np.maximum(torque * np.sign(duty), 0))
+        torque = kinematics_of(self._servos.robot).gravity_torque(position + self._zero_errors, self._payload)
+        return np.asarray((torque * np.sign(duty)).max(axis=0, initial=0))

@@ -105,7 +105,7 @@ class Session:
         return Monitors(
             ServoMonitor(self.robot, self._thresholds, port),
             BodyMonitor(self.robot, period, self.messages.warn, port),
-            BlockMonitor(self.limiter.servos, self.safety.payload, self._servos.command("doctor")),
+            BlockMonitor(self.limiter, self._servos.command("doctor")),
             RestartMonitor(self._servos, self._register_values),
         )
 

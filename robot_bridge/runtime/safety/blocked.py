@@ -6,7 +6,7 @@ import numpy as np
 
 from robot_bridge.bus.packets import Status
 from robot_bridge.motion.blocking import BlockDetector
-from robot_bridge.motion.servo_batch import ServoBatch
+from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Reading
 from robot_bridge.types import Array
@@ -19,14 +19,13 @@ class BlockMonitor:
     """`BlockDetector` on one robot's readings, together with the servos' own overload flags.
 
     Args:
-        servos: The robot's supply and settings.
-        payload: What an arm carries, in kg.
+        limiter: The robot's.
         doctor: The command that checks this robot.
     """
 
-    def __init__(self, servos: ServoBatch, payload: float, doctor: str) -> None:
-        self._robot, self._detector, self._doctor = servos.robot, BlockDetector(servos, payload), doctor
-        self._is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
+    def __init__(self, limiter: Limiter, doctor: str) -> None:
+        self._robot, self._detector, self._doctor = limiter.robot, BlockDetector(limiter), doctor
+        self._is_jaw = np.array([joint.gripper for joint in limiter.robot.joints])
         self._was_blocked = np.zeros(len(self._is_jaw), bool)
         self._last_time = -np.inf
         self._flags_seen: Array | None = None
