@@ -56,7 +56,9 @@ def main(path: str, seconds: float) -> None:
         port = Path(folder, "port")
         cameras = dict.fromkeys(policy.contract.cameras, write_video(Path(folder, "video.avi"), seconds))
         command = [sys.executable, "-m", "robot_bridge", "emulate", "so101", "--link", str(port)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as emulator:
+        # In a session of its own, Linux does not count its time against the policy's. Real servos need none.
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, **quiet, start_new_session=True) as emulator:
             try:
                 while not port.exists() and emulator.poll() is None:
                     time.sleep(0.1)
