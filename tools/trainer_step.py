@@ -10,7 +10,8 @@ import numpy as np
 
 from robot_bridge.export.actuators import write_servos
 from robot_bridge.export.randomiser import Randomiser
-from robot_bridge.export.trainers import EXPORTED, firmware_feedback, trainer_ranges
+from robot_bridge.export.range_rows import EXPORTED, trainer_ranges
+from robot_bridge.export.trainers import firmware_feedback
 from robot_bridge.identify.fit.scoring import score
 from robot_bridge.logs.load import load_logs
 from robot_bridge.physics.replay import first_pose, inputs_at

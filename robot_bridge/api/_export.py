@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -17,11 +18,13 @@ from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import ModelMatch, read_kinematics
 from robot_bridge.outputs import results_file, write_result
 from robot_bridge.profile.profile import Form, Profile, load_profile
-from robot_bridge.robot.description import Robot
+from robot_bridge.profile.ranges import Ranges, load_ranges
+from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import StrPath
 
-Target = Literal["mjcf", "playground", "mjlab", "isaaclab"]
+Target = Literal["mjcf", "mujoco", "playground", "mjlab", "isaaclab"]
+OTHER_SUPPLY = 0.2  # A battery's charge makes less difference, and another kind of supply more.
 OTHER_MASS = 0.2  # A camera adds less to the links' mass, and an SO-100 has a quarter more than an SO-101.
 
 logger = logging.getLogger(__name__)
@@ -59,6 +62,7 @@ def export(
     *,
     model: StrPath | None = None,
     out: StrPath | Literal[False] | None = None,
+    ranges: StrPath | Ranges | None = None,
     portable: bool = False,
     overwrite: bool = False,
 ) -> ExportResult:
@@ -66,11 +70,13 @@ def export(
 
     Args:
         profile: The measured robot, or its profile.json.
-        to: "mjcf", "playground", "mjlab" or "isaaclab".
+        to: "mjcf", "mujoco", "playground", "mjlab" or "isaaclab".
         model: Your MJCF, which is never changed. By default the robot's own. A trainer's file takes its names and
             its frame from it, and then it may be a URDF. A model with other geometry is refused.
         out: The file, or a folder for it. By default a new file under ./out. False writes nothing, and any paths in
             the result's `text` then start at the working folder.
+        ranges: A ranges.json to train on in place of the profile's own, such as one that `compare` proposed. An MJCF
+            gets their centres and room for their delays, and a `Randomiser` then draws them.
         portable: Write the MJCF form for MuJoCo 3 and MJX.
         overwrite: Replace a file at `out`.
     """
@@ -81,18 +87,23 @@ def export(
     form: Form = "law" if target != "mjcf" else "portable" if portable else "mjcf"
     robot = loaded.description()
     inputs = [robot.mjcf, *([] if isinstance(profile, Profile) else [Path(profile)])]
+    stated = None if ranges is None else _ranges_of(ranges, loaded, form)
     changes: list[ModelChange] = []
     with _destination(out, target, overwrite) as path:
         if target == "mjcf":
             original = Path(model or robot.mjcf)
-            text, changes, sources, match = export_mjcf(loaded, original, "portable" if portable else "mjcf", path)
+            text, changes, sources, match = export_mjcf(
+                loaded, original, "portable" if portable else "mjcf", path, stated
+            )
             inputs += sources
         else:
-            text, match = render_trainer(loaded, target, None if model is None else _trainers_model(model))
+            text, match = render_trainer(loaded, target, None if model is None else _trainers_model(model), stated)
         if out is not False:
             _require_not_an_input(path, inputs)
             write_result(path, text, overwrite or out is None)
     _log_differences(match, robot, target)
+    if stated and target == "mjcf":
+        logger.info("An MJCF holds one robot, at the ranges' centre. Give them to a Randomiser to draw the others.")
     errors = {name: score.rms_deg for name, score in loaded.scores.items()}
     return ExportResult(
         out=None if out is False else str(path),
@@ -114,6 +125,23 @@ def _target(to: str) -> Target:
     return cast(Target, target)
 
 
+def _ranges_of(given: StrPath | Ranges, profile: Profile, form: Form) -> Ranges:
+    ranges, robot = load_ranges(given), profile.description()
+    if load_robot(ranges.robot).name != robot.name:
+        raise InputError(f"the ranges are not those of the {robot.title}.\nGive `ranges` that go with this profile.")
+    if form not in ranges.forms:
+        raise InputError(
+            f"this export needs ranges of the {form} form, and these have {', '.join(ranges.forms) or 'none'}.\n"
+            "Start from the ranges.json that identify wrote."
+        )
+    if ranges.supply_voltage and not math.isclose(ranges.supply_voltage, profile.supply_voltage, rel_tol=OTHER_SUPPLY):
+        raise InputError(
+            f"the ranges hold at {ranges.supply_voltage:g} V, and the profile at {profile.supply_voltage:g} V.\n"
+            "Give `ranges` that go with this profile."
+        )
+    return ranges
+
+
 def _trainers_model(model: StrPath) -> mujoco.MjModel:
     """A URDF states its masses, and its meshes are often where only ROS finds them."""
     return read_kinematics(model) if Path(model).suffix.casefold() == ".urdf" else compile_spec(read_spec(model))
@@ -125,6 +153,8 @@ def _log_differences(match: ModelMatch, robot: Robot, target: Target) -> None:
         logger.warning("The model does not have the robot's frame: %s.", frame.summary())
     if target == "isaaclab" and frame != Frame():
         logger.warning("A policy will learn the model's. Give its contract the file's FRAME as its frame.")
+    elif target == "mujoco" and not frame.has_our_joints:
+        logger.warning("The file's targets and readings are the robot's angles, and the model keeps its own.")
     elif not frame.has_our_joints:
         logger.warning("The export has the robot's angles. Convert any that your own code states, such as a home pose.")
     if target != "isaaclab" and not frame.has_our_base:

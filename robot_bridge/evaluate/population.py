@@ -18,12 +18,12 @@ from robot_bridge.frames.match import robot_of
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.control_rate import require_rate
 from robot_bridge.physics.mjcf_actuators import MJCF_PARAMETERS, mjcf_params
-from robot_bridge.physics.scene import PAYLOAD, closed_loop_spec
+from robot_bridge.physics.scene import PAYLOAD, closed_loop_spec, find_joints
 from robot_bridge.policy.contract import OBJECT_SENSOR
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.parameters import IMU_PARAMETERS, MASS, PARAMETERS, WALKER_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile, assumed_profile, load_profile
-from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for, training_ranges
+from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for, training_ranges, voltage_as_strength
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams, typical_params
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.zeros import as_run, under_calibration, with_measured_zeros
@@ -138,6 +138,8 @@ def load_population(
         entries = _ranges_about_model(nominal)
     parameters = _effective(spec, nominal, law)
     entries = _stated(ranges, nominal, law, for_training) if ranges else entries
+    if ranges and not law and any(entry.parameter == "damping" for entry in entries):
+        _require_linear_damping(spec, description)
     if safety.payload:
         if "payload" not in parameters:
             raise InputError(f"this model of the {description.title} has no place for a payload.\nLeave out `payload`.")
@@ -222,7 +224,19 @@ def _stated(ranges: StrPath | Ranges, params: RobotParams, law: bool, for_traini
     links = {None, EVERY_LINK, *robot.links}
     if unknown := [e.target for e in stated.forms[form] if e.parameter == MASS and e.target not in links]:
         raise InputError(f"the {robot.title} has no link {unknown[0]!r}.\nUse one of {', '.join(robot.links)}.")
-    return stated.for_training(form) if for_training else stated.forms[form]
+    entries = stated.for_training(form) if for_training else stated.forms[form]
+    return entries if law else voltage_as_strength(entries, stated.supply_voltage)
+
+
+def _require_linear_damping(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """Training drops the higher terms when it draws damping. Here they would stay, on top of each draw."""
+    joints = find_joints(spec, robot)
+    actuators = [actuator for actuator in spec.actuators if actuator.target in {joint.name for joint in joints}]
+    if any(part.damping[1:].any() for part in (*joints, *actuators)):
+        raise InputError(
+            "the model's servos have polynomial damping, which ranges of damping cannot replace.\n"
+            "Use the copy from: robot-bridge export PROFILE --to mjcf --model MODEL.xml"
+        )
 
 
 def _ranges_about_model(params: RobotParams) -> tuple[Range, ...]:

@@ -10,8 +10,10 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.physics.bodies import weight_for
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD, Scene, find_joints, make_friction_stick, scene_spec
+from robot_bridge.profile.parameters import CORE_PARAMETERS
 from robot_bridge.profile.profile import Profile
-from robot_bridge.profile.ranges import ranges_for
+from robot_bridge.profile.ranges import Ranges, training_ranges, voltage_as_strength
+from robot_bridge.profile.sampling import apply_draws
 
 MjcfForm = Literal["mjcf", "portable"]
 
@@ -22,6 +24,7 @@ def write_servos(
     form: MjcfForm = "mjcf",
     latency: float = 0.0,
     joints: Sequence[mujoco.MjsJoint] = (),
+    ranges: Ranges | None = None,
 ) -> None:
     """Overwrite each joint's servo values in `spec`.
 
@@ -31,16 +34,25 @@ def write_servos(
         form: Which of its fits to write.
         latency: What the `mjcf` form adds to each actuator's delay, in s. The other form has no delay.
         joints: The spec's joints in the robot's order, if they do not have the robot's names.
+        ranges: Those that training will draw from. Their centres are written in place of the profile's values.
     """
     robot = profile.description()
-    longest_delays = _longest_delays(profile) if form == "mjcf" else {}
+    estimates = profile.estimates(form)
+    entries = ranges.for_training(form) if ranges else training_ranges(profile, form)
+    entries = voltage_as_strength(entries, profile.supply_voltage)
+    params = profile.params()
+    for parameter in CORE_PARAMETERS:
+        params = params.changed(parameter, np.array([estimates[name][parameter].value for name in robot.joint_names]))
+    centre, highest = apply_draws(
+        params, entries, np.array([(one.centre, one.high) for one in entries]).reshape(-1, 2).T
+    )
     for name, joint in zip(robot.joint_names, joints or find_joints(spec, robot), strict=True):
         if joint.springdamper.all():
             raise InputError(
                 f"springdamper on {joint.name} would override the measured damping.\n"
                 "Remove it, and state any real spring as the joint's stiffness."
             )
-        values = {parameter: estimate.value for parameter, estimate in profile.estimates(form)[name].items()}
+        values = {parameter: centre.value(parameter, name) for parameter in CORE_PARAMETERS}
         joint.damping = np.r_[values["damping"], np.zeros(len(joint.damping) - 1)]
         joint.frictionloss = values["friction"]
         joint.armature = values["armature"]
@@ -48,16 +60,10 @@ def write_servos(
         actuator = actuator_of(spec, joint.name)
         _write_actuator(actuator, values)
         actuator.delay = values["delay"] + latency if form == "mjcf" else 0.0
-        longest = max(longest_delays[name], actuator.delay) if form == "mjcf" else 0.0
+        room = highest.value("delay", name) + highest.value("loop_latency")  # For any draw from the ranges.
+        longest = max(room, actuator.delay) if form == "mjcf" else 0.0
         actuator.nsample = math.ceil(longest / spec.option.timestep) + 1 if longest else 0
         actuator.interp = 1 if longest else 0
-
-
-def _longest_delays(profile: Profile) -> dict[str | None, float]:
-    """So that the delay line has room for any draw from the ranges."""
-    ranges = ranges_for(profile, "mjcf")
-    latency = max(entry.high for entry in ranges if entry.parameter == "loop_latency")
-    return {entry.target: entry.high + latency for entry in ranges if entry.parameter == "delay"}
 
 
 def actuator_of(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsActuator:

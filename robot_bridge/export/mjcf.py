@@ -17,6 +17,7 @@ from robot_bridge.export.xml_tree import XmlTree
 from robot_bridge.frames.convert import convert_joints
 from robot_bridge.frames.match import ModelMatch, match_model
 from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.ranges import Ranges
 from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import Array
 
@@ -60,7 +61,7 @@ class ExportedMjcf(NamedTuple):
     match: ModelMatch
 
 
-def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> ExportedMjcf:
+def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path, ranges: Ranges | None = None) -> ExportedMjcf:
     """A copy of `model` for a file at `out`, with the profile's servos and with our joint zeros and directions."""
     robot, spec = profile.description(), read_spec(model)
     before = compile_spec(spec)
@@ -70,7 +71,12 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path) -> Exp
         _require_position_control(before, servo)
     convert_joints(spec, before, match, robot)
     write_servos(
-        spec, profile, form, profile.loop_latency.value, [spec.joint(before.joint(j).name) for j in match.joints]
+        spec,
+        profile,
+        form,
+        profile.loop_latency.value,
+        [spec.joint(before.joint(j).name) for j in match.joints],
+        ranges,
     )
     for key in spec.keys:
         key.act = []  # The servos have lost their filters, and only their values are read from this copy.

@@ -9,11 +9,13 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.export.parts import find_links, find_servos, floor_contacts, servo_values
 from robot_bridge.frames.match import match_model
+from robot_bridge.physics.bodies import find_trunk
+from robot_bridge.physics.ground import sloped_gravity
 from robot_bridge.physics.mjcf_actuators import StatedServos
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD
-from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
+from robot_bridge.profile.parameters import CENTRE_OF_MASS, MASS, PARAMETERS, SERVO_PARAMETERS, SLOPES
 from robot_bridge.profile.profile import Form, Profile
-from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
+from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges, voltage_as_strength
 from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range, sample
 from robot_bridge.profile.variants import torque_share
@@ -32,7 +34,7 @@ CONVERT_MODEL = "Train on a converted copy: robot-bridge export PROFILE --to mjc
 
 @dataclass(frozen=True)
 class Draw:
-    """What one draw gave. Noise, pushes and `extra_delay` are left for the environment's step to apply.
+    """What one draw gave. Noise, pushes, the IMU, jitter, bumps and `extra_delay` are left for the environment's step.
 
     Attributes:
         joints: Each servo parameter, in the robot's joint order and SI units.
@@ -80,12 +82,14 @@ class Randomiser:
         self._links = find_links(model, self.robot, match)
         self._floor = floor_contacts(model)
         self._nominal = {name: getattr(model, name).copy() for name in CHANGED_FIELDS}
+        self._gravity = model.opt.gravity.copy()
         self._scratch = mujoco.MjData(model)
         self._kept: Array | None = None
-        stated = list(document.forms[self.form])
+        stated = list(voltage_as_strength(document.for_training(self.form), document.supply_voltage))
         if any(servo.backlash >= 0 for servo in self.servos) and all(one.parameter != "backlash" for one in stated):
             # Only the law measures play, and a model with joints for it has play whatever its form.
-            stated += [entry for entry in document.forms.get("law", ()) if entry.parameter == "backlash"]
+            law = document.for_training("law") if "law" in document.forms else ()
+            stated += [entry for entry in law if entry.parameter == "backlash"]
         self.ranges = [entry for entry in stated if self._has_target(entry)]
         self.unmatched = [entry for entry in stated if not self._has_target(entry)]
 
@@ -125,6 +129,7 @@ class Randomiser:
                 world[entry.parameter] = float(operated(world.get(entry.parameter, 0.0), value, entry.operation))
         if "payload" in world:
             self._set_payload(world["payload"])
+        self._set_walker(world)
         delayed = any(entry.parameter == "delay" for entry in self.ranges)
         latency = world.get("loop_latency", 0.0)
         delays = joints["delay"] + latency if delayed else np.maximum(joints["delay"], latency)
@@ -140,6 +145,7 @@ class Randomiser:
     def _copy_nominal(self) -> None:
         for name, values in self._nominal.items():
             getattr(self.model, name)[:] = values
+        self.model.opt.gravity = self._gravity
 
     def _has_target(self, entry: Range) -> bool:
         if entry.parameter not in PARAMETERS or entry.target is None:
@@ -171,6 +177,12 @@ class Randomiser:
             model.body_ipos[body] += payload / total * (links.payload_place - model.body_ipos[body])
             self._scale_mass([body], total / model.body_mass[body])
 
+    def _set_walker(self, world: Mapping[str, float]) -> None:
+        if self.robot.kind == "legged":
+            trunk = find_trunk(self.model, self.servos[0].joint)
+            self.model.body_ipos[trunk] += [world.get(name, 0.0) for name in CENTRE_OF_MASS]
+            self.model.opt.gravity = sloped_gravity(self._gravity, np.array([world.get(name, 0.0) for name in SLOPES]))
+
     def _set_friction(self, entry: Range, value: float) -> float:
         model = self.model
         geoms, pairs = ([model.geom(entry.target).id], []) if entry.target else self._floor
@@ -180,9 +192,7 @@ class Randomiser:
 
     def _set_servos(self, values: Mapping[str, Array]) -> None:
         model, actuators = self.model, self._stated.actuators
-        self._stated.cap_actuators_only()
-        # `values` already include what these terms would add on top.
-        model.actuator_damping[actuators] = model.actuator_armature[actuators] = 0
+        self._stated.take_over()
         if any(entry.parameter == "damping" for entry in self.ranges):
             model.dof_dampingpoly[self._stated.joints.dofs] = model.actuator_dampingpoly[actuators] = 0
         one_row = {name: column[None] for name, column in values.items()}

@@ -1,7 +1,6 @@
-"""Self-contained Python files for MuJoCo Playground, mjlab and Isaac Lab, with the full law's parameters."""
+"""Self-contained Python files for plain MuJoCo, Playground, mjlab and Isaac Lab, with the full law's parameters."""
 
 import ast
-import inspect
 import json
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,58 +10,31 @@ import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.export.law_source import array_law_source, scalar_law_source
 from robot_bridge.export.mjcf import CONVERGED_ITERATIONS
 from robot_bridge.export.parts import Links, find_links
+from robot_bridge.export.range_rows import trainer_ranges
 from robot_bridge.files import read_text, validated
 from robot_bridge.frames.convert import require_convertible
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import ModelMatch, match_model
-from robot_bridge.physics.scene import TIMESTEP, make_friction_stick
-from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS
+from robot_bridge.physics.scene import LINE_SEARCH_ITERATIONS, SOLVER_ITERATIONS, TIMESTEP, make_friction_stick
+from robot_bridge.profile.parameters import BUMP_SPACING, MASS
 from robot_bridge.profile.profile import Profile
-from robot_bridge.profile.ranges import Ranges, ranges_for
+from robot_bridge.profile.ranges import Ranges
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.variants import DUTY_PER_RADIAN, torque_share
-from robot_bridge.profile.zeros import as_run
 from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import Robot
-from robot_bridge.servo import array_law
+from robot_bridge.servo import bank
 from robot_bridge.servo.bank import inputs_of
 
-Trainer = Literal["playground", "mjlab", "isaaclab"]
+Trainer = Literal["mujoco", "playground", "mjlab", "isaaclab"]
 
-IN_THE_STEP = (
-    *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop", "torque_bias"),
-    *("drive_friction", "load_friction", "breakaway", "load_breakaway", "stribeck_speed"),
-)
-EXPORTED = (*CORE_PARAMETERS, *IN_THE_STEP, "zero_offset", "backlash")
 SIGNED = ("torque_bias", "zero_offset")  # These change their sign with a joint's direction.
 LIMIT_SLACK = 0.6  # rad. Models of one frame differ by up to 0.45 in their limits, and other zeros by 1.3 or more.
+GRAVITY_NOISE = 0.06  # The standard deviation of Open Duck Playground's ±0.1.
 COLUMNS = ("parameter", "target", "centre", "low", "high", "distribution", "operation", "loadings")
-
-
-def trainer_ranges(profile: Profile) -> list[Range]:
-    """The law's ranges as a trainer needs them: a row for every joint, under its duty cap, on uncorrected masses."""
-    profile = as_run(profile)
-    ranges = ranges_for(profile, "law")
-    stated = {(entry.parameter, entry.target): entry for entry in ranges}
-    rows = []
-    for parameter in EXPORTED:
-        for joint in profile.description().joint_names:
-            value = profile.joints[joint][parameter].value
-            fixed = Range(parameter=parameter, target=joint, centre=value, low=value, high=value)
-            share = torque_share(profile.settings[joint].duty_cap) if parameter == "torque_limit" else 1
-            rows.append(_times(stated.get((parameter, joint), fixed), share))
-    for entry in ranges:
-        if entry.parameter == MASS:
-            rows.append(_times(entry, profile.params().value(MASS, entry.target)))
-        elif entry.parameter not in SERVO_PARAMETERS:
-            rows.append(entry)
-    return rows
-
-
-def _times(entry: Range, factor: float) -> Range:
-    return entry.model_copy(update={name: getattr(entry, name) * factor for name in ("centre", "low", "high")})
 
 
 def firmware_feedback(profile: Profile) -> dict[str, list[float]]:
@@ -76,19 +48,24 @@ def firmware_feedback(profile: Profile) -> dict[str, list[float]]:
     }
 
 
-def render_trainer(profile: Profile, trainer: Trainer, model: mujoco.MjModel | None = None) -> tuple[str, ModelMatch]:
+def render_trainer(
+    profile: Profile, trainer: Trainer, model: mujoco.MjModel | None = None, stated: Ranges | None = None
+) -> tuple[str, ModelMatch]:
     """The text of a trainer's file for `model`, or for the robot's own, and where that model has the robot.
 
-    The files for MuJoCo convert the model's joints to our frame. Isaac Lab's cannot, so its values take the model's.
+    The files for MuJoCo convert the model's angles to our frame. Isaac Lab's cannot, so its values take the model's.
+    `stated` are ranges to take in place of the profile's.
     """
     robot = profile.description()
     target = model or compiled_model(robot.mjcf)
     match = match_model(target, robot)
     links, frame = find_links(target, robot, match), match.frame
-    ranges = [entry for entry in trainer_ranges(profile) if entry.parameter != MASS or entry.target in links.bodies]
+    whole_law = trainer == "mujoco"
+    ranges = trainer_ranges(profile, stated, whole_law)
+    ranges = [entry for entry in ranges if entry.parameter != MASS or entry.target in links.bodies]
     if trainer == "isaaclab":
         ranges = [_in_frame(entry, frame) for entry in ranges]
-    else:
+    elif not whole_law:  # That file leaves the model as it is.
         require_convertible(target, match, robot)
     sticky = mujoco.MjSpec().worldbody.add_body().add_joint()
     make_friction_stick(sticky, TIMESTEP)
@@ -102,6 +79,7 @@ def render_trainer(profile: Profile, trainer: Trainer, model: mujoco.MjModel | N
     environment.filters["python"] = _python
     joint_names, body_names = _usual_names(robot, links) if model is None else _names_in(model, robot, match, links)
     text = environment.get_template(f"{trainer}.py.j2").render(
+        trainer=trainer,
         robot=robot,
         joints=joint_names,
         bodies=body_names,
@@ -113,8 +91,13 @@ def render_trainer(profile: Profile, trainer: Trainer, model: mujoco.MjModel | N
         drawn={entry.parameter for entry in ranges},
         rows=[tuple(getattr(entry, column) for column in COLUMNS) for entry in ranges],
         registers={name: profile.settings[name].model_dump() for name in robot.joint_names},
-        firmware=firmware_feedback(profile),
-        law_source=_law_source(),
+        measured=[entry.measured for entry in ranges],
+        firmware=_servo_constants(profile) if whole_law else firmware_feedback(profile),
+        law_source=scalar_law_source() if whole_law else array_law_source(),
+        servo_fields=(*bank.INPUTS, *bank.OUTPUTS, *bank.MEMORY),
+        solver=(SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS),
+        bump_spacing=BUMP_SPACING,
+        gravity_noise=GRAVITY_NOISE,
         converged=CONVERGED_ITERATIONS,
         solref=sticky.solref_friction.tolist(),
         solimp=sticky.solimp_friction.tolist(),
@@ -122,15 +105,19 @@ def render_trainer(profile: Profile, trainer: Trainer, model: mujoco.MjModel | N
     return text, match
 
 
-def _law_source() -> str:
-    """All of `array_law` after its imports, which each template has among its own."""
-    source = inspect.getsource(array_law)
-    last_import = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)][-1]
-    return "\n".join(source.splitlines()[last_import.end_lineno :]).strip()
+def _servo_constants(profile: Profile) -> dict[str, list[float]]:
+    """For each joint, what `bank.step_servo` needs that no draw changes."""
+    params = profile.params()
+    servos = np.zeros(len(params.settings), bank.SERVO)
+    bank.apply_params(servos, params)
+    names = (*inputs_of(params.settings[0]), *(name for name in bank.CONSTANTS if name != "torque_per_duty"))
+    bank.apply_settings(servos, params, params.settings)
+    shares = [torque_share(own.duty_cap) for own in params.settings]
+    return {name: servos[name].tolist() for name in names} | {"cap_share": shares}
 
 
 def _in_frame(entry: Range, frame: Frame) -> Range:
-    if entry.parameter not in SIGNED or frame.directions.get(str(entry.target), 1) > 0:
+    if entry.parameter not in SIGNED or entry.operation == "scale" or frame.directions.get(str(entry.target), 1) > 0:
         return entry
     loadings = {cause: -loading for cause, loading in entry.loadings.items()}
     return entry.model_copy(

@@ -18,10 +18,14 @@ _HEIGHTS = np.random.default_rng(0).random((PATCH, PATCH))
 _UP = np.array([0.0, 0.0, 1.0])
 
 
-def floor_tilt(params: Sequence[RobotParams]) -> Array:
-    """Each robot's floor against the level, as a quaternion."""
-    ahead, leftward = world_values(params, SLOPES).T
-    return tilt(leftward, -ahead)
+def floor_tilt(slopes: Array) -> Array:
+    """A floor against the level, as a quaternion. `slopes` has the SLOPES along its last axis, in rad."""
+    return tilt(slopes[..., 1], -slopes[..., 0])
+
+
+def sloped_gravity(gravity: Array, slopes: Array) -> Array:
+    """`gravity` in the frame of a floor that has these slopes."""
+    return rotated(inverse(floor_tilt(slopes)), gravity)
 
 
 def bumps_at(place: Array) -> tuple[Array, Array, Array]:
@@ -61,9 +65,10 @@ class Ground:
     def set_params(self, robots: Array, params: Sequence[RobotParams]) -> None:
         """Give each of `robots` the ground of new parameters. Call the batch's `set_const`, and then `loosen_soles`."""
         batch, model = self._batch, self._batch.model
-        self._sloped = self._sloped or bool(world_values(params, SLOPES).any())
+        slopes = world_values(params, SLOPES)
+        self._sloped = self._sloped or bool(slopes.any())
         if self._sloped:
-            batch.expand("opt.gravity")[robots] = rotated(inverse(floor_tilt(params)), model.opt.gravity)
+            batch.expand("opt.gravity")[robots] = sloped_gravity(model.opt.gravity, slopes)
         if self.rough:
             self._move_soles(robots, model.geom_pos[self._soles], model.geom_quat[self._soles])
         self._roughness[robots] = roughness = world_values(params, ("floor_roughness",))

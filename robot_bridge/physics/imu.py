@@ -46,7 +46,7 @@ class Imu:
         self._flawed[robots] = world_values(params, (*IMU_PARAMETERS, *SLOPES)).any(axis=1)
         self.exact = not self._flawed.any()
         roll, pitch, delay = world_values(params, ("imu_roll", "imu_pitch", "imu_delay")).T
-        self._mounting[robots], self._floor[robots] = tilt(roll, pitch), floor_tilt(params)
+        self._mounting[robots], self._floor[robots] = tilt(roll, pitch), floor_tilt(world_values(params, SLOPES))
         self._axes[robots] = rotated(self._mounting[robots, None], np.eye(3))
         self._gyro_bias[robots] = world_values(params, GYRO_BIAS)
         self._accelerometer_bias[robots] = world_values(params, ACCELEROMETER_BIAS)

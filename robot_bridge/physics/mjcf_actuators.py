@@ -48,7 +48,9 @@ class StatedServos:
         self.stiffness = -model.actuator_biasprm[actuators, 1]
         self.gain = model.actuator_gainprm[actuators, 0]
         self.kv = -model.actuator_biasprm[actuators, 2]
-        self.damping = model.dof_damping[self.joints.dofs] + self.kv
+        # An actuator's own damping and armature act on its joint, so a draw replaces them too.
+        self.damping = model.dof_damping[self.joints.dofs] + model.actuator_damping[actuators] + self.kv
+        self.armature = model.dof_armature[self.joints.dofs] + model.actuator_armature[actuators]
         for name, actuator, stiffness in zip(names, actuators, self.stiffness, strict=True):
             if stiffness <= 0 or model.actuator(actuator).gear.flat[0] != 1:
                 raise InputError(f"{name} has no position actuator with gear 1.\nAdd one, or give a `profile`.")
@@ -76,29 +78,23 @@ class StatedServos:
         stronger = values["torque_limit"] / self.torque_limit
         field("actuator_forcerange")[actuators] = stronger[..., None] * self.force_ranges
 
-    def cap_actuators_only(self) -> None:
-        """Move the torque limits from the joints to the actuators, where `write` sets them."""
+    def take_over(self) -> None:
+        """Clear the places that `write` leaves alone: the joints' torque limits, and what actuators add to joints."""
+        self.model.actuator_damping[self.actuators] = self.model.actuator_armature[self.actuators] = 0
         self.model.actuator_forcerange[self.actuators] = self.force_ranges
         self.model.actuator_forcelimited[self.actuators] = True
         self.model.jnt_actfrclimited[self.joints.ids] = False
 
 
 def _stated_servos(spec: mujoco.MjSpec, robot: Robot) -> StatedServos:
-    names = [joint.name for joint in find_joints(spec, robot)]
-    model = compile_spec(spec)
-    dofs, actuators = JointIndex.of(model, names).dofs, [actuator_index(model, name) for name in names]
-    # An actuator's own damping and armature act on its joint. They move there, so that a draw replaces them too.
-    model.dof_damping[dofs] += model.actuator_damping[actuators]
-    model.dof_armature[dofs] += model.actuator_armature[actuators]
-    model.actuator_damping[actuators] = model.actuator_armature[actuators] = 0
-    return StatedServos(model, names)
+    return StatedServos(compile_spec(spec), [joint.name for joint in find_joints(spec, robot)])
 
 
 def mjcf_params(spec: mujoco.MjSpec, robot: Robot) -> RobotParams:
     """The robot as the model states it, with no latency and no noise."""
     stated = _stated_servos(spec, robot)
     model, typical = stated.model, typical_params(robot)
-    servos = {name: getattr(model, field)[stated.joints.dofs] for name, field in JOINT_FIELDS.items()}
+    servos = {"friction": model.dof_frictionloss[stated.joints.dofs], "armature": stated.armature}
     servos |= {"stiffness": stated.stiffness, "damping": stated.damping, "torque_limit": stated.torque_limit}
     servos["delay"] = model.actuator_delay[stated.actuators]
     world = {**typical.world, "loop_latency": 0.0}
@@ -117,7 +113,7 @@ class MjcfActuators:
         model, self.joints = stated.model, stated.joints
         model.actuator_delay[stated.actuators] = 0  # `_lag` takes it over, so that it can differ between robots.
         model.actuator_history[stated.actuators, 1] = 0
-        stated.cap_actuators_only()
+        stated.take_over()
         self.batch = Batch(model, count, threads)
         self._ctrl, self._qpos, self._qvel = (self.batch.bind(name) for name in ("ctrl", "qpos", "qvel"))
         self._controls = model.actuator_ctrladr[stated.actuators]

@@ -1,13 +1,16 @@
 """`ranges.json`: how wide to randomise around a profile, and why."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
+from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
 from robot_bridge.profile.profile import Estimate, Form, Profile
+from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range
 from robot_bridge.profile.walker_ranges import training_margins, walker_ranges
 from robot_bridge.profile.zeros import as_run
@@ -24,6 +27,8 @@ CAUSES = {
     "own": "wear",
     "repeats": "the spread between logs",
 }
+FOLLOW_THE_SUPPLY = ("stiffness", "torque_limit")
+ENDS = ("centre", "low", "high")
 UNSHARED = ("own", "repeats")
 REPEAT_WIDTH = 1.645  # Standard deviations, to match the 90 % intervals.
 LATENCY_ALLOWANCE, DELAY_ALLOWANCE = 0.002, 0.001  # s
@@ -38,12 +43,14 @@ class Ranges(Document):
     Attributes:
         robot: A built-in robot's name, or the path of a robot's TOML file.
         forms: What the real robot may turn out to be. `evaluate` and `compare` judge on these.
+        supply_voltage: The supply at which the servos' values hold, in V. None in files that do not say.
         training: How far training goes beyond that, in every form. `for_training` joins the two.
     """
 
     format_version: Literal[1] = 1
     robot: str
     forms: dict[Form, tuple[Range, ...]]
+    supply_voltage: float | None = Field(None, gt=0, le=30)
     training: tuple[Range, ...] = ()
 
     @model_validator(mode="after")
@@ -91,13 +98,30 @@ def all_ranges(profile: Profile) -> Ranges:
     profile = as_run(profile)
     forms: list[Form] = ["law", *profile.forms]
     likely = {form: ranges_for(profile, form) for form in forms}
-    return Ranges(robot=profile.robot, forms=likely, training=training_margins(profile, likely["law"]))
+    margins = training_margins(profile, likely["law"])
+    return Ranges(robot=profile.robot, forms=likely, supply_voltage=profile.supply_voltage, training=margins)
 
 
 def training_ranges(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
     """What to train on. For a walker that is far wider than `ranges_for`, wherever nothing was measured."""
     profile.estimates(form)  # Refuses a form that was not fitted.
     return all_ranges(profile).for_training(form)
+
+
+def voltage_as_strength(entries: Sequence[Range], reference: float | None) -> tuple[Range, ...]:
+    """For actuators that have no supply: a range of voltage becomes one factor on stiffness and torque limit.
+
+    `reference` is the voltage at which those hold, in V. Without it, that is the range's own centre.
+    """
+    kept, factors = [entry for entry in entries if entry.parameter != "voltage"], []
+    for index, entry in enumerate(entry for entry in entries if entry.parameter == "voltage"):
+        volts = reference or (entry.centre if entry.operation != "add" else 0.0)
+        if volts <= 0:
+            raise InputError("the ranges vary the voltage, but not from a known one.\nState their supply_voltage.")
+        ends = {end: float(operated(volts, getattr(entry, end), entry.operation)) / volts for end in ENDS}
+        factor = {**ends, "target": None, "operation": "scale", "loadings": {f"voltage {index}": 1.0}}
+        factors += [entry.model_copy(update={"parameter": name, **factor}) for name in FOLLOW_THE_SUPPLY]
+    return (*kept, *factors)
 
 
 def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
@@ -134,7 +158,7 @@ def _scaled(
     value = estimate.value
     interval = math.log(max(estimate.high, value) / min(max(estimate.low, value / 4), value)) / 2
     allowances = {"heat": HEAT.get(parameter, 0.0), "own": WEAR.get(parameter, 0.0), "repeats": repeats}
-    if parameter in ("stiffness", "torque_limit"):
+    if parameter in FOLLOW_THE_SUPPLY:
         allowances["supply"] = BATTERY_SUPPLY if robot.kind == "legged" else MAINS_SUPPLY
     width = math.hypot(interval, *allowances.values())
     shares = {cause: interval * loading for cause, loading in loadings.items()} | allowances

@@ -17,7 +17,8 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 from robot_bridge import api
-from robot_bridge.export.trainers import read_exported, render_trainer, trainer_ranges
+from robot_bridge.export.range_rows import trainer_ranges
+from robot_bridge.export.trainers import read_exported, render_trainer
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.known import KNOWN_FRAMES
 from robot_bridge.frames.match import match_model
@@ -30,9 +31,9 @@ from tests.frames.disguise import disguised, random_frame
 from tools.trainer_step import follow
 
 
-def tables(profile, model=None):
+def tables(profile, model=None, ranges=None):
     """The part of every trainer's file that holds its figures, with NumPy in place of JAX or PyTorch."""
-    text, _ = render_trainer(profile, "isaaclab", model)
+    text, _ = render_trainer(profile, "isaaclab", model, ranges)
     names = {"math": math, "np": np, "xp": np, "ndtr": ndtr, "constant": lambda values, like: np.asarray(values)}
     exec(text[text.index("ROBOT = ") : text.index("# The servo law.")], names)
     return SimpleNamespace(**names)

@@ -23,11 +23,14 @@ FORMS = {
 
 def export(
     profile: Annotated[Path, Argument(help="A profile.json from identify.")],
-    to: Annotated[str, Option(help="mjcf, playground, mjlab or isaaclab.")],
+    to: Annotated[str, Option(help="mujoco (the full law, for your own loop), mjcf, playground, mjlab or isaaclab.")],
     model: Annotated[
         Path | None, Option(help="Your MJCF, which is left as it is; for a trainer, also a URDF. Default: ours.")
     ] = None,
     out: Annotated[Path | None, Option(help="The file to write. Default: a new one under out/.")] = None,
+    ranges: Annotated[
+        Path | None, Option(help="Ranges to train on, such as compare's. Default: the profile's.")
+    ] = None,
     portable: Annotated[bool, Option("--portable", help="Write MJCF for MuJoCo 3 and MJX, not MuJoCo 4.")] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -35,7 +38,8 @@ def export(
     """Write a profile into your own MJCF, or into a file for your trainer."""
     from robot_bridge import api
 
-    emit(api.export(profile, to, model=model, out=out, portable=portable, overwrite=overwrite), as_json, _show)
+    result = api.export(profile, to, model=model, out=out, ranges=ranges, portable=portable, overwrite=overwrite)
+    emit(result, as_json, _show)
 
 
 def _show(out: "Console", result: "ExportResult") -> None:

@@ -105,10 +105,23 @@ def _show(out: "Console", result: "IdentifyResult") -> None:
     if result.profile and result.folder:
         _show_profile(out, result.profile)
         out.print(f"Wrote profile.json, model.xml and ranges.json. The report: {result.folder / 'report.html'}")
+        _show_uses(out, result.folder)
     else:
         out.print(f"Recorded. To fit it, here or elsewhere, run: {fit_command(result.recordings)}")
     if result.outcome:
         out.print(STATES[result.outcome])
+
+
+def _show_uses(out: "Console", folder: Path) -> None:
+    from robot_bridge.bus.hints import shell_command
+
+    command = shell_command("export", folder / "profile.json", "--to", "mujoco")
+    out.print("Which file to use:")
+    out.print("  profile.json  To evaluate, compare and export. For the full law in your own MuJoCo loop, run:")
+    out.print(f"                {command}", soft_wrap=True)
+    out.print("                For a trainer, use --to playground, mjlab or isaaclab.")
+    out.print("  model.xml     To view, or where only an MJCF will do. It has the larger error above.")
+    out.print("  ranges.json   To randomise model.xml, or to edit and give to export as --ranges.")
 
 
 def _show_profile(out: "Console", profile: "Profile") -> None:

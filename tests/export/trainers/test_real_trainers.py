@@ -47,6 +47,16 @@ def test_portable_form_runs_in_mujoco_3_3(profiles, upstream, tmp_path, robot):
     assert result["largest_error"] < 0.2
 
 
+@pytest.mark.parametrize("robot", ["so101", "open-duck"])
+def test_mujoco_file_runs_in_mujoco_3_3(profiles, upstream, tmp_path, robot):
+    servos = Path(api.export(profiles[robot], "mujoco", model=upstream[robot], out=tmp_path / "servos.py").out)
+    home = json.dumps(load_profile(profiles[robot]).description().home.tolist())
+    result = run("mujoco33", "step_mujoco_file.py", upstream[robot], home, folder=tmp_path)
+    assert result["version"].startswith("3.3.") and ("gyro" in result["sensors"]) == (robot == "open-duck")
+    assert_spans_its_range(servos, "stiffness", np.array(result["stiffness"]))
+    assert_allclose(result["turned"], 0.4, atol=0.05)
+
+
 def test_mjx_ignores_actuator_delay(tmp_path):
     result = run("mjx", "mjx_delay.py", folder=tmp_path)
     assert result["mujoco"] == 0 < result["mjx"]
@@ -55,9 +65,11 @@ def test_mjx_ignores_actuator_delay(tmp_path):
 def test_playground_file_steps_upstreams_duck_under_vmap(profiles, upstream, tmp_path):
     servos = Path(api.export(profiles["open-duck"], "playground", out=tmp_path / "servos.py").out)
     result = run("mjx", "step_playground.py", upstream["open-duck"], folder=tmp_path)
-    for parameter in ("stiffness", "torque_limit", "delay", "floor_friction"):
+    for parameter in ("stiffness", "torque_limit", "delay", "floor_friction", "slope", "com_y", "push"):
         assert_spans_its_range(servos, parameter, np.array(result[parameter]))
-    assert min(result["height"]) > 0.12
+    assert min(result["height"]) > 0.12 and min(result["noise"]) > 0
+    assert_allclose(np.arcsin(result["upright"])[:, :1], result["imu_pitch"], atol=1e-5)
+    assert_allclose(result["lagging"], np.minimum(np.ravel(result["imu_delay"]) / 0.02, 1), atol=1e-4)
     assert_allclose(result["head_yaw"], 0.5, atol=0.06)
     assert max(result["setpoint_after_one_tick"]) < 0.13
     assert result["delay_after_auto_reset"] != result["delay"]
@@ -87,6 +99,8 @@ def test_mjlab_file_builds_and_steps_an_environment(profiles, upstream, tmp_path
     assert_allclose(result["limits"], description.limits, atol=0.15)
     for parameter in ("stiffness", "torque_limit", "damping", "delay", "zero_offset"):
         assert_spans_its_range(servos, parameter, np.array(result[parameter]))
+    if robot == "open-duck":
+        assert_spans_its_range(servos, "com_y", np.array(result["com_y"]))
     assert_allclose(result["bias"], -np.array(result["stiffness"]))
     assert_allclose(result["mass_factor"], result["inertia_factor"], 1e-5)
     assert np.ptp(result["mass_factor"]) > 0
@@ -103,6 +117,8 @@ def test_isaac_lab_file_moves_a_robot_under_the_published_classes(profiles, tmp_
     for parameter in ("stiffness", "torque_limit", "damping"):
         assert_spans_its_range(servos, parameter, np.array(result[parameter]))
     assert_allclose(result["reading_error"], 0, atol=1e-6)
+    if robot == "open-duck":
+        assert_allclose(result["tilt_error"], 0, atol=0.02)
     assert max(result["early"]) < 0.1
     assert_allclose(result["settled"], 0.3, atol=0.04)
     assert_allclose(result["setpoint"], description.limits[0, 1], atol=1e-4)

@@ -152,6 +152,12 @@ result = {
     "at_limit": first_joint_after(30.0, 200),
     "setpoint": env.action_manager.get_term("arm_action").servos.state.past[:, 0, 0] + drawn["zero_offset"][:, 0],
 }
+if hasattr(servos, "terrain"):
+    servos.terrain().validate()
+    imu = servos.NOISE["gravity"].class_type(servos.NOISE["gravity"], num_envs=ENVIRONMENTS, device="cpu")
+    imu.reset(torch.arange(2))
+    upright = torch.stack([imu(torch.tensor([[0.0, 0, -1]] * ENVIRONMENTS)) for _ in range(300)]).mean(dim=0)
+    result["tilt_error"] = torch.asin(upright[:, 0]) - imu.drawn["imu_pitch"][:, 0]
 servos.joint_pos_rel(env, inspect=True)
 descriptor = servos.joint_pos_rel._descriptor
 described = {"descriptor": [descriptor.name, descriptor.joint_names]}

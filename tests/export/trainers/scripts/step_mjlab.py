@@ -32,12 +32,18 @@ terms = {
     ),
     "actions": ObservationTermCfg(func=mdp.last_action),
 }
+observations, terrain = {"actor": ObservationGroupCfg(terms)}, TerrainEntityCfg()
+walks = hasattr(servos, "terrain")
+if walks:
+    gravity = ObservationTermCfg(func=mdp.projected_gravity, noise=servos.NOISE["gravity"])
+    observations["imu"] = ObservationGroupCfg({"gravity": gravity}, enable_corruption=True)
+    terrain = TerrainEntityCfg(terrain_type="generator", terrain_generator=servos.terrain())
 cfg = ManagerBasedRlEnvCfg(
     decimation=10,
     episode_length_s=10,
     seed=0,
-    scene=SceneCfg(num_envs=4, terrain=TerrainEntityCfg(), entities={"robot": robot}),
-    observations={"actor": ObservationGroupCfg(terms)},
+    scene=SceneCfg(num_envs=4, terrain=terrain, entities={"robot": robot}),
+    observations=observations,
 )
 cfg.actions["joint_pos"] = servos.ServoPositionActionCfg(entity_name="robot", actuator_names=(".*",), scale=0.5)
 cfg.events |= servos.EVENTS
@@ -71,4 +77,7 @@ result = {
     "inertia_factor": model.body_inertia[:, body, 0] / nominal("body_inertia")[body, 0],
     "moved": observation[:, joint],
 }
+if walks:
+    trunk = entity.indexing.body_ids[entity.body_names.index("trunk_assembly")]
+    result["com_y"] = (model.body_ipos[:, trunk] - nominal("body_ipos")[trunk])[:, 1:2]
 print(json.dumps({name: values.tolist() for name, values in result.items()}))
