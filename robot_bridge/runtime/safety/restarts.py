@@ -73,7 +73,11 @@ class RestartMonitor:
         else:
             joint = next(iter(self._briefly_silent))
         self._briefly_silent.pop(joint, None)
-        if joint in servos.live and self._has_changed(joint):
+        if joint not in servos.live:
+            return
+        if (has_changed := self._has_changed(joint)) is None:  # It may be restarting at this moment.
+            self._briefly_silent[joint] = None
+        elif has_changed:
             yield self._stop_after_asking_all()
 
     def audit_all(self) -> Iterator[Stop]:
