@@ -25,6 +25,7 @@ from robot_bridge.outputs import results_folder
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
+from robot_bridge.policy.term_files import load_terms
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.report.evaluation_folder import MAIN_FILES, EvaluationFolder
@@ -50,6 +51,7 @@ def evaluate(
     calibration: StrPath | Calibration | None = None,
     contract: StrPath | Contract | None = None,
     rate: float | None = None,
+    terms: StrPath | None = None,
     config: EvaluateConfig | None = None,
     safety: SafetyConfig | None = None,
     jobs: int | None = None,
@@ -76,6 +78,7 @@ def evaluate(
         calibration: The one that `run` will use. By default the profile's, or else a typical one.
         contract: A contract, its file or a built-in one's name, for policies that carry none.
         rate: The control rate in Hz, where the contract leaves it out.
+        terms: A Python file of yours that calls `register_term`. It is run.
         config: The runs that each policy gets.
         safety: The limits that `run` will have.
         jobs: How many cores to use. By default all.
@@ -97,6 +100,7 @@ def evaluate(
     if watch and (loaded or not paths):
         raise InputError("only files and folders can be watched.\nName the folder that training writes checkpoints to.")
     limits, run_options = split_options(options)
+    load_terms(terms)
     config = replace(config or EvaluateConfig(), **run_options)
     chosen = None if task is None else find_task(task)
     if isinstance(chosen, Reach) and config.tolerance:

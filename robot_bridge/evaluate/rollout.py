@@ -16,6 +16,7 @@ from robot_bridge.motion.blocking import BlockDetector
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.motion.servo_batch import DUTY_PER_RADIAN, ServoBatch
+from robot_bridge.physics.rendering import scene_images
 from robot_bridge.physics.scene import Scene, closed_loop_spec
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.controller import Controller
@@ -93,9 +94,10 @@ def rollout(
     controller.commands.set(episode.commands)
     settings = settings or [controller.settings] * len(params)
     voltage = episode.voltage or [max(own.world["voltage"], LEAST_VOLTAGE) for own in params]
-    limiter = Limiter(calibration, episode.safety, ServoBatch(robot, len(params), voltage, settings))
+    safety = episode.safety.with_default_grip(policy.contract.grip)
+    limiter = Limiter(calibration, safety, ServoBatch(robot, len(params), voltage, settings))
     seeds = range(len(params)) if seeds is None else seeds
-    sim = _simulator(params, settings, episode, threads)
+    sim = _simulator(params, settings, episode, threads, is_seen=bool(controller.cameras))
     loop = _ClosedLoop(controller, limiter, sim, Disturbances(params, seeds))
 
     start, start_shift = episode.start, 0.0
@@ -106,25 +108,30 @@ def rollout(
     if episode.task:
         for index, seed in enumerate(seeds):
             episode.task.place(sim, np.array([index]), np.random.default_rng([seed, PLACING_STREAM]))
-    for tick in range(max(round(episode.duration * controller.rate), 1)):
-        if episode.command_series is not None:
-            controller.commands.values[:] = episode.command_series[min(tick, len(episode.command_series) - 1)]
-        if episode.low_stops is not None and tick < len(episode.low_stops):
-            loop.obstruct(episode.low_stops[tick])
-        loop.act(loop.sense())
-        if loop.recorder.all_down and episode.command_series is None:
-            break
+    with scene_images(sim, controller.cameras) as images:
+        for tick in range(max(round(episode.duration * controller.rate), 1)):
+            if episode.command_series is not None:
+                controller.commands.values[:] = episode.command_series[min(tick, len(episode.command_series) - 1)]
+            if episode.low_stops is not None and tick < len(episode.low_stops):
+                loop.obstruct(episode.low_stops[tick])
+            loop.act(loop.sense(), images)
+            if loop.recorder.all_down and episode.command_series is None:
+                break
     loop.sense()
     return loop.recorder.trace(start_shift)
 
 
 def _simulator(
-    params: Sequence[RobotParams], settings: Sequence[Sequence[ServoSettings]], episode: Episode, threads: int
+    params: Sequence[RobotParams],
+    settings: Sequence[Sequence[ServoSettings]],
+    episode: Episode,
+    threads: int,
+    is_seen: bool,
 ) -> VectorSim:
     spec = closed_loop_spec(params[0].robot, episode.scene, episode.mjcf, episode.safety.table_height)
     if episode.task:
         episode.task.furnish(spec, params[0].robot)
-    spec.compiler.discardvisual = True
+    spec.compiler.discardvisual = not is_seen
     sim = VectorSim(spec, params, law=episode.law, loop_latency=True, threads=threads)
     for index, registers in enumerate(settings):
         sim.configure(registers, index)
@@ -174,11 +181,11 @@ class _ClosedLoop:
         duty = readings["duty"] if "duty" in readings else self._duty_for(self._goal - position)
         self.recorder.blocked(self._detector.blocked(position, duty, self._controller.period))
         state = sim.state(readings)
-        state.t = self._t
+        state.t, state.duty = self._t, duty
         return state
 
-    def act(self, state: State) -> None:
-        sim, controller = self._sim, self._controller
+    def act(self, state: State, images: Mapping[str, Array]) -> None:
+        sim, controller, state.images = self._sim, self._controller, images
         wanted = controller.step(state)
         faulty = np.asarray(~np.isfinite(wanted).all(axis=1))
         self.recorder.faulted(faulty | sim.diverged)

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -27,6 +28,8 @@ FRONT_FIELD, WRIST_FIELD = 50.0, 70.0  # Degrees from the picture's top to its b
 NEAREST, FARTHEST = 0.01, 20.0  # m
 AMBIENT_LIGHT = 0.2
 SPARE_GEOMS = 1000
+
+_opening = threading.Lock()  # The first context sets up the display for the whole process.
 
 
 class View(NamedTuple):
@@ -63,9 +66,10 @@ class SceneImages(Mapping[str, Array]):
         if "wrist" in map(self.view_of, sizes):
             self._wrist, self._tip = self._wrist_parts()
         try:
-            self._gl = _gl_context(model.vis.global_.offwidth, model.vis.global_.offheight)
-            self._gl.make_current()
-            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            with _opening:
+                self._gl = _gl_context(model.vis.global_.offwidth, model.vis.global_.offheight)
+                self._gl.make_current()
+                self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         except Exception as error:  # GLFW, EGL and OSMesa each fail in their own way.
             raise InputError(
                 f"MuJoCo cannot draw the scene for the policy's cameras here: {error}\n"

@@ -10,6 +10,7 @@ from robot_bridge import api
 from robot_bridge.camera import capture
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError
+from robot_bridge.evaluate.rollout import Episode, rollout
 from robot_bridge.logs import recorder
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.physics.rendering import SceneImages
@@ -102,6 +103,17 @@ def test_the_scene_is_rendered_for_each_camera_and_a_run_repeats(cv2, drawing):
     before, after = first.seen[0], first.seen[-1]
     assert yellow_columns(after[:3]).mean() < yellow_columns(before[:3]).mean() - 1  # It turns to its right.
     assert_allclose(yellow_columns(after[3:]).mean(), yellow_columns(before[3:]).mean(), atol=1)  # The jaws stay.
+
+
+def test_evaluate_shows_each_robot_its_own_scene(cv2, drawing):
+    params = Emulator.from_url("sim://so101").body.sim.params * 2
+    watcher = Watcher("front", "wrist", chunk=4)
+    seen = []
+    policy = Policy(watcher.policy.contract, lambda images: seen.append(images) or np.outer([0.6, -0.6], np.ones(4)))
+    rollout(policy, params, Episode(duration=0.45))
+    assert np.shape(seen) == (3, 2, 6, 24, 32)
+    right, left = (np.nonzero(one[0] > 2 * one[2] + 0.1)[1].mean() for one in seen[-1])
+    assert right < 14.5 < 16.5 < left
 
 
 def test_a_models_own_camera_draws_each_robot_of_a_batch(drawing):

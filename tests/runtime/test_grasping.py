@@ -44,7 +44,7 @@ def test_run_holds_with_the_grip_that_is_set_and_the_policy_feels_it(stated, opt
     assert_allclose(loads[-1], [duty, -duty], atol=0.012)
 
 
-@pytest.mark.parametrize(("stated", "duty"), [(None, 2 / 12)])
+@pytest.mark.parametrize(("stated", "duty"), [(None, 2 / 12), (0.08, 0.08)])
 def test_simulation_holds_with_the_same_grip(stated, duty):
     loads, stops = [], np.array([[-np.inf] * 5 + [0.35]])
     params = Emulator.from_url("sim://so101").body.sim.params

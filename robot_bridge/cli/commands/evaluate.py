@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from robot_bridge.cli.options import AllowTable, Calibration, Json, MaxSpeed, Overwrite, RobotName, Seed, TableHeight
+from robot_bridge.cli.options import (
+    AllowTable,
+    Calibration,
+    Json,
+    MaxSpeed,
+    Overwrite,
+    RobotName,
+    Seed,
+    TableHeight,
+    Terms,
+)
 from robot_bridge.cli.terminal import INTERRUPTED, emit, progress_bar, table
 from robot_bridge.motion.config import MAX_SPEED
 
@@ -35,6 +45,7 @@ def evaluate(
     settle: Annotated[float, Option(help="Seconds of holding the start pose before each run.")] = 0.5,
     contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
     rate: Annotated[float | None, Option(help="The control rate in Hz, where the contract leaves it out.")] = None,
+    terms: Terms = None,
     sensitivity: Annotated[bool, Option(help="Find what each policy is sensitive to, and where it breaks.")] = True,
     tolerance: Annotated[float | None, Option(help="For an arm to pass. Default: 2 degrees, or 0.02 m.")] = None,
     rated_torque: Annotated[float | None, Option(help="N m. Default: the servo's catalogue torque.")] = None,
@@ -79,6 +90,7 @@ def evaluate(
             settle=settle,
             contract=contract,
             rate=rate,
+            terms=terms,
             sensitivity=sensitivity,
             tolerance=tolerance,
             rated_torque=rated_torque,
