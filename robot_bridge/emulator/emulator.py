@@ -69,7 +69,6 @@ class Emulator:
         self._surroundings = surroundings = Surroundings(dict(params.world), Random(build.seed or 0))
         self.audit, self.conditions, self.world = surroundings.write_log, surroundings.conditions, surroundings.world
         self.body = body = Body(params, build, build.table_height)
-        self.plants = body.sim
         resistance = find_variant(params.variant).resistance
         self.servos = [
             EmulatedServo(
