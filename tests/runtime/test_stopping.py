@@ -164,11 +164,12 @@ def test_a_restart_that_no_reading_shows_is_still_found(trial):
 
 def test_a_ducks_servo_that_is_still_restarting_when_it_is_checked_is_checked_again(trial):
     t = trial("open-duck")
-    with pytest.raises(Stop, match="head_roll"), t.open() as robot:
+    with t.open() as robot:
         robot.arm()
         for _ in range(3):
             robot.step(robot.home)
         due = robot.session.cycle.ticker.next_deadline - t.emulator.time
         t.emulator.inject(f"head_roll.brownout=1@{due}&head_roll.silent=1@{due}-{due + 0.016}")
-        for _ in range(5):
-            robot.step(robot.home)
+        with pytest.raises(Stop, match="head_roll"):
+            for _ in range(5):
+                robot.step(robot.home)
