@@ -14,7 +14,7 @@ from tools.soaking.geometry import ITSELF, SIGHT, TABLE
 from tools.soaking.history import History, change_over, lately, throughout
 from tools.soaking.policies import PLANTED
 
-NEAR_FOLD = 0.3  # rad, on each of the joints that fold
+NEAR_FOLD = 0.3, 0.3, 0.4  # rad of lift, elbow and wrist. The wrist is held up while the forearm comes to rest.
 LANDING_SPEED = 2.0  # rad/s. A joint that is faster at the fold is falling or being driven, not laid down.
 DEAD_SUPPLY = 4.0  # V, the servos' own lower limit
 FALLING_TIME = {"arm": 0.6, "legged": 2.0}  # Seconds for which a robot may go on falling once its cause has passed.
