@@ -80,12 +80,13 @@ def _parse(robot: Robot, key: str, text: str) -> Setting:
     name = name.casefold().replace("-", "_")
     if name in ("imu", "imu_upside_down", "feet", "shove") and robot.kind != "legged":
         raise InputError(f"the {robot.title} has no IMU or feet, and cannot be shoved.\nLeave out {name}.")
-    if (name in IMU_PARAMETERS and not robot.imu_site) or (name in WALKER_PARAMETERS and robot.kind != "legged"):
-        raise InputError(f"{name} has no effect on the {robot.title}.\nLeave it out.")
     if name in _FOR_ARMS and robot.kind != "arm":
         raise InputError(f"{name} is a setting for arms, not for the {robot.title}.\nLeave it out.")
     timed = _TIMED.fullmatch(text)
     setting = Setting(name, _value(name, timed[1] if timed else text), _target(robot, name, target) if target else None)
+    lacking = (name in IMU_PARAMETERS and not robot.imu_site) or (name in WALKER_PARAMETERS and robot.kind != "legged")
+    if lacking and setting.value:
+        raise InputError(f"{name} has no effect on the {robot.title}.\nLeave it out.")
     if not timed:
         return setting
     start, end = float(timed[2]), float(timed[3] or math.inf)
