@@ -18,6 +18,7 @@ from robot_bridge.export.audit import (
     unmatched_finding,
 )
 from robot_bridge.export.draws import Draws, draws_from_ranges, run_function
+from robot_bridge.export.jaws import stated_shares
 from robot_bridge.export.parts import find_servos
 from robot_bridge.export.probe import sample_function
 from robot_bridge.export.randomiser import Randomiser, duty_caps_of, form_of
@@ -105,7 +106,11 @@ def audit(
     else:
         notes.append("The model is no built-in robot, so its zeros were not checked. A `profile` names its robot.")
     servos = find_servos(compiled, robot)
-    findings += audit_draws(draws, servos, measured_values(measured, form, bool(draws.stated)) if measured else {})
+    values = measured_values(measured, form, bool(draws.stated)) if measured else {}
+    if measured and form != "law":
+        for jaw, share in stated_shares(compiled, measured.description()).items():
+            values["torque_limit", jaw] *= share
+    findings += audit_draws(draws, servos, values)
     return AuditResult(samples=samples, form=form, findings=findings, spreads=servo_spreads(draws, servos), notes=notes)
 
 

@@ -16,6 +16,7 @@ from robot_bridge.export.mjcf import ModelChange, export_mjcf
 from robot_bridge.export.trainers import render_trainer
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import ModelMatch, read_kinematics
+from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.outputs import results_file, write_result
 from robot_bridge.profile.profile import Form, Profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges
@@ -63,6 +64,7 @@ def export(
     model: StrPath | None = None,
     out: StrPath | Literal[False] | None = None,
     ranges: StrPath | Ranges | None = None,
+    grip: float | None = None,
     portable: bool = False,
     overwrite: bool = False,
 ) -> ExportResult:
@@ -77,10 +79,11 @@ def export(
             the result's `text` then start at the working folder.
         ranges: A ranges.json to train on in place of the profile's own, such as one that `compare` proposed. An MJCF
             gets their centres and room for their delays, and a `Randomiser` then draws them.
+        grip: The share of full duty with which a jaw holds, if the policy's contract will state one.
         portable: Write the MJCF form for MuJoCo 3 and MJX.
         overwrite: Replace a file at `out`.
     """
-    target = _target(to)
+    target, grip = _target(to), SafetyConfig(grip=grip).grip
     if portable and target != "mjcf":
         raise InputError(f"`portable` is a form of MJCF; {target} gets the full law.\nLeave it out.")
     loaded = load_profile(profile)
@@ -93,11 +96,13 @@ def export(
         if target == "mjcf":
             original = Path(model or robot.mjcf)
             text, changes, sources, match = export_mjcf(
-                loaded, original, "portable" if portable else "mjcf", path, stated
+                loaded, original, "portable" if portable else "mjcf", path, stated, grip
             )
             inputs += sources
         else:
-            text, match = render_trainer(loaded, target, None if model is None else _trainers_model(model), stated)
+            text, match = render_trainer(
+                loaded, target, None if model is None else _trainers_model(model), stated, grip
+            )
         if out is not False:
             _require_not_an_input(path, inputs)
             write_result(path, text, overwrite or out is None)

@@ -34,3 +34,9 @@ def scalar_law_source() -> str:
     constants = [f"{name} = {float(value)!r}" for name, value in known.items() if name in used and name.isupper()]
     prelude = "\n".join(["single = float  # Our fitter runs these stages in single precision.", *constants])
     return "\n\n\n".join([prelude, *(text for name, text in functions.items() if name in used)])
+
+
+def grip_source() -> str:
+    """`array_law.limit_grip` alone, after its constants."""
+    constants = [f"{name} = {value!r}" for name, value in vars(array_law).items() if name.startswith("GRIP_")]
+    return "\n".join(["ModuleType = Tensor = Any", *constants, "", "", inspect.getsource(array_law.limit_grip).strip()])

@@ -1,10 +1,10 @@
 """A profile's servos, written into the user's own MJCF."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 import mujoco
 import numpy as np
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from robot_bridge.errors import InputError
 from robot_bridge.export.actuators import MjcfForm, actuator_of, write_servos
+from robot_bridge.export.jaws import SHARE_NAME, grip_shares, limit_to_grip
 from robot_bridge.export.parts import Servo, find_servos, servo_values
 from robot_bridge.export.xml_tree import XmlTree
 from robot_bridge.frames.convert import convert_joints
@@ -32,7 +33,7 @@ HEADINGS = {
 }
 CONVERTED = "The joints now have the robot's zeros and directions: ref is the angle at which each is drawn."
 FLATTEN = "Save the model as one file with MuJoCo, and export to that."
-UNTOUCHED = ("names", "body_pos", "body_mass", "body_inertia", "geom_size", "mesh_vert")
+UNTOUCHED = ("body_pos", "body_mass", "body_inertia", "geom_size", "mesh_vert")
 IN_OUR_FRAME = ("jnt_axis", "jnt_range", "qpos0", "actuator_ctrlrange", "key_qpos", "key_qvel", "key_ctrl")
 
 
@@ -61,7 +62,9 @@ class ExportedMjcf(NamedTuple):
     match: ModelMatch
 
 
-def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path, ranges: Ranges | None = None) -> ExportedMjcf:
+def export_mjcf(
+    profile: Profile, model: Path, form: MjcfForm, out: Path, ranges: Ranges | None = None, grip: float | None = None
+) -> ExportedMjcf:
     """A copy of `model` for a file at `out`, with the profile's servos and with our joint zeros and directions."""
     robot, spec = profile.description(), read_spec(model)
     before = compile_spec(spec)
@@ -78,6 +81,12 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path, ranges
         [spec.joint(before.joint(j).name) for j in match.joints],
         ranges,
     )
+    shares = grip_shares(profile, form, grip)
+    for name, share in shares.items():
+        joint = spec.joint(before.joint(match.joints[robot.joint_names.index(name)]).name)
+        limit_to_grip(joint, actuator_of(spec, joint.name), share)
+        if spec.numeric(SHARE_NAME.format(name)) is None:
+            spec.add_numeric(name=SHARE_NAME.format(name), data=[share], size=1)
     for key in spec.keys:
         key.act = []  # The servos have lost their filters, and only their values are read from this copy.
     wanted = compile_spec(spec)
@@ -100,6 +109,7 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path, ranges
     if not match.frame.has_our_joints:
         _write_keyframes(tree.root, wanted)
     _drop_activations(tree.root, before, servos)
+    _write_shares(tree.root, shares)
     tree.move_to(out.parent)
     heading = HEADINGS[form].format(latency=1000 * profile.loop_latency.value)
     text = tree.text(SIGNATURE, heading if match.frame.has_our_joints else f"{heading} {CONVERTED}")
@@ -108,6 +118,7 @@ def export_mjcf(profile: Profile, model: Path, form: MjcfForm, out: Path, ranges
     for servo in servos:
         _require_position_control(after, servo)  # What an element used to override now comes from its class.
     changed = [name for name in UNTOUCHED if not np.array_equal(getattr(before, name), getattr(after, name))]
+    changed += ["names"] if wanted.names != after.names else []
     changed += [name for name in IN_OUR_FRAME if not _same(getattr(wanted, name), getattr(after, name))]
     if changed:
         raise InputError(
@@ -193,6 +204,14 @@ def _write_frame(joint: Element, actuator: Element, wanted: mujoco.MjModel, serv
     joint.attrib |= {name: _numbers(np.degrees(value) if degrees else value) for name, value in angles.items()}
     if wanted.actuator_ctrlrange[servo.actuator].any():
         actuator.attrib |= {"ctrlrange": _numbers(wanted.actuator_ctrlrange[servo.actuator]), "inheritrange": "0"}
+
+
+def _write_shares(root: Element, shares: Mapping[str, float]) -> None:
+    numerics = {numeric.get("name"): numeric for numeric in root.iterfind("custom/numeric")}
+    for jaw, share in shares.items():
+        if (numeric := numerics.get(SHARE_NAME.format(jaw))) is None:
+            numeric = SubElement(SubElement(root, "custom"), "numeric", name=SHARE_NAME.format(jaw))
+        numeric.set("data", _numbers(share))
 
 
 def _write_keyframes(root: Element, wanted: mujoco.MjModel) -> None:

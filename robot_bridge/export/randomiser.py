@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.export.jaws import stated_shares
 from robot_bridge.export.parts import find_links, find_servos, floor_contacts, servo_values
 from robot_bridge.frames.match import match_model
 from robot_bridge.physics.bodies import find_trunk
@@ -79,6 +80,9 @@ class Randomiser:
             duty_caps = duty_caps_of(ranges.settings if isinstance(ranges, Profile) else own)
         caps = duty_caps if self.form == "law" else {}  # The simpler forms are fitted under the cap.
         self._shares = np.array([torque_share(caps.get(name, 1000)) for name in self.robot.joint_names])
+        if self.form != "law":
+            grips = stated_shares(model, self.robot)
+            self._shares = np.array([grips.get(name, 1.0) for name in self.robot.joint_names])
         self._links = find_links(model, self.robot, match)
         self._floor = floor_contacts(model)
         self._nominal = {name: getattr(model, name).copy() for name in CHANGED_FIELDS}

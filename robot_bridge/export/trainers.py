@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.export.law_source import array_law_source, scalar_law_source
+from robot_bridge.export.law_source import array_law_source, grip_source, scalar_law_source
 from robot_bridge.export.mjcf import CONVERGED_ITERATIONS
 from robot_bridge.export.parts import Links, find_links
 from robot_bridge.export.range_rows import trainer_ranges
@@ -18,6 +18,8 @@ from robot_bridge.files import read_text, validated
 from robot_bridge.frames.convert import require_convertible
 from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import ModelMatch, match_model
+from robot_bridge.motion.grip import grip_error
+from robot_bridge.motion.servo_batch import ServoBatch
 from robot_bridge.physics.scene import LINE_SEARCH_ITERATIONS, SOLVER_ITERATIONS, TIMESTEP, make_friction_stick
 from robot_bridge.profile.parameters import BUMP_SPACING, MASS
 from robot_bridge.profile.profile import Profile
@@ -34,6 +36,7 @@ Trainer = Literal["mujoco", "playground", "mjlab", "isaaclab"]
 SIGNED = ("torque_bias", "zero_offset")  # These change their sign with a joint's direction.
 LIMIT_SLACK = 0.6  # rad. Models of one frame differ by up to 0.45 in their limits, and other zeros by 1.3 or more.
 GRAVITY_NOISE = 0.06  # The standard deviation of Open Duck Playground's ±0.1.
+NO_GRIP = 1000.0  # rad: an error that no joint reaches.
 COLUMNS = ("parameter", "target", "centre", "low", "high", "distribution", "operation", "loadings")
 
 
@@ -49,12 +52,16 @@ def firmware_feedback(profile: Profile) -> dict[str, list[float]]:
 
 
 def render_trainer(
-    profile: Profile, trainer: Trainer, model: mujoco.MjModel | None = None, stated: Ranges | None = None
+    profile: Profile,
+    trainer: Trainer,
+    model: mujoco.MjModel | None = None,
+    stated: Ranges | None = None,
+    grip: float | None = None,
 ) -> tuple[str, ModelMatch]:
     """The text of a trainer's file for `model`, or for the robot's own, and where that model has the robot.
 
     The files for MuJoCo convert the model's angles to our frame. Isaac Lab's cannot, so its values take the model's.
-    `stated` are ranges to take in place of the profile's.
+    `stated` are ranges to take in place of the profile's, and `grip` is a contract's.
     """
     robot = profile.description()
     target = model or compiled_model(robot.mjcf)
@@ -92,7 +99,8 @@ def render_trainer(
         rows=[tuple(getattr(entry, column) for column in COLUMNS) for entry in ranges],
         registers={name: profile.settings[name].model_dump() for name in robot.joint_names},
         measured=[entry.measured for entry in ranges],
-        firmware=_servo_constants(profile) if whole_law else firmware_feedback(profile),
+        firmware=(_servo_constants(profile) if whole_law else firmware_feedback(profile)) | _grip(profile, grip),
+        grip_source=grip_source(),
         law_source=scalar_law_source() if whole_law else array_law_source(),
         servo_fields=(*bank.INPUTS, *bank.OUTPUTS, *bank.MEMORY),
         solver=(SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS),
@@ -103,6 +111,14 @@ def render_trainer(
         solimp=sticky.solimp_friction.tolist(),
     )
     return text, match
+
+
+def _grip(profile: Profile, grip: float | None) -> dict[str, list[float]]:
+    """Nothing for a robot without a jaw, whose steps then do no work for one."""
+    robot = profile.description()
+    servos = ServoBatch(robot, 1, profile.supply_voltage, [profile.settings[name] for name in robot.joint_names])
+    errors = grip_error(servos, grip)[0]
+    return {"grip_error": errors.clip(max=NO_GRIP).tolist()} if np.isfinite(errors).any() else {}
 
 
 def _servo_constants(profile: Profile) -> dict[str, list[float]]:

@@ -19,6 +19,13 @@ def grip_duty(voltage: ArrayLike, grip: float | None = None) -> Array:
     return np.asarray(np.minimum(grip or GRIP_VOLTS / np.asarray(voltage), STRONGEST_GRIP))
 
 
+def grip_error(servos: ServoBatch, grip: float | None = None) -> Array:
+    """How far past an object each jaw's target stays, in rad. It is infinite for other joints."""
+    is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
+    duty = np.minimum(grip_duty(servos.voltage, grip), servos.overload_duty - BELOW_OVERLOAD)
+    return np.where(is_jaw, servos.error_for(duty), np.inf)
+
+
 class Grip:
     """Limits the grip of a batch of robots. All arrays are (robots, joints).
 
@@ -31,12 +38,10 @@ class Grip:
     """
 
     def __init__(self, servos: ServoBatch, grip: float | None = None) -> None:
-        is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
         self.gripping = np.zeros(servos.shape, bool)
         self._pushed_for, self._pushed_at, self._inwards = np.zeros((3, *servos.shape))
         self._is_idle = True
-        duty = np.minimum(grip_duty(servos.voltage, grip), servos.overload_duty - BELOW_OVERLOAD)
-        self._error = np.where(is_jaw, servos.error_for(duty), np.inf)
+        self._error = grip_error(servos, grip)
 
     def reset(self, robots: Array | slice) -> None:
         """Forget what these robots hold."""

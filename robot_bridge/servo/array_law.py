@@ -18,6 +18,8 @@ STOPPING_TICKS = 3  # A setpoint that needs longer to stop runs past its goal an
 D_WINDOW = 0.02  # s over which the D term measures the error's change.
 D_FILTER_RATE = 2.4 / D_WINDOW  # 1/s. It gives the filter the mean and variance of that window's delay.
 SLIDING_SPEED = 0.01  # rad/s above which the joint's constant friction is fully at work.
+GRIP_TIME = 0.25  # s that a jaw pushes without moving before it eases to its grip.
+GRIP_STILL, GRIP_SLIP = 0.035, 0.15  # rad that it may move meanwhile, and afterwards.
 
 
 class ServoState(NamedTuple):
@@ -30,6 +32,8 @@ class ServoState(NamedTuple):
         change: That error's change over `D_WINDOW`, in rad.
         speed: The joint's speed at the last step, in rad/s.
         torque: The torque that was asked of the actuator at the last step, in N m.
+        pushed_for: Seconds that a jaw has pushed without moving, negative towards smaller angles.
+        pushed_at: Where it began to, in rad.
     """
 
     past: Tensor
@@ -38,13 +42,32 @@ class ServoState(NamedTuple):
     change: Tensor
     speed: Tensor
     torque: Tensor
+    pushed_for: Tensor
+    pushed_at: Tensor
 
 
 def start_servos(xp: ModuleType, position: Tensor, longest_delay: float, dt: float) -> ServoState:
     """Servos at rest at `position` (rad), with room for `longest_delay` (s) at physics steps of `dt` (s)."""
     past = xp.stack([position] * (int(longest_delay / dt) + 2), axis=-1)
     zero = xp.zeros_like(position)
-    return ServoState(past, rate=zero, smooth=zero, change=zero, speed=zero, torque=zero)
+    return ServoState(
+        past, rate=zero, smooth=zero, change=zero, speed=zero, torque=zero, pushed_for=zero, pushed_at=zero
+    )
+
+
+def limit_grip(
+    xp: ModuleType, pushed_for: Tensor, pushed_at: Tensor, goal: Tensor, position: Tensor, error: Tensor, dt: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The host's rule that a jaw which has closed on something holds it with a goal just `error` rad further on.
+
+    Returns `pushed_for` and `pushed_at` after `dt` seconds more, and the goal that the host would send.
+    """
+    beyond = goal - position
+    leeway = xp.where(abs(pushed_for) >= GRIP_TIME, GRIP_SLIP, GRIP_STILL)
+    goes_on = (abs(beyond) > error) & (pushed_for * beyond >= 0) & (abs(position - pushed_at) <= leeway)
+    pushed_for = xp.where(goes_on, pushed_for + dt * xp.sign(beyond), 0.0)
+    eased = xp.where(abs(pushed_for) >= GRIP_TIME, position + xp.sign(beyond) * error, goal)
+    return pushed_for, xp.where(goes_on, pushed_at, position), eased
 
 
 def advance_setpoint(
@@ -119,12 +142,16 @@ def advance_servos(
         xp: The array namespace.
         state: From `start_servos`, or from the last step.
         params: A profile's servo parameters and `loop_latency`, in SI units, and the firmware's feedback:
-            `duty_per_radian`, `lead` (the D term's weight), and `dead_zone` and `startup` in rad.
+            `duty_per_radian`, `lead` (the D term's weight), and `dead_zone` and `startup` in rad. With a
+            `grip_error`, in rad, the goals pass through `limit_grip`.
         goal: The goal that the host has sent, in rad.
         position: The joint's angle, in rad.
         speed: The joint's speed, in rad/s.
         dt: The physics step, in s.
     """
+    pushed_for, pushed_at = state.pushed_for, state.pushed_at
+    if "grip_error" in params:
+        pushed_for, pushed_at, goal = limit_grip(xp, pushed_for, pushed_at, goal, position, params["grip_error"], dt)
     setpoint, rate = state.past[..., 0], state.rate
     ticks = max(round(dt / SETPOINT_TICK), 1)
     for _ in range(ticks):
@@ -142,4 +169,6 @@ def advance_servos(
     torque = xp.clip(torque, -params["torque_limit"], params["torque_limit"])
 
     speed = 1 * speed  # A copy, since the simulator may reuse its array.
-    return ServoState(past, rate, smooth, change, speed, torque), position + torque / params["stiffness"]
+    return ServoState(past, rate, smooth, change, speed, torque, pushed_for, pushed_at), position + torque / params[
+        "stiffness"
+    ]

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from robot_bridge import api
 from robot_bridge.errors import InputError
+from robot_bridge.export.jaws import stated_shares
 from robot_bridge.export.parts import find_servos, servo_values
 from robot_bridge.export.probe import field_names
 from robot_bridge.export.xml_tree import XmlTree
@@ -66,6 +67,7 @@ def assert_only_servos_changed(original, exported, profile, form):
     for servo in servos:
         expected = {name: estimate.value for name, estimate in profile.estimates(form)[servo.name].items()}
         expected["delay"] = expected["delay"] + profile.loop_latency.value if form == "mjcf" else 0
+        expected["torque_limit"] *= stated_shares(after, profile.description()).get(servo.name, 1)
         for name, value in servo_values(after, servo).items():
             assert value == pytest.approx(expected[name]), name
         assert after.actuator_gainprm[servo.actuator, 0] == pytest.approx(expected["stiffness"])
@@ -73,7 +75,7 @@ def assert_only_servos_changed(original, exported, profile, form):
     for name in {*field_names(before), "mesh_vert", "key_qpos", "key_ctrl", "sensor_objid", "hfield_data"} - DERIVED:
         edited = rows[name.partition("_")[0]] if name in SERVO_FIELDS else []
         assert_allclose(*(np.delete(getattr(m, name), edited, axis=0) for m in (after, before)), 1e-12, err_msg=name)
-    assert after.names == before.names
+    assert set(after.names.split(b"\0")) - {b"robot_bridge_grip_of_gripper"} == set(before.names.split(b"\0"))
 
 
 @pytest.mark.parametrize("form", ["mjcf", "portable"])

@@ -31,6 +31,7 @@ def export(
     ranges: Annotated[
         Path | None, Option(help="Ranges to train on, such as compare's. Default: the profile's.")
     ] = None,
+    grip: Annotated[float | None, Option(help="The duty of a lasting grip, as in the contract. Default: 2 V.")] = None,
     portable: Annotated[bool, Option("--portable", help="Write MJCF for MuJoCo 3 and MJX, not MuJoCo 4.")] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -38,7 +39,9 @@ def export(
     """Write a profile into your own MJCF, or into a file for your trainer."""
     from robot_bridge import api
 
-    result = api.export(profile, to, model=model, out=out, ranges=ranges, portable=portable, overwrite=overwrite)
+    result = api.export(
+        profile, to, model=model, out=out, ranges=ranges, grip=grip, portable=portable, overwrite=overwrite
+    )
     emit(result, as_json, _show)
 
 
