@@ -21,6 +21,7 @@ WATCHED_CHECKS = 10  # Of each arm, those that are nearest to failing.
 MARGIN = 0.0005  # m kept beyond zero clearance, which the linear model may miss by
 TOUCH_SPEED = 0.1  # m/s towards its table or into its fold, wherever an arm that may touch them could be doing so
 TOUCH_LEAD = 0.008  # m that a target may then be ahead of the arm. Times the servos' stiffness, this is the force.
+TOUCH_TURN = 0.035  # rad: the same on a short lever, where those millimetres would press far harder
 FOLD_DEPTH = 0.045  # m of overlap that the shapes and their allowances show for a real arm lying folded
 PROJECTIONS = 6
 SETTLED = 1e-5  # rad
@@ -167,7 +168,8 @@ def _creep(slopes: Array, previous: Array, sag: Array, arms: Arms) -> Array:
     """The clearance that a touching check seems to have: one slow step, unless the arm has stopped following."""
     lead = np.einsum("rcj,rj->rc", slopes, arms.position - previous)
     from_sag = np.maximum(-np.einsum("rcj,rj->rc", slopes, sag), 0)
-    return np.asarray((TOUCH_LEAD + from_sag - lead).clip(0, TOUCH_SPEED * arms.seconds / APPROACH))
+    allowed = np.minimum(TOUCH_LEAD, TOUCH_TURN * np.linalg.norm(slopes, axis=2))
+    return np.asarray((allowed + from_sag - lead).clip(0, TOUCH_SPEED * arms.seconds / APPROACH))
 
 
 def _largest(values: Array, count: int) -> Array:

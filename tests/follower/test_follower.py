@@ -58,10 +58,11 @@ def tip_height(angles):
     return kinematics_of(ARM).tip_pose(angles)[0][..., 2]
 
 
-def force_on_the_table(emulator):
+def contact_force(emulator, on_table):
+    """In N: on the table, or else of the arm on itself."""
     model, data, force = emulator.body.sim.model, emulator.body.sim.batch.get_data(0), np.zeros(6)
     total = 0.0
-    for index in np.flatnonzero((model.geom_bodyid[data.contact.geom] == 0).any(axis=1)):
+    for index in np.flatnonzero((model.geom_bodyid[data.contact.geom] == 0).any(axis=1) == on_table):
         mujoco.mj_contactForce(model, data, index, force)
         total += force[0]
     return total
@@ -121,11 +122,24 @@ def test_ramming_the_table_is_a_slow_and_light_touch(url, wanted):
         for _ in range(75):
             loop.tick(np.array(wanted, float))
             heights.append(tip_height(loop.emulator.body.angles))
-            forces.append(force_on_the_table(loop.emulator))
+            forces.append(contact_force(loop.emulator, on_table=True))
     first = np.flatnonzero(forces)[0]
     assert tip_height(np.array(wanted, float)) < -0.05
     assert np.diff(heights)[first - 3 : first].min() * 30 > -0.15
     assert 1 < forces[-1] <= max(forces) < 9
+
+
+def test_an_arm_that_folds_too_far_only_leans_on_itself():
+    with Loop("") as loop:
+        loop.go(RAISED, 0.7)
+        loop.go(np.radians([0, -100, 96, 82, 0, 0]), 2.0)
+        assert loop.emulator.body.angles[2] > 1.3 and contact_force(loop.emulator, on_table=False) < 12
+
+
+def test_a_dry_run_writes_nothing():
+    with Loop("", dry_run=True) as loop:
+        assert loop.go(RAISED, 1.0)[-1, 3] == approx(np.degrees(RAISED[3]), abs=0.1)
+    assert loop.emulator.truth().goals_written == 0
 
 
 def test_a_thing_is_picked_off_the_table_and_the_arm_folds_again():

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -147,15 +148,21 @@ def replay() -> str:
 
 
 def rollout() -> str:
-    """An ACT policy that LeRobot trains for a moment on that dataset, on a serial port."""
+    """An ACT policy that LeRobot trains for a moment on that dataset, on a serial port: to its end, and to Ctrl-C."""
     training = ["--dataset.repo_id=check/wave", "--dataset.root=wave", "--dataset.video_backend=pyav"]
     training += ["--output_dir=training", "--steps=5", "--batch_size=2", "--num_workers=0"]
     finish(start("train", *training, *SMALL_ACT, "--policy.push_to_hub=false"))
     with served_arm("rolling") as arm:
-        options = ["--strategy.type=base", f"--policy.path={CHECKPOINT}", "--duration=3", "--play_sounds=false"]
+        options = ["--strategy.type=base", f"--policy.path={CHECKPOINT}", "--play_sounds=false"]
         options += [f"--robot.cameras={CAMERA}", "--robot.discover_packages_path=lerobot_checks.devices"]
-        finish(start("rollout", *bridge("rolling", "rollout.mcap"), *options))
+        finish(start("rollout", *bridge("rolling", "rollout.mcap"), *options, "--duration=3"))
         assert not any(arm.truth().powered)
+        process = start("rollout", *bridge("rolling", "cut-short.mcap"), *options, "--duration=0")
+        next(line for line in process.stdout if "starting rollout" in line)
+        time.sleep(2)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in finish(process) and not any(arm.truth().powered)
+    driven("cut-short.mcap", "interrupted")
     ticks = driven("rollout.mcap")
     assert np.ptp(ticks["position"], axis=0).max() > 0.5
     return f"{len(ticks['t'])} ticks"
