@@ -66,14 +66,14 @@ class SceneImages(Mapping[str, Array]):
         if "wrist" in map(self.view_of, sizes):
             self._wrist, self._tip = self._wrist_parts()
         try:
-            with _opening:
+            with _opening, warnings.catch_warnings(action="ignore"):
                 self._gl = _gl_context(model.vis.global_.offwidth, model.vis.global_.offheight)
                 self._gl.make_current()
                 self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         except Exception as error:  # GLFW, EGL and OSMesa each fail in their own way.
             raise InputError(
                 f"MuJoCo cannot draw the scene for the policy's cameras here: {error}\n"
-                "Install EGL (Debian's libegl1 and libgl1-mesa-dri), or OSMesa and set MUJOCO_GL to osmesa."
+                "On Linux, install EGL (Debian's libegl1 and libgl1-mesa-dri), and set MUJOCO_GL to egl."
             ) from None
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
@@ -172,5 +172,4 @@ def _gl_context(width: int, height: int) -> Any:
         from mujoco.egl import GLContext
 
         return GLContext(width, height)
-    with warnings.catch_warnings(action="ignore"):
-        return mujoco.GLContext(width, height)
+    return mujoco.GLContext(width, height)
