@@ -14,6 +14,7 @@ EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
 HOMING_SPEED, HOMING_TIME = MAX_SPEED, 0.08  # rad/s, s
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
+SLIGHT_SAG = 0.01  # rad. Friction alone holds a joint that is loaded less.
 FOLLOWING_TIME = 0.15  # s of its speed by which a free joint trails its target
 SLOWING_LAG, CRAWLING_LAG = 0.08, 0.2  # rad behind, beyond that and its sag
 CRAWL = 0.1  # Of the speed. It never stops, so that a joint which is blocked comes to push hard enough to show it.
@@ -40,6 +41,14 @@ class Easing:
             if (onward := guard.route(raised, goal)) is not None:
                 return [raised, *onward]
         return guard.route(start, goal)
+
+    def resting_place(self, found: Array, usual: Array) -> Array:
+        """Where a robot that was `found` limp can go limp again. An arm in mid-air may have been held up by hand."""
+        guard = self._limiter.guard
+        if guard is None or guard.clearance(found).min() <= 0:
+            return found
+        is_loaded = np.abs(guard.sag(found)) > SLIGHT_SAG
+        return usual if (is_loaded & (np.abs(found - usual) > HOVER)).any() else found
 
     def above(self, rest: Array) -> Array:
         """A pose one short move from `rest`, from which the arm comes straight down instead of scraping along."""

@@ -230,7 +230,7 @@ class Session:
                     return self.state
                 counts = arming.arm(servos, range(len(servos.ids)), self._register_values, self.safety.max_speed)
                 goals = self.calibration.to_radians(counts)
-                self._rest = goals if self.was_limp else self._rest
+                self._rest = self._easing.resting_place(goals, self._rest) if self.was_limp else self._rest
                 self.cycle.begin(goals, armed=True)
                 return self.state
 

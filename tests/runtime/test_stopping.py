@@ -173,3 +173,14 @@ def test_a_ducks_servo_that_is_still_restarting_when_it_is_checked_is_checked_ag
         with pytest.raises(Stop, match="head_roll"):
             for _ in range(5):
                 robot.step(robot.home)
+
+
+def test_an_arm_that_was_held_up_by_hand_is_not_let_go_there(trial):
+    t, held = trial("so101"), np.array([0, 0.2, -0.6, 0, 0, 0])
+    t.emulator.move_by_hand(held)
+    t.emulator.watchers.append(hand := lambda e: [e.body.place(joint, angle) for joint, angle in enumerate(held)])
+    with t.open() as robot:
+        assert robot.arm().position == approx(held, abs=0.15)
+        t.emulator.watchers.remove(hand)
+    t.found = t.robot.rest
+    t.assert_parked()
