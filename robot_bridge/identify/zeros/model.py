@@ -60,7 +60,8 @@ class GravityModel:
     def __init__(self, calibration: Calibration, payload: float) -> None:
         robot, joints = calibration.robot, len(calibration.robot.joints)
         self._kinematics, self._masses = kinematics_of(robot), _point_masses(robot, payload)
-        poses = np.random.default_rng(0).uniform(*robot.limits.T, (256, joints))
+        low, high = robot.limits.T
+        poses = np.random.default_rng(0).uniform(low, high, (256, joints))
         most_torque = np.abs(self._kinematics.gravity_torque(poses)).max(axis=0)
         self.loaded, self.tilting = most_torque > LOADED, most_torque > TILTING
         as_calibrated = np.minimum(calibration.zero_bounds + HAND_ERROR, ZERO_SPREAD)
