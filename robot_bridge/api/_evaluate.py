@@ -18,7 +18,7 @@ from robot_bridge.evaluate.notes import each_note_once
 from robot_bridge.evaluate.population import load_population
 from robot_bridge.evaluate.result import EvaluateResult
 from robot_bridge.evaluate.session import EvaluationSession
-from robot_bridge.evaluate.video import open_camera
+from robot_bridge.evaluate.video import open_filmer
 from robot_bridge.evaluate.worlds import Scale, Shift
 from robot_bridge.motion.config import SafetyConfig, with_options
 from robot_bridge.outputs import results_folder
@@ -114,7 +114,7 @@ def evaluate(
         folder = None
         if out is not False:
             path = stack.enter_context(results_folder(out, "evaluate", MAIN_FILES, overwrite))
-            camera = stack.enter_context(open_camera(population.scene())) if video else None
+            camera = stack.enter_context(open_filmer(population.scene())) if video else None
             folder = EvaluationFolder(path, overwrite, traces, camera, progress)
         if watch:
             session.watch(patience, partial(folder.write, tests=session.tests) if folder else lambda result: None)

@@ -1,1 +1,1 @@
-"""Sweeps, metrics, comparison and tuning."""
+"""Rollouts of policies on simulated robots, their scores and the verdict."""

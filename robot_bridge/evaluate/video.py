@@ -19,8 +19,8 @@ LONGEST = 30.0  # s
 ARM_CENTRE, TRUNK_HEIGHT = (0.15, 0, 0.15), 0.2  # m: where the camera looks.
 
 
-class Camera:
-    """Draws runs of one model. `open_camera` makes it."""
+class RunFilmer:
+    """Draws runs of one model. `open_filmer` makes it."""
 
     def __init__(self, model: mujoco.MjModel, renderer: mujoco.Renderer) -> None:
         self._model, self._renderer = model, renderer
@@ -45,7 +45,7 @@ class Camera:
 
 
 @contextmanager
-def open_camera(spec: mujoco.MjSpec) -> Iterator[Camera]:
+def open_filmer(spec: mujoco.MjSpec) -> Iterator[RunFilmer]:
     """A camera for the model that runs are simulated in. Raises InputError where nothing can be drawn."""
     if find_spec("PIL") is None:
         raise InputError("a video needs Pillow.\nRun: pip install 'robot-bridge[video]'")
@@ -60,4 +60,4 @@ def open_camera(spec: mujoco.MjSpec) -> Iterator[Camera]:
     except Exception as error:  # GLFW, EGL and OSMesa each fail in their own way.
         raise InputError(f"MuJoCo cannot draw here: {error}\nSet MUJOCO_GL to egl or osmesa, and install it.") from None
     with renderer:
-        yield Camera(model, renderer)
+        yield RunFilmer(model, renderer)

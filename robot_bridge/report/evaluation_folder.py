@@ -16,7 +16,7 @@ from robot_bridge.evaluate.result import EvaluateResult
 from robot_bridge.evaluate.scored_runs import ScoredRun
 from robot_bridge.evaluate.session import unique_name
 from robot_bridge.evaluate.trace import Trace
-from robot_bridge.evaluate.video import Camera
+from robot_bridge.evaluate.video import RunFilmer
 from robot_bridge.outputs import Content, require_free, write_results
 from robot_bridge.report.evaluation import evaluation_page
 from robot_bridge.report.spreadsheet import csv_text
@@ -42,7 +42,7 @@ class EvaluationFolder:
         progress: Is told how far the filming is.
     """
 
-    def __init__(self, path: Path, overwrite: bool, traces: bool, camera: Camera | None, progress: Progress) -> None:
+    def __init__(self, path: Path, overwrite: bool, traces: bool, camera: RunFilmer | None, progress: Progress) -> None:
         self._path, self._overwrite, self._traces = path, overwrite, traces
         self._camera, self._progress = camera, progress
         self._file_names: dict[str, str] = {}

@@ -36,7 +36,7 @@ SOLVER_TOLERANCE = 1e-5  # Far finer than the differences between the robots.
 TRAINING_STREAM = 7  # So that no seed gives the robots that `evaluate` tests on.
 
 
-class Outcome(NamedTuple):
+class TickResult(NamedTuple):
     """What a tick brought each robot: its `reward`; whether it `failed` as would stop `run`; whether it `timed_out`."""
 
     reward: Array
@@ -84,7 +84,7 @@ class Environment:
         self._voltages = [own.world["voltage"] for own in params]
         servos = ServoBatch(population.robot, count, np.maximum(self._voltages, LEAST_VOLTAGE), settings)
         self._limiter = Limiter(population.calibration, population.safety.with_default_grip(self.contract.grip), servos)
-        self._detector = BlockDetector(servos, population.safety.payload)
+        self._detector = BlockDetector(self._limiter)
         self._start = self._limiter.nearest(self.controller.start_pose)
         self._disturbances = Disturbances(params, self._rng.integers(2**32, size=count).tolist())
         self._pushes = np.zeros(count)
@@ -145,7 +145,7 @@ class Environment:
         self._state, self._duty = self.sim.state(readings), readings["duty"]
         return self.controller.observe(self._state)
 
-    def step(self, action: ArrayLike) -> Outcome:
+    def step(self, action: ArrayLike) -> TickResult:
         """Take one tick with these actions, of shape (robots, driven joints). Reset the robots whose episodes end."""
         sim, now, state, period = self.sim, self.now, self._state, self.controller.period
         if not np.isfinite(action).all():
@@ -167,7 +167,7 @@ class Environment:
             failed |= has_fallen(gravity_in_frame(sim.trunk.orientation))
         reward = np.where(failed, 0.0, self._reward())
         self._draw_commands(self._about_every(self.task.command_seconds))
-        return Outcome(reward, failed, (now.ticks >= self._last_tick) & ~failed)
+        return TickResult(reward, failed, (now.ticks >= self._last_tick) & ~failed)
 
     def _reward(self) -> Array:
         reward = np.asarray(self.task.reward(self.now), float)

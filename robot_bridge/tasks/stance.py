@@ -17,7 +17,7 @@ X, Y, Z, PITCH, YAW = range(5)  # A foot's freedoms. It rolls with its leg.
 ROWS = [0, 1, 2, 4, 5]  # Where they are among a Jacobian's three of position and three of rotation.
 
 
-class Stance(NamedTuple):
+class StandingPose(NamedTuple):
     """Standing a little taller than at home, with the centre of mass over the middle of the soles.
 
     Attributes:
@@ -33,7 +33,7 @@ class Stance(NamedTuple):
     moves: Array
 
 
-def stance_of(robot: Robot) -> Stance:
+def stance_of(robot: Robot) -> StandingPose:
     """The robot's stance, found from its model."""
     model = compiled_model(robot.mjcf)
     ids = {robot.find_joint(model.joint(index).name): index for index in range(model.njnt)}
@@ -42,7 +42,7 @@ def stance_of(robot: Robot) -> Stance:
 
 
 @cache
-def _stance(mjcf: Path, joints: tuple[int, ...], home: tuple[float, ...], foot_geoms: tuple[str, ...]) -> Stance:
+def _stance(mjcf: Path, joints: tuple[int, ...], home: tuple[float, ...], foot_geoms: tuple[str, ...]) -> StandingPose:
     model = compiled_model(mjcf)
     data, feet = mujoco.MjData(model), [model.geom(name).id for name in foot_geoms]
     angles, dofs, trunk = (
@@ -69,4 +69,4 @@ def _stance(mjcf: Path, joints: tuple[int, ...], home: tuple[float, ...], foot_g
         moves = np.linalg.pinv(jacobians[..., legs]).swapaxes(1, 2)
         wanted[:, X] = data.subtree_com[trunk, X]
         pose[legs] += np.einsum("fd,fdj->j", wanted - places, moves[:, :PITCH])
-    return Stance(legs, pose, (places - data.subtree_com[trunk])[:, :Z], moves)
+    return StandingPose(legs, pose, (places - data.subtree_com[trunk])[:, :Z], moves)

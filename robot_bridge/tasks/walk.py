@@ -16,7 +16,7 @@ from robot_bridge.physics.sensors import GEOM, find_feet, gravity_in_frame, head
 from robot_bridge.policy.contract import Action, Command, Contract, Term
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror, mirror_of
-from robot_bridge.tasks.stance import YAW, Stance, X, Y, Z, stance_of
+from robot_bridge.tasks.stance import YAW, StandingPose, X, Y, Z, stance_of
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
 from robot_bridge.types import Array
 
@@ -208,7 +208,7 @@ def _stepping(step: Step, body: _Body, standing: Array) -> Array:
     return 0.8 * beginning + 1.2 * _bell(body.foot_difference - FOOT_LIFT * swing, 0.014) + 0.6 * (1 - misplaced)
 
 
-def _imitating(step: Step, stance: Stance, wanted: Array) -> Array:
+def _imitating(step: Step, stance: StandingPose, wanted: Array) -> Array:
     """Nearness to the targets of a plain march. A beginner that is left to itself settles for standing."""
     phase = 2 * np.pi * step.ticks / CYCLE_TICKS + MARCH_LEAD
     half_stride = -np.cos(phase) * CYCLE_TICKS / RATE / 4
@@ -221,13 +221,13 @@ def _imitating(step: Step, stance: Stance, wanted: Array) -> Array:
     return 1 / (1 + np.square(step.targets[:, 0, stance.legs] - march).sum(axis=1) / 0.3)
 
 
-def _unsteadiness(step: Step, body: _Body, stance: Stance) -> Array:
+def _unsteadiness(step: Step, body: _Body, stance: StandingPose) -> Array:
     lean, rocking = np.square(body.gravity[:, :2]).sum(axis=1), np.square(body.spin[:, :2]).sum(axis=1)
     straying = np.square(step.targets[:, 0] - step.default_pose)[:, stance.legs].sum(axis=1)
     return 10 * lean + 0.03 * rocking + 0.3 * straying
 
 
-def _strain(step: Step, stance: Stance, standing: Array) -> Array:
+def _strain(step: Step, stance: StandingPose, standing: Array) -> Array:
     """Chatter, heat, motors at their limit, and fidgeting when told to stand."""
     legs, servos = stance.legs, step.sim.servos
     now, before, earlier = step.targets[:, :, legs].swapaxes(0, 1)
@@ -242,7 +242,7 @@ def _bell(error: Array, width: float) -> Array:
     return np.exp(-np.square(error / width))
 
 
-def _head_ranges(robot: Robot, stance: Stance) -> dict[str, tuple[float, float]]:
+def _head_ranges(robot: Robot, stance: StandingPose) -> dict[str, tuple[float, float]]:
     """How far each joint outside the legs may be told to turn from home, in rad."""
     ends = (HEAD_SHARE * (robot.limits - robot.home[:, None])).clip(-HEAD_REACH, HEAD_REACH).round(2).tolist()
     legs = {robot.joint_names[joint] for joint in stance.legs}

@@ -90,7 +90,7 @@ def test_checkpoints_are_ranked_on_the_same_plants_and_bad_ones_are_named(cli, p
     write_constant("run/step_9.onnx"), write_constant("run/<b>step_100.onnx", np.nan)
     shutil.copy(GAIT, "run/step_10.onnx"), shutil.copy(GAIT, "run/step_11.onnx")
     Path("run/step_12.onnx").write_text("cut off")
-    result = cli("evaluate", "run", "--profile", profile, "--plants", 4, *FORWARD, *QUICK).json
+    result = cli("evaluate", "run", "--profile", profile, "--plants", 4, "--seed", 1, *FORWARD, *QUICK).json
     first, twin, *rest = result["ranking"]
     assert (first["policy"], result["best"], result["verdict"]) == ("step_10.onnx", "step_10.onnx", "go")
     assert first["score"] == twin["score"]

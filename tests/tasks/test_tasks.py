@@ -97,3 +97,11 @@ def test_isaac_labs_lift_policy_is_scored(data):
     policy = data / "policies" / "isaaclab_so101_lift" / "exported" / "policy.onnx"
     result = robot_bridge.evaluate(policy, task="lift", robot=ARM, plants=0, duration=1, allow_table=True, **BRIEF)
     assert result.verdict != "not-scored" and 0 < result.rows[0].task_error < 0.7
+
+
+def test_the_emulator_feeds_its_cube_to_a_policy_that_lifts_it():
+    heights = []
+    policy = picker()
+    watching = Policy(policy.contract, lambda seen: heights.append(seen[0, 2]) or policy.network(seen))
+    ran = robot_bridge.run(watching, "sim://so101?task=lift", duration=3.5, allow_table=True, record=False)
+    assert ran.exit_status == 0 and heights[0] == pytest.approx(0.015, abs=0.002) and heights[-1] > 0.055

@@ -1,3 +1,5 @@
+"""`robot-bridge train`."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
