@@ -15,7 +15,7 @@ SIGNALS = ("gyro", "accelerometer", "orientation")
 GYRO, ACCELEROMETER, ORIENTATION = slice(0, 3), slice(3, 6), slice(6, 10)
 
 
-class Imu:
+class SimulatedImu:
     """The IMU of each robot in a batch.
 
     Args:

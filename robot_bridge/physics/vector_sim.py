@@ -11,7 +11,7 @@ from robot_bridge.physics.actuators import Actuators, Efforts
 from robot_bridge.physics.bodies import apply_bodies
 from robot_bridge.physics.free_body import FreeBody
 from robot_bridge.physics.ground import Ground
-from robot_bridge.physics.imu import Imu
+from robot_bridge.physics.imu import SimulatedImu
 from robot_bridge.physics.jitter import Jitter
 from robot_bridge.physics.law_actuators import LawActuators
 from robot_bridge.physics.mjcf_actuators import MjcfActuators
@@ -81,7 +81,7 @@ class VectorSim:
         self.root_body = int(self.model.body_rootid[self.model.jnt_bodyid[self.joints.ids[0]]])
         self.trunk = FreeBody.find(self.batch, self.root_body)
         columns = self.sensors.columns
-        self.imu = Imu(self.sensordata, columns, self.timestep) if "gyro" in columns else None
+        self.imu = SimulatedImu(self.sensordata, columns, self.timestep) if "gyro" in columns else None
         self._ground = Ground(self.batch, self.sensors.soles) if self.trunk else None
         self._jitter = Jitter(len(params), len(self.joints.ids), self.timestep)
         self._loop_latency = loop_latency

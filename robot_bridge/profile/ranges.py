@@ -95,17 +95,18 @@ def load_ranges(path: StrPath | Ranges) -> Ranges:
 
 def all_ranges(profile: Profile) -> Ranges:
     """Every form's ranges, for training: of the robot as it runs, with its measured zeros corrected."""
-    profile = as_run(profile)
-    forms: list[Form] = ["law", *profile.forms]
-    likely = {form: ranges_for(profile, form) for form in forms}
+    return _ranges_of(as_run(profile), ["law", *profile.forms])
+
+
+def _ranges_of(profile: Profile, forms: Sequence[Form]) -> Ranges:
+    likely = {form: ranges_for(profile, form) for form in dict.fromkeys(forms)}
     margins = training_margins(profile, likely["law"])
     return Ranges(robot=profile.robot, forms=likely, supply_voltage=profile.supply_voltage, training=margins)
 
 
 def training_ranges(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
     """What to train on. For a walker that is far wider than `ranges_for`, wherever nothing was measured."""
-    profile.estimates(form)  # Refuses a form that was not fitted.
-    return all_ranges(profile).for_training(form)
+    return _ranges_of(as_run(profile), ["law", form]).for_training(form)
 
 
 def voltage_as_strength(entries: Sequence[Range], reference: float | None) -> tuple[Range, ...]:
