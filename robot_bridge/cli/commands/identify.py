@@ -117,11 +117,11 @@ def _show_uses(out: "Console", folder: Path) -> None:
 
     command = shell_command("export", folder / "profile.json", "--to", "mujoco")
     out.print("Which file to use:")
-    out.print("  profile.json  To evaluate, compare and export. For the full law in your own MuJoCo loop, run:")
+    out.print("  profile.json  To evaluate, compare and train. For your own MuJoCo loop, run:")
     out.print(f"                {command}", soft_wrap=True)
     out.print("                For a trainer, use --to playground, mjlab or isaaclab.")
-    out.print("  model.xml     To view, or where only an MJCF will do. It has the larger error above.")
-    out.print("  ranges.json   To randomise model.xml, or to edit and give to export as --ranges.")
+    out.print("  model.xml     Where only an MJCF will do. It lacks the full law.")
+    out.print("  ranges.json   To randomise model.xml, or to edit for export --ranges.")
 
 
 def _show_profile(out: "Console", profile: "Profile") -> None:
