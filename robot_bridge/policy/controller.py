@@ -279,6 +279,11 @@ class Controller:
 
     def _require(self, state: State) -> None:
         self.commands.require()
+        if absent := sorted(self.sensors - PARTS.keys() - state.extra.keys()):
+            raise InputError(
+                f"{self.policy.name} needs the sensor {', '.join(absent)}, and got no reading.\n"
+                "Give it in `sensors` or in a file of `terms`, or in simulation declare one of that name in the model."
+            )
         readings = {name: getattr(state, name) if name in PARTS else state.extra.get(name) for name in self.sensors}
         if missing := sorted(name for name, reading in readings.items() if reading is None):
             raise InputError(f"{self.policy.name} needs {', '.join(missing)}, and got no reading.\nCheck that sensor.")

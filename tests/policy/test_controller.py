@@ -275,7 +275,7 @@ def test_users_sensor_is_observed_and_a_missing_or_misshapen_reading_is_named():
     register_term("squeeze", lambda tick: tick.state.extra["force"][..., :1] ** 2, width=1, needs=["force"])
     terms = [{"kind": "sensor", "sensor": "force", "width": 2, "scale": 0.5}, {"kind": "squeeze"}]
     assert observed(controller(terms), State(0.0, POSE, POSE, extra={"force": np.array([2, 4])})).tolist() == [1, 2, 4]
-    for extra, message in (({}, "needs force"), ({"force": np.zeros(3)}, r"force gave the shape \(3,\)")):
+    for extra, message in (({}, "needs the sensor force"), ({"force": np.zeros(3)}, r"force gave the shape \(3,\)")):
         with pytest.raises(InputError, match=message):
             controller(terms).step(State(0.0, POSE, POSE, extra=extra))
 
