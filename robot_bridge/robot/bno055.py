@@ -25,6 +25,7 @@ SWAP_X_AND_Y, UPRIGHT_SIGNS, UPSIDE_DOWN_SIGNS = 0x21, 0x04, 0x07
 ACCELERATION_STEP, GYRO_STEP = 0.01, math.radians(1 / 16)
 ACCELERATION_RANGE = 4 * 9.81  # Fixed while the chip fuses.
 MOST_ACCELERATION = 1.1 * ACCELERATION_RANGE
+MOST_GYRO = 2**14 * GYRO_STEP  # 18 rad/s. A flipped top bit turns every slower rate into a faster one.
 LEAST_GRAVITY, MOST_GRAVITY = 9.0, 10.6  # m/s²
 MODE_SWITCH_TIME, FIRST_SAMPLE_TIME = 0.025, 1.0
 CALIBRATION_FILE = Path("imu_calib_data.pkl")
@@ -52,12 +53,13 @@ class ImuCalibration(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     offsets_accelerometer: Triple
-    offsets_magnetometer: Triple
+    offsets_magnetometer: Triple | None = None
     offsets_gyroscope: Triple
 
     def registers(self) -> bytes:
         """The offsets as the chip's registers hold them."""
-        return struct.pack("<9h", *self.offsets_accelerometer, *self.offsets_magnetometer, *self.offsets_gyroscope)
+        magnetometer = self.offsets_magnetometer or (0, 0, 0)
+        return struct.pack("<9h", *self.offsets_accelerometer, *magnetometer, *self.offsets_gyroscope)
 
 
 class Bno055:
@@ -69,6 +71,9 @@ class Bno055:
         upside_down: Whether the board is mounted face down.
         calibration: The owner's offsets.
         address: Its address on the bus.
+
+    Attributes:
+        spikes: How many samples it has dropped for a value that cannot be true.
     """
 
     def __init__(
@@ -80,11 +85,13 @@ class Bno055:
         address: int = ADDRESS,
     ) -> None:
         self._bus, self._sleep, self._address = bus, sleep, address
+        self.spikes = 0
         try:
             self._configure(upside_down, calibration)
         except OSError as error:
             raise BridgeError(f"the IMU does not answer: {error.strerror}.\n{ADVICE}") from None
         self._await_first_sample()
+        self.spikes = 0  # Its fusion may have been starting up.
 
     def read(self) -> ImuSample | None:
         """The newest sample, or None if the chip gives none that can be believed."""
@@ -93,13 +100,15 @@ class Bno055:
             up = struct.unpack("<3h", self._read(GRAVITY, 6))
         except OSError:
             return None
-        accelerometer = tuple(value * ACCELERATION_STEP for value in motion[:3])
-        length = math.hypot(*up)
-        # A chip that has reset reads zeros, and a flipped top bit reads far out of range.
-        is_gravity = LEAST_GRAVITY < length * ACCELERATION_STEP < MOST_GRAVITY
-        if not is_gravity or max(map(abs, accelerometer)) > MOST_ACCELERATION:
+        if not any(up):  # The chip has reset.
             return None
         gyro = tuple(value * GYRO_STEP for value in motion[6:])
+        accelerometer = tuple(value * ACCELERATION_STEP for value in motion[:3])
+        length = math.hypot(*up)
+        is_gravity = LEAST_GRAVITY < length * ACCELERATION_STEP < MOST_GRAVITY
+        if not is_gravity or max(map(abs, accelerometer)) > MOST_ACCELERATION or max(map(abs, gyro)) > MOST_GYRO:
+            self.spikes += 1
+            return None
         return ImuSample(gyro, accelerometer, tuple(-value / length for value in up))
 
     def _configure(self, upside_down: bool, calibration: ImuCalibration | None) -> None:

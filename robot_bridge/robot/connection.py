@@ -14,6 +14,7 @@ from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.robot import bno055
 from robot_bridge.robot.description import BUILT_IN, RECOGNISED, Robot, load_robot
 from robot_bridge.robot.feet import FootSwitches, HeaderPins, Pins
+from robot_bridge.robot.imu_thread import ImuThread
 from robot_bridge.robot.sensors import Imu, Sensor, Sensors
 from robot_bridge.robot.truth import Simulation
 from robot_bridge.types import StrPath
@@ -68,6 +69,9 @@ class Connection:
         self.driver = Bus(self.transport)
         self.resources = ExitStack()
         self.resources.callback(self.transport.close)
+        self._open_imu: Imu | None = None
+        self._bno055: bno055.Bno055 | None = None
+        self._feet: FootSwitches | None = None
 
     @cached_property
     def robot(self) -> Robot:
@@ -108,18 +112,35 @@ class Connection:
         return self.emulation.pins if self.emulation else HeaderPins(self.robot.foot_pins)
 
     def open_sensors(self, upside_down: bool = False, imu_calibration: StrPath | None = None) -> Sensors | None:
-        """Without `imu_calibration`, a real IMU takes the file in the working folder, as the Duck's runtime does."""
-        robot, imu, feet = self.robot, self.imu, None
-        if imu_calibration is None and self.emulation is None and bno055.CALIBRATION_FILE.exists():
-            imu_calibration = bno055.CALIBRATION_FILE
-        if imu is None and robot.imu_site:
-            calibration = bno055.load_imu_calibration(imu_calibration) if imu_calibration else None
-            i2c = self.resources.enter_context(closing(self.open_i2c()))
-            imu = bno055.Bno055(i2c, self._sleep, upside_down, calibration, address=robot.imu_address)
-        if robot.foot_geoms:
-            feet = FootSwitches(self.resources.enter_context(closing(self.open_pins())))
+        """The sensors for a session. The first call starts the IMU and the foot switches, and later ones share them.
+
+        Without `imu_calibration`, a real IMU takes the file in the working folder, as the Duck's runtime does.
+        """
+        self._open_imu = imu = self._open_imu or self._start_imu(upside_down, imu_calibration)
+        if self._feet is None and self.robot.foot_geoms:
+            self._feet = FootSwitches(self.resources.enter_context(closing(self.open_pins())))
         extra = {**self._simulated_sensors(), **self.sensors}
-        return Sensors(imu, feet, extra) if imu or feet or extra else None
+        return Sensors(imu, self._feet, extra) if imu or self._feet or extra else None
+
+    def open_bno055(self, upside_down: bool, calibration: bno055.ImuCalibration | None) -> bno055.Bno055:
+        """Start the robot's own IMU, on the bus and at the address that its description gives."""
+        i2c = self.resources.enter_context(closing(self.open_i2c()))
+        self._bno055 = bno055.Bno055(i2c, self.sleep, upside_down, calibration, address=self.robot.imu_address)
+        return self._bno055
+
+    @property
+    def imu_spikes(self) -> int:
+        """How many of the BNO055's samples have been dropped for a value that cannot be true."""
+        return self._bno055.spikes if self._bno055 else 0
+
+    @property
+    def imu_read_time(self) -> float:
+        """The seconds that a real IMU takes for a read, or else 0."""
+        return self._open_imu.read_time if isinstance(self._open_imu, ImuThread) else 0.0
+
+    def sleep(self, seconds: float) -> None:
+        """Wait on the robot's clock."""
+        self.transport.sleep_until(self.transport.now() + seconds)
 
     def close(self) -> None:
         """Close the port and the sensors."""
@@ -141,8 +162,15 @@ class Connection:
 
         return {name: reader(name) for name in emulator.body.extra()}
 
-    def _sleep(self, seconds: float) -> None:
-        self.transport.sleep_until(self.transport.now() + seconds)
+    def _start_imu(self, upside_down: bool, calibration_file: StrPath | None) -> Imu | None:
+        """An emulated one is read inside the tick, which keeps a simulation repeatable."""
+        imu, is_real = self.imu, self.emulation is None
+        if calibration_file is None and is_real and bno055.CALIBRATION_FILE.exists():
+            calibration_file = bno055.CALIBRATION_FILE
+        if imu is None and self.robot.imu_site:
+            calibration = bno055.load_imu_calibration(calibration_file) if calibration_file else None
+            imu = self.open_bno055(upside_down, calibration)
+        return self.resources.enter_context(closing(ImuThread(imu))) if imu and is_real else imu
 
 
 def recognise(bus: Bus) -> Robot:

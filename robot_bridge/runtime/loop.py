@@ -69,6 +69,12 @@ class PolicyLoop(Listener):
             self.cameras.look(session, 0.0, Reason.REFUSED)
             for doubt in self.cameras.doubts(session, controller):
                 session.messages.warn(doubt)
+        if (read_time := session.connection.imu_read_time) > controller.period:
+            session.messages.warn(
+                f"The IMU is slow: a read takes {1000 * read_time:.0f} ms, and a tick {1000 * controller.period:.0f} "
+                "ms, so the policy sees some samples twice, and late. Raise the I2C baud rate, or use a software bus "
+                "(dtoverlay=i2c-gpio) and give its number as imu_bus in the robot's TOML file."
+            )
         if np.isfinite(controller.commands.values).all():  # Or else a callback is yet to supply some.
             try:
                 controller.observe(session.state)
@@ -131,7 +137,11 @@ class PolicyLoop(Listener):
                 f"{ticker.late_ticks} ticks were late: the loop made {self.summary.rate:.1f} of {session.rate:g} Hz. "
                 "The policy, this computer or the bus is too slow: robot-bridge doctor measures the bus."
             )
-
+        if spikes := session.connection.imu_spikes:
+            session.messages.warn(
+                f"{spikes} of the IMU's samples were spikes, and were dropped. A Raspberry Pi's own I2C bus causes "
+                "them, and a software bus (dtoverlay=i2c-gpio) does not."
+            )
         if (chunks := self.controller.chunks) and chunks.held_ticks:
             session.messages.warn(
                 f"The robot stood still for {chunks.held_ticks} ticks, waiting for the network's next chunk. "

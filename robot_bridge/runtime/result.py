@@ -36,6 +36,7 @@ class RunSummary(BaseModel):
     duration_s: float
     wall_s: float
     bus_errors: dict[str, int] = Field(description="Replies lost or corrupt, by joint")
+    imu_spikes: int = Field(0, description="Samples of the IMU that could not be true, and were dropped")
     voltage: float
     temperature: float = Field(description="The hottest servo's, in degrees Celsius")
     joints: dict[str, JointReading] = Field(description="In radians, at the policy's last tick")
@@ -66,6 +67,7 @@ def summary_of(loop: PolicyLoop) -> RunSummary:
         duration_s=round(loop.elapsed, 6),
         wall_s=summary.wall_seconds,
         bus_errors=status.bus_errors,
+        imu_spikes=session.connection.imu_spikes,
         voltage=session.voltage,
         temperature=status.temperature,
         joints={

@@ -1,6 +1,8 @@
 import math
 import pickle
+import random
 import struct
+import threading
 from pathlib import Path
 
 import mujoco
@@ -10,9 +12,11 @@ from pytest import approx
 
 from robot_bridge import api
 from robot_bridge.api._ports import connect
+from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import BridgeError, InputError, SafetyError
 from robot_bridge.robot import bno055
 from robot_bridge.robot.feet import FootSwitches, HeaderPins
+from robot_bridge.robot.imu_thread import ImuThread
 from robot_bridge.robot.sensors import ImuSample
 from tools.soaking.policies import unruly_policy
 
@@ -167,3 +171,68 @@ def test_a_users_sensor_with_no_reading_at_the_start_refuses_the_run():
 def test_the_imu_is_read_at_the_descriptions_address(tmp_path):
     (tmp_path / "duck.toml").write_text('based_on = "open-duck"\nimu_address = 0x29')
     assert connect(f"sim://{tmp_path / 'duck.toml'}").open_sensors().read(0).gravity[2] < -0.99
+
+
+def test_flipped_top_bits_never_reach_the_policy_and_are_counted(monkeypatch):
+    emulator, draws, flips, seen = Emulator.from_url("sim://open-duck"), random.Random(3), [], []
+    read = emulator.i2c.read_i2c_block_data
+
+    def flipping(address, register, length):
+        block = read(address, register, length)
+        if register == bno055.ACCELERATION and 0.5 < emulator.time < 2 and draws.random() < 0.25:
+            flips.append(draws.choice([1, 3, 5, 13, 15, 17]))
+            block[flips[-1]] ^= 0x80
+        return block
+
+    def watch(t, state):
+        seen.append([*state.gyro, *state.accelerometer / 10])
+
+    monkeypatch.setattr(emulator.i2c, "read_i2c_block_data", flipping)
+    result = api.run(unruly_policy(emulator.robot, 0), emulator, steer=watch, duration=1.5, record=False)
+    assert result.stop_reason == "finished" and np.abs(seen).max() < 5
+    assert result.imu_spikes == len(flips) > 5 and f"{len(flips)} of the IMU's samples" in result.warnings[-1]
+
+
+def test_a_real_imu_that_hangs_holds_up_nothing_and_ages():
+    hanging, freed = threading.Event(), threading.Event()
+
+    class HangingImu:
+        def read(self):
+            if threading.current_thread() is not threading.main_thread():
+                hanging.set()
+                freed.wait(30)
+            return ImuSample((0, 0, 0), (0, 0, 9.8), (0, 0, -1))
+
+    with connect("sim://pendulum") as connection:
+        connection.imu, connection.emulation = HangingImu(), None
+        sensors = connection.open_sensors()
+        assert hanging.wait(30)
+        assert [sensors.read(now).imu_age for now in (1.0, 1.5)] == [0, 0.5]
+        freed.set()
+    assert "robot-bridge IMU" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_slow_imu_is_named(monkeypatch):
+    connection = connect("sim://open-duck")
+    monkeypatch.setattr(type(connection), "imu_read_time", 0.027)
+    result = api.run(unruly_policy(connection.robot, 0), connection, duration=0.1, record=False, dry_run=True)
+    assert "IMU is slow: a read takes 27 ms" in result.warnings[0]
+
+
+def test_the_imus_thread_times_its_reads():
+    class SlowImu:
+        def read(self):
+            threading.Event().wait(0.027)
+
+    imu = ImuThread(SlowImu())
+    imu.close()
+    assert imu.read_time > 0.02 and imu.read() is None
+
+
+@pytest.mark.parametrize("magnetometer", [{}, {"offsets_magnetometer": None}])
+def test_a_calibration_needs_no_magnetometer(tmp_path, magnetometer):
+    offsets = {"offsets_accelerometer": [5, -6, 7], "offsets_gyroscope": [1, 0, -1]} | magnetometer
+    (tmp_path / "imu.pkl").write_bytes(pickle.dumps(offsets))
+    connection = connect("sim://open-duck")
+    connection.open_sensors(imu_calibration=tmp_path / "imu.pkl")
+    assert struct.unpack_from("<9h", connection.emulator.i2c.registers, 0x55) == (5, -6, 7, 0, 0, 0, 1, 0, -1)
