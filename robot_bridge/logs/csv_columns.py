@@ -8,7 +8,17 @@ from robot_bridge.errors import InputError
 from robot_bridge.logs.checks import NotALog
 from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.table import words
-from robot_bridge.logs.titles import ROLES, Role, Title, is_sending_time, is_time, joint_labels, parse_title, role_rank
+from robot_bridge.logs.titles import (
+    ROLES,
+    Role,
+    Title,
+    is_frame_count,
+    is_sending_time,
+    is_time,
+    joint_labels,
+    parse_title,
+    role_rank,
+)
 from robot_bridge.logs.units import TIME_UNITS
 from robot_bridge.robot.description import BUILT_IN, Robot, load_robot
 
@@ -38,7 +48,8 @@ class AngleColumns:
 def time_columns(titles: Sequence[str], config: LogConfig) -> list[int]:
     """The places of the columns that could be the rows' time."""
     if not (named := config.column_names.get("time")):
-        return [place for place, title in enumerate(titles) if is_time(title)]
+        clocks = [place for place, title in enumerate(titles) if is_time(title)]
+        return clocks or [place for place, title in enumerate(titles) if is_frame_count(title)][:1]
     exact = [place for place, title in enumerate(titles) if words(title) == words(named)]
     return exact or [
         place
@@ -179,9 +190,9 @@ class _Attempt:
             servos = f"the {robot.title}'s joints" if robot else "the joints of a built-in robot"
             numbers = ", ".join(map(str, self._numbers[:MOST_SHOWN]))
             return InputError(
-                f"{path} holds servos {numbers}, which are not {servos}.\nTo read one as a servo on a bench, give its "
-                f'number, as in `columns="joint={self._numbers[0]}"`. Or give the `robot` that they belong to, and if '
-                'need be each joint\'s number, as in `columns="shoulder_pan=11,shoulder_lift=12"`.'
+                f"{path} holds servos {numbers}, which are not {servos}.\nTo read one as a servo on a bench, give this "
+                f'file alone and that number, as in `columns="joint={self._numbers[0]}"`. Or give the `robot` that '
+                'they belong to, and if need be each one\'s number, as in `columns="shoulder_pan=11,shoulder_lift=12"`.'
             )
         if not self._config.arm and {word for title in self._titles for word in title.signal} >= SIDES:
             return InputError(f'{path} seems to hold two arms. {found}\nChoose with `arm="left"` or `arm="right"`.')

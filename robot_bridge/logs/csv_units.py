@@ -11,7 +11,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.csv_columns import AngleColumns
 from robot_bridge.logs.encoder_steps import angle_unit, sweep_span
-from robot_bridge.logs.lerobot_units import calibration_of_spans, percent_spans, with_sweeps
+from robot_bridge.logs.lerobot_units import calibration_of_spans, overruled, percent_steps, with_sweeps
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.titles import Title
 from robot_bridge.logs.units import AngleUnit, UnitT, to_radians
@@ -32,6 +32,16 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
     robot, given = log.robot, config.stated_units
     goal_units = _units(log, columns, columns.goals, given.goal)
     position_units = _units(log, columns, columns.positions, given.position)
+    on_arm = np.array([not joint.gripper for joint in robot.joints])
+    scale, arm_spans = percent_steps(log.position, robot) if robot.kind == "arm" else (1.0, {})
+    shown = "percent" if arm_spans else angle_unit(log.position[:, on_arm]) if robot.kind == "arm" else None
+    if shown and (scale != 1 or all(position_units[joint] != shown for joint in np.flatnonzero(on_arm))):
+        # Owners take LeRobot's -100..100 for degrees, and the reverse. The steps are proof, so they overrule a title.
+        mistaken = on_arm | _jaws_like_the_arm(log, shown, scale)
+        goals_too = mistaken & np.equal(goal_units, position_units)
+        log = overruled(log, shown, scale, goals_too, mistaken)
+        goal_units = [shown if wrong else unit for wrong, unit in zip(goals_too, goal_units, strict=True)]
+        position_units = [shown if wrong else unit for wrong, unit in zip(mistaken, position_units, strict=True)]
     spans = _gripper_spans(log, columns, position_units)
     for joint in spans:
         if columns.goals[joint].unit is None and goal_units[joint] == position_units[joint]:
@@ -40,7 +50,6 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
     _check_counts(log.source, log.goal, goal_units)
     _check_counts(log.source, log.position, position_units)
     used = {*goal_units, *position_units}
-    arm = [index for index, joint in enumerate(robot.joints) if not joint.gripper]
     if config.calibration:
         calibration = read_calibration(config.calibration, robot)
     elif robot.kind == "bench" and "percent" not in used:
@@ -48,8 +57,8 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
     elif "counts" in used or ("percent" in used and robot.kind != "arm"):
         unit = "counts" if "counts" in used else "percent"
         raise InputError(f"{log.source} is in {unit}, which only a calibration turns into angles.\nGive `calibration`.")
-    elif any("percent" in (goal_units[joint], position_units[joint]) for joint in arm):
-        log, calibration = with_sweeps(log, percent_spans(log.position, robot) | spans)
+    elif any("percent" in (goal_units[joint], position_units[joint]) for joint in np.flatnonzero(on_arm)):
+        log, calibration = with_sweeps(log, arm_spans | spans)
     else:
         calibration = calibration_of_spans(robot, spans)
     goal, position = (
@@ -57,6 +66,17 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
         to_radians(log.position, position_units, calibration),
     )
     return replace(log, goal=goal, position=position)
+
+
+def _jaws_like_the_arm(log: Log, unit: AngleUnit, scale: float) -> Array:
+    """Which joints are a gripper whose own steps show `unit` too, once they are multiplied by `scale`."""
+
+    def shows_it(readings: Array) -> bool:
+        shown = angle_unit(readings[:, None]) or ("percent" if sweep_span(readings / 100) else None)
+        return shown == unit
+
+    columns = zip(log.robot.joints, scale * log.position.T, strict=True)
+    return np.array([joint.gripper and shows_it(readings) for joint, readings in columns])
 
 
 def _check_counts(source: str, values: Array, units: Sequence[AngleUnit]) -> None:
@@ -97,6 +117,8 @@ def _units(log: Log, columns: AngleColumns, titles: dict[int, Title], given: Ang
 def _unit_question(log: Log, title: Title) -> InputError:
     ranges = [_range(values) for values in (log.goal, log.position)]
     goal, position = (_likely_unit(ends) for ends in ranges)
+    if log.robot.kind == "arm" and percent_steps(log.position, log.robot)[1]:
+        goal, position = "percent" if goal == position else goal, "percent"
     likely = goal if goal == position else f"goal={goal},position={position}"
     (goal_low, goal_high), (low, high) = ranges
     return InputError(

@@ -28,6 +28,10 @@ OTHER_SERVOS = re.compile("koch|omx|aloha|widowx|viperx")  # Robots that share o
 NAME_WORDS = {"pos", "position", "main", "arm", "follower", "joint", "motor", "state", "action", "observation"}
 OTHER_SIGNALS = {"vel", "velocity", "speed", "load", "current", "effort", "torque", "temperature"}
 WHEELS = 3  # A LeKiwi's values follow its arm's.
+SO100_NOTE = (
+    "The dataset says SO-100, as many of an SO-101 do, and is read as an SO-101's. "
+    'For a real SO-100, give `robot="so100"`.'
+)
 RATE_NOTE = (
     "LeRobot stamps frames with frame / fps even when its loop ran slow, and logs actions before clipping them. "
     "Delay, damping and speed from this dataset assume the nominal rate."
@@ -96,6 +100,8 @@ def _episodes(frames: Frames, info: _Info | None, source: Path, config: LogConfi
     position = frames.state[:, _joint_columns(state_names, frames.state.shape[1], robot, config.arm, source)]
     name = log_name(source)
     whole = Log(name, str(source), robot, frames.t, frames.t, goal, position, robot.settings, notes=(RATE_NOTE,))
+    if info and "so100" in (info.robot_type or "").casefold() and not config.named_robot:
+        whole = whole.noted(SO100_NOTE)
     if not state_names:
         whole = whole.noted(f"Nothing names the joints, so they are taken to be the {robot.title}'s, in its order.")
     whole = in_radians(whole, config, has_old_names=bool(state_names and state_names[0].startswith(OLD_PREFIX)))

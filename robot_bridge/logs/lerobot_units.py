@@ -1,7 +1,7 @@
 """LeRobot's angles: degrees or -100..100 from the middle of each joint's sweep, and 0..100 for the gripper."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +10,18 @@ from robot_bridge.bus.registers import COUNTS_PER_TURN
 from robot_bridge.calibration.files import read_calibration
 from robot_bridge.calibration.model import LAST_COUNT, Calibration, Sweep
 from robot_bridge.errors import InputError
+from robot_bridge.frames.frame import Frame
 from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.encoder_steps import ENOUGH_READINGS, FULL_TURNS, angle_unit, distinct, misfit, sweep_span
 from robot_bridge.logs.joints import with_idle_gripper
 from robot_bridge.logs.log import Doubt, Log
-from robot_bridge.logs.units import AngleUnit, to_radians
+from robot_bridge.logs.units import AngleUnit, Units, to_radians
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
-OLD_ZEROS = {"shoulder_lift": (-1, math.pi / 2), "elbow_flex": (1, -math.pi / 2)}  # Direction and shift, to today's.
+OLD_FRAME = Frame(directions={"shoulder_lift": -1}, zeros={"shoulder_lift": math.pi / 2, "elbow_flex": -math.pi / 2})
 OLD_NOTE = "This dataset has LeRobot's angles from before June 2025, whose zeros were set by eye."
-GRIPPER_SCALES = 1.0, 100.0, 180 / math.pi  # To 0..100: from itself, from 0..1, and after a blanket turn to radians.
+OTHER_SCALES = 100.0, 180 / math.pi  # To percent: from a share, and after a blanket turn to radians.
 UNKNOWN_SWEEPS = Doubt(
     "The readings do not show how far each joint was swept, so a typical arm's sweeps are assumed, and angles may be "
     "10 % off. Give `calibration`.",
@@ -33,7 +34,9 @@ def in_radians(log: Log, config: LogConfig, *, has_old_names: bool) -> Log:
     robot, stated = log.robot, config.stated_units
     arm = np.array([not joint.gripper for joint in robot.joints])
     evident = angle_unit(log.position[:, arm])
-    spans = {} if evident else percent_spans(log.position, robot)
+    scale, spans = percent_steps(log.position, robot)
+    if scale != 1:
+        log, stated = overruled(log, "percent", scale, arm, arm), Units()
     unit = _agreed(log, "percent" if spans else evident, stated.position, "deg" if has_old_names else None)
     is_old = unit == "deg" and (has_old_names or _has_old_degrees(log, arm))
     log, gripper_unit, gripper_spans = _with_known_gripper(log, unit)
@@ -54,7 +57,7 @@ def in_radians(log: Log, config: LogConfig, *, has_old_names: bool) -> Log:
     def converted(values: Array, arm_unit: AngleUnit) -> Array:
         angles = to_radians(values, [arm_unit if on_arm else gripper_unit or "rad" for on_arm in arm], calibration)
         if is_old:
-            return _with_todays_zeros(angles, robot)
+            return OLD_FRAME.to_ours(angles, robot.joint_names)
         return np.where(arm, calibration.from_lerobot(values, "degrees"), angles) if arm_unit == "deg" else angles
 
     goal, position = converted(log.goal, stated.goal or unit), converted(log.position, unit)
@@ -66,7 +69,31 @@ def in_radians(log: Log, config: LogConfig, *, has_old_names: bool) -> Log:
     return log
 
 
-def percent_spans(readings: Array, robot: Robot) -> dict[int, int]:
+def percent_steps(readings: Array, robot: Robot) -> tuple[float, dict[int, int]]:
+    """The factor that takes an arm's readings to -100..100, and its sweeps. No sweeps if their steps show no such."""
+    if angle_unit(readings[:, [not joint.gripper for joint in robot.joints]]):
+        return 1.0, {}
+    return _likeliest_scale(robot, lambda scale: _percent_spans(readings * scale, robot))
+
+
+def _likeliest_scale(robot: Robot, spans_at: Callable[[float], dict[int, int]]) -> tuple[float, dict[int, int]]:
+    """Steps that fit one scale may fit another with other sweeps, so the one with the more usual sweeps is taken."""
+    if spans := spans_at(1.0):
+        return 1.0, spans
+    typical = Calibration.typical(robot)
+    usual = typical.high - typical.low
+    found = [(scale, spans) for scale in OTHER_SCALES if (spans := spans_at(scale))]
+    return min(found, key=lambda one: max(abs(n - usual[joint]) for joint, n in one[1].items()), default=(1.0, {}))
+
+
+def overruled(log: Log, unit: AngleUnit, scale: float, goals: Array, positions: Array) -> Log:
+    """`log` with the joints of these two masks multiplied by `scale`, and a note that they are then in `unit`."""
+    scaled = replace(log, goal=log.goal * scale**goals, position=log.position * scale**positions)
+    shown = ("LeRobot's -100..100" if unit == "percent" else unit) + (f" divided by {scale:.4g}" if scale != 1 else "")
+    return scaled.noted(f"Whatever they are called, the readings move in encoder steps of {shown}, and are read so.")
+
+
+def _percent_spans(readings: Array, robot: Robot) -> dict[int, int]:
     """The counts in the sweep of each arm joint that shows it, or nothing if `readings` are not in -100..100."""
     spans = {}
     for index, joint in enumerate(robot.joints):
@@ -120,10 +147,12 @@ def _with_known_gripper(log: Log, arm_unit: AngleUnit) -> tuple[Log, AngleUnit |
     readings = log.position[:, gripper]
     if unit := angle_unit(readings[:, None]):
         return log, unit, {}
-    for scale in GRIPPER_SCALES:
-        if span := sweep_span(readings * scale / 100):
-            scales = np.where(np.arange(len(log.robot.joints)) == gripper, scale, 1)
-            return replace(log, goal=log.goal * scales, position=log.position * scales), "percent", {gripper: span}
+    scale, spans = _likeliest_scale(
+        log.robot, lambda scale: {gripper: span} if (span := sweep_span(readings * scale / 100)) else {}
+    )
+    if spans:
+        scales = np.where(np.arange(len(log.robot.joints)) == gripper, scale, 1)
+        return replace(log, goal=log.goal * scales, position=log.position * scales), "percent", spans
     return log, "rad" if arm_unit == "rad" and not (np.abs(readings) > math.pi).any() else None, {}
 
 
@@ -150,9 +179,4 @@ def _has_old_degrees(log: Log, arm: Array) -> bool:
         return float(np.nansum(np.abs(angles - angles.clip(*log.robot.limits.T))[:, arm]))
 
     angles = np.radians(log.position)
-    return old < new and beyond_range(_with_todays_zeros(angles, log.robot)) < beyond_range(angles)
-
-
-def _with_todays_zeros(angles: Array, robot: Robot) -> Array:
-    directions, shifts = np.array([OLD_ZEROS.get(name, (1, 0)) for name in robot.joint_names]).T
-    return directions * angles + shifts
+    return old < new and beyond_range(OLD_FRAME.to_ours(angles, log.robot.joint_names)) < beyond_range(angles)

@@ -11,17 +11,17 @@ from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.csv_columns import AngleColumns, angle_columns, time_columns
 from robot_bridge.logs.csv_units import agreed_unit, in_radians
 from robot_bridge.logs.joints import with_idle_gripper
+from robot_bridge.logs.layouts import widen
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.repairs import repaired
 from robot_bridge.logs.table import Block, Table, words
-from robot_bridge.logs.titles import ANGLE_WORDS, MEASURED_WORDS, is_sending_time
+from robot_bridge.logs.titles import ANGLE_WORDS, MEASURED_WORDS, is_frame_count, is_sending_time
 from robot_bridge.logs.units import SECONDS, TIME_UNITS
 from robot_bridge.logs.unpack import log_name
 from robot_bridge.types import Array
 
 EXPECTED = 'time, goal and position columns (name an unusual time column with `columns="time=NAME"`)'
 EPISODE_TITLES = (["episode"], ["episode", "index"])
-SERVO_WORDS = {"id", "servo", "motor", "joint", "name"}
 LOOKALIKE = 0.3  # A signal that differs from the goal by less than this share of its spread could be the goal.
 WALKING = 0.2  # rad/s of standard deviation in the trunk's turning. A Duck's walk gives about 0.5.
 EVEN_WITHIN = 1e-3  # s: what rounding to milliseconds leaves. Few real loops are this steady for a whole log.
@@ -40,6 +40,8 @@ class _Rows(NamedTuple):
 def read_csv(path: Path, config: LogConfig) -> list[Log]:
     """The log in a CSV file, or one for each episode if it has a column of those."""
     table = Table(path, lambda cells: _is_header(cells, config), EXPECTED)
+    of_the_row = [place for place, title in enumerate(table.columns) if is_sending_time(title) or _is_episode(title)]
+    widen(table, time_columns(table.columns, config) + of_the_row)
     columns = angle_columns(table.columns, path, config)
     robot, rows = columns.robot, _read_rows(table, columns, config)
     goal, position = np.zeros((2, len(rows.lines), len(robot.joints)))
@@ -58,6 +60,8 @@ def read_csv(path: Path, config: LogConfig) -> list[Log]:
         whole = whole.noted(f"The {robot.title} is replayed as if it hung on a stand, which is wrong for a walk.")
     if len(columns.goals) < len(robot.joints):
         whole = with_idle_gripper(whole, "the log has no columns for it")
+    if is_frame_count(table.columns[time_columns(table.columns, config)[0]]):
+        whole = replace(whole, nominal_rate=config.fps)
     if table.cut_line:
         whole = whole.noted(f"Line {table.cut_line} of {whole.name} is cut off, and was left out.")
 
@@ -75,6 +79,10 @@ def _episode(whole: Log, rows: Array, lines: Array, suffix: str) -> Log:
     return replace(log, nominal_rate=round((len(log.t) - 1) / log.t[-1], 1)) if is_even else log
 
 
+def _is_episode(title: str) -> bool:
+    return words(title) in EPISODE_TITLES
+
+
 def _is_header(cells: list[str], config: LogConfig) -> bool:
     titles = [cell for cell in cells if any(map(str.isalpha, cell)) or cell.isdecimal()]
     return len(titles) >= 3 and bool(time_columns(cells, config))
@@ -89,12 +97,11 @@ def _read_rows(table: Table, columns: AngleColumns, config: LogConfig) -> _Rows:
             f'\nSay which, as in `columns="time={"_".join(words(titles[time]))}"`.'
         )
     sent = next((place for place, title in enumerate(titles) if is_sending_time(title)), time)
-    episode = [place for place, title in enumerate(titles) if words(title) in EPISODE_TITLES][:1]
+    episode = [place for place, title in enumerate(titles) if _is_episode(title)][:1]
     places = [title.place for title in (*columns.goals.values(), *columns.positions.values())]
     gyro = [place for place, title in enumerate(titles) if "gyro" in words(title) and columns.robot.kind == "legged"]
     parts: list[_Rows] = []
     for block in table.blocks():
-        _check_one_servo(table, block, columns)
         if not parts and "goal" not in config.column_names:
             _check_no_other_goal(table, block, columns)
         t = _seconds(table, block, time, config)
@@ -112,21 +119,13 @@ def _seconds(table: Table, block: Block, place: int, config: LogConfig) -> Array
     if table.has_clock_times(block, place):
         return table.clock_seconds(block, place)
     title = table.columns[place]
+    if is_frame_count(title):
+        if not config.fps:
+            raise InputError(f"{table.path} has no times, only {title!r}.\nGive the rows' rate as `fps`.")
+        return table.numbers(block, [place])[:, 0] / config.fps
     stated = next((TIME_UNITS[word] for word in words(title) if word in TIME_UNITS), None)
     unit = agreed_unit(str(table.path), title, stated, config.stated_units.time)
     return table.numbers(block, [place])[:, 0] * SECONDS[unit or "s"]
-
-
-def _check_one_servo(table: Table, block: Block, columns: AngleColumns) -> None:
-    """Rows that take turns between servos would read as one servo that leaps about."""
-    for place, title in enumerate(table.columns if len(columns.goals) == 1 else ()):
-        if words(title) and SERVO_WORDS.issuperset(words(title)):
-            servos = sorted({row[place].strip() for row in block.rows} - {""})
-            if 1 < len(servos) <= len(block.rows) / 2:
-                raise InputError(
-                    f"{table.path} has a row for each of several servos: {title} is {', '.join(servos)[:100]}."
-                    "\nPivot it to one row for each time, with columns such as goal_1, position_1 and goal_2."
-                )
 
 
 def _check_no_other_goal(table: Table, block: Block, columns: AngleColumns) -> None:

@@ -122,7 +122,7 @@ def _check_readings(log: Log, place: Place) -> None:
             raise InputError(
                 f"{log.source}, {place(firsts[seconds.argmax()])}: the position of {log.robot.joint_names[joint]} is "
                 f"blank or NaN from here, and only {readings} of {len(log.t)} rows have it."
-                "\nCheck that servo's cable, and record again. Or keep only the stretch that has readings."
+                "\nLeave this log out, or keep only a stretch that has readings. Check that servo's cable."
             )
 
 

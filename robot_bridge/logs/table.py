@@ -28,6 +28,10 @@ _TIME_OF_DAY = re.compile(r"\d:\d\d:\d\d")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
+Row = tuple[int, list[str]]
+"""A line's number, and its cells."""
+
+
 class Block(NamedTuple):
     """Consecutive rows of a table, with their line numbers."""
 
@@ -49,6 +53,10 @@ class Table:
         is_header: Whether a line's cells are the columns' titles.
         expected: Those titles in words, for the error that there are none.
         may_be_cut: Leave out a last line that is cut off, and give its number as `cut_line`.
+
+    Attributes:
+        columns: The titles.
+        rows: Those that have not been read yet. Whoever rearranges them also sets `columns`.
     """
 
     def __init__(
@@ -61,14 +69,15 @@ class Table:
         self._text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace")
         self._find_header(is_header, expected)
         self._take_units_row(is_header)
+        self.rows = self._rows(self.columns)
         self._last_line = self._cut_last_line(content) if may_be_cut else None
         # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
         self._has_decimal_commas = self._separator == ";" and bool(re.search(rb";-?\d+,\d|\d,\d+;", content))
 
     def blocks(self) -> Iterator[Block]:
         """The rows, some thousands at a time."""
-        rows, count = self._rows(), 0
-        while numbered := list(islice(rows, _BLOCK_CELLS // len(self.columns) + 1)):
+        count = 0
+        while numbered := list(islice(self.rows, _BLOCK_CELLS // len(self.columns) + 1)):
             count += len(numbered)
             if count > MAX_ROWS:
                 raise InputError(f"{self.path} has over the limit of {MAX_ROWS:,} rows.\nSplit it into shorter logs.")
@@ -178,13 +187,13 @@ class Table:
                 )
             yield line
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        lines, width = islice(self._lines(), 3 * MAX_ROWS), len(self.columns)
+    def _rows(self, titles: list[str]) -> Iterator[Row]:
+        lines, width = islice(self._lines(), 3 * MAX_ROWS), len(titles)
         reader, line = csv.reader(lines, delimiter=self._separator, skipinitialspace=True), self._header_line
         try:
             for row in reader:
                 line, began = self._header_line + reader.line_num, line + 1
-                if not any(map(str.strip, row)) or row[:width] == self.columns:
+                if not any(map(str.strip, row)) or row[:width] == titles:
                     continue
                 if row[0].startswith("#") and _is_comment(row, width):
                     continue

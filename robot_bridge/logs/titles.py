@@ -11,10 +11,12 @@ Role = Literal["goal", "position"]
 ROLES: tuple[Role, Role] = ("goal", "position")
 
 TIME_WORDS = {"t", "time", "timestamp", "stamp", "elapsed", "ts", "datetime"}
+FRAME_WORDS = {"frame", "step", "tick", "sample"}
 CLOCK_WORDS = {"date", "iso", "utc", "unix", "epoch", "wall", "monotonic"}
-GOAL_WORDS = {"goal", "goals", "target", "targets", "command", "commanded", "cmd", "desired", "action", "actions"}
+COMMAND_WORDS = {"command", "commands", "commanded", "cmd", "ctrl"}
+GOAL_WORDS = {"goal", "goals", "target", "targets", "desired", "action", "actions"} | COMMAND_WORDS
 ANGLE_WORDS = {"position", "positions", "pos", "angle", "angles", "q", "qpos"}
-MEASURED_WORDS = {"measured", "actual", "present", "state", "observation"}
+MEASURED_WORDS = {"measured", "actual", "present", "state", "states", "observation"}
 # These count only in a file that has no column with one of the words above.
 SECOND_GOAL_WORDS = {"leader", "setpoint", "reference", "ref", "des", "tgt", "sent"}
 SECOND_MEASURED_WORDS = {"follower", "real", "meas", "obs", "read", "feedback", "encoder"}
@@ -80,6 +82,12 @@ def is_time(text: str) -> bool:
     """Whether a title is that of the time at which a row was read."""
     said = set(words(text))
     return bool(said - CLOCK_WORDS) and said <= TIME_WORDS | CLOCK_WORDS | TIME_UNITS.keys()
+
+
+def is_frame_count(text: str) -> bool:
+    """Whether a title is that of the rows' numbers, which stand for the time in a log that has no clock."""
+    said = set(words(text)) - {"index", "idx", "number"}
+    return len(said) == 1 and said <= FRAME_WORDS
 
 
 def is_sending_time(text: str) -> bool:

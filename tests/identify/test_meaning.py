@@ -66,6 +66,26 @@ def test_a_shifted_zero_is_undone_by_gravity_or_by_the_stops(sound):
     assert np.abs(log.position[:, 0]).max() < ROBOT.limits[0, 1]
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda angles: angles * (1 - 2 * ELBOW), "elbow_flex is reversed"),
+        (lambda angles: angles[:, [1, 0, 2, 3, 4, 5]], "shoulder_pan and shoulder_lift are swapped"),
+        (lambda angles: angles + np.pi / 2 * (ELBOW - LIFT), "so101_old_calib"),
+    ],
+)
+def test_another_convention_is_named_and_undone(sound, change, words):
+    (log,) = reconciled([replace(sound, goal=change(sound.goal), position=change(sound.position))])
+    assert words in log.doubts[0].text
+    assert np.array([log.goal, log.position]) == approx(np.array([sound.goal, sound.position]), abs=0.06)
+
+
+def test_a_convention_that_is_only_suspected_is_settled_by_a_fit(sound):
+    swapped = replace(sound, goal=sound.goal[:, [0, 1, 2, 4, 3, 5]], position=sound.position[:, [0, 1, 2, 4, 3, 5]])
+    assert not reconciled([swapped])[0].doubts
+    assert "wrist_flex and wrist_roll are swapped" in fit_logs([swapped]).profile.remarks[0]
+
+
 def test_a_smaller_shift_is_named_by_the_fit(sound):
     assert "zero of shoulder_lift" in fit_logs([shifted(sound, 30 * LIFT)]).profile.remarks[0]
 

@@ -112,7 +112,7 @@ def test_a_blank_reading_keeps_its_goal_and_a_blank_goal_stands(read):
         (with_times(lambda moment: f"{moment:%d/%m/%Y %H:%M:%S.%f}"), "line 2: .* not an ISO time"),
         (with_times(lambda moment: f"{moment:%M:%S.%f}"), "line 2: .* not an ISO time"),
         (CSV.replace("position_deg", "position_deg,angle_deg").replace("5\n", "5,1\n"), "several position columns"),
-        ("t,id,goal_deg,pos_deg\n" + "".join(f"{k / 50},{k % 3},1,1\n" for k in range(9)), "id is 0, 1, 2"),
+        ("t,id,goal_deg,pos_deg\n" + "".join(f"{k / 50},{k % 3},1,1\n" for k in range(9)), "servos 0, 1, 2"),
         (CSV.replace(",", " "), "commas, semicolons or tabs"),
         (HEADER, "no rows"),
         ("x" * 100_000, "a line of over"),
@@ -191,3 +191,57 @@ def test_lerobots_percent_needs_no_calibration_and_episodes_are_kept_apart(tmp_p
 def test_a_real_walk_is_known_by_its_gyro(data):
     (log,) = load_logs(data / "owners-logs/duck-walk-cycle")
     assert (log.robot.name, log.on_its_feet, log.goal_t[0]) == ("open-duck", True, approx(0.0089))
+
+
+COUNTS = np.arange(30)[:, None] ** 2 // 3 + np.arange(30)[:, None] * np.array([3, 5, 7, 11, 13, 17]) - 200
+DEGREES = COUNTS * 360 / 4096
+
+
+def numbered(values, unit=""):
+    titles = [f"{role}{joint}{unit}" for role in ("goal", "pos") for joint in range(1, 7)]
+    rows = (",".join(map(str, [k / 50, *row, *row])) for k, row in enumerate(values))
+    return "\n".join([",".join(["t", *titles]), *rows, ""])
+
+
+@pytest.mark.parametrize(("title", "servos"), [("servo_id", range(1, 7)), ("joint_index", range(6)), ("Axis", ARM)])
+def test_a_row_for_each_servo_is_read_as_an_arm(read, title, servos):
+    rows = [
+        f"{k / 50 + joint / 1000},{servo},{angles[joint] + 1},{angles[joint]},35"
+        for k, angles in enumerate(DEGREES)
+        for joint, servo in enumerate(servos)
+        if (k, joint) != (7, 2)
+    ]
+    log = read("\n".join([f"time,{title},goal_deg,position_deg,temp", *rows, ""]))
+    assert log.t == approx(np.arange(30) / 50)
+    assert np.argwhere(np.isnan(log.position)).tolist() == [[7, 2]]
+    assert np.degrees([log.goal[8:] - np.radians(1), log.position[8:]]) == approx(np.array([DEGREES[8:]] * 2))
+
+
+def test_cells_may_hold_a_list_of_all_joints(read):
+    rows = [f'{k / 50},"{(angles + 1).tolist()}","{angles}"' for k, angles in enumerate(DEGREES)]
+    text = "\n".join(["timestamp,action,observation.state", *rows, ""])
+    log = read(text, units="deg")
+    assert np.degrees([log.goal - np.radians(1), log.position]) == approx(np.array([DEGREES] * 2))
+    with pytest.raises(InputError, match=r"line 3: .* is not a list of 6"):
+        read(text.replace(rows[1], '0.02,"[1, 2]","[1, 2]"'), units="deg")
+
+
+def test_frame_numbers_need_a_rate(read):
+    text = "frame,goal_deg,position_deg\n" + "".join(f"{k},{k},{k}\n" for k in (0, 1, 2, 4, 5))
+    with pytest.raises(InputError, match="`fps`"):
+        read(text)
+    assert read(text, fps=25).t == approx([0, 0.04, 0.08, 0.16, 0.2])
+
+
+def test_the_encoder_steps_overrule_a_mistaken_unit(read):
+    percent = np.c_[COUNTS[:, :5] * 200 / [2600, 2350, 2250, 2300, 3900], (COUNTS[:, 5] + 200) / 15]
+    with pytest.raises(InputError, match='perhaps `units="percent"`'):
+        read(numbered(percent))
+    for log in (
+        read(numbered(percent, "_deg")),
+        read(numbered(np.radians(percent)), units="rad"),
+        read(numbered(percent / 100), units="rad"),
+        read(numbered(DEGREES), units="percent"),
+    ):
+        assert np.degrees([log.goal, log.position])[..., :5] == approx(np.array([DEGREES[:, :5]] * 2), abs=0.1)
+        assert any("encoder steps" in note for note in log.notes)

@@ -152,3 +152,8 @@ def test_the_published_dataset_shows_its_own_sweeps(data):
     logs = load_logs(data / "lerobot-dataset")
     assert re.findall(r"\d{4}", logs[0].notes[1])[:5] == ["2549", "2303", "2205", "2287", "3835"]
     assert (len(logs), sum(len(log.t) for log in logs)) == (4, 1492)
+
+
+def test_percent_that_was_taken_for_degrees_and_turned_to_radians_is_seen_through(tmp_path):
+    log = load_logs(write_dataset(tmp_path, "percent", change=np.radians), units="rad")[0]
+    assert log.position[:, :5] == pytest.approx(ANGLES[:10], abs=2e-3)

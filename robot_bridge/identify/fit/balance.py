@@ -98,11 +98,6 @@ class Moments:
         return JointAccount(rest - design @ found, design[:, :2] @ found[:2], slope, middle - slope * position.mean())
 
 
-def capped_error(residuals: Array) -> Array:
-    """The mean size of residuals along the last axis, each counted up to `ERROR_CAP`."""
-    return np.minimum(np.abs(residuals), ERROR_CAP).mean(axis=-1)
-
-
 def _moments(log: Log, number: int, spacing: float) -> tuple[Array, ...]:
     stagger = (number * GOLDEN % 1) * spacing  # Short logs of one motion should not all be sampled alike.
     t = np.arange(2 * WINDOW + stagger, log.t[-1] - WINDOW, spacing)

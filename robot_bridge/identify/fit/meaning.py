@@ -1,4 +1,4 @@
-"""Checks other tools' logs against physics, and undoes a goal in another scale or a shifted zero."""
+"""Checks other tools' logs against physics, and undoes a goal in another scale or another convention."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_bridge.calibration.model import stop_span, turns_freely
-from robot_bridge.identify.fit.balance import COMPLIANCES, CREEPING, JointAccount, Moments, capped_error
+from robot_bridge.identify.fit import conventions
+from robot_bridge.identify.fit.balance import COMPLIANCES, CREEPING, JointAccount, Moments
+from robot_bridge.identify.fit.conventions import EVIDENT, UNDONE, in_our_convention
 from robot_bridge.logs.log import Doubt, Log
 from robot_bridge.types import Array
 
@@ -19,19 +20,13 @@ LEAST_SLOPE = 0.035  # -100..100 taken for degrees is off by 0.035 to 0.19 on fo
 INERTIA_SLOPE = 0.01  # s². Times the square of a motion's frequency, it is the most travel that inertia adds.
 LEAST_OFFSET = np.radians(3.0)  # More than friction and the dead zone hold a weak servo away from its goal.
 LEAST_EFFECT = np.radians(1.2)  # RMS. Friction alone imitates up to 1.0° in sound real logs.
-SHIFTS = np.radians(np.arange(-180, 180, 3))
-LEAST_SHIFT = np.radians(20)  # The fit itself finds smaller ones, and a camera can imitate them.
-RIVAL = 1.5  # A shift must explain nearly as much as a free scale and offset on every joint do.
-LOADED = 0.05  # N m. A joint whose zero changes no torque by this much can have any zero.
-PAST_THE_STOPS = np.radians(8)  # More than a poor calibration puts a reading beyond them.
 PAST_THE_RANGE = np.radians(1)
-STRAY_SHARE = 0.01  # Of the readings at either end of a joint's travel.
 ODD_ONE_OUT = 3.0  # Times the usual error: a log that is checked again by itself.
-UNDONE, UNEXPLAINED = 1.3, 1.6  # `Doubt` factors.
+UNEXPLAINED = 1.6  # The `Doubt` factor of a fault that stays.
 
 
 def reconciled(logs: Sequence[Log]) -> list[Log]:
-    """`logs` with goals in their positions' scale and zeros where the model's are, and a `Doubt` for each change.
+    """`logs` with goals in their positions' scale and the model's zeros and directions, and a `Doubt` for each change.
 
     The logs of one folder or dataset are judged together. Our own recordings need no check.
     """
@@ -55,10 +50,10 @@ def has_unknown_load(log: Log) -> bool:
 
 def _reconciled_together(logs: list[Log]) -> tuple[list[Log], set[int]]:
     """The logs as one account explains them, and those that it does not."""
-    where = logs[0].name if len(logs) == 1 else f"{logs[0].name} and the {len(logs) - 1} logs beside it"
-    moments = Moments.of(logs)
-    if not any(map(has_unknown_load, logs)) and (shifted := _gravity_shift(moments)):
-        logs = _shifted(logs, *shifted, _shift_doubt(moments, where, *shifted))
+    where, moments = conventions.names_of(logs), Moments.of(logs)
+    suspects = [] if any(map(has_unknown_load, logs)) else conventions.suspects(moments)
+    if suspects and suspects[0].share < EVIDENT:
+        logs = in_our_convention(logs, suspects[0].convention)
         moments = Moments.of(logs)
     if scales := _goal_scales(moments):
         doubt = _scale_doubt(moments, where, scales)
@@ -126,82 +121,29 @@ def _rescaled(log: Log, scales: dict[int, JointAccount], doubt: Doubt) -> Log:
     return replace(log, goal=goal, doubts=(*log.doubts, doubt))
 
 
-def _gravity_parts(moments: Moments, joint: int) -> Array:
-    """Shape (3, moments, joints). With this joint's zero shifted by s, gravity is `(1, cos s, sin s)` times these."""
-    at = np.arange(len(moments.robot.joints)) == joint
-    level, quarter, half = (moments.gravity(at * shift) for shift in (0, np.pi / 2, np.pi))
-    return np.array([(level + half) / 2, (level - half) / 2, quarter - (level + half) / 2])
-
-
-def _bears_on_gravity(parts: Array) -> bool:
-    return bool(np.abs(parts[1:]).max(initial=0) > LOADED)
-
-
-def _gravity_shift(moments: Moments) -> tuple[int, float] | None:
-    """The joint and the shift of its zero under which gravity explains the droop far better, if there is one."""
-    if moments.robot.kind == "legged":
-        return None
-    gravity = moments.gravity()
-    loaded = np.flatnonzero(np.abs(gravity).max(axis=0, initial=0) > LOADED).tolist()
-    free = {joint: found for joint in loaded if (found := moments.explain(joint, gravity, with_scale=True))}
-    if not any(found.slope for found in free.values()):  # Too few poses to show gravity's shape.
-        return None
-    droop = np.concatenate([moments.trail[moments.calm[:, j], j] - found.drag for j, found in free.items()])
-
-    def errors(torques: Array) -> Array:
-        """For torques of shape (..., moments, joints), with the best compliance that all joints share."""
-        calm = np.concatenate([torques[..., moments.calm[:, joint], joint] for joint in free], axis=-1)
-        return np.min([capped_error(droop - compliance * calm) for compliance in COMPLIANCES], axis=0)
-
-    unshifted = float(errors(gravity))
-    floor = float(capped_error(np.concatenate([found.residual for found in free.values()])))
-    if floor > unshifted * DECISIVE * RIVAL:
-        return None
-    factors = np.column_stack([np.ones(len(SHIFTS)), np.cos(SHIFTS), np.sin(SHIFTS)])
-    scans = np.array([errors(np.tensordot(factors, _gravity_parts(moments, joint), 1)) for joint in free])
-    row, column = np.unravel_index(scans.argmin(), scans.shape)
-    if abs(SHIFTS[column]) > LEAST_SHIFT and scans.min() < min(DECISIVE * unshifted, RIVAL * floor):
-        return list(free)[row], float(SHIFTS[column])
-    return None
-
-
-def _shift_doubt(moments: Moments, where: str, joint: int, shift: float) -> Doubt:
-    return Doubt(
-        f"The zero of {moments.robot.joint_names[joint]} is shifted by about {np.degrees(shift):.0f}° in {where}, to "
-        "judge by how gravity pulls. A fit takes that out. Check the calibration that the log was made with.",
-        UNDONE,
-    )
-
-
-def _shifted(logs: Sequence[Log], joint: int, shift: float, *doubts: Doubt) -> list[Log]:
-    shifts = shift * (np.arange(len(logs[0].robot.joints)) == joint)
-    return [
-        replace(log, goal=log.goal - shifts, position=log.position - shifts, doubts=(*log.doubts, *doubts))
-        for log in logs
-    ]
-
-
 def _within_travel(logs: list[Log], moments: Moments, where: str) -> list[Log]:
     """Names each joint that reads beyond its stops. One that gravity ignores is moved into the model's range."""
-    positions = np.concatenate([log.position for log in logs])
-    for index, joint in enumerate(moments.robot.joints):
-        travel = np.nanquantile(positions[:, index], [STRAY_SHARE, 1 - STRAY_SHARE])
+    robot, travels = moments.robot, conventions.travel_of(np.concatenate([log.position for log in logs]))
+    past_the_stops = conventions.past_the_stops(robot, travels)
+    for index, joint in enumerate(robot.joints):
+        travel, is_impossible = travels[:, index], past_the_stops[index]
         middle, half_range = np.mean(joint.range), np.ptp(joint.range) / 2
         reach = np.abs(travel - middle).max()
         if joint.gripper or reach < half_range + PAST_THE_RANGE:
             continue
-        is_impossible = reach > stop_span(joint) / 2 + PAST_THE_STOPS and not turns_freely(joint)
         low, high = np.degrees(travel)
         reads = f"{joint.name} reads {low:.0f}° to {high:.0f}° in {where}"
         impossible = f"{reads}, which is past its stops, so its zero is shifted or its unit is wrong."
-        if np.ptp(travel) < 2 * half_range and not _bears_on_gravity(_gravity_parts(moments, index)):
+        if np.ptp(travel) < 2 * half_range and not conventions.bears_on_gravity(moments, index):
             shift = float(travel.mean() - middle)
             undone = f"A fit moves it by {-np.degrees(shift):.0f}°, which changes no torque."
+            logs = [conventions.shifted_zero(robot, index, shift).undone(log) for log in logs]
             if is_impossible:
-                logs = _shifted(logs, index, shift, Doubt(f"{impossible} {undone}", factor=1.0))
+                doubt = Doubt(f"{impossible} {undone}", factor=1.0)
+                logs = [replace(log, doubts=(*log.doubts, doubt)) for log in logs]
             else:
                 note = f"{reads}, past the model's range, so its zero may be shifted. {undone}"
-                logs = [log.noted(note) for log in _shifted(logs, index, shift)]
+                logs = [log.noted(note) for log in logs]
         elif is_impossible:
             doubt = Doubt(f"{impossible} Check the calibration that the log was made with.", UNEXPLAINED)
             logs = [replace(log, doubts=(*log.doubts, doubt)) for log in logs]

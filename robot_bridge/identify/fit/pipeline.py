@@ -4,12 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from robot_bridge.identify.fit import forms, law_fit
+from robot_bridge.identify.fit.balance import Moments
+from robot_bridge.identify.fit.conventions import EVIDENT, in_our_convention, suspects
 from robot_bridge.identify.fit.estimates import law_profile
 from robot_bridge.identify.fit.meaning import reconciled
 from robot_bridge.identify.fit.plausibility import (
     WEAKER_TYPE,
     check_possible,
     doubts_about,
+    fit_error,
     seems_weaker_type,
     with_doubts,
 )
@@ -23,6 +26,8 @@ from robot_bridge.types import Progress, no_progress
 
 STAGE = "Fitting"
 MOST_READINGS = 600_000  # More would narrow no interval, and each costs about 600 bytes.
+# Shares to which another convention must cut a fit's error: to be taken, and for the next suspect to get a fit too.
+CLEARLY_BETTER, PROMISING = 0.8, 0.88  # Sound real logs give 0.89 or more.
 WEAKER_TYPE_NOTE = (
     "Nothing states the servo type. The arm droops as one with 7.4 V servos does, so it is fitted as that. "
     "Give `variant` and `supply` if you know them."
@@ -44,6 +49,18 @@ class Fit:
     flaws: list[Flaw]
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """The law, fitted to logs as they were reconciled, with what was held out or left out of that fit."""
+
+    logs: list[Log]
+    fitted: list[Piece]
+    held_out: list[Piece]
+    flaws: list[Flaw]
+    notes: list[str]
+    law: law_fit.LawFit
+
+
 def fit_logs(
     logs: Sequence[Log], *, variant: str | None = None, mass_spread: float = 1.0, progress: Progress = no_progress
 ) -> Fit:
@@ -51,19 +68,9 @@ def fit_logs(
     progress(STAGE, 0.0)
     moving = with_motion(logs)
     despiked, spikes = zip(*map(without_spikes, moving), strict=True)
-    cleaned = reconciled(despiked)
-    fitted, held_out, gaps = split(cleaned)
-    held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
-    clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
-    fitted, sampled = _within_memory(fitted)
-    fitted = [piece.without(clamps) for piece in fitted]
     advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
-
-    law = law_fit.fit_law(cleaned, fitted, variant, mass_spread, advance)
-    type_notes = []
-    if not (variant or any(log.variant or log.supply_voltage for log in cleaned)) and seems_weaker_type(law):
-        law = law_fit.fit_law(cleaned, fitted, WEAKER_TYPE, mass_spread, lambda: None)
-        type_notes = [WEAKER_TYPE_NOTE]
+    best = _best_attempt(despiked, variant, mass_spread, advance)
+    cleaned, fitted, held_out, law = best.logs, best.fitted, best.held_out, best.law
     check_possible(law, cleaned)
     profile = law_profile(law, cleaned)
     params = profile.params()
@@ -71,7 +78,7 @@ def fit_logs(
     provenance = {
         "seconds_fitted": round(sum(float(piece.log.t[-1]) for piece in fitted), 1),
         "seconds_held_out": round(sum(float(piece.log.t[-1]) for piece in held_out), 1),
-        "notes": (*profile.provenance.notes, *type_notes, *still, *sampled),
+        "notes": (*profile.provenance.notes, *best.notes, *still),
     }
     completed = {
         "forms": {
@@ -85,8 +92,41 @@ def fit_logs(
     return Fit(
         with_doubts(profile.model_copy(update=completed), doubts_about(law, cleaned)),
         [_with_setting(piece, inferred.get(piece.parent)) for piece in held_out],
-        [*(flaw for found in spikes for flaw in found), *gaps, *clamps, *law.flaws],
+        [*(flaw for found in spikes for flaw in found), *best.flaws, *law.flaws],
     )
+
+
+def _best_attempt(
+    logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]
+) -> _Attempt:
+    """A real arm's friction blurs the quick account of gravity, so a convention that it only suspects gets a fit."""
+    best = _attempt(logs, variant, mass_spread, advance)
+    if logs[0].robot.kind != "arm" or any(log.stop_reason is not None for log in logs):
+        return best
+    found = suspects(Moments.of(logs))
+    if not found or found[0].share < EVIDENT:  # An evident one has been undone already.
+        return best
+    error, rivals = fit_error(best.law), []
+    for suspect in found:
+        rivals.append(_attempt(in_our_convention(logs, suspect.convention), variant, mass_spread, lambda: None))
+        if fit_error(rivals[0].law) > PROMISING * error:
+            break
+    rival = min(rivals, key=lambda attempt: fit_error(attempt.law))
+    return rival if fit_error(rival.law) < CLEARLY_BETTER * error else best
+
+
+def _attempt(logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]) -> _Attempt:
+    cleaned = reconciled(logs)
+    fitted, held_out, gaps = split(cleaned)
+    held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
+    clamps = [flaw for log in cleaned for flaw in find_clamps(log)]
+    fitted, notes = _within_memory(fitted)
+    fitted = [piece.without(clamps) for piece in fitted]
+    law = law_fit.fit_law(cleaned, fitted, variant, mass_spread, advance)
+    if not (variant or any(log.variant or log.supply_voltage for log in cleaned)) and seems_weaker_type(law):
+        law = law_fit.fit_law(cleaned, fitted, WEAKER_TYPE, mass_spread, lambda: None)
+        notes = [WEAKER_TYPE_NOTE, *notes]
+    return _Attempt(cleaned, fitted, held_out, [*gaps, *clamps], notes, law)
 
 
 def _within_memory(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:

@@ -42,6 +42,14 @@ def over_typical(fit: LawFit, parameter: str) -> dict[str, float]:
     return {joint: values[parameter, joint] / typical.value(parameter, joint) for joint in typical.robot.joint_names}
 
 
+def fit_error(fit: LawFit) -> float:
+    """The mean size of what the fit leaves unexplained, in rad. Collisions count, so that two fits can be compared."""
+    residuals = [
+        run_candidates(track, fit.start, fit.solution.values)[:, 0] - track.rows["angle"] for track in fit.tracks
+    ]
+    return float(np.nanmean(np.minimum(np.abs(residuals), ERROR_CAP)))
+
+
 def seems_weaker_type(fit: LawFit) -> bool:
     """Whether an arm that was taken to have 12 V servos droops as one with 7.4 V servos does."""
     is_12_volt = find_variant(fit.start.variant).rated_voltage > find_variant(WEAKER_TYPE).rated_voltage
