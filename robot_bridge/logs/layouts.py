@@ -29,8 +29,8 @@ def widen(table: Table, shared: Sequence[int]) -> None:
         ]
         return
     for place in (place for place, title in enumerate(table.columns) if _names_a_servo(title)):
-        servos = list(dict.fromkeys(cells[place].strip() for _, cells in sample))
-        if 1 < len(servos) <= min(MOST_SERVOS, len(sample) / 2) and all(servos):
+        servos = list(dict.fromkeys(filter(None, (_servo(cells[place]) for _, cells in sample))))
+        if 1 < len(servos) <= min(MOST_SERVOS, len(sample) / 2):
             signals = [
                 column
                 for column, title in enumerate(table.columns)
@@ -47,6 +47,11 @@ def widen(table: Table, shared: Sequence[int]) -> None:
 def _names_a_servo(title: str) -> bool:
     said = set(words(title)) - NUMBER_WORDS
     return bool(said) and said <= SERVO_WORDS
+
+
+def _servo(cell: str) -> str:
+    """A spreadsheet may show the ID 3 as 3.0."""
+    return re.sub(r"[.,]0+$", "", cell.strip())
 
 
 def _items(cell: str) -> list[str]:
@@ -75,7 +80,7 @@ def _pivoted(
     joined: Row | None = None
     last_turn = 0
     for line, cells in rows:
-        if (turn := turns.get(cells[place].strip())) is None:
+        if (turn := turns.get(_servo(cells[place]))) is None:
             raise InputError(
                 f"{table.path}, line {line}: servo {cells[place][:40]!r} is not among those that the log starts with, "
                 f"{', '.join(servos)[:100]}.\nFix that line, or start the log where every servo has rows."

@@ -203,7 +203,9 @@ def numbered(values, unit=""):
     return "\n".join([",".join(["t", *titles]), *rows, ""])
 
 
-@pytest.mark.parametrize(("title", "servos"), [("servo_id", range(1, 7)), ("joint_index", range(6)), ("Axis", ARM)])
+@pytest.mark.parametrize(
+    ("title", "servos"), [("servo_id", np.arange(1.0, 7)), ("joint_index", range(6)), ("Axis", ARM)]
+)
 def test_a_row_for_each_servo_is_read_as_an_arm(read, title, servos):
     rows = [
         f"{k / 50 + joint / 1000},{servo},{angles[joint] + 1},{angles[joint]},35"

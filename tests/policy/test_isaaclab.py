@@ -398,3 +398,17 @@ def test_goal_is_scored_only_where_its_point_is_certain(running, params, model, 
     terms = {"pose": term("generated_commands", params={"command_name": "ee"})}
     rewards = {"near": term("distance", "project.mdp", params | {"command_name": "ee"})}
     assert running(environment(terms, model=model, rewards=rewards)).contract.goal.scored == scored
+
+
+def test_a_file_that_was_saved_again_with_sorted_keys_has_lost_its_order(run_folder):
+    env = environment({"q": term("joint_pos"), "last": term("last_action")})
+    folder = run_folder(env)
+    (folder / "params/env.yaml").write_text(yaml.dump(env))
+    with pytest.raises(InputError, match="alphabetical order"):
+        load_contract(folder, ARM)
+
+
+def test_an_object_position_with_further_arguments_is_asked_for(run_folder):
+    shifted = term("object_position_in_robot_root_frame", "mine.mdp", params={"offset": [0, 0, 0.02]})
+    with pytest.raises(InputError, match="what the observation cube"):
+        load_contract(run_folder(environment({"cube": shifted})), ARM)

@@ -17,6 +17,7 @@ from robot_bridge.policy.formats.names import (
     rate_of,
     shortened,
 )
+from robot_bridge.policy.formats.yaml_reader import require_written_order
 
 
 class _Asset(Foreign):
@@ -54,6 +55,7 @@ class _Deploy(Foreign):
 def read(content: Any, path: Path, known: Known) -> Draft:
     """What the file says."""
     file = validated(_Deploy, content, path, "deploy.yaml")
+    require_written_order(content, path)
 
     def motors(ids: list[int] | None) -> list[int] | None:
         if ids and not all(0 <= index < len(file.joint_ids_map) for index in ids):

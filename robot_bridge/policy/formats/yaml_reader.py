@@ -56,6 +56,15 @@ def _expanded_size(node: yaml.Node, known: dict[int, int]) -> int:
     return known[id(node)]
 
 
+def require_written_order(content: dict[Any, Any], path: StrPath) -> None:
+    """Raise if a trainer's file, whose terms count in their order, was sorted, as `yaml.dump` does by default."""
+    if (keys := list(map(str, content))) == sorted(keys):
+        raise InputError(
+            f"{path} has its entries in alphabetical order, so it was saved again, and the order of its observations "
+            "and actions is lost.\nUse the file as the trainer wrote it. After an edit, save it with sort_keys=False."
+        )
+
+
 def read_yaml(path: StrPath) -> Any:
     """The file's content. A Python object that is not a tuple or a number becomes a text that names it."""
     try:

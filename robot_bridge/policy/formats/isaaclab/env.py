@@ -19,6 +19,7 @@ from robot_bridge.policy.formats.isaaclab.task import placement_notes, read_goal
 from robot_bridge.policy.formats.mjlab import is_mjlab_env, read_mjlab_env
 from robot_bridge.policy.formats.names import rate_of
 from robot_bridge.policy.formats.trained_model import ASK_FOR_FRAME, TrainedModel, is_model_file, known_model
+from robot_bridge.policy.formats.yaml_reader import require_written_order
 from robot_bridge.policy.network import Network
 
 
@@ -37,6 +38,7 @@ def read(content: dict[str, Any], path: Path, known: Known) -> Draft:
         draft.gaps = dict.fromkeys(("observations", "action"), gap)
         return draft
 
+    require_written_order(content, path)
     name = next(iter(actions.values())).asset_name
     asset = validated(AssetCfg, env.scene.get(name), f"scene.{name} in {path}", "Isaac Lab articulation")
     patterns = _joint_patterns(asset, [term for term in actions.values() if term.asset_name == name])

@@ -192,7 +192,10 @@ class Observations:
             meaning["clip"] = options["clip"] and [bound and bound / gain for bound in options["clip"]]
         return meaning
 
-    def _object_position(self, entry: ObservationCfg) -> Entries:
+    def _object_position(self, entry: ObservationCfg) -> Entries | None:
+        """A project's copy that takes further arguments does something more."""
+        if (entry.params.model_extra or {}).keys() - {"robot_cfg"}:
+            return None
         group = _numbered("object", (entry.params.object_cfg or EntityCfg(name="object")).name, self.objects)
         return {"kind": "external", "names": [f"{group}_{axis}" for axis in "xyz"]}
 
