@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from robot_bridge.export.actuators import model_spec
+from robot_bridge.identify.fit.meaning import UNEXPLAINED
 from robot_bridge.identify.fit.pipeline import Fit, fit_logs
-from robot_bridge.identify.fit.remarks import remarks
+from robot_bridge.identify.fit.plausibility import widened
+from robot_bridge.identify.fit.remarks import fits_poorly, remarks
 from robot_bridge.identify.fit.scoring import envelope, score_pieces
 from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.identify.fit.zero_frame import ZeroFrame
@@ -65,10 +67,13 @@ def _scored(fit: Fit, progress: Progress) -> tuple[Profile, HeldOut]:
     for done, (name, spec) in enumerate((specs | {"stock": scene_spec(params.robot, "free")}).items(), 1):
         progress(STAGE, done / STEPS)
         predictions[name] = replay_mjcf(spec, logs, params)
+    scores = {name: score_pieces(fit.held_out, predicted) for name, predicted in predictions.items()}
+    profile = profile.model_copy(update={"scores": scores})
+    if fits_poorly(profile) and all(log.stop_reason is None for log in logs):
+        profile = widened(profile, UNEXPLAINED)  # Another tool's log may hold a fault that no check has found.
     summary, bands = envelope(profile, fit.held_out)
     progress(STAGE, 1.0)
-    scores = {name: score_pieces(fit.held_out, predicted) for name, predicted in predictions.items()}
-    return profile.model_copy(update={"scores": scores, "envelope": summary}), HeldOut(fit.held_out, predictions, bands)
+    return profile.model_copy(update={"envelope": summary}), HeldOut(fit.held_out, predictions, bands)
 
 
 def _held_out_collisions(fit: Fit, profile: Profile, held_out: HeldOut) -> Iterator[Flaw]:

@@ -68,7 +68,18 @@ def angle_columns(titles: Sequence[str], path: Path, config: LogConfig) -> Angle
             f"`columns` has {best.unknown_keys[0]!r}, which is no kind of column and no joint.\nUse time, goal, "
             f"position, or a joint of the robot, such as {best.robot.joint_names[0]}."
         )
+    if config.named_robot and len(config.named_robot.joints) > 1 and not (best.candidates or config.column_names):
+        _refuse_another_robot(titles, path, config.named_robot)
     return best.columns(path)
+
+
+def _refuse_another_robot(titles: Sequence[str], path: Path, named: Robot) -> None:
+    for robot in map(load_robot, BUILT_IN):
+        if len(robot.joints) > 1 and len(_Attempt(titles, robot, LogConfig()).candidates) == 2 * len(robot.joints):
+            raise InputError(
+                f"{path} has the joints of the {robot.title}, not of the {named.title}."
+                "\nUse the robot that made the log: give it as `robot`, or use its profile."
+            )
 
 
 class _Attempt:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from robot_bridge.api._fitting import _scored
 from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.meaning import reconciled
 from robot_bridge.identify.fit.pipeline import fit_logs
@@ -14,6 +15,7 @@ from robot_bridge.physics.replay import replay_logs
 from robot_bridge.profile.robot_params import random_params, typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
+from robot_bridge.types import no_progress
 
 ROBOT = load_robot("so101")
 PAN, LIFT, ELBOW, _, ROLL, _ = np.eye(6)
@@ -116,3 +118,11 @@ def test_real_logs_raise_an_alarm_only_where_they_should(data):
     folder = data / "owners-logs/so101-numbered-columns"
     logs = reconciled(load_logs(folder, columns="goal=noise_signal", units="goal=rad,position=deg"))
     assert "shoulder_pan travels 0.9" in logs[0].doubts[0].text and "wrist_roll travels 0.6" in logs[0].doubts[0].text
+
+
+def test_a_poor_fit_with_no_known_cause_has_wide_intervals(sound):
+    short = sound.rows(slice(300))
+    stray = np.radians(3) * np.sin(short.t[:, None] * (7 + np.arange(6)))
+    fit = fit_logs([replace(short, position=short.position + stray, nominal_rate=None)], variant="sts3215-12v")
+    before, after = (one.joints["elbow_flex"]["stiffness"] for one in (fit.profile, _scored(fit, no_progress)[0]))
+    assert after.value == before.value and after.high > 1.5 * before.high

@@ -247,3 +247,9 @@ def test_the_encoder_steps_overrule_a_mistaken_unit(read):
     ):
         assert np.degrees([log.goal, log.position])[..., :5] == approx(np.array([DEGREES[:, :5]] * 2), abs=0.1)
         assert any("encoder steps" in note for note in log.notes)
+
+
+def test_a_log_of_another_robot_is_not_taken_for_two_arms(read):
+    titles = [f"{joint}_{role}_rad" for joint in load_robot("open-duck").joint_names for role in ("goal", "pos")]
+    with pytest.raises(InputError, match=r"joints of the Open Duck.*not of the SO-101"):
+        read(wide(titles, [0] * len(titles)), robot="so101")

@@ -86,12 +86,16 @@ def with_doubts(profile: Profile, doubts: Sequence[Doubt]) -> Profile:
     """`profile` with a remark for each doubt, and intervals that allow for the gravest."""
     if not doubts:
         return profile
-    factor = max(doubt.factor for doubt in doubts)
+    remarks = (*(doubt.text for doubt in doubts), *profile.remarks)
+    return widened(profile, max(doubt.factor for doubt in doubts)).model_copy(update={"remarks": remarks})
+
+
+def widened(profile: Profile, factor: float) -> Profile:
+    """`profile` with intervals that allow for values that are `factor` times too large or too small."""
     forms = {
         form: fit.model_copy(update={"joints": _widened(fit.joints, factor)}) for form, fit in profile.forms.items()
     }
-    remarks = (*(doubt.text for doubt in doubts), *profile.remarks)
-    return profile.model_copy(update={"joints": _widened(profile.joints, factor), "forms": forms, "remarks": remarks})
+    return profile.model_copy(update={"joints": _widened(profile.joints, factor), "forms": forms})
 
 
 def _widened(joints: Joints, factor: float) -> Joints:

@@ -66,8 +66,14 @@ def remarks(profile: Profile, logs: Sequence[Log], previous: Profile | None = No
     )
 
 
+def fits_poorly(profile: Profile) -> bool:
+    """Whether its error on held-out motion is large, and not far below the stock model's."""
+    scores = profile.scores
+    return bool(scores and scores["law"].rms_deg > max(POOR_FIT_DEG, scores["stock"].rms_deg / 2))
+
+
 def _poor_fit(profile: Profile) -> Iterator[str]:
-    if profile.scores and profile.scores["law"].rms_deg > max(POOR_FIT_DEG, profile.scores["stock"].rms_deg / 2):
+    if fits_poorly(profile):
         yield (
             "The fit predicts the held-out motion poorly. Unless the report shows collisions or clamped goals there, "
             "check the payload or loads, the units and the servo settings."
