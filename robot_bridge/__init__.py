@@ -59,6 +59,9 @@ if TYPE_CHECKING:
     from robot_bridge.api._tune import tune as tune
     from robot_bridge.api._udev import UdevResult as UdevResult
     from robot_bridge.api._udev import udev as udev
+    from robot_bridge.bus.errors import BusError as BusError
+    from robot_bridge.bus.errors import PortError as PortError
+    from robot_bridge.calibration.model import CalibrationError as CalibrationError
     from robot_bridge.errors import BridgeError as BridgeError
     from robot_bridge.errors import InputError as InputError
     from robot_bridge.errors import Interrupted as Interrupted
@@ -114,6 +117,8 @@ _NAMES_BY_MODULE = {
     "api._train": ("train", "TrainResult", "TrainConfig"),
     "api._tune": ("tune", "TuneResult", "TuneConfig"),
     "api._udev": ("udev", "UdevResult"),
+    "bus.errors": ("BusError", "PortError"),
+    "calibration.model": ("CalibrationError",),
     "errors": ("BridgeError", "InputError", "Interrupted", "SafetyError"),
     "logs.config": ("LogConfig",),
     "logs.formats": ("register_log_format",),

@@ -35,7 +35,7 @@ def cases(n):
         lambda: api.compare(run, PROFILE, POLICY),
     )
     yield (
-        f"{n} × 32 plants",
+        f"{n} × 32 simulated robots",
         f"evaluate {policies} --profile {PROFILE}",
         lambda: api.evaluate(policies, profile=PROFILE),
     )

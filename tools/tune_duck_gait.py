@@ -159,7 +159,7 @@ def write_gait(gains: Array, path: Path) -> None:
     embed_contract(make_model(graph), CONTRACT, path, overwrite=True)
 
 
-def weak_plants(count: int, seed: int) -> list[RobotParams]:
+def weak_ducks(count: int, seed: int) -> list[RobotParams]:
     """The usual ranges for a Duck, with each joint's torque limit drawn from WEAK."""
     ranges = [entry for entry in ranges_for(assumed_profile(DUCK)) if entry.parameter != "torque_limit"]
     ranges += [
@@ -184,7 +184,7 @@ def run_cost(trace: Trace, commands: dict[str, float]) -> Array:
 def round_cost(candidates: Array, seed: int, tasks: tuple[str, ...]) -> Array:
     """One robot keeps its full torque. Otherwise the gait comes to rely on saturation, and stamps when healthy."""
     rng, policy, costs = np.random.default_rng(seed), as_policy(candidates), []
-    robots = weak_plants(len(tasks), seed)
+    robots = weak_ducks(len(tasks), seed)
     healthy = rng.integers(len(tasks))
     robots[healthy] = robots[healthy].changed("torque_limit", DUCK.value("torque_limit"))
     for index, (task, params) in enumerate(zip(tasks, robots, strict=True)):
@@ -227,7 +227,7 @@ def check(path: Path) -> None:
     for limit, distance, walks, lift in zip(limits, metrics.distance(trace), gait.walks, gait.lift, strict=True):
         print(f"{limit:.2f} N m: {100 * distance:.1f} cm in 5 s, lift {1000 * lift.min():.1f} mm, walks: {walks}")
 
-    trace = rollout(policy, weak_plants(32, seed=0), Episode(20.0, FORWARD))
+    trace = rollout(policy, weak_ducks(32, seed=0), Episode(20.0, FORWARD))
     print(f"32 unseen robots: {np.isinf(trace.fell_at).sum()} stay up for 20 s")
 
     for name, value in [("vx", 0.0), *((name, end) for name, span in COMMANDS.items() for end in span)]:

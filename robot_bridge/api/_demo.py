@@ -40,17 +40,17 @@ class DemoResult(BaseModel):
     """What each of the demo's five steps came to."""
 
     port: str = Field(description="The emulated robot's")
-    out: Path
-    profile: Path
-    report: Path
-    policy: Path
+    out: Path = Field(description="The folder that holds every file")
+    profile: Path = Field(description="The profile.json that `identify` wrote")
+    report: Path = Field(description="Its report.html")
+    policy: Path = Field(description="The ONNX file that was run")
     joints: dict[str, dict[str, CheckedEstimate]] = Field(description="By joint, and then by parameter")
     stock_rms_deg: float = Field(description="The stock model's error on motion that the fit did not see")
     rms_deg: float = Field(description="The fitted servo law's")
     tuning: TuneResult | None = Field(description="None for the Duck, whose gait ships ready")
-    run: RunResult
-    evaluation: EvaluateResult
-    comparison: CompareResult
+    run: RunResult = Field(description="Of that policy on the emulated robot")
+    evaluation: EvaluateResult = Field(description="Of the policy on simulated robots like it")
+    comparison: CompareResult = Field(description="Of the run against those")
 
 
 def demo(

@@ -41,10 +41,10 @@ class HardwareCheckResult(BaseModel):
     """How one servo's firmware behaves, at a supply of `voltage` volts."""
 
     format_version: Literal[1] = 1
-    joint: str
-    firmware: str
+    joint: str = Field(description="The joint whose servo was tried")
+    firmware: str = Field(description="Its version")
     voltage: float
-    answers: list[Answer]
+    answers: list[Answer] = Field(description="What each trial found")
     registers: dict[str, int] = Field(description="The stored registers as found")
     file: Path | None = Field(description="Where this was written")
 

@@ -1,6 +1,5 @@
 """The half of `identify` that moves the robot. It needs neither SciPy nor Numba."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,20 +9,17 @@ from typing import Unpack
 from pydantic import BaseModel
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.bus import registers as reg
 from robot_bridge.errors import InputError, require_seed
-from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.plan import tick_rate
+from robot_bridge.identify.excitation.preparation import announcement, check_bench_load, duty_estimate, known_variant
 from robot_bridge.identify.excitation.routine import Routine
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.motion.config import MAX_SPEED, SafetyConfig, SafetyOptions, with_options
 from robot_bridge.outputs import require_free
 from robot_bridge.profile.profile import MeasuredZero
-from robot_bridge.profile.variants import find_variant, usual_variant
-from robot_bridge.robot.connection import Connection
+from robot_bridge.profile.variants import find_variant
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ServoSettings
-from robot_bridge.robot.supply import LABELS, read_ratings, shared_type
 from robot_bridge.runtime.config import SessionConfig
 from robot_bridge.runtime.consent import require_consent_to_move
 from robot_bridge.runtime.recording import recorded
@@ -31,14 +27,7 @@ from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
-logger = logging.getLogger(__name__)
-
 PLANNING = "Planning the motion"
-PREPARATION = {
-    "arm": "Clamp its base, empty the gripper, and keep people and things out of its reach on every side.",
-    "legged": "It must hang on a firm stand, with room for its legs and head to swing.",
-    "bench": "Clamp the bench, and leave room for the weight to swing above level on both sides.",
-}
 
 
 class RecordResult(BaseModel):
@@ -112,7 +101,7 @@ def record(
     _check_output(out, overwrite, inputs=(calibration, imu_calibration, policy, contract))
     with connect(port, robot) as connection:
         robot = connection.robot
-        _check_load(connection, load)
+        check_bench_load(connection, load)
         config = SessionConfig(
             rate=tick_rate(robot),
             safety=safety,
@@ -123,13 +112,13 @@ def record(
             wide=True,
         )
         session = Session(connection, config)
-        variant = variant or _known_variant(connection)
+        variant = variant or known_variant(connection)
         try:
             with recorded(session, out, overwrite, purpose="identify", variant=variant, load=load):
                 progress(PLANNING, 0.0)
-                routine = Routine(session, _duty_estimate(session, variant, load), seed)
+                routine = Routine(session, duty_estimate(session, variant, load), seed)
                 progress(PLANNING, 1.0)
-                require_consent_to_move(connection, confirm, _announcement(session, routine), session.voltage)
+                require_consent_to_move(connection, confirm, announcement(session, routine), session.voltage)
                 routine.play(progress)
         except (Exception, KeyboardInterrupt) as error:
             if not (session.recorder and session.recorder.rows):
@@ -156,14 +145,6 @@ def _check_output(out: StrPath, overwrite: bool, inputs: Sequence[object]) -> No
         raise InputError(f"{out} is an input of this recording.\nGive `out` another name.")
 
 
-def _check_load(connection: Connection, load: PendulumLoad | None) -> None:
-    robot = connection.robot
-    if load and (robot.kind != "bench" or len(robot.joints) > 1):
-        raise InputError(f"the {robot.title} is not a pendulum bench.\nState what it carries as a payload instead.")
-    if not load and robot.source == "pendulum" and not connection.emulation:
-        raise InputError("the bench's weight sets the scale of every torque.\nGive it in a CSV file, as `loads`.")
-
-
 def _policy_settings(
     robot: Robot, policy: StrPath | None, contract: StrPath | None
 ) -> tuple[ServoSettings, ...] | None:
@@ -174,38 +155,6 @@ def _policy_settings(
 
     loaded = load_contract(str(contract), robot) if policy is None else load_policy(policy, contract, robot=robot)
     return Controller(loaded, robot).settings
-
-
-def _known_variant(connection: Connection) -> str | None:
-    """The type that all the servos' registers show, or None if they do not tell."""
-    bus, robot = connection.driver, connection.robot
-    if all(reg.MODELS.get(model) == "STS3250" for model in bus.read_all(robot.ids, reg.MODEL_NUMBER)):
-        return "sts3250"
-    rated = shared_type(read_ratings(bus, robot.ids))
-    return None if rated is None else usual_variant(robot.variant, rated)
-
-
-def _duty_estimate(session: Session, variant: str | None, load: PendulumLoad | None) -> DutyEstimate:
-    if variant is None:
-        variant = usual_variant(session.robot.variant, session.voltage)
-        logger.warning(
-            f"The servos do not say which type they are, so the motion is sized for {variant}, as suits the supply. "
-            f"If you know, give it as `variant`. On the label, {LABELS}."
-        )
-    return DutyEstimate(session.robot, session.settings, variant, session.voltage, session.safety.payload, load)
-
-
-def _announcement(session: Session, routine: Routine) -> str:
-    robot, payload = session.robot, session.safety.payload
-    lines = [
-        f"The {robot.title} on {session.connection.name} ({session.voltage:.1f} V) will move every joint for "
-        f"{routine.seconds:.0f} s, at times at full speed, and then return to rest. Ctrl-C stops it safely.",
-        PREPARATION[robot.kind],
-    ]
-    if robot.payload_site:
-        carried = f"{1000 * payload:.0f} g" if payload else "nothing, not even a camera"
-        lines.append(f"It is taken to carry {carried}. If that is wrong, so are the results: give `payload` in kg.")
-    return "\n".join(lines)
 
 
 def _result(session: Session, routine: Routine) -> RecordResult:

@@ -160,7 +160,7 @@ def run(
         if listener:
             session.add_listener(listener)
         if view:
-            from robot_bridge.api._viewer import viewing
+            from robot_bridge.physics.viewer import viewing
 
             stack.enter_context(viewing(loop))
         stack.enter_context(closing(steering))

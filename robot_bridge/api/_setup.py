@@ -9,7 +9,7 @@ from robot_bridge.api._ports import PortLike, connect
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import read_json, validated
 from robot_bridge.maintenance.eeprom import require_room_for_backup
-from robot_bridge.maintenance.guide import Guide, Step, wait_for
+from robot_bridge.maintenance.guide import Guide, HandStep, wait_for
 from robot_bridge.maintenance.numbering import Assignment, Numbering, Unfinished
 from robot_bridge.outputs import DEFAULT_FOLDER, write_result
 from robot_bridge.robot.connection import Connection
@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 class SetupResult(BaseModel):
     """The servos that `setup` numbered, and what is left to do."""
 
-    robot: str
-    assigned: list[Assignment]
+    robot: str = Field(description="The robot's name")
+    assigned: list[Assignment] = Field(description="The IDs that were given")
     remaining: list[str] = Field(description="The joints still to be numbered, in order")
     next_command: str = Field(description="What to run next")
 
@@ -65,7 +65,7 @@ def setup(
         for next_joint in [chosen] if chosen else in_turn:
             if guide:
                 instruction = f"Attach the {next_joint.name} servo, with no other unnumbered one, and power it."
-                wait_for(guide, Step("attach", (next_joint.name,), instruction), connection.transport)
+                wait_for(guide, HandStep("attach", (next_joint.name,), instruction), connection.transport)
             assigned.append(numbering.number(next_joint, insist=chosen is not None))
             if not chosen or notes.exists():
                 write_result(notes, Unfinished(done=tuple(sorted(numbering.done))), overwrite=True)

@@ -18,8 +18,8 @@ class UdevResult(BaseModel):
     """The rules, where they are installed, and whether udev has taken them."""
 
     rules: dict[str, str] = Field(description="Text by file name")
-    installed: list[Path]
-    reloaded: bool
+    installed: list[Path] = Field(description="The files that were written")
+    reloaded: bool = Field(description="Whether udev has read them")
 
 
 def udev(

@@ -1,1 +1,1 @@
-"""The servo bus: frames, the register table, transports and the driver."""
+"""The servo bus: packets, the register table, transports and the driver."""

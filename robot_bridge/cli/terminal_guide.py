@@ -11,7 +11,7 @@ from robot_bridge.cli.terminal import notify
 from robot_bridge.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_bridge.maintenance.guide import Guide, Step
+    from robot_bridge.maintenance.guide import Guide, HandStep
 
 DOUBLE_PRESS = 0.4  # Seconds. Nobody does a step this fast, and taking it as done would record a wrong zero.
 CLEAR_LINE = "\r\x1b[K"
@@ -26,12 +26,12 @@ class TerminalGuide:
     """A `Guide`. A thread waits for the line, so that the joints are followed meanwhile."""
 
     def __init__(self) -> None:
-        self._step: Step | None = None
+        self._step: HandStep | None = None
         self._lines: SimpleQueue[str] = SimpleQueue()
         self._listening = False
         self._shown_at = 0.0
 
-    def __call__(self, step: "Step", status: str) -> bool:
+    def __call__(self, step: "HandStep", status: str) -> bool:
         if step is not self._step:
             self._step, self._shown_at = step, time.monotonic()
             notify(f"{step.instruction} {'Enter skips this.' if step.action == 'rock' else 'Then press Enter.'}")

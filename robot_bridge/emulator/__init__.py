@@ -1,1 +1,1 @@
-"""Firmware, sensors and wire faults over a plant."""
+"""Firmware, sensors and wire faults over the simulator."""

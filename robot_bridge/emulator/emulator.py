@@ -94,7 +94,7 @@ class Emulator:
 
     @property
     def unit(self) -> RobotParams:
-        """The same as `params`."""
+        """`params`, under the name that the manual of 0.2.0 gave it."""
         return self.params
 
     def advance_to(self, time: float) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from robot_bridge.emulator.emulator import HAND_SPEED, Emulator
-from robot_bridge.maintenance.guide import PERIOD, Step
+from robot_bridge.maintenance.guide import PERIOD, HandStep
 from robot_bridge.types import Array
 
 ROCKING = math.radians(10)
@@ -16,10 +16,10 @@ class EmulatedOwner:
 
     def __init__(self, emulator: Emulator) -> None:
         self._emulator, self._found = emulator, emulator.body.angles.copy()
-        self._step: Step | None = None
+        self._step: HandStep | None = None
         self._path: list[Array] = []
 
-    def __call__(self, step: Step, status: str) -> bool:
+    def __call__(self, step: HandStep, status: str) -> bool:
         if step is not self._step:
             self._step, self._path = step, self._plan(step)
         if not self._path:
@@ -27,7 +27,7 @@ class EmulatedOwner:
         self._emulator.hold_by_hand(self._path.pop(0), 2 * PERIOD)  # Until the command has read it.
         return False
 
-    def _plan(self, step: Step) -> list[Array]:
+    def _plan(self, step: HandStep) -> list[Array]:
         robot, start = self._emulator.robot, self._emulator.body.angles.copy()
         chosen = np.isin(robot.joint_names, step.joints)
         stops = np.array([self._emulator.body.joint_range(joint) for joint in range(len(start))])

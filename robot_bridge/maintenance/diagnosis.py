@@ -39,9 +39,9 @@ class DoctorResult(BaseModel):
     role: Role | None = Field(default=None, description="Which of a kit's two arms this looks like")
     findings: list[Problem] = Field(default_factory=list, description="Problems. A healthy robot has none")
     notes: list[str] = Field(default_factory=list, description="Worth knowing, but no problem")
-    servos: list[ServoReport] = []
+    servos: list[ServoReport] = Field([], description="Each servo that answered")
     max_rate_hz: float | None = Field(None, description="The highest control rate that this bus sustains")
-    echo: bool = False
+    echo: bool = Field(False, description="Whether the adapter sends our own packets back")
     sdk: dict[int, int] | None = Field(None, description="The model number that feetech-servo-sdk finds at each ID")
 
 

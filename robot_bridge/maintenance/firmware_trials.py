@@ -8,7 +8,7 @@ from robot_bridge.bus import packets
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS
 from robot_bridge.calibration.model import wrapped
-from robot_bridge.maintenance.guide import PERIOD, Guide, Step
+from robot_bridge.maintenance.guide import PERIOD, Guide, HandStep
 from robot_bridge.maintenance.probe import MOVE_TIME, STEP, ServoProbe
 from robot_bridge.maintenance.scan import at_baud
 
@@ -139,7 +139,7 @@ def _turn_counter(probe: ServoProbe, guide: Guide) -> str | None:
     if reg.PHASE.get(probe.found) & reg.MULTI_TURN_BIT or not all(probe.takes(*item) for item in values.items()):
         return None
     probe.bus.reset_state(probe.id)
-    step = Step("rock", (probe.name,), f"Turn {probe.name} slowly by hand, about 10° each way.")
+    step = HandStep("rock", (probe.name,), f"Turn {probe.name} slowly by hand, about 10° each way.")
     while not BEFORE_SEAM <= probe.get(reg.PRESENT_POSITION) <= NARROW_LIMIT:
         if guide(step, "waiting for it to cross the encoder's seam"):
             return None

@@ -22,7 +22,7 @@ from robot_bridge.calibration.model import (
     zero_bound_of_span,
 )
 from robot_bridge.errors import BridgeError
-from robot_bridge.maintenance.guide import Guide, Step, wait_for
+from robot_bridge.maintenance.guide import Guide, HandStep, wait_for
 from robot_bridge.robot.description import Joint
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 
@@ -129,7 +129,7 @@ def _sweep_until_plausible(bus: Bus, joints: Sequence[Joint], tracker: HandTrack
     names = tuple(joint.name for joint in joints)
     instruction = f"Move each of these slowly to one stop and then to the other: {', '.join(names)}."
     for attempt in range(SWEEP_TRIES):
-        wait_for(guide, Step("sweep", names, instruction), bus.transport, watch)
+        wait_for(guide, HandStep("sweep", names, instruction), bus.transport, watch)
         tracker.settle()
         doubts = {
             joint.name: doubt
@@ -150,7 +150,7 @@ def _held_at_zero(bus: Bus, tracker: HandTracker, guide: Guide, joint: Joint, in
 
     pose = f"where {joint.zero_pose}" if joint.zero_pose else "as in the robot's assembly guide"
     instruction = f"Hold {joint.name} at its zero, {pose}."
-    wait_for(guide, Step("align", (joint.name,), instruction), bus.transport, watch)
+    wait_for(guide, HandStep("align", (joint.name,), instruction), bus.transport, watch)
     tracker.settle()
     return int(tracker.counts[index])
 

@@ -1,1 +1,1 @@
-"""Identified parameters, their ranges, and units drawn from them."""
+"""Identified parameters, their ranges, and simulated robots drawn from them."""

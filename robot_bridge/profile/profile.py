@@ -72,9 +72,9 @@ class FormFit(Document):
 class Score(Document):
     """Error of a simulation that saw only the goals and the first pose."""
 
-    rms_deg: float
-    mae_deg: float
-    joints_rms_deg: dict[str, float] = {}
+    rms_deg: float = Field(description="Root mean square, in degrees")
+    mae_deg: float = Field(description="Mean absolute error, in degrees")
+    joints_rms_deg: dict[str, float] = Field({}, description="The root mean square by joint")
 
 
 class Envelope(Document):
@@ -206,7 +206,7 @@ class Profile(Document):
 
 
 def load_profile(path: StrPath | Profile) -> Profile:
-    """Read a `profile.json`, or pass on a profile that is already loaded. Raises InputError."""
+    """Read the profile.json at `path`, or pass on a profile that is already loaded. Raises InputError."""
     return path if isinstance(path, Profile) else validated(Profile, read_json(path), path, "profile")
 
 

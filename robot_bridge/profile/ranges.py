@@ -89,7 +89,7 @@ def _stretched(entry: Range, wider: Range) -> Range:
 
 
 def load_ranges(path: StrPath | Ranges) -> Ranges:
-    """Read a `ranges.json`, or pass on ranges that are already loaded. Raises InputError."""
+    """Read the ranges.json at `path`, or pass on ranges that are already loaded. Raises InputError."""
     return path if isinstance(path, Ranges) else validated(Ranges, read_json(path), path, "ranges file")
 
 

@@ -1,1 +1,1 @@
-"""HTML reports."""
+"""HTML reports and CSV tables."""

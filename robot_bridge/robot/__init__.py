@@ -1,1 +1,1 @@
-"""A robot in SI units: its description, calibration, sensors, kinematics and safety rules."""
+"""What a robot is and what is attached to it: its description, its sensors and the connection."""

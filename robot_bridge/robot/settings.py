@@ -13,9 +13,9 @@ ACCELERATION_UNIT = 104 * RADIANS_PER_COUNT  # Nominally 100 counts/s^2; real se
 class ServoSettings(Document):
     """Register values, as the servo holds them. The defaults are LeRobot's for an SO-101."""
 
-    p: int = Field(16, ge=1, le=254)
-    i: int = Field(0, ge=0, le=254)
-    d: int = Field(32, ge=0, le=254)
+    p: int = Field(16, ge=1, le=254, description="The position loop's P gain")
+    i: int = Field(0, ge=0, le=254, description="The position loop's I gain")
+    d: int = Field(32, ge=0, le=254, description="The position loop's D gain")
     acceleration: int = Field(254, ge=0, le=254, description="Steps of 100 counts/s^2; 0 turns the limit off")
     duty_cap: int = Field(1000, ge=1, le=1000, description="Torque_Limit, in 0.1 % of full duty")
     dead_zone: int = Field(1, ge=0, le=32, description="Counts")

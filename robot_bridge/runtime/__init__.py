@@ -1,1 +1,1 @@
-"""The control loop and its command sources."""
+"""The session that moves a robot, and the control loop."""

@@ -1,1 +1,1 @@
-"""The servo law."""
+"""The servo law, for Numba and for any array library."""

@@ -10,7 +10,7 @@ from robot_bridge.api._ports import connect
 from robot_bridge.bus import registers as reg
 from robot_bridge.cli.terminal_guide import TerminalGuide
 from robot_bridge.errors import BridgeError
-from robot_bridge.maintenance.guide import Step, wait_for
+from robot_bridge.maintenance.guide import HandStep, wait_for
 
 NEW = "calibrated=0&settings=factory&id=1"
 
@@ -120,6 +120,6 @@ def test_enter_finishes_a_step_and_a_closed_input_never_does(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("\n"))
     keyboard, line = TerminalGuide(), connect("sim://pendulum").transport
     monkeypatch.setattr(line, "sleep_until", lambda deadline: time.sleep(0.001))
-    wait_for(keyboard, Step("attach", ("gripper",), "Attach it."), line)
+    wait_for(keyboard, HandStep("attach", ("gripper",), "Attach it."), line)
     with pytest.raises(BridgeError, match="nobody answered"):
-        wait_for(keyboard, Step("attach", ("wrist_roll",), "Attach it."), line)
+        wait_for(keyboard, HandStep("attach", ("wrist_roll",), "Attach it."), line)

@@ -19,7 +19,7 @@ def test_the_gait_walks_past_the_published_one_on_catalogue_torque():
 
 
 def test_the_gait_stays_up_on_unseen_weak_ducks():
-    trace = rollout(load_policy(GAIT), tuning.weak_plants(32, seed=1), Episode(20.0, {"vx": 0.15}))
+    trace = rollout(load_policy(GAIT), tuning.weak_ducks(32, seed=1), Episode(20.0, {"vx": 0.15}))
     assert np.isinf(trace.fell_at).sum() >= 30
 
 

@@ -1,3 +1,5 @@
+"""The `convert` command."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 

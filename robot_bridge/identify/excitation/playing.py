@@ -8,7 +8,7 @@ import numpy as np
 from robot_bridge.identify.excitation.plan import Plan
 from robot_bridge.identify.excitation.signals import glide
 from robot_bridge.identify.excitation.stand import Stand
-from robot_bridge.identify.zeros.passes import Motion
+from robot_bridge.identify.zeros.passes import ArmSignals
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Progress
@@ -49,14 +49,14 @@ class Player:
         for _ in self._ticks(plan):
             pass
 
-    def play_and_watch(self, plan: Plan) -> Motion:
+    def play_and_watch(self, plan: Plan) -> ArmSignals:
         """The same, and return what the joints did meanwhile."""
         session, rows = self._session, []
         for _ in self._ticks(plan):
             reading = session.reading
             lost = np.where(reading.fresh, 0.0, np.nan)
             rows.append((reading.t, session.target, reading.position + lost, reading.duty * reading.voltage + lost))
-        return Motion(*map(np.array, zip(*rows, strict=True)))
+        return ArmSignals(*map(np.array, zip(*rows, strict=True)))
 
     def _ticks(self, plan: Plan) -> Iterator[None]:
         session, recorder = self._session, self._session.recorder

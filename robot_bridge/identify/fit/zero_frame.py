@@ -13,7 +13,7 @@ import numpy as np
 from robot_bridge.calibration.model import UNKNOWN_ZERO, Calibration
 from robot_bridge.calibration.stored import StoredCalibration
 from robot_bridge.identify.zeros.measure import Zeros, measure_zeros
-from robot_bridge.identify.zeros.passes import Motion
+from robot_bridge.identify.zeros.passes import ArmSignals
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import MeasuredZero, Profile
 from robot_bridge.profile.zeros import corrections_since, describe_zeros, with_zeros
@@ -95,7 +95,7 @@ class ZeroFrame:
         )
 
 
-def _motion(log: Log) -> Motion | None:
+def _motion(log: Log) -> ArmSignals | None:
     """What a log shows of gravity, if anything. Held-out motion stays unseen, and an arm in transit may touch."""
     if log.duty is None or log.voltage is None:
         return None
@@ -105,7 +105,7 @@ def _motion(log: Log) -> Motion | None:
     for rows in (log.held_out, log.in_transit):
         if rows is not None:
             volts[rows] = np.nan
-    return Motion(log.t, log.goal, log.position, volts)
+    return ArmSignals(log.t, log.goal, log.position, volts)
 
 
 def _likeliest(calibration: Calibration, zeros: Zeros) -> Calibration:

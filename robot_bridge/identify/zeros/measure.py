@@ -11,7 +11,7 @@ import numpy as np
 
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.identify.zeros.model import ALIKE_PASSES, LEAST_NOISE, ZERO_SPREAD, GravityModel
-from robot_bridge.identify.zeros.passes import Motion, Passes, slow_passes
+from robot_bridge.identify.zeros.passes import ArmSignals, Passes, slow_passes
 from robot_bridge.profile.profile import MeasuredZero
 from robot_bridge.types import Array
 
@@ -36,7 +36,7 @@ class Zeros(NamedTuple):
     likeliest: Array
 
 
-def measure_zeros(calibration: Calibration, motions: Sequence[Motion], payload: float = 0.0) -> Zeros:
+def measure_zeros(calibration: Calibration, motions: Sequence[ArmSignals], payload: float = 0.0) -> Zeros:
     """The zeros of an arm that made `motions` under `calibration`, and is said to carry `payload` kg."""
     names, model, passes = calibration.robot.joint_names, GravityModel(calibration, payload), slow_passes(motions)
     passes = passes._replace(counts=passes.counts & model.tilting)

@@ -16,7 +16,7 @@ SAME_POSE = 0.15  # rad on every joint
 MOST_PASSES = 400  # More would narrow no bound.
 
 
-class Motion(NamedTuple):
+class ArmSignals(NamedTuple):
     """What an arm was told and did. Signals have shape (rows, joints), with NaN where they are not to be used.
 
     Attributes:
@@ -55,7 +55,7 @@ class Passes(NamedTuple):
         return Passes(*(signal[kept] for signal in self))
 
 
-def slow_passes(motions: Sequence[Motion]) -> Passes:
+def slow_passes(motions: Sequence[ArmSignals]) -> Passes:
     """The passes in `motions`, the earliest first."""
     steady = Passes(*(np.concatenate(parts)[:MOST_PASSES] for parts in zip(*map(_steady, motions), strict=True)))
     position, speed, sliding = steady.position, steady.speed, steady.counts
@@ -65,7 +65,7 @@ def slow_passes(motions: Sequence[Motion]) -> Passes:
     return steady._replace(counts=counts).counted()
 
 
-def _steady(motion: Motion) -> Passes:
+def _steady(motion: ArmSignals) -> Passes:
     """Every window in which all goals ran straight, with `counts` saying only which joints slid."""
     starts = np.arange(motion.t[0] + WINDOW, motion.t[-1] - WINDOW, WINDOW)
     times = starts[:, None] + np.linspace(-WINDOW, WINDOW, 2 * TICKS + 1)
