@@ -1,8 +1,10 @@
 """Runs the commands and examples of each page, in order, in a folder of its own.
 
-An example is left out if it needs hardware, another program, or a file of the reader's own.
+A command that needs hardware, takes minutes, or reads a file in READERS_OWN is only parsed, and of such a Python example
+only the imports are run. Any other missing input fails the test.
 """
 
+import ast
 import re
 import shlex
 import shutil
@@ -10,44 +12,88 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import typer
+
+from robot_bridge.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAM = typer.main.get_command(app)
 NEEDS_A_PORT = {"identify", "run", "doctor", "setup", "calibrate", "release", "hardware-check"}
-INPUTS = re.compile(r"\.(onnx|json|mcap|xml|py|toml)$|/$")
 OUTPUTS = ("--out", "--record", "--write", "--embed")
-SLOW = ("--watch", "--video", "--widths")  # Their own tests cover these.
+SLOW = {"--watch", "--video", "--widths", "--minutes"}  # Their own tests cover these.
+
+# What a page's text asks the reader to bring, or what one of its examples that is not run would have made.
+READERS_OWN = {
+    "adding-a-robot.md": {"crane.toml"},
+    "cameras.md": {"act.onnx"},
+    "contracts.md": {"c.json"},
+    "evaluate.md": {"profile.json", "BEST_WALK_ONNX.onnx"},
+    "isaac-lab.md": {"logs/rsl_rl/lift/RUN"},
+    "lerobot.md": {"out/lerobot-1.mcap", "out/lerobot-40.mcap", "outputs/train/my_act/"},
+    "tasks.md": {"policy.onnx"},
+    "train.md": {"profile.json", "gait/policy.onnx"},
+    "training.md": {"scene.xml", "checkpoints/", "walk.mcap", "trained.onnx", "policy.onnx", "reach.mcap"},
+    "tune.md": {"profile.json"},
+}
+# The reader's files for which the demo's can stand, with the demo's name for each.
+FROM_THE_DEMO = {
+    "contracts.md": {"policy.onnx": "policy.onnx"},
+    "safety.md": {"demo/policy.onnx": "policy.onnx"},
+    "training.md": {"arm/profile.json": "profile.json", "arm/ranges.json": "ranges.json", "mine.xml": "model.xml"},
+}
 
 
 def blocks(page):
-    return re.findall(r"^ *```(sh|python)\n(.*?)^ *```", page.read_text(), re.M | re.S)
+    """A `py` block is a sketch, which needs a device or a library of the reader's."""
+    return re.findall(r"^ *```(sh|python|py)\n(.*?)^ *```", page.read_text(), re.M | re.S)
 
 
-def can_run(words):
-    if words[0] in NEEDS_A_PORT and "--log" not in words and not any(word.startswith("sim://") for word in words):
-        return False
-    files = [word for before, word in pairwise(words) if INPUTS.search(word) and before not in OUTPUTS]
-    return all(Path(file.removeprefix("sim://").split("=")[-1]).exists() for file in files) and not set(SLOW) & set(
-        words
-    )
+def commands_in(code):
+    """Each robot-bridge command's arguments, and the exit status that its comment states."""
+    for line in code.replace("\\\n", " ").splitlines():
+        words, status = shlex.split(line, comments=True), re.search(r"# exits with (\d)", line)
+        if words[:1] == ["robot-bridge"]:
+            yield words[1:], int(status[1]) if status else 0
+
+
+def can_run(words, readers_own):
+    is_emulated = any(word.startswith("sim://") for word in words)
+    needs_hardware = words[0] in NEEDS_A_PORT and "--log" not in words and not is_emulated
+    inputs = {word.removeprefix("sim://") for before, word in pairwise(words) if before not in OUTPUTS}
+    return not (needs_hardware or SLOW & set(words) or inputs & readers_own)
+
+
+def parse(name, *arguments):
+    PROGRAM.commands[name].make_context(name, list(arguments))
+
+
+def run_imports(code):
+    imports = [line for line in ast.parse(code).body if "robot_bridge" in getattr(line, "module", "")]
+    exec(ast.unparse(imports), {})
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_a_pages_examples_work(page, cli, demo_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "sim", "sim")
+    for name, demos_name in FROM_THE_DEMO.get(page.name, {}).items():
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(demo_folder / demos_name, name)
+    readers_own = READERS_OWN.get(page.name, set())
     for language, code in blocks(page):
-        if language == "python":
-            if all(Path(file).exists() for file in re.findall(r'\("([^":]+\.\w+)"', code)):
-                exec(code, {})
-            continue
-        for line in map(str.strip, code.replace("\\\n", " ").splitlines()):
-            words = shlex.split(line, comments=True)
-            if words[:2] == ["robot-bridge", "demo"] and "--robot" not in words:
-                shutil.copytree(demo_folder, words[-1] if "--out" in words else "out/demo-1")
-            elif words[:1] == ["robot-bridge"] and can_run(words[1:]):
-                status = re.search(r"# exits with (\d)", line)
-                cli(*words[1:], status=int(status[1]) if status else 0)
+        if language == "sh":
+            for words, status in commands_in(code):
+                if words[0] == "demo" and "--robot" not in words:
+                    shutil.copytree(demo_folder, words[-1] if "--out" in words else "out/demo-1")
+                elif can_run(words, readers_own):
+                    cli(*words, status=status)
+                else:
+                    parse(*words)
+        elif language == "py" or any(f'"{name}"' in code for name in readers_own):
+            run_imports(code)
+        else:
+            exec(code, {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
