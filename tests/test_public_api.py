@@ -79,3 +79,10 @@ def test_each_command_returns_a_result_named_after_it_and_explains_its_arguments
 
 def test_the_version_is_the_projects():
     assert f'version = "{robot_bridge.__version__}"' in (Path(__file__).parents[1] / "pyproject.toml").read_text()
+
+
+def test_the_manual_and_type_checkers_are_shown_every_public_name():
+    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+    names = set(robot_bridge.__all__) - {"__version__"}
+    assert {name for name in names if not name.endswith("Result")} <= set(re.findall(r"`(\w+)`", page))
+    assert names == set(re.findall(r"import (\w+) as \1", inspect.getsource(robot_bridge)))
