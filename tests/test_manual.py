@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAM = typer.main.get_command(app)
 NEEDS_A_PORT = {"identify", "run", "doctor", "setup", "calibrate", "release", "hardware-check"}
 OUTPUTS = ("--out", "--record", "--write", "--embed")
-SLOW = {"--watch", "--video", "--widths", "--minutes"}  # Their own tests cover these.
+SLOW = {"--watch", "--video", "--widths", "--seeds", "--minutes"}  # Their own tests cover these.
 
 # What a page's text asks the reader to bring, or what one of its examples that is not run would have made.
 READERS_OWN = {
