@@ -1,7 +1,7 @@
 """Runs the commands and examples of each page, in order, in a folder of its own.
 
-A command that needs hardware, takes minutes, or reads a file in READERS_OWN is only parsed, and of such a Python example
-only the imports are run. Any other missing input fails the test.
+A command that needs hardware, takes minutes, or reads a file in READERS_OWN is only parsed, and of such a Python
+example only the imports are run. Any other missing input fails the test.
 """
 
 import ast

@@ -90,7 +90,7 @@ class Arm(Listener):
         state = self.robot.arm()
         self.robot.hold()
         self._position = self._to_lerobot(state.position)
-        self._wanted = self._to_lerobot(self.robot.session.target)
+        self._wanted = self._to_lerobot(self.robot.target)
         self._clock_at, self._due = self._clock(), state.t
 
     def observe(self) -> dict[str, float]:
@@ -104,7 +104,7 @@ class Arm(Listener):
         self._keep_up()
         self._wanted = np.array([action.get(key, last) for key, last in zip(self.keys, self._wanted, strict=True)])
         near = self._wanted.clip(self._position - self._reach, self._position + self._reach)
-        target = self.robot.session.calibration.from_lerobot(near, self._config.units)
+        target = self.robot.calibration.from_lerobot(near, self._config.units)
         sent = self.robot.send(np.where(np.isfinite(self._wanted), target, np.nan))  # No clip may hide infinity.
         self.robot.hold()
         return dict(zip(self.keys, self._to_lerobot(sent).tolist(), strict=True))
@@ -115,7 +115,7 @@ class Arm(Listener):
             self.robot.session.messages.say(f"{self.title} has stopped: {error}", logging.ERROR)
 
     def _to_lerobot(self, angles: Array) -> Array:
-        return self.robot.session.calibration.to_lerobot(angles, self._config.units)
+        return self.robot.calibration.to_lerobot(angles, self._config.units)
 
     def _keep_up(self) -> None:
         """LeRobot sleeps on the wall clock, which moves no simulation by itself."""

@@ -34,7 +34,7 @@ class Follower:
     @property
     def is_connected(self) -> bool:
         """Whether it takes actions. A stop ends that, also during a pause."""
-        return self._open is not None and not any(arm.robot.session.reason for arm in self._arms)
+        return self._open is not None and not any(arm.robot.stop_reason for arm in self._arms)
 
     def connect(self) -> None:
         """Check every arm, and only then turn each on where it is."""

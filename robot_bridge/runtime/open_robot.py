@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike
 
 from robot_bridge.logs.recording import Phase
 from robot_bridge.robot.state import State
+from robot_bridge.runtime.safety.stops import Reason
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Array
 
@@ -15,14 +16,26 @@ class OpenRobot:
         joint_names: The robot's joints.
         home: Its home pose.
         limits: The angles that targets keep within, (joints, 2).
+        calibration: What turns its encoders' counts into angles, and those into LeRobot's units.
         recording: The file that is being written, if any.
-        session: The session behind it. `session.target` is what was really sent last.
+        session: The session behind it.
     """
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.joint_names, self.home, self.limits = session.robot.joint_names, session.robot.home, session.limits
+        self.calibration = session.calibration
         self.recording = session.recorder.path if session.recorder else None
+
+    @property
+    def target(self) -> Array:
+        """What was really sent last."""
+        return self.session.target
+
+    @property
+    def stop_reason(self) -> Reason | None:
+        """Why the robot has stopped, or None while it goes on. This also shows a stop during `hold`."""
+        return self.session.reason
 
     def arm(self) -> State:
         """Turn the robot on where it is, and return its state."""
