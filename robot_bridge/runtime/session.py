@@ -26,7 +26,7 @@ from robot_bridge.robot.state import State
 from robot_bridge.runtime.config import SessionConfig
 from robot_bridge.runtime.control_cycle import ControlCycle, Monitors, reads_per_tick
 from robot_bridge.runtime.easing import EASING_SPEED, SETTLING_TIME, Easing
-from robot_bridge.runtime.listener import Listener
+from robot_bridge.runtime.listener import Listener, Listeners
 from robot_bridge.runtime.messages import Messages
 from robot_bridge.runtime.safety import arming, readiness
 from robot_bridge.runtime.safety.blocked import BlockMonitor
@@ -70,7 +70,7 @@ class Session:
         patience = config.patience or (VIRTUAL_PATIENCE if connection.virtual else PATIENCE)
         self.watchdog = Watchdog(self._attend_on_wall_clock, longest_call=patience)
         self.on_stand, self._driven_at = False, math.inf
-        self._listeners: list[Listener] = []
+        self._listeners = Listeners(self.watchdog, self.messages.warn)
 
         calibration = config.calibration
         if not isinstance(calibration, Calibration):
@@ -321,8 +321,8 @@ class Session:
 
     def after_read(self) -> None:
         """Tell the listeners."""
-        for listener in self._listeners:
-            self.watchdog.call(listener.on_tick, self.state, self.target)
+        if self._listeners:  # Most runs have none, and need no copy of the target.
+            self._listeners.tell("on_tick", self.state, self.target)
 
     def heeds(self, stop: Stop) -> bool:
         """A dry run ends only if it can no longer read."""
@@ -356,8 +356,7 @@ class Session:
         self._caretaker.has_stalled = False
         self.messages.warn("The policy missed some ticks, so the robot was brought to a stand and started afresh.")
         self.cycle.resume()
-        for listener in self._listeners:
-            self.watchdog.call(listener.on_stall)
+        self._listeners.tell("on_stall")
         return True
 
     def _attend_on_wall_clock(self, away: float) -> None:
@@ -379,14 +378,14 @@ class Session:
             self._stop(error)
             if self.watchdog.signals:
                 self.watchdog.wake(error)
-            self._tell_safely("on_hang", error)
+            self._listeners.tell_while_stopping("on_hang", error)
 
     def _stop(self, error: BaseException | None) -> None:
         if self.reason:
             return
         self.end.blame(error)
         self.end.was_armed = self.watchdog.is_running
-        self._tell_safely("on_stop", self.reason)
+        self._listeners.tell_while_stopping("on_stop", self.reason)
         try:
             if self.end.was_armed and not self.dry_run:
                 self.end.outcome = Outcome.UNKNOWN
@@ -399,7 +398,7 @@ class Session:
 
     def _park(self) -> None:
         def tell_of_tick() -> None:
-            self._tell_safely("on_tick", self.state, self.target)
+            self._listeners.tell_while_stopping("on_tick", self.state, self.target)
 
         if self.recorder:
             self.recorder.event(self.message or str(self.reason))
@@ -414,12 +413,3 @@ class Session:
             )
         if self.end.error is None and self.watchdog.signals:
             self.end.blame(self.watchdog.interruption())
-
-    def _tell_safely(self, method: str, *arguments: object) -> None:
-        """Nobody's code may break off a stop."""
-        for listener in tuple(self._listeners):
-            try:
-                self.watchdog.call(getattr(listener, method), *arguments)
-            except BaseException as error:  # Even sys.exit.
-                self._listeners.remove(listener)
-                self.messages.warn(f"A listener raised {type(error).__name__} while the robot stopped: {error}")
