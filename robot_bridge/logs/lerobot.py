@@ -27,6 +27,7 @@ OLD_PREFIX = "main_"
 OTHER_SERVOS = re.compile("koch|omx|aloha|widowx|viperx")  # Robots that share our joints' names, and have Dynamixels.
 NAME_WORDS = {"pos", "position", "main", "arm", "follower", "joint", "motor", "state", "action", "observation"}
 OTHER_SIGNALS = {"vel", "velocity", "speed", "load", "current", "effort", "torque", "temperature"}
+ABSENT = -1  # The column of a gripper that a dataset leaves out.
 WHEELS = 3  # A LeKiwi's values follow its arm's.
 SO100_NOTE = (
     "The dataset says SO-100, as many of an SO-101 do, and is read as an SO-101's. "
@@ -96,8 +97,8 @@ def _episodes(frames: Frames, info: _Info | None, source: Path, config: LogConfi
     if info and OTHER_SERVOS.search((info.robot_type or "").casefold()):
         raise InputError(f"{source} is of a {info.robot_type}, which has no Feetech servos.\nUse an SO-101's dataset.")
     goal_names, state_names = (info.features.action.names, info.features.state.names) if info else (None, None)
-    goal = frames.action[:, _joint_columns(goal_names, frames.action.shape[1], robot, config.arm, source)]
-    position = frames.state[:, _joint_columns(state_names, frames.state.shape[1], robot, config.arm, source)]
+    goal = _joint_values(frames.action, goal_names, robot, config.arm, source)
+    position = _joint_values(frames.state, state_names, robot, config.arm, source)
     name = log_name(source)
     whole = Log(name, str(source), robot, frames.t, frames.t, goal, position, robot.settings, notes=(RATE_NOTE,))
     if info and "so100" in (info.robot_type or "").casefold() and not config.named_robot:
@@ -124,6 +125,12 @@ def _episode_rows(episode: Array, source: Path) -> list[Array]:
     if not episodes or not np.isfinite(episode).all():
         raise InputError(f"{source} has frames with no episode, or no episode of two frames.\nDownload it again.")
     return episodes
+
+
+def _joint_values(vectors: Array, names: Sequence[str] | None, robot: Robot, arm: str | None, source: Path) -> Array:
+    """Shape (frames, joints). A gripper that is left out reads 0."""
+    columns = _joint_columns(names, vectors.shape[1], robot, arm, source)
+    return np.where(np.equal(columns, ABSENT), 0.0, vectors[:, columns])
 
 
 def _joint_columns(names: Sequence[str] | None, width: int, robot: Robot, arm: str | None, source: Path) -> list[int]:
@@ -158,7 +165,12 @@ def _named_arms(names: Sequence[str], robot: Robot) -> dict[str, list[int]]:
         joint = numbers.index(title.number) if is_numbered and title.number is not None else title.joint
         if joint is not None:
             arms.setdefault("_".join(word for word in title.signal if word not in NAME_WORDS), {})[joint] = title.place
-    whole = {name: [found[j] for j in sorted(found)] for name, found in arms.items() if len(found) == len(robot.joints)}
+    needed = {index for index, joint in enumerate(robot.joints) if not joint.gripper}
+    whole = {
+        name: [found.get(joint, ABSENT) for joint in range(len(robot.joints))]
+        for name, found in arms.items()
+        if needed <= found.keys()
+    }
     return {name: columns for name, columns in whole.items() if not OTHER_SIGNALS.intersection(name.split("_"))}
 
 

@@ -157,3 +157,9 @@ def test_the_published_dataset_shows_its_own_sweeps(data):
 def test_percent_that_was_taken_for_degrees_and_turned_to_radians_is_seen_through(tmp_path):
     log = load_logs(write_dataset(tmp_path, "percent", change=np.radians), units="rad")[0]
     assert log.position[:, :5] == pytest.approx(ANGLES[:10], abs=2e-3)
+
+
+def test_the_gripper_may_be_left_out(tmp_path):
+    log = load_logs(write_dataset(tmp_path, "percent", names=JOINTS[:5], change=lambda state: state[:, :5]))[0]
+    assert log.position[:, :5] == pytest.approx(ANGLES[:10], abs=2e-3)
+    assert "gripper is taken to stand still" in log.notes[-1]
