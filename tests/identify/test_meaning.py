@@ -118,6 +118,8 @@ def test_real_logs_raise_an_alarm_only_where_they_should(data):
     folder = data / "owners-logs/so101-numbered-columns"
     logs = reconciled(load_logs(folder, columns="goal=noise_signal", units="goal=rad,position=deg"))
     assert "shoulder_pan travels 0.9" in logs[0].doubts[0].text and "wrist_roll travels 0.6" in logs[0].doubts[0].text
+    converted = load_logs(folder / "converted")[-1]
+    assert np.degrees(logs[-1].goal - converted.goal).mean(axis=0)[:5] == approx(0, abs=1)
 
 
 def test_a_poor_fit_with_no_known_cause_has_wide_intervals(sound):

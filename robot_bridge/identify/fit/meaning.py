@@ -89,7 +89,14 @@ def _goal_scales(moments: Moments) -> dict[int, JointAccount]:
         elif sweeps:
             likely[joint] = scaled
     has_a_scale = any(abs(found.slope) > LEAST_SLOPE for found in proven.values())
-    return dict(sorted((proven | likely).items())) if has_a_scale else proven
+    if not has_a_scale:
+        return proven
+    # Units share their zero, so a small offset on a loaded joint is real droop, such as a camera's, and must stay.
+    is_loaded = np.abs(gravity).max(axis=0) > conventions.LOADED
+    return {
+        joint: found._replace(offset=0.0) if is_loaded[joint] and abs(found.offset) < LEAST_OFFSET else found
+        for joint, found in sorted((proven | likely).items())
+    }
 
 
 def _rms(values: Array) -> float:
