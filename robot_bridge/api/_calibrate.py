@@ -13,7 +13,7 @@ from robot_bridge.calibration.lookup import read_sweeps
 from robot_bridge.errors import InputError
 from robot_bridge.maintenance import calibrating, eeprom, preflight
 from robot_bridge.maintenance.calibration_steps import (
-    Measurement,
+    HandMeasurement,
     chosen_joints,
     earlier_config,
     go_limp,
@@ -81,7 +81,7 @@ def calibrate(
         memories = preflight.sound_memories(bus, described)
         chosen: list[Joint] = []
         if restore:
-            measured = Measurement(values_to_restore(restore, described, memories, force, bus.port))
+            measured = HandMeasurement(values_to_restore(restore, described, memories, force, bus.port))
             go_limp(connection, memories, described.joints, confirm)
         else:
             hands, chosen = hands_for(connection, guide), chosen_joints(described, memories, joints, all_joints)
@@ -124,7 +124,7 @@ def _check_options(
         require_free([out], overwrite)
 
 
-def _write(measured: Measurement, out: StrPath | None, overwrite: bool) -> Path:
+def _write(measured: HandMeasurement, out: StrPath | None, overwrite: bool) -> Path:
     """A place that has turned bad meanwhile must not cost the owner's work."""
     if out:
         try:

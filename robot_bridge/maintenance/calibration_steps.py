@@ -22,7 +22,7 @@ from robot_bridge.types import Confirm, StrPath
 logger = logging.getLogger(__name__)
 
 
-class Measurement(NamedTuple):
+class HandMeasurement(NamedTuple):
     """What is to be saved to the servos, and what to a file."""
 
     values: calibrating.Values
@@ -65,7 +65,7 @@ def go_limp(
 
 def measure_sweeps(
     connection: Connection, memories: dict[int, bytes], joints: list[Joint], hands: Guide
-) -> Measurement:
+) -> HandMeasurement:
     """An arm's ranges, from `joints` moved to both of their stops."""
     robot, chosen = connection.robot, {joint.id: memories[joint.id] for joint in joints}
     swept = sweep_arm(connection.driver, joints, memories, hands)
@@ -76,19 +76,19 @@ def measure_sweeps(
     except CalibrationError as error:  # A joint that was left out is still at fault.
         warnings = (str(error),)
     values = calibrating.wanted_values(chosen, swept)
-    return Measurement(values, f"{Path(robot.source).stem}.json", lerobot_text(robot, sweeps), warnings)
+    return HandMeasurement(values, f"{Path(robot.source).stem}.json", lerobot_text(robot, sweeps), warnings)
 
 
 def measure_offsets(
     connection: Connection, memories: dict[int, bytes], joints: list[Joint], hands: Guide, earlier: dict[str, Any]
-) -> Measurement:
+) -> HandMeasurement:
     """Another robot's zeros, from `joints` held at them. The others keep their `earlier` offsets."""
     robot = connection.robot
     kept = earlier["joints_offsets"] if len(joints) < len(robot.joints) else {}
     offsets = kept | align_joints(connection.driver, joints, hands)
     values = calibrating.wanted_values({joint.id: memories[joint.id] for joint in joints})
     warnings = calibrating.seam_warnings(robot, offsets)
-    return Measurement(values, "duck_config.json", duck_text(offsets, earlier), warnings, offsets)
+    return HandMeasurement(values, "duck_config.json", duck_text(offsets, earlier), warnings, offsets)
 
 
 def earlier_config(connection: Connection, joints: list[Joint], out: StrPath | Literal[False] | None) -> dict[str, Any]:

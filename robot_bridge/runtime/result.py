@@ -22,26 +22,26 @@ class RunSummary(BaseModel):
 
     model_config = ConfigDict(defer_build=True)
 
-    policy: str
-    robot: str
-    port: str
-    stop_reason: Reason
+    policy: str = Field(description="Its name")
+    robot: str = Field(description="Its name")
+    port: str = Field(description="The serial port or sim:// URL")
+    stop_reason: Reason = Field(description="Why the run ended")
     message: str = Field(description="What stopped it and what to do; empty if it finished")
-    robot_state: Outcome
-    ticks: int
+    robot_state: Outcome = Field(description="What the servos reported afterwards")
+    ticks: int = Field(description="How many the policy ran")
     late_ticks: int = Field(description="Those that started over a quarter of a period after their deadline")
     guarded_ticks: int = Field(description="Those whose target was kept from the table or the arm itself")
-    lateness_p99_ms: float
-    rate_hz: float
-    duration_s: float
-    wall_s: float
+    lateness_p99_ms: float = Field(description="99 % of ticks started within this of their deadline")
+    rate_hz: float = Field(description="The control rate that was kept")
+    duration_s: float = Field(description="On the robot's clock, which is virtual on sim://")
+    wall_s: float = Field(description="On this computer's clock")
     bus_errors: dict[str, int] = Field(description="Replies lost or corrupt, by joint")
     imu_spikes: int = Field(0, description="Samples of the IMU that could not be true, and were dropped")
-    voltage: float
+    voltage: float = Field(description="The supply at the start, in V")
     temperature: float = Field(description="The hottest servo's, in degrees Celsius")
     joints: dict[str, JointReading] = Field(description="In radians, at the policy's last tick")
-    warnings: list[str]
-    recording: Path | None
+    warnings: list[str] = Field(description="Those that were logged during the run")
+    recording: Path | None = Field(description="The MCAP file, if one was written")
     distance_m: float | None = Field(None, description="In simulation: forward, along the starting heading")
     lateral_m: float | None = Field(None, description="In simulation: to the left")
     turned_rad: float | None = Field(None, description="In simulation: to the left")

@@ -71,7 +71,7 @@ class Convention:
         )
 
 
-class Suspect(NamedTuple):
+class SuspectedConvention(NamedTuple):
     """A convention, and the share of the unexplained droop that is left under it."""
 
     convention: Convention
@@ -117,7 +117,7 @@ def bears_on_gravity(moments: Moments, joint: int) -> bool:
     return bool(np.abs(_gravity_parts(moments, joint)[1:]).max(initial=0) > LOADED)
 
 
-def suspects(moments: Moments) -> list[Suspect]:
+def suspects(moments: Moments) -> list[SuspectedConvention]:
     """The best shifted zero and the best other convention, if they explain more droop than ours. Best first."""
     robot = moments.robot
     if robot.kind == "legged" or not (droop := _Droop(moments)).shows_gravity:
@@ -126,7 +126,10 @@ def suspects(moments: Moments) -> list[Suspect]:
     for candidates in (droop.best_shifts(travel), _rearrangements(robot) if robot.kind == "arm" else ()):
         possible = [one for one in candidates if not past_the_stops(robot, one.angles(travel, robot)).any()]
         best += sorted(possible, key=droop.total_error)[:1]
-    found = [Suspect(convention, droop.share_left(convention)) for convention in sorted(best, key=droop.total_error)]
+    found = [
+        SuspectedConvention(convention, droop.share_left(convention))
+        for convention in sorted(best, key=droop.total_error)
+    ]
     return [suspect for suspect in found if suspect.share < WORTH_A_FIT]
 
 
