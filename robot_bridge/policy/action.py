@@ -7,12 +7,16 @@ from robot_bridge.policy.joints import JointMap
 from robot_bridge.policy.observation import open_bounds
 from robot_bridge.types import Array
 
+TURN_SPEED = 2.0  # rad/s. A soft joint keeps up with this, so the policy sees little of the turn.
+
 
 class Actor:
     """Turns a contract's actions into joint targets, and keeps the last ones.
 
     Attributes:
         target: The last target as the policy sees it, before the joint limits: rad, of shape (robots, joints).
+        turn: What commands add to the targets of joints that also have an action, likewise; None if there are none.
+            The policy never learnt to expect it, so it is kept out of `target` and of the angles that it observes.
     """
 
     def __init__(self, joints: JointMap, robots: int) -> None:
@@ -39,8 +43,12 @@ class Actor:
             (joint,) = joints.indices([name])
             below, otherwise = joints.to_robot([below, otherwise], joint)
             self._binary.append((list(driven).index(joint), below, otherwise, threshold[0] if threshold else 0.0))
-        self._commanded = joints.indices(action.commanded) if action.commanded else None
-        self._commands = [joints.contract.command_names.index(name) for name in action.commanded]
+        commanded = np.array(joints.indices(action.commanded) if action.commanded else [], int)
+        columns = np.array([joints.contract.command_names.index(name) for name in action.commanded], int)
+        has_action = np.isin(commanded, driven)
+        self._commanded, self._commands = commanded[~has_action], columns[~has_action]
+        self._turned, self._turn_commands = commanded[has_action], columns[has_action]
+        self.turn = np.zeros_like(self.target) if has_action.any() else None
         self._joints = joints
         self._smoothing = np.array(action.smoothing) if action.smoothing else None
         self._stride = None
@@ -52,6 +60,8 @@ class Actor:
     def reset(self, rows: Array | slice) -> None:
         """Put the last target of these robots back at the start pose."""
         self.target[rows] = self._start
+        if self.turn is not None:
+            self.turn[rows] = 0.0
 
     def clipped(self, action: Array) -> Array:
         """The action, of shape (robots, driven joints), within its clip. Infinity becomes NaN, which no clip hides."""
@@ -83,10 +93,18 @@ class Actor:
         if chunks:
             wanted[chunks.holding] = last[chunks.holding]
         self.target[:, self._driven] = wanted
-        if self._commanded is not None:
+        if self._commanded.size:
             turn = commands[..., self._commands] / self._joints.gain[self._commanded]
             self.target[:, self._commanded] = self._joints.default_pose[self._commanded] + turn
-        return _clip(self.target.copy(), self._low, self._high)
+        if self.turn is None:
+            return _clip(self.target.copy(), self._low, self._high)
+        self._follow_commands(self.turn, commands)
+        return _clip(self.target + self.turn, self._low, self._high)
+
+    def _follow_commands(self, turn: Array, commands: Array) -> None:
+        turned, stride = self._turned, TURN_SPEED / self._joints.contract.rate
+        change = commands[..., self._turn_commands] / self._joints.gain[turned] - turn[:, turned]
+        turn[:, turned] += _clip(change, -stride, stride)
 
 
 def _clip(values: Array, low: Array | float, high: Array | float) -> Array:

@@ -15,6 +15,8 @@ DUCK_COMMANDS = {
     "head_yaw": (-1.5, 1.5),
     "head_roll": (-0.5, 0.5),
 }
+DUCK_HEAD = "neck_pitch", "head_pitch", "head_yaw", "head_roll"
+MOST_NECK_PITCH = 0.1  # rad. Further on, the head's weight topples a walking Duck.
 GOAL_POSE = {"goal_x": None, "goal_y": None, "goal_z": None, "aim_w": 1.0, "aim_x": 0.0, "aim_y": 0.0, "aim_z": 0.0}
 
 
@@ -38,13 +40,20 @@ def _duck(name: str, last_terms: list[Term], speed_limit: float | None, **ranges
         ),
         action=Action(mode="offset", scale=0.25, speed_limit=speed_limit),
         commands={name: Command(low=low, high=high) for name, (low, high) in (DUCK_COMMANDS | ranges).items()},
-        settings={EVERY_JOINT: {"p": 30, "i": 0, "d": 0, "acceleration": 0}}
-        | {joint: {"p": 8} for joint in ("neck_pitch", "head_pitch", "head_yaw", "head_roll")},
+        settings={EVERY_JOINT: {"p": 30, "i": 0, "d": 0, "acceleration": 0}} | {joint: {"p": 8} for joint in DUCK_HEAD},
         supply_voltage=7.4,
     )
 
 
 def _duck_walk(name: str) -> Contract:
+    """Training never teaches the head to follow its commands, so the Duck's runtime adds them to the targets."""
+    trained = _duck_walk_as_trained(name)
+    neck = Command(low=DUCK_COMMANDS["neck_pitch"][0], high=MOST_NECK_PITCH)
+    action = trained.action.model_copy(update={"commanded": DUCK_HEAD})
+    return trained.model_copy(update={"action": action, "commands": trained.commands | {"neck_pitch": neck}})
+
+
+def _duck_walk_as_trained(name: str) -> Contract:
     phase = Term(kind="phase", period=0.54, starts_at_zero=True)
     return _duck(name, [Term(kind="last_target"), Term(kind="contacts", width=2), phase], speed_limit=5.24)
 
@@ -56,7 +65,7 @@ def _duck_walk_sim_runner(name: str) -> Contract:
         "past_action": {"delay": 0},
         "phase": {"starts_at_zero": False, "shift": 1 / 27},
     }
-    trained = _duck_walk(name)
+    trained = _duck_walk_as_trained(name)
     terms = tuple(term.model_copy(update=changes.get(term.kind)) for term in trained.observations)
     return trained.model_copy(update={"observations": terms})
 

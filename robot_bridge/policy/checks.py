@@ -131,8 +131,12 @@ def _joints(contract: Contract, robot: Robot) -> Iterator[Check]:
             yield Check(part=part, expected="each joint once", found="one twice", ok=False)
     if not absent and (idle := [name for name in action.binary if joint_index(robot, name) not in driven]):
         yield Check(part="binary action", expected="joints with an action", found=_listed(idle), ok=False)
-    if not absent and (both := [name for name in action.commanded if joint_index(robot, name) in driven]):
-        yield Check(part="commanded joints", expected="joints without an action", found=_listed(both), ok=False)
+    # A command can be added to an angle, but not to a step or to a choice of two.
+    takes_steps = action.mode in ("incremental", "relative")
+    closed = driven if takes_steps else [joint_index(robot, name) for name in action.binary]
+    if not absent and (both := [name for name in action.commanded if joint_index(robot, name) in closed]):
+        expected = "joints with no action, or an offset or absolute one"
+        yield Check(part="commanded joints", expected=expected, found=_listed(both), ok=False)
     past = [name for term in contract.observations if term.kind == "past_action" for name in term.joints or ()]
     if not absent and (idle_past := [n for n in past if n is not None and joint_index(robot, n) not in driven]):
         yield Check(part="past_action", expected="joints with an action", found=_listed(idle_past), ok=False)

@@ -164,7 +164,7 @@ class Action(Document):
 
     mode: Annotated[Literal["absolute", "offset", "incremental", "relative"], AnyCase]
     joints: tuple[JointName, ...] | None = Field(None, min_length=1)
-    commanded: tuple[str, ...] = Field((), description="Joints that go to the command of their name, with no network")
+    commanded: tuple[str, ...] = Field((), description="Joints that their own command turns, on top of any action")
     output: str | None = Field(None, description="The network output to use, if there are several")
     slice: tuple[NonNegativeInt, NonNegativeInt] | None = Field(None, description="Start and end, in its last axis")
     tanh: bool = Field(False, description="The output is a mean that the trainer squashed afterwards")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -191,7 +192,8 @@ class Controller:
 
     def sent(self, targets: Array) -> None:
         """Say what really went to the servos, in rad. Where that differs, the policy sees it and goes on from it."""
-        np.copyto(self._actor.target, targets, where=targets != self._targets)
+        turn = self._actor.turn
+        np.copyto(self._actor.target, targets if turn is None else targets - turn, where=targets != self._targets)
 
     def _cameras(self) -> dict[str, CameraNeeds]:
         needs = [(name, CameraNeeds()) for name in cameras_read(self.contract)]
@@ -234,6 +236,8 @@ class Controller:
             self._require(state)
         if self._observer is None:
             return np.zeros((self._action_shape[0], 0), np.float32)
+        if (turn := self._actor.turn) is not None and turn.any():
+            state = replace(state, position=state.position - turn[self._own])
         tick = Tick(state, self._count, self.commands.values, self.action, self._actor.target[self._own])
         observation = self._observer.observe(tick, self.ticks)
         self.observation = observation[self._own]

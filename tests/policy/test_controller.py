@@ -316,7 +316,7 @@ def test_a_commanded_joint_follows_its_command_without_the_network():
     running.commands.set({"wrist_roll": -0.2})
     assert_allclose(running.step(arm_state()), [0.2, 0, 0, 0, 0.3, 0])
     with pytest.raises(InputError, match="commanded joints"):
-        controller(terms, action | {"joints": ["wrist_roll"]})
+        controller(terms, action | {"joints": ["wrist_roll"], "mode": "incremental"})
     with pytest.raises(ValueError, match="needs a command"):
         controller(action=action)
 

@@ -153,3 +153,11 @@ def test_a_dry_run_reads_a_joint_that_is_over_half_a_turn_from_its_target(trial,
     t = trial("so101")
     result = api.run(policy(bias=1.7), t.emulator, dry_run=True, duration=1, record=False)
     assert result.joints["shoulder_lift"].position == approx(t.found[1], abs=0.1)
+
+
+@pytest.mark.parametrize("head", [{"head_yaw": 1.0, "head_pitch": -0.4}, {"head_yaw": -1.0, "neck_pitch": 1.0}])
+def test_the_head_follows_its_commands_while_a_published_policy_walks(walker, head):
+    result = api.run(walker, "sim://open-duck", command={"vx": 0.15} | head, duration=3, record=False)
+    assert result.distance_m > 0.25 and not result.fell
+    for joint in ("head_yaw", "head_pitch"):
+        assert abs(result.joints[joint].position - head.get(joint, 0)) < 0.2
