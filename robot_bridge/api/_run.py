@@ -1,16 +1,15 @@
 """`run`: a policy on a robot."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
 
 from pydantic import Field
 
-from robot_bridge.api._cameras import open_cameras
 from robot_bridge.api._ports import PortLike, connect
+from robot_bridge.api._run_sessions import Sessions
 from robot_bridge.api._session_options import SessionOptions, calibration_for, session_config
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.camera.sources import CameraSource
@@ -26,22 +25,16 @@ from robot_bridge.policy.term_files import load_terms
 from robot_bridge.profile.profile import Profile
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.sensors import Sensor
-from robot_bridge.runtime import consent
 from robot_bridge.runtime.config import SessionConfig, require_positive
 from robot_bridge.runtime.input.choice import steering_for
 from robot_bridge.runtime.input.steering import CommandCallback, CommandValues
 from robot_bridge.runtime.listener import Listener
-from robot_bridge.runtime.loop import PolicyLoop, RealTimePace, with_gait_rate
-from robot_bridge.runtime.recording import recorded
-from robot_bridge.runtime.result import RunSummary, summary_of
-from robot_bridge.runtime.safety.stops import Reason, Stop, internal_stop
-from robot_bridge.runtime.session import Session
-from robot_bridge.runtime.status import LiveStatus, repeating, status_of
+from robot_bridge.runtime.listener_files import load_listener
+from robot_bridge.runtime.loop import with_gait_rate
+from robot_bridge.runtime.result import RunSummary
+from robot_bridge.runtime.safety.stops import Reason
+from robot_bridge.runtime.status import LiveStatus
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
-
-SIMULATED_DURATION = 10.0
-STATUS_PERIOD = 0.25
-NOTICED_SLOWNESS = 0.1  # s
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +44,7 @@ class RunResult(RunSummary):
 
     comparison: CompareResult | None = Field(None, description="What `compare` found, if it was asked for")
     comparison_error: str | None = Field(None, description="Why it found nothing")
+    earlier: list[RunSummary] = Field([], description="The sessions before the last, which a switch or a fall ended")
 
     @property
     def exit_status(self) -> int:
@@ -78,6 +72,8 @@ def run(
     compare: StrPath | bool | None = False,
     command: CommandValues | None = None,
     steer: Literal["keyboard", "gamepad"] | CommandCallback | None = None,
+    paused: bool = False,
+    switch_to: Sequence[StrPath | Policy] = (),
     sensors: Mapping[str, Sensor] | None = None,
     cameras: Mapping[str, CameraSource] | None = None,
     terms: StrPath | None = None,
@@ -88,7 +84,7 @@ def run(
     view: bool = False,
     safety: SafetyConfig | None = None,
     config: SessionConfig | None = None,
-    listener: Listener | None = None,
+    listener: Listener | StrPath | None = None,
     watch: Callable[[LiveStatus], None] | None = None,
     progress: Progress = no_progress,
     confirm: Confirm | None = None,
@@ -108,6 +104,8 @@ def run(
         compare: Whether to hold the run against `profile` afterwards. A path stands for both.
         command: The first commands, by name.
         steer: What changes them: the keyboard, a gamepad, or a function of the time in s and the state.
+        paused: Whether to start paused, for the keyboard or gamepad to end the pause.
+        switch_to: More policies, each with its own contract, which the keyboard or gamepad goes through in turn.
         sensors: Your own, by name, for observation terms that read `State.extra`.
         cameras: The source of each, by name: a device's number or path, a video, a picture, or a function that
             returns RGB bytes of shape (height, width, 3). On sim://, one without a source shows the scene.
@@ -119,7 +117,7 @@ def run(
         view: Whether to open MuJoCo's viewer.
         safety: The limits on the motion.
         config: The session's other options. The policy sets its rate and servo settings.
-        listener: Is told of each tick and of the stop.
+        listener: Is told of each tick and of the stop. Or a Python file of yours that defines `LISTENER`, and is run.
         watch: Is given the live status four times a second, on a thread of its own.
         progress: Is told how far the run has come.
         confirm: Is asked before a real robot moves.
@@ -129,46 +127,48 @@ def run(
     require_positive(duration=duration)
     if not isinstance(compare, bool | None):
         profile = compare
-    inputs = policy, contract, profile, terms, *(cameras or {}).values()
+    inputs = policy, *switch_to, contract, profile, terms, listener, *(cameras or {}).values()
     _require_outputs(record, overwrite, bool(compare), profile, config, inputs)
     if record_frames and record is False:
         raise InputError("frames are kept in the recording.\nLeave out `record_frames` or `record=False`.")
+    if (paused or switch_to) and not isinstance(steer, str):
+        raise InputError("`paused` and `switch_to` need buttons to press.\nSteer with a gamepad or the keyboard.")
     sensors = {**load_terms(terms), **(sensors or {})}
-    with ExitStack() as stack:
-        connection = stack.enter_context(connect(port, robot))
+    if listener is not None and not isinstance(listener, Listener):
+        listener = load_listener(listener)
+    with connect(port, robot) as connection:
         connection.sensors = {**connection.sensors, **sensors}
         loaded = load_policy(policy, contract, rate=rate, robot=connection.robot)
-        if loaded.announcement:
-            logger.info(loaded.announcement)
+        others = [load_policy(other, robot=connection.robot) for other in switch_to]
         calibration = calibration_for(connection, config, profile)
-        controller = _controller(loaded, calibration, command)
-        seen = stack.enter_context(open_cameras(cameras or {}, controller, connection, record_frames))
-        config = replace(config, rate=controller.rate, settings=controller.settings, calibration=calibration)
-        session = Session(connection, replace(config, safety=config.safety.with_default_grip(controller.contract.grip)))
-        controller.expect_sensors({*connection.sensors, *session.state.extra})
-        if not callable(steer):
-            controller.commands.require()
-        if not connection.virtual:  # A simulation's clock waits for the network, which keeps its results repeatable.
-            stack.enter_context(controller.computing_ahead(may_hold=not session.stands))
-        steering = steering_for(steer, controller.commands, session.messages.warn, calibration.duck)
-        loop = PolicyLoop(session, controller, steering, seen)
-        is_attended = view or isinstance(steer, str)
-        if connection.virtual and (is_attended or (seen and seen.has_live_source)):
-            session.add_listener(RealTimePace(controller.period))
-        if connection.virtual and duration is None and not is_attended:
-            duration = SIMULATED_DURATION
-        if listener:
-            session.add_listener(listener)
-        if view:
-            from robot_bridge.physics.viewer import viewing
-
-            stack.enter_context(viewing(loop))
-        stack.enter_context(closing(steering))
-        report = (lambda: watch(status_of(loop))) if watch else _reporting_progress(loop, duration, progress)
-        _run_loop(loop, duration, record, overwrite, confirm, report)
-        result = RunResult(**dict(summary_of(loop)))
+        controllers = [_controller(loaded, calibration, command)]
+        for other in others:  # A misfit must show now, and not at the switch.
+            controllers.append(_controller(other, calibration, None))
+            controllers[-1].expect_sensors(connection.sensors)
+            controllers[-1].commands.require()
+            steering_for(steer, controllers[-1].commands, logger.warning, calibration.duck)
+        sessions = Sessions(
+            connection,
+            replace(config, calibration=calibration),
+            calibration.duck,
+            controllers,
+            steer=steer,
+            paused=paused,
+            duration=duration,
+            cameras=cameras or {},
+            record=record,
+            record_frames=record_frames,
+            overwrite=overwrite,
+            view=view,
+            listener=listener,
+            watch=watch,
+            progress=progress,
+            confirm=confirm,
+        )
+        *earlier, last = sessions.run()
+    result = RunResult(**dict(last), earlier=earlier)
     if compare and profile is not None and result.recording and result.ticks:
-        _add_comparison(result, result.recording, profile, controller.policy, progress)
+        _add_comparison(result, result.recording, profile, sessions.last_policy, progress)
     elif compare:
         result.comparison_error = "it ended before the policy's first tick was recorded."
     if result.stop_reason is Reason.INTERRUPTED:
@@ -198,6 +198,8 @@ def _require_outputs(
 
 
 def _controller(policy: Policy, calibration: Calibration, command: CommandValues | None) -> Controller:
+    if policy.announcement:
+        logger.info(policy.announcement)
     if calibration.duck and (offset := calibration.duck.phase_frequency_factor_offset):
         logger.info(f"The gait's phase runs at {1 + offset:g} times its usual rate, as {calibration.source} asks.")
         policy = with_gait_rate(policy, 1 + offset)
@@ -205,59 +207,6 @@ def _controller(policy: Policy, calibration: Calibration, command: CommandValues
     for note in controller.commands.set(command or {}):
         logger.warning(note)
     return controller
-
-
-def _reporting_progress(loop: PolicyLoop, duration: float | None, progress: Progress) -> Callable[[], None]:
-    return lambda: progress("Running", loop.elapsed / duration) if duration else None
-
-
-def _run_loop(
-    loop: PolicyLoop,
-    duration: float | None,
-    record: StrPath | bool,
-    overwrite: bool,
-    confirm: Confirm | None,
-    report: Callable[[], None],
-) -> None:
-    """A refusal, or whatever ends an armed session, is left in it, as its reason and message."""
-    session, controller = loop.session, loop.controller
-    header = {
-        "policy": controller.policy.name,
-        "contract": controller.contract.model_dump(mode="json"),
-        "commands": controller.commands.names,
-    }
-    try:
-        with repeating(report, STATUS_PERIOD) as start_reports, recorded(session, record, overwrite, **header):
-            loop.rehearse()
-            for warning in (*consent.mismatches(session, controller), *_speed_warnings(session, controller)):
-                session.messages.warn(warning)
-            length = f"for {duration:g} s" if duration else "until you stop it"
-            consent.ask(session, f"move to the start pose of {controller.policy.name} and run it {length}", confirm)
-            loop.prepare()
-            start_reports()
-            loop.run(duration)
-    except (Exception, KeyboardInterrupt) as error:
-        if not (session.end.was_armed or isinstance(error, Stop)):
-            raise
-        if isinstance(error, Exception) and session.reason is Reason.FINISHED:  # It came after the stop.
-            session.end.blame(internal_stop(error))
-
-
-def _speed_warnings(session: Session, controller: Controller) -> Iterator[str]:
-    """Short times are mostly those of a first, cold run, and the loop reports its late ticks anyway."""
-    seconds, action = controller.network_seconds, controller.contract.action
-    if seconds < max(2 * controller.period, NOTICED_SLOWNESS):
-        return
-    if action.chunk == 1:
-        yield (
-            f"The network takes {seconds:.2f} s for one tick's action, so this computer cannot run it at "
-            f"{controller.rate:g} Hz on a real robot. Export it with a chunk of actions."
-        )
-    elif session.connection.virtual and not action.latency:
-        logger.info(
-            f"The network takes {seconds:.2f} s a chunk, for which the simulation waits. To simulate the delay "
-            f'that a real robot has, give the contract {{"action": {{"latency": {seconds:.2f}}}}}.'
-        )
 
 
 def _add_comparison(

@@ -20,7 +20,7 @@ from robot_bridge.types import StrPath
 MAX_BYTES = 2**20
 LONGEST_NAME, MOST_NAMES = 40, 6  # Of a file's names in a message.
 OLD_FORMAT_KEYS = {"start_pos", "calib_mode", "motor_names"}
-DUCK_KEYS = (*DuckConfig.model_fields, "expression_features", "debug")  # The last two are only its own runtime's.
+DUCK_KEYS = (*DuckConfig.model_fields, "debug")  # The last is only its own runtime's.
 MISSPELLING_LIKENESS = 0.8
 MOST_KEYS_COMPARED = 100
 

@@ -71,6 +71,13 @@ class DuckConfig(BaseModel):
     phase_frequency_factor_offset: float = Field(0.0, gt=-1, lt=2)
     joints_offsets: dict[str, float] = {}
     imu_type: str = Field("bno055", exclude=True)  # Only forks of the runtime have it.
+    expression_features: object = Field(None, exclude=True)  # A slip in it must not keep a Duck from walking.
+
+    @property
+    def expressions(self) -> list[str]:
+        """The features that it turns on, such as eyes, antennas and speaker."""
+        features = self.expression_features
+        return [name for name, is_on in features.items() if is_on] if isinstance(features, dict) else []
 
 
 def wrapped(counts: int) -> int:

@@ -62,6 +62,11 @@ class PolicyLoop(Listener):
         self._has_stalled = False
         session.add_listener(self)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the robot is to stay at the start pose."""
+        return self.steering.paused or self.steering.is_awaited
+
     def rehearse(self) -> None:
         """Build one observation, so that a missing sensor or a faulty term of the user's fails before any motion."""
         session, controller = self.session, self.controller
@@ -95,6 +100,9 @@ class PolicyLoop(Listener):
         self.start_pose = session.target
         if steering.help:
             session.messages.say(f"{steering.help} It starts paused." if steering.paused else steering.help)
+        if steering.can_switch:
+            name = self.controller.policy.name
+            session.messages.say(f"The policy is {name}. Press {steering.switch_control} for the next.")
 
     def run(self, duration: float | None) -> None:
         """Run for `duration` seconds, or until the steering or a safety rule ends it."""
@@ -104,7 +112,7 @@ class PolicyLoop(Listener):
             session.connection.simulation.mark()
         started, self._wall_started = session.state.t, time.perf_counter()
         session.cycle.ticker.clear_counts()
-        while not steering.finished and self.elapsed < end:
+        while not (steering.finished or steering.switching) and self.elapsed < end:
             self._tick()
             self.elapsed = session.state.t - started
 
@@ -159,7 +167,7 @@ class PolicyLoop(Listener):
             self.cameras.look(self.session, self.elapsed)
             self.cameras.record(self.session)
         self.steering.update(self.elapsed, self.session.state)
-        if self.steering.paused:
+        if self.is_waiting:
             self._wait()
         else:
             self._act()

@@ -28,9 +28,7 @@ def status_of(loop: PolicyLoop) -> LiveStatus:
     """The loop's status now."""
     session, commands = loop.session, loop.controller.commands
     reading, misses = session.reading, session.connection.driver.misses
-    stage = (
-        "stopping" if session.reason else "paused" if loop.steering.paused else "running" if loop.ticks else "starting"
-    )
+    stage = "stopping" if session.reason else "paused" if loop.is_waiting else "running" if loop.ticks else "starting"
     ticker = session.cycle.ticker
     return LiveStatus(
         stage,

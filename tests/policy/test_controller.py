@@ -208,14 +208,16 @@ def test_duck_observation_is_laid_out_as_in_training():
     outputs = iter(actions)
     running = Controller(Policy(built_in("open-duck-walk"), lambda obs: next(outputs)), DUCK)
     running.commands.set({"vx": 0.1, "head_roll": 0.2})
+    turn = np.zeros(14)  # Of the head, which the policy does not see.
     past, target = [np.zeros(14)] * 4, DUCK.home
     for tick, action in enumerate(actions):
         state, angle = duck_state(rng), 2 * math.pi * tick / 27
-        expected = [state.gyro, state.accelerometer, [0.1, 0, 0, 0, 0, 0, 0.2], state.position - DUCK.home]
+        expected = [state.gyro, state.accelerometer, [0.1, 0, 0, 0, 0, 0, 0.2], state.position - turn - DUCK.home]
         expected += [0.05 * state.speed, *past[1:4], target, state.contacts]
         expected.append([math.cos(angle), math.sin(angle)] if tick else [0, 0])
         target = np.clip(DUCK.home + 0.25 * action, target - 0.1048, target + 0.1048)
-        assert_allclose(running.step(state), target.clip(*DUCK.limits.T), atol=1e-9)
+        turn[8] = min(turn[8] + 0.04, 0.2)
+        assert_allclose(running.step(state), (target + turn).clip(*DUCK.limits.T), atol=1e-9)
         assert_allclose(running.observation, np.concatenate(expected), atol=1e-6)
         past.insert(0, action)
 

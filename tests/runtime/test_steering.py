@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from robot_bridge import api
+from robot_bridge.api._ports import connect
+from robot_bridge.errors import InputError
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.policy.contract import Command
+from robot_bridge.robot.sensors import ImuSample
 from robot_bridge.runtime.input import gamepad
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty, and SDL's library by its path")
@@ -96,6 +99,9 @@ class VirtualPad:
     def press(self, button):
         return lambda: self.sdl.SDL_JoystickSetVirtualButton(self.handle, button, 1)
 
+    def release(self, button):
+        return lambda: self.sdl.SDL_JoystickSetVirtualButton(self.handle, button, 0)
+
 
 @pytest.fixture
 def pad():
@@ -114,5 +120,89 @@ def test_a_gamepad_steers_and_losing_it_zeroes_the_command(steered, pad):
     assert "lost" in result.warnings[0] and result.duration_s < 600
 
 
-def test_without_a_gamepad_nothing_moves(cli, policy, pad):
-    assert "no gamepad" in cli("run", policy(1), "--port", "sim://pendulum", "--gamepad", status=2).stderr
+def phases_of(recording):
+    return set(read_recording(recording).signals["phase"])
+
+
+def test_a_run_waits_at_the_start_pose_for_its_gamepad(steered, pad):
+    idle = [lambda: None] * 4
+    result, commands, signals = steered("gamepad", [*idle, pad.plug, pad.tilt(1, -1), pad.press(6)], duration=60)
+    assert "waits for one" in result.warnings[0] and commands[-1] == (0.5, 0, 0)
+    assert 0 < result.ticks <= 11 < result.duration_s * 50 and Phase.WAITING in signals["phase"]
+
+
+def script(emulator, *acts):
+    """Does each act once the emulator's clock has passed its time."""
+    acts = list(acts)
+
+    def act(emulator):
+        if acts and emulator.time > acts[0][0]:
+            acts.pop(0)[1]()
+
+    emulator.watchers.append(act)
+
+
+def test_the_gamepad_switches_between_walking_and_standing(trial, policy, walker, pad, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    t = trial("open-duck")
+    pad.plug()
+    stand = policy(14, commands=RANGES, rate=25, action={"mode": "offset", "scale": 0.01})
+    script(t.emulator, (0, pad.tilt(1, -1)), (2.5, pad.press(10)), (3, pad.release(10)), (6, pad.press(10)))
+    result = api.run(walker, t.emulator, steer="gamepad", switch_to=[stand], duration=4.5, record="first.mcap")
+    sessions = [*result.earlier, result]
+    assert [(Path(each.policy).stem, round(each.rate_hz)) for each in sessions] == [
+        (walker.stem, 50),
+        ("policy", 25),
+        (walker.stem, 50),
+    ]
+    assert sessions[0].distance_m > 0.05 > abs(sessions[1].distance_m) and not result.fell
+    assert len({each.recording for each in sessions}) == 3
+    assert sum(each.duration_s for each in sessions) == pytest.approx(4.5, abs=0.03)
+
+
+def test_a_policy_to_switch_to_is_checked_before_any_motion(trial, policy, walker):
+    t = trial("open-duck")
+    with pytest.raises(InputError, match="does not fit"):
+        api.run(walker, t.emulator, steer="gamepad", switch_to=[policy(6)])
+    assert t.truth.goals_written == 0
+
+
+def test_after_a_fall_it_carries_on_only_when_upright_and_told_to(trial, policy, keys, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    t, powered = trial("open-duck?stand=1"), []
+    down = [(0, 0, -1)]
+
+    class HeldImu:
+        def read(self):
+            return ImuSample((0, 0, 1e-4 * t.emulator.time), (0, 0, 9.8), down[-1])
+
+    connection = connect(t.emulator)
+    connection.imu = HeldImu()
+
+    def note():
+        powered.append(any(t.truth.powered))
+
+    fall, stand_up = (lambda: down.append((1, 0, 0))), (lambda: down.append((0, 0, -1)))
+    acts = fall, keys("p"), note, stand_up, note, keys("p"), note, keys("x")
+    script(t.emulator, *zip([1.5, 2.2, 2.9, 3, 3.5, 3.6, 5.4, 5.5], acts, strict=True))
+    result = api.run(policy(14, commands=RANGES), connection, steer="keyboard", duration=20)
+    assert powered == [False, False, True]
+    assert [each.stop_reason for each in (*result.earlier, result)] == ["fallen", "fallen", "finished"]
+    assert Phase.POLICY not in phases_of(result.recording)
+
+
+def test_a_config_that_asks_for_eyes_says_so_until_a_listener_is_given(cli, policy, trial):
+    offsets = dict.fromkeys(trial("open-duck").robot.joint_names, 0.0)
+    features = {"eyes": True, "speaker": False, "antennas": True}
+    Path("duck.json").write_text(json.dumps({"joints_offsets": offsets, "expression_features": features}))
+    Path("face.py").write_text(
+        "import pathlib, robot_bridge\n"
+        "class Face(robot_bridge.Listener):\n"
+        "    def on_stop(self, reason): pathlib.Path('heard').write_text(reason)\n"
+        "LISTENER = Face()\n"
+    )
+    Path("empty.py").touch()
+    run = "run", policy(14), "--port", "sim://open-duck", "--calibration", "duck.json", "--duration", 0.1, "--dry-run"
+    assert "asks for eyes, antennas, which" in cli(*run).stderr
+    assert "asks for" not in cli(*run, "--listener", "face.py").stderr and Path("heard").read_text() == "finished"
+    assert "defines no LISTENER" in cli(*run, "--listener", "empty.py", status=2).stderr

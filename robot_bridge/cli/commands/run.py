@@ -48,6 +48,13 @@ def run(
     terms: Terms = None,
     keyboard: Annotated[bool, Option("--keyboard", help="Steer from this terminal.")] = False,
     gamepad: Annotated[bool, Option("--gamepad", help="Steer with a gamepad.")] = False,
+    paused: Annotated[bool, Option("--paused", help="Start paused, for the keyboard or gamepad to go on.")] = False,
+    switch_to: Annotated[
+        list[Path] | None, Option(help="Another policy, for the keyboard or gamepad to switch to. Repeatable.")
+    ] = None,
+    listener: Annotated[
+        Path | None, Option(help="A Python file that defines LISTENER, for eyes or sounds. It is run.")
+    ] = None,
     duration: Annotated[float | None, Option(help="Seconds. Default: until Ctrl-C, or 10 in simulation.")] = None,
     record: Annotated[Path | None, Option(help="The recording. Default: a new .mcap under ./out.")] = None,
     no_record: Annotated[bool, Option("--no-record", help="Keep no recording.")] = False,
@@ -94,6 +101,9 @@ def run(
                 imu_calibration=imu_calibration,
                 command=parse_commands(command or ()),
                 steer="keyboard" if keyboard else "gamepad" if gamepad else None,
+                paused=paused,
+                switch_to=switch_to or (),
+                listener=listener,
                 cameras=parse_cameras(cameras or ()),
                 terms=terms,
                 duration=duration,
@@ -159,6 +169,9 @@ def _end_status_line(terminals: list[TextIO]) -> None:
 
 def show(console: "Console", result: "RunResult") -> None:
     """Print a run's result for a person."""
+    for earlier in result.earlier:
+        recording = f" Recording: {earlier.recording}" if earlier.recording else ""
+        console.print(f"Earlier, {earlier.policy} ran {earlier.ticks} ticks ({earlier.stop_reason}).{recording}")
     console.print(
         f"{result.policy} ran {result.ticks} ticks in {result.duration_s:.1f} s on {result.port}: "
         f"{result.late_ticks} late, {sum(result.bus_errors.values())} bus errors."

@@ -25,6 +25,7 @@ class Gamepad(Steering):
     """Uses SDL's standard layout. Raw axis numbers differ between USB and Bluetooth, where a stick may be a trigger."""
 
     help = "Left stick to walk, right stick to turn, A to pause, Y to steer the head, Start to finish."
+    pause_control, switch_control = "A", "the right bumper"
 
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
@@ -43,8 +44,10 @@ class Gamepad(Steering):
         self._pygame, self._sdl = pygame, controller
         pygame.display.init()  # Events come through the display module, even with no window.
         controller.init()
-        if not self._connect():
-            raise InputError("no gamepad is connected.\nTurn it on and pair it, or use the keyboard or a `command`.")
+        pygame.event.clear(pygame.CONTROLLERBUTTONDOWN)  # They were meant for an earlier session.
+        self.is_awaited = self._pad is None and not self._connect()
+        if self.is_awaited:
+            self.say("No gamepad is connected, so the robot waits for one. Turn it on and pair it.")
 
     def update(self, elapsed: float, state: State) -> None:
         pygame = self._pygame
@@ -52,7 +55,8 @@ class Gamepad(Steering):
             if event.type == pygame.CONTROLLERBUTTONDOWN:
                 self._press(event.button)
             elif event.type == pygame.CONTROLLERDEVICEADDED and self._pad is None and self._connect():
-                self.say("The gamepad is back.")
+                self.say("The gamepad is connected." if self.is_awaited else "The gamepad is back.")
+                self.is_awaited = False
         if self._pad is not None and not self._pad.attached():
             self.close()
             self.commands.zero()
@@ -78,6 +82,7 @@ class Gamepad(Steering):
     def _press(self, button: int) -> None:
         self.paused ^= button == self._pygame.CONTROLLER_BUTTON_A
         self.finished |= button == self._pygame.CONTROLLER_BUTTON_START
+        self.switching |= self.can_switch and button == self._pygame.CONTROLLER_BUTTON_RIGHTSHOULDER
         if button == self._pygame.CONTROLLER_BUTTON_Y:
             self._steered = LOOKING if self._steered is WALKING else WALKING
             self.commands.zero()

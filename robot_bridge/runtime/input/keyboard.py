@@ -34,6 +34,8 @@ def from_windows_console(next_character: Callable[[], str]) -> str:
 class Keyboard(Steering):
     """Steers from the keys of a terminal."""
 
+    pause_control, switch_control = "p", "n"
+
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
         if not sys.stdin.isatty():
@@ -64,6 +66,7 @@ class Keyboard(Steering):
             commands.zero()
         self.paused ^= key == "p"
         self.finished |= key == "x"
+        self.switching |= self.can_switch and key == "n"
         if key in self._moves:
             column, direction = self._moves[key]
             span = commands.high[column] - commands.low[column]
@@ -81,6 +84,8 @@ class Keyboard(Steering):
     else:
 
         def open(self) -> None:
+            if self._is_open:
+                return
             self._fd = sys.stdin.fileno()
             self._modes = termios.tcgetattr(self._fd)
             tty.setcbreak(self._fd)  # Unlike raw mode, this leaves Ctrl-C working.

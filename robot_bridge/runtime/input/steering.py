@@ -17,16 +17,24 @@ CommandCallback: TypeAlias = Callable[[float, State], CommandValues | None]
 
 
 class Steering:
-    """Leaves the commands as they are. Others override `update`, and may pause or finish the run."""
+    """Leaves the commands as they are. Others override `update`, and may pause or finish the run.
 
-    help = ""
+    Attributes:
+        help: Its controls, in words. `pause_control` and `switch_control` name two of them.
+        is_awaited: Whether its device has yet to be connected.
+        can_switch: Whether there is another policy to switch to.
+        switching: Whether the owner has asked for it.
+    """
+
+    help = pause_control = switch_control = ""
 
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         self.commands, self.say = commands, say
         self.paused = self.finished = False
+        self.is_awaited = self.can_switch = self.switching = False
 
     def open(self) -> None:
-        """Called after the user's go-ahead, and before any torque."""
+        """Called after the user's go-ahead, and before any torque. A second call does no harm."""
 
     def update(self, elapsed: float, state: State) -> None:
         """Called each tick, so it must not wait."""
