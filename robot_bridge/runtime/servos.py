@@ -79,6 +79,11 @@ class Servos:
         """Of the adapter and the computer, in s."""
         return self._poller.latency
 
+    @property
+    def uses_sync_read(self) -> bool:
+        """Whether the servos answer a read of all of them at once."""
+        return self._poller.uses_sync_read
+
     def command(self, name: str) -> str:
         """A shell command for this robot on this port."""
         return self.robot.command(name, port=self.bus.port)

@@ -184,3 +184,9 @@ def test_an_arm_that_was_held_up_by_hand_is_not_let_go_there(trial):
         t.emulator.watchers.remove(hand)
     t.found = t.robot.rest
     t.assert_parked()
+
+
+def test_a_ducks_servo_that_restarts_unseen_is_found_within_a_quarter_of_a_second(trial):
+    t = trial("open-duck")
+    assert t.follow(seconds=0.5 + 0.25, fault="right_ankle.r21=32").reason == "brownout"
+    assert t.registers(reg.P_GAIN)[-1] == 30

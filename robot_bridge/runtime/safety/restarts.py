@@ -15,6 +15,7 @@ from robot_bridge.types import Array
 FIRST = reg.P_GAIN.address  # Of the registers that a session sets.
 AUDIT_PERIOD = 0.2
 IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
+BYTES_PER_GAIN = 10  # Of one servo's share of a sync read.
 MOST_SINGLE_READS = 2
 LEGS_SILENCE = 0.25  # s. A servo that has lost its power stays silent for longer.
 
@@ -68,7 +69,8 @@ class RestartMonitor:
         if not is_due or spare_time < servos.bus.wire_time(2 * max(self._sizes)) + servos.latency:
             return
         if now >= self._next_audit:
-            joint = self._turn = (self._turn + 1) % len(servos.ids)
+            self._turn = (self._turn + 1) % len(servos.ids)
+            joint = next(self._with_another_gain(spare_time), self._turn)
             self._next_audit = now + AUDIT_PERIOD
         else:
             joint = next(iter(self._briefly_silent))
@@ -93,6 +95,19 @@ class RestartMonitor:
             f"{named(self._servos.robot, sorted(self.restarted))} lost its torque or its settings, as a servo does "
             "when its supply dips or its current trips.\nUse a stronger supply, and check the power leads.",
         )
+
+    def _with_another_gain(self, spare_time: float) -> Iterator[int]:
+        """A walker has too many servos for each to wait its turn, so one short read asks all of them for their P."""
+        servos = self._servos
+        needed = servos.bus.wire_time(2 * max(self._sizes) + BYTES_PER_GAIN * len(servos.ids)) + 2 * servos.latency
+        if servos.robot.kind != "legged" or spare_time < needed or not servos.uses_sync_read:
+            return
+        joints = sorted(servos.live)
+        replies = servos.bus.sync_read([servos.ids[joint] for joint in joints], FIRST, 1, self._wait) if joints else {}
+        for joint in joints:
+            reply = replies.get(servos.ids[joint])
+            if reply and reply.payload[0] != self._register_values[joint][reg.P_GAIN]:
+                yield joint
 
     def _stop_after_asking_all(self) -> Stop:
         for joint in sorted(self._servos.live):  # They share a supply.
