@@ -32,6 +32,7 @@ from robot_bridge.types import Array
 logger = logging.getLogger(__name__)
 
 USUAL_ROBOTS = 32
+WALKING_SPEED = 0.15  # m/s
 GOAL_STREAM, TRIAL_STREAM = 2, 101  # Keep these draws apart from the others that a run makes from its seed.
 
 Robots = Mapping[int | None, RobotParams]
@@ -48,6 +49,7 @@ class PolicyTest:
         sweeps: The worlds that find its sensitivity. One run of the nominal robot follows theirs.
         commands: As its contract let them through. Zeros and drawn goals are left out.
         refusal: Why `run` would not start the policy. It then has no runs.
+        too_little: Why its runs could not show that it does its task, even if all of them pass.
         rows: One for each run.
         torques: The hardest-working joints' in the first run.
     """
@@ -58,6 +60,7 @@ class PolicyTest:
     deciding: int = 0
     sweeps: Sequence[Sequence[World]] = ()
     refusal: str | None = None
+    too_little: str | None = None
     rows: Sequence[ScoredRun] = ()
     torques: Mapping[str, TorqueHistory] = field(default_factory=dict)
 
@@ -103,7 +106,8 @@ class PolicyTest:
 class Evaluator:
     """Draws the simulated robots once, so that every policy meets the same ones, with the same noise and pushes.
 
-    If the population has no task and the config no commands, `usual_task` is given to each policy that fits it.
+    If the population has no task and the config no commands, `usual_task` is given to each policy that fits it,
+    provided that there are enough robots and time for it.
     """
 
     def __init__(self, population: Population, config: EvaluateConfig, usual_task: ScoredTask | None = None) -> None:
@@ -117,6 +121,8 @@ class Evaluator:
         self._unseen: Robots = dict(enumerate(draw_units(population.nominal, population.ranges, count, config.seed)))
         self._in_worlds = self._unseen if config.plants else self._nominal
         self._shared_objective: Objective | None = None
+        if population.task or config.commands or self._too_little(usual_task):
+            self._usual_task = None
         self._checked_worlds(None)  # A world that no policy could run in is refused before any is loaded.
 
     def plan(self, policy: Policy) -> PolicyTest:
@@ -144,7 +150,15 @@ class Evaluator:
             sweeps = worsening_sweeps(WorldChecker(population, [population.nominal], config.duration), settings)
             worsened = runs([*(world for sweep in sweeps for world in sweep), UNCHANGED], self._nominal)
         planned = replace(no_runs, planned=[*in_worlds, *deciding, *worsened])
-        return PolicyTest(planned, given, len(in_worlds), len(deciding), sweeps)
+        return PolicyTest(planned, given, len(in_worlds), len(deciding), sweeps, too_little=self._too_little(task))
+
+    def _too_little(self, task: ScoredTask | None) -> str | None:
+        if task and (len(self._unseen) < task.least_robots or self.config.duration < task.least_duration):
+            return (
+                f"That is too little for a go on {task.name}, which needs {task.least_robots} or more `plants` and a "
+                f"`duration` of {task.least_duration:g} s or more."
+            )
+        return None
 
     def _episode(self) -> Episode:
         return self.population.episode(self.config.duration, self.config.settle)
@@ -162,6 +176,9 @@ class Evaluator:
     def _commands(self, controller: Controller) -> Commands:
         controller.expect_sensors(self._sensors)
         commands, wanted = controller.commands, self.config.commands or {}
+        has_task = self.population.task or self._usual_task
+        if not (wanted or has_task) and self.population.robot.kind == "legged" and "vx" in commands.names:
+            wanted = {"vx": WALKING_SPEED}
         for name in goal_names(controller.contract, self.population.robot):
             if controller.contract.commands.get(name, Command()).default is None:
                 commands.values[commands.names.index(name)] = np.nan  # A goal of 0 that nobody chose tests nothing.
@@ -173,7 +190,7 @@ class Evaluator:
         robot, task = self.population.robot, self.population.task
         if task and (misfit := task.misfit(policy.contract, robot)):
             raise InputError(f"{policy.name} cannot be tested on the task {task.name}: {misfit}")
-        if self._usual_task and not (task or self.config.commands or self._usual_task.misfit(policy.contract, robot)):
+        if self._usual_task and not self._usual_task.misfit(policy.contract, robot):
             task = self._usual_task
         if task:
             objective: Objective | None = Objective(task.name, "task_error", task.rule, task=task)

@@ -39,10 +39,13 @@ class ScoredTask(ABC):
     Attributes:
         name: What results call it.
         error_title: What the error of a `Judgement` is, with its unit.
+        least_robots, least_duration: A go needs this many unseen robots, and runs of this many seconds.
     """
 
     name = "task"
     error_title = "error"
+    least_robots = 0
+    least_duration = 0.0
 
     @property
     def rule(self) -> str:

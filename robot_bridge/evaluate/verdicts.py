@@ -69,7 +69,7 @@ def _verdict(test: PolicyTest, runs: RunStatistics) -> Verdict:
     not_failed = sum(row.passed is not False for row in test.deciding_rows)
     if runs.faults or runs.blocked or runs.guarded or runs.collisions or not_failed < GO_SHARE * runs.runs:
         return "no-go"
-    return "go" if test.objective else "not-scored"
+    return "go" if test.objective and not test.too_little else "not-scored"
 
 
 def _grounds(test: PolicyTest, runs: RunStatistics, verdict: Verdict) -> Iterator[str]:
@@ -96,7 +96,7 @@ def _grounds(test: PolicyTest, runs: RunStatistics, verdict: Verdict) -> Iterato
     if verdict == "no-go" and objective and runs.passes >= GO_SHARE * runs.runs:
         yield "A go allows no fault, blocked joint, guarding or collision in any run."
     if verdict == "not-scored":
-        yield how_to_score(test.runs.policy.contract, test.runs.robot)
+        yield test.too_little or how_to_score(test.runs.policy.contract, test.runs.robot)
     if test.runs.policy.announcement:
         yield _guessed_contract(test)
     if failed := {row.world for row in test.world_rows if row.passed is False}:

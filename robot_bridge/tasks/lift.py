@@ -38,6 +38,7 @@ class Lift(Task):
     error_title = "object's error, m"
     episode_seconds = 4.0
     timestep = 0.004
+    needs_table = True
 
     @property
     def rule(self) -> str:

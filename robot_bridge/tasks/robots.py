@@ -1,5 +1,6 @@
 """The simulated robots that a policy trains on."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -19,6 +20,8 @@ from robot_bridge.profile.sampling import Range
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.tasks.task import Task
 from robot_bridge.types import StrPath
+
+logger = logging.getLogger(__name__)
 
 Vary: TypeAlias = Mapping[str, Value] | str | Sequence[str]
 """Changes on top of the ranges: `{"torque_limit": (1.4, 1.9)}`, or texts such as `torque_limit=1.4..1.9`."""
@@ -62,6 +65,8 @@ def training_robots(
         load_population(profile, model, robot, ranges, calibration, safety, task, for_training)
         for for_training in (False, True)
     )
+    if task.needs_table and not likely.safety.allow_table:
+        logger.warning(f"The guard keeps the arm from the table, which {task.name} needs. Add `allow_table=True`.")
     return TrainingRobots(likely, wide.ranges, _as_ranges(vary, likely, task))
 
 

@@ -72,6 +72,7 @@ class Task(ScoredTask):
         training_push: The greatest speed that a push adds to a walker in training, unless the ranges go higher, in m/s.
         timestep: The physics step in training, at most, in s. Tests always take the usual 2 ms.
         exploration: The standard deviation of the actions as training starts.
+        needs_table: Whether an arm must come closer to its table than the guard usually allows.
     """
 
     episode_seconds = 5.0
@@ -79,6 +80,7 @@ class Task(ScoredTask):
     training_push = 0.0
     timestep = 0.005
     exploration = 0.5
+    needs_table = False
 
     @abstractmethod
     def contract(self, robot: Robot) -> Contract:

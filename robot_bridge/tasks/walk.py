@@ -59,6 +59,8 @@ class Walk(Task):
 
     name = "walk"
     error_title = "command error, m/s"
+    least_robots = len(TRIALS)
+    least_duration = 2.0
     episode_seconds = 20.0
     command_seconds = 4.0
     training_push = 0.7
@@ -90,7 +92,10 @@ class Walk(Task):
     def judge(self, trace: Trace, contract: Contract) -> Judgement:
         vx, vy, wz = (metrics.command(trace, name)[:, 0] for name in STEERING)
         speed_error, turn_error = metrics.mean_command_errors(trace)
-        moves = np.where(np.hypot(vx, vy) >= WALKING_PACE, metrics.gait(trace).walks, speed_error < MOST_DRIFT)
+        # A policy that takes only slow commands must walk at its fastest, or standing still would pass them all.
+        fastest = contract.commands.get("vx", Command()).high or WALKING_PACE
+        must_walk = np.hypot(vx, vy) >= min(fastest, WALKING_PACE)
+        moves = np.where(must_walk, metrics.gait(trace).walks, speed_error < MOST_DRIFT)
         turns = metrics.turned(trace) * np.sign(wz) >= LEAST_TURN * np.abs(wz) * trace.t[-1]
         return Judgement(moves & turns, speed_error + TURN_LEVER * turn_error)
 

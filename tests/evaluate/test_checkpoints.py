@@ -139,7 +139,7 @@ def test_ctrl_c_keeps_and_films_what_is_done(watch, monkeypatch):
             raise KeyboardInterrupt
 
     write("run/a.onnx"), write("run/b.onnx")
-    monkeypatch.setattr(_evaluate, "open_camera", lambda spec: nullcontext(SimpleNamespace(film=lambda *_: b"GIF")))
+    monkeypatch.setattr(_evaluate, "open_filmer", lambda spec: nullcontext(SimpleNamespace(film=lambda *_: b"GIF")))
     watch(lambda: None, video=True, jobs=1, progress=progress)
     assert (saved()["interrupted"], [row["policy"] for row in saved()["rows"]]) == (True, ["a.onnx"])
     assert Path("results/videos/unchanged.gif").exists()

@@ -105,3 +105,14 @@ def test_the_emulator_feeds_its_cube_to_a_policy_that_lifts_it():
     watching = Policy(policy.contract, lambda seen: heights.append(seen[0, 2]) or policy.network(seen))
     ran = robot_bridge.run(watching, "sim://so101?task=lift", duration=3.5, allow_table=True, record=False)
     assert ran.exit_status == 0 and heights[0] == pytest.approx(0.015, abs=0.002) and heights[-1] > 0.055
+
+
+def test_walk_gives_no_go_on_too_little_or_to_a_statue_that_takes_only_slow_commands():
+    few = robot_bridge.evaluate(GAIT, task="walk", robot=DUCK, plants=0, duration=2, **BRIEF)
+    assert few.rows[0].passed and few.verdict == "not-scored" and "7 or more" in few.reason
+    usual = robot_bridge.evaluate(GAIT, robot=DUCK, plants=0, duration=0.5, **BRIEF)
+    assert (usual.task, usual.commands) == (None, {"vx": 0.15})
+    terms, slow = [{"kind": "command", "names": ["vx"]}], {"vx": {"low": 0, "high": 0.05}}
+    statue = zeros(Contract(rate=50, observations=terms, action={"mode": "offset"}, commands=slow), 14)
+    result = robot_bridge.evaluate(statue, task=robot_bridge.Walk(push=0), robot=DUCK, plants=7, duration=2, **BRIEF)
+    assert result.verdict == "no-go" and not result.rows[0].passed

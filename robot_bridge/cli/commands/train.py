@@ -1,4 +1,4 @@
-"""`robot-bridge train`."""
+"""The `train` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
