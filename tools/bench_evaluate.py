@@ -37,6 +37,7 @@ class Case(NamedTuple):
     policy: Path
     robot: Robot
     mjcf: Path
+    table_height: float = 0.0
 
 
 def plain_loop(case: Case, runs: int = 8) -> tuple[float, float]:
@@ -69,8 +70,16 @@ def evaluation(case: Case, law: bool, plants: int, jobs: int | None, folder: str
     robots = {"robot": case.robot} if law else {"model": case.mjcf}
     cpu, wall = time.process_time(), time.perf_counter()
     result = api.evaluate(
-        case.policy, **robots, plants=plants, sensitivity=False, jobs=jobs, out=folder, overwrite=True
+        case.policy,
+        **robots,
+        plants=plants,
+        sensitivity=False,
+        jobs=jobs,
+        out=folder,
+        overwrite=True,
+        table_height=case.table_height,
     )
+    assert not case.table_height or all(row.guarded for row in result.rows), "the guard was meant to act"
     steps = (result.simulated_seconds + SETTLE * plants) / TIMESTEP
     return (time.process_time() - cpu) / steps, (time.perf_counter() - wall) / steps
 
@@ -95,6 +104,7 @@ def main() -> None:
         tracker = Path(api.tune(robot=arm, rounds=4, out=folder).policy)
         cases = [
             Case("SO-101, tracker", tracker, arm, arm.mjcf),
+            Case("SO-101, tracker, guarded", tracker, arm, arm.mjcf, table_height=0.1),
             Case("Duck, shipped gait", shipped("sim", "open-duck-gait.onnx"), duck, duck.mjcf),
         ]
         if data := os.environ.get("ROBOT_BRIDGE_DATA"):
