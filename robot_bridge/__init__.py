@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from robot_bridge.api._audit import audit as audit
     from robot_bridge.api._calibrate import CalibrateResult as CalibrateResult
     from robot_bridge.api._calibrate import calibrate as calibrate
+    from robot_bridge.api._calibrate_imu import CalibrateImuResult as CalibrateImuResult
+    from robot_bridge.api._calibrate_imu import calibrate_imu as calibrate_imu
     from robot_bridge.api._compare import CompareResult as CompareResult
     from robot_bridge.api._compare import compare as compare
     from robot_bridge.api._convert import ConvertResult as ConvertResult
@@ -49,6 +51,8 @@ if TYPE_CHECKING:
     from robot_bridge.api._run import RunInterrupted as RunInterrupted
     from robot_bridge.api._run import RunResult as RunResult
     from robot_bridge.api._run import run as run
+    from robot_bridge.api._service import ServiceResult as ServiceResult
+    from robot_bridge.api._service import service as service
     from robot_bridge.api._setup import SetupResult as SetupResult
     from robot_bridge.api._setup import setup as setup
     from robot_bridge.api._train import TrainConfig as TrainConfig
@@ -96,6 +100,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "api._audit": ("audit", "AuditResult"),
     "api._calibrate": ("calibrate", "CalibrateResult"),
+    "api._calibrate_imu": ("calibrate_imu", "CalibrateImuResult"),
     "api._compare": ("compare", "CompareResult"),
     "api._convert": ("convert", "ConvertResult"),
     "api._demo": ("demo", "DemoResult"),
@@ -113,6 +118,7 @@ _NAMES_BY_MODULE = {
     "api._release": ("release", "ReleaseResult"),
     "api._replay": ("replay", "ReplayResult"),
     "api._run": ("run", "RunResult", "RunInterrupted"),
+    "api._service": ("service", "ServiceResult"),
     "api._setup": ("setup", "SetupResult"),
     "api._train": ("train", "TrainResult", "TrainConfig"),
     "api._tune": ("tune", "TuneResult", "TuneConfig"),

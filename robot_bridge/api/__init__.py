@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from robot_bridge.api._audit import audit
     from robot_bridge.api._calibrate import calibrate
+    from robot_bridge.api._calibrate_imu import calibrate_imu
     from robot_bridge.api._compare import compare
     from robot_bridge.api._convert import convert
     from robot_bridge.api._demo import demo
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from robot_bridge.api._release import release
     from robot_bridge.api._replay import replay
     from robot_bridge.api._run import run
+    from robot_bridge.api._service import service
     from robot_bridge.api._setup import setup
     from robot_bridge.api._train import train
     from robot_bridge.api._tune import tune
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "audit",
     "calibrate",
+    "calibrate_imu",
     "compare",
     "convert",
     "demo",
@@ -48,6 +51,7 @@ __all__ = [
     "release",
     "replay",
     "run",
+    "service",
     "setup",
     "train",
     "tune",

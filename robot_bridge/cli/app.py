@@ -15,7 +15,8 @@ from robot_bridge.cli.terminal import reporting_errors
 
 COMMANDS = (
     "demo", "identify", "replay", "run", "inspect", "train", "evaluate", "compare", "tune", "export", "audit",
-    "describe", "convert", "doctor", "setup", "calibrate", "release", "udev", "hardware_check", "emulate",
+    "describe", "convert", "doctor", "setup", "calibrate", "calibrate_imu", "release", "udev", "service",
+    "hardware_check", "emulate",
 )  # fmt: skip
 
 app = typer.Typer(

@@ -26,6 +26,7 @@ class EmulatedBno055:
     def __init__(self, body: Body, surroundings: Surroundings, upside_down: bool) -> None:
         self.registers = bytearray(REGISTER_COUNT)
         self.registers[bno055.CHIP_ID], self.registers[bno055.AXIS_MAP] = bno055.BNO055_ID, UNREMAPPED
+        self.registers[bno055.CALIBRATION_STATUS] = 0xFF  # It has nothing to learn.
         self._body, self._surroundings = body, surroundings
         self._mounting = UPSIDE_DOWN if upside_down else UPRIGHT
         self._axes: Sequence[tuple[int, int]] = ()

@@ -11,7 +11,7 @@ PERIOD = 0.02
 class HandStep(NamedTuple):
     """One thing to do by hand: its kind, the joints that it concerns, and the words to show."""
 
-    action: Literal["attach", "sweep", "align", "rock"]
+    action: Literal["attach", "sweep", "align", "rock", "turn_over", "level"]
     joints: tuple[str, ...]
     instruction: str
 

@@ -29,10 +29,15 @@ class Gamepad(Steering):
 
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
-        if not set(WALKING + LOOKING) & set(commands.names):
-            raise InputError(f"the policy has none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard.")
+        self.require_steerable(commands)
         self._steered = WALKING
         self._pad: Any = None
+
+    @staticmethod
+    def require_steerable(commands: Commands) -> None:
+        """Raise InputError unless the sticks would change any of `commands`."""
+        if not set(WALKING + LOOKING) & set(commands.names):
+            raise InputError(f"the policy has none of the gamepad's commands, {', '.join(WALKING)}.\nUse the keyboard.")
 
     def open(self) -> None:
         os.environ.update(SDL_SETTINGS | {name: os.environ[name] for name in SDL_SETTINGS if name in os.environ})
