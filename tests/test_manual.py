@@ -61,7 +61,8 @@ def can_run(words, readers_own):
     is_emulated = any(word.startswith("sim://") for word in words)
     needs_hardware = words[0] in NEEDS_A_PORT and "--log" not in words and not is_emulated
     inputs = {word.removeprefix("sim://") for before, word in pairwise(words) if before not in OUTPUTS}
-    return not (needs_hardware or SLOW & set(words) or inputs & readers_own)
+    changes_this_computer = "--install" in words
+    return not (needs_hardware or changes_this_computer or SLOW & set(words) or inputs & readers_own)
 
 
 def parse(name, *arguments):

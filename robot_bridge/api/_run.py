@@ -1,6 +1,7 @@
 """`run`: a policy on a robot."""
 
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -134,7 +135,7 @@ def run(
     if (paused or switch_to) and not isinstance(steer, str):
         raise InputError("`paused` and `switch_to` need buttons to press.\nSteer with a gamepad or the keyboard.")
     sensors = {**load_terms(terms), **(sensors or {})}
-    if listener is not None and not isinstance(listener, Listener):
+    if isinstance(listener, str | os.PathLike):
         listener = load_listener(listener)
     with connect(port, robot) as connection:
         connection.sensors = {**connection.sensors, **sensors}

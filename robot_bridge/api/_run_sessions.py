@@ -117,7 +117,7 @@ class Sessions:
                 "this run. Attach them with a `listener`: docs/running.md has an example."
             )
         if self.view:
-            from robot_bridge.api._viewer import viewing
+            from robot_bridge.physics.viewer import viewing
 
             stack.enter_context(viewing(loop))
         stack.enter_context(closing(steering))
