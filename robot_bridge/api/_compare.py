@@ -5,17 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
 
-from robot_bridge.compare.checks import Assessment, assess
-from robot_bridge.compare.diagnosis import RunDiagnosis, diagnose
-from robot_bridge.compare.predictors import draw_predictors
+from robot_bridge.compare.comparison import Comparison, compare_runs, expected_of
+from robot_bridge.compare.policy_run import PolicyRun
 from robot_bridge.compare.proposed_ranges import covering
-from robot_bridge.compare.real_run import RealRun, run_of_logs, run_of_recording
 from robot_bridge.compare.result import CompareResult as CompareResult
+from robot_bridge.compare.stretches import run_of_log, run_of_recording
 from robot_bridge.compare.summary import result_of
+from robot_bridge.compare.updated_profile import updated
 from robot_bridge.errors import InputError, require_seed
 from robot_bridge.files import validated
 from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
 from robot_bridge.logs.load import is_recording, load_logs, protect_inputs
+from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import Recording, read_recording
 from robot_bridge.outputs import results_folder, write_results
 from robot_bridge.policy.contract import Contract
@@ -31,8 +32,11 @@ from robot_bridge.types import Progress, StrPath, no_progress
 logger = logging.getLogger(__name__)
 
 FEWEST_ROBOTS, MOST_ROBOTS = 24, 256
-REPORT, PROPOSED_RANGES = RESULT_FILES = "comparison.html", "proposed-ranges.json"
-SIMULATING = "Simulating robots"
+REPORT, UPDATED_PROFILE, PROPOSED_RANGES = RESULT_FILES = (
+    "comparison.html",
+    "updated-profile.json",
+    "proposed-ranges.json",
+)
 
 
 def compare(
@@ -54,7 +58,7 @@ def compare(
     """Say whether a real run is one that simulation predicted, and if not, why not.
 
     Args:
-        recording: A recording of `run`, however it ended. Without `policy`, any log.
+        recording: A recording of `run`, however it ended, or a folder of them. Without `policy`, any logs.
         profile: The robot's, from `identify`.
         policy: The one that ran. Without it, the run is compared by replay alone.
         contract: The policy's. By default, the one that the recording holds.
@@ -63,9 +67,10 @@ def compare(
         log_config: How to read another tool's log. Its fields, such as `units`, can also be given one by one.
         plants: How many simulated robots to draw, from 24 to 256.
         seed: Of the draws.
-        out: The folder for the report and any proposed ranges. By default a new one under ./out; False writes nothing.
+        out: The folder for the report and any updated profile. By default a new one under ./out; False writes nothing.
         overwrite: Whether to replace an earlier comparison in `out`.
         progress: Called with a stage's name and the share of it that is done.
+        log_options: Fields of `log_config`, one by one.
     """
     require_seed(seed)
     if not FEWEST_ROBOTS <= plants <= MOST_ROBOTS:
@@ -78,35 +83,48 @@ def compare(
     robot, ranges = profile.description(), _ranges_for(profile, ranges)
     if config.named_robot and config.named_robot.name != robot.name:
         raise InputError(f"the profile is of the {robot.title}.\nLeave out `robot`.")
-    if is_recording(Path(recording)):
-        recorded = read_recording(recording, robot)
-        run = run_of_recording(recorded, _policy(recorded, policy, contract, rate) if policy else None)
-    elif policy:
+    sources = _read(Path(recording), replace(config, robot=robot), progress)
+    recorded = next((source for source in sources if isinstance(source, Recording)), None)
+    if policy and recorded is None:
         raise InputError(f"{recording} is not a recording of run.\nLeave out `policy`, to compare it by replay alone.")
-    else:
-        run = run_of_logs(load_logs(recording, replace(config, robot=robot), progress=progress))
+    loaded = _policy(recorded, policy, contract, rate) if policy and recorded else None
+    runs = [
+        run_of_recording(source, number) if isinstance(source, Recording) else run_of_log(source, number)
+        for number, source in enumerate(sources)
+    ]
+    expected = expected_of(profile, ranges.forms["law"], runs[0].log, plants, seed)
+
+    def judge() -> tuple[CompareResult, Comparison]:
+        comparison, policy_run = compare_runs(runs, expected, progress), None
+        if recorded and loaded:
+            own = runs[sources.index(recorded)]
+            events = [event for event in comparison.events if event.log == own.log.name]
+            policy_run = PolicyRun(recorded, loaded, own.on_feet, events)
+        result, changes = result_of(comparison, policy_run)
+        if changes:
+            result.updated_profile = updated(profile, changes, Path(recording).name)
+            result.proposed_ranges = covering(ranges, changes, expected.centre)
+        return result, comparison
+
     if out is False:
-        return _compare(run, profile, ranges, plants, seed, progress)[0]
+        return judge()[0]
     with results_folder(out, "compare", RESULT_FILES, overwrite) as folder:
-        result, assessment, diagnosis = _compare(run, profile, ranges, plants, seed, progress)
-        result.report, result.ranges = folder / REPORT, folder / PROPOSED_RANGES if result.proposed_ranges else None
-        page = comparison_page(result, assessment, diagnosis)
-        write_results({result.report: page, folder / PROPOSED_RANGES: result.proposed_ranges}, overwrite)
+        result, comparison = judge()
+        result.report = folder / REPORT
+        if result.updated_profile:
+            result.profile, result.ranges = folder / UPDATED_PROFILE, folder / PROPOSED_RANGES
+        page = comparison_page(result, comparison, loaded.name if loaded else None)
+        proposals = {folder / UPDATED_PROFILE: result.updated_profile, folder / PROPOSED_RANGES: result.proposed_ranges}
+        write_results({result.report: page, **proposals}, overwrite)
     return result
 
 
-def _compare(
-    run: RealRun, profile: Profile, ranges: Ranges, count: int, seed: int, progress: Progress
-) -> tuple[CompareResult, Assessment, RunDiagnosis | None]:
-    predictors = draw_predictors(run, profile, ranges.forms["law"], count, seed, progress)
-    progress(SIMULATING, 0.0)
-    assessment = assess(predictors)
-    progress(SIMULATING, 1.0)
-    diagnosis = None if assessment.inside else diagnose(assessment, progress)
-    result = result_of(assessment, diagnosis)
-    if diagnosis and diagnosis.causes:
-        result.proposed_ranges = covering(ranges, [cause.to_cover for cause in diagnosis.causes], predictors.centre)
-    return result, assessment, diagnosis
+def _read(path: Path, config: LogConfig, progress: Progress) -> list[Recording | Log]:
+    """Our own recordings hold more than a log does: the phases, the IMU and the stop."""
+    if is_recording(path):
+        return [read_recording(path, config.robot)]
+    logs = load_logs(path, config, progress=progress)
+    return [log if log.stop_reason is None else read_recording(log.source, config.robot) for log in logs]
 
 
 def _ranges_for(profile: Profile, given: StrPath | Ranges | None) -> Ranges:

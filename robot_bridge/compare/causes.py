@@ -1,13 +1,14 @@
 """The ways in which a robot can have left its ranges."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from robot_bridge.compare.thresholds import UNUSUAL, VARIANT
+from robot_bridge.compare.thresholds import ON_FLOOR, PLAIN, UNUSUAL, VARIANT
 from robot_bridge.profile.parameters import SERVO_PARAMETERS
-from robot_bridge.profile.robot_params import RobotParams
+from robot_bridge.profile.robot_params import Operation, RobotParams
+from robot_bridge.types import Array
 
 NO_LIMIT = 500.0  # rad/s². No motor keeps up with this, so it is as good as none.
 
@@ -18,120 +19,136 @@ class Cause:
 
     Attributes:
         parameter: The one that it changes.
-        operation: How an amount acts on it. For `invert` it is one over the value, so that no limit at all is 0.
-        steps: The amounts to try, close enough together to interpolate between.
+        operation: How a step acts on it.
+        steps: The sizes from which a fit may start.
         if_lower: What to tell the owner if the parameter is lower than expected, and `if_higher` if it is higher.
+            Empty if that is no fault.
         also: Parameters that change by the same factor.
-        probe: The amount whose effect on the motion is looked for in every run.
-        handicap: The misfit, in squared standard deviations, by which it must beat a common cause.
+        least: The smallest change from the profile that is worth naming: of its logarithm if it is scaled, and of
+            one over it if it is replaced.
+        handicap: The extra evidence that it needs, in squared standard deviations.
     """
 
     parameter: str
-    operation: Literal["scale", "add", "invert"]
+    operation: Operation
     steps: tuple[float, ...]
     if_lower: str
     if_higher: str
     also: tuple[str, ...] = ()
-    probe: float | None = None
-    handicap: float = 0.0
+    least: float = 0.2
+    handicap: float = PLAIN
 
     @property
     def per_joint(self) -> bool:
         return self.parameter in SERVO_PARAMETERS
 
+    def matters(self, value: float, usual: float) -> bool:
+        """Whether `value` is far enough from the `usual` one to be named."""
+        if not (self.if_higher if value > usual else self.if_lower):
+            return False
+        if self.operation == "replace":
+            return abs(1 / value - 1 / usual) >= max(self.least, 0.2 / usual)
+        return abs(value - usual if self.operation == "add" else math.log(value / usual)) >= self.least
 
-@dataclass(frozen=True)
-class Adjustment:
-    """An amount of one cause, on one joint or else on the whole robot."""
-
-    cause: Cause
-    amount: float
-    joint: str | None = None
-
-    def applied(self, params: RobotParams) -> RobotParams:
-        cause = self.cause
-        if cause.operation == "invert":
-            value = 1 / self.amount if self.amount * NO_LIMIT > 1 else 0.0
-            return params.changed(cause.parameter, value, "replace", self.joint)
-        for parameter in (cause.parameter, *cause.also):
-            params = params.changed(parameter, self.amount, cause.operation, self.joint)
-        return params
+    def amounts(self, value: float) -> Array:
+        """What each step adds to a parameter that has this `value`, or else to its logarithm."""
+        steps = np.array(self.steps)
+        return steps if self.operation == "add" else np.log(steps / (value if self.operation == "replace" else 1))
 
 
-_FACTORS = (0.15, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2)
+_FACTORS = (0.2, 0.35, 0.5, 0.7, 0.85, 1.3, 1.8)
 _WEAK = "A weak motor: heat, wear, a poor cable or another servo type."
 _STRONG = "A stronger motor than was measured: another servo type or a higher P gain."
-_MOTOR = Cause("stiffness", "scale", _FACTORS, _WEAK, _STRONG, also=("torque_limit",), probe=0.6)
+_GEARS = "Check that the servo has the same gear ratio."
+_MOTOR = Cause("stiffness", "scale", _FACTORS, _WEAK, _STRONG, also=("torque_limit",))
 
 CAUSES = (
     _MOTOR,
-    replace(_MOTOR, also=("torque_limit", "damping"), probe=None, handicap=VARIANT),
-    replace(_MOTOR, also=(), probe=None, handicap=VARIANT),
+    replace(_MOTOR, also=("torque_limit", "damping"), handicap=VARIANT),
+    replace(_MOTOR, also=(), handicap=VARIANT),
     Cause(
         "torque_limit",
         "scale",
-        (0.07, 0.1, 0.14, 0.2, 0.28, 0.4, 0.55, 0.75, 1, 1.5),
+        (0.07, 0.1, 0.14, 0.2, 0.28, 0.4, 0.48, 0.57, 0.68, 0.8),
         "The motor saturates early: it is weak, or its Torque_Limit is low.",
-        _STRONG,
+        "",
     ),
     Cause(
         "friction",
         "scale",
-        (0.1, 1, 2, 3.5, 6, 10),
+        (0.3, 1.6, 2.2, 3, 4.5, 7),
         "The gears run more freely than when they were measured.",
         "Look for a tight screw, a rubbing part, a dragging cable or worn gears.",
-        probe=3,
+        least=0.55,
+        handicap=0.0,
     ),
     Cause(
         "delay",
         "add",
-        (-0.03, -0.01, 0, 0.01, 0.02, 0.04, 0.07, 0.11, 0.16),
+        (-0.025, -0.01, 0.006, 0.012, 0.02, 0.03, 0.045, 0.07, 0.11, 0.16),
         "Goals take effect sooner than in the logs that made the profile.",
         "Goals take effect late: look at the adapter's latency timer, a USB hub or a network hop.",
-        probe=0.02,
+        least=0.008,
     ),
     Cause(
         "acceleration_limit",
-        "invert",
-        (0, 1 / 160, 1 / 80, 1 / 39, 1 / 24, 1 / 14, 1 / 7.7, 1 / 4.5, 1 / 2.5),
+        "replace",
+        (NO_LIMIT, 120, 60, 39, 24, 16, 11, 7.7, 5.5, 3.8, 2.5),
         "An acceleration limit is on: check the Acceleration and Maximum_Acceleration registers.",
         "The acceleration limit is higher or off: check the Acceleration and Maximum_Acceleration registers.",
-        probe=1 / 7.7,
+        least=1 / 70,
     ),
     Cause(
         "payload",
         "add",
-        (-0.2, 0, 0.05, 0.12, 0.25, 0.5, 1),
+        (-0.2, -0.08, 0.05, 0.1, 0.17, 0.3, 0.5, 1),
         "It carries less than when it was measured.",
         "It carries more than when it was measured, such as a camera or a tool.",
-        probe=0.15,
+        least=0.04,
+        handicap=0.0,
     ),
     Cause(
-        "damping", "scale", (0.35, 0.65, 1, 1.5, 2.3, 3.5), "Less drag.", "More drag: cold grease?", handicap=UNUSUAL
+        "damping",
+        "scale",
+        (0.4, 0.65, 1.5, 2.2, 3.5),
+        "Less drag.",
+        "More drag: cold grease?",
+        (),
+        0.35,
+        handicap=UNUSUAL,
     ),
-    Cause("armature", "scale", (0.4, 1, 2, 4), "Another gear ratio?", "Another gear ratio?", handicap=UNUSUAL),
+    Cause("armature", "scale", (0.4, 2, 4), _GEARS, _GEARS, least=0.55, handicap=UNUSUAL),
     Cause(
         "speed_limit",
         "scale",
-        (0.1, 0.17, 0.28, 0.45, 0.7, 1, 1.5),
+        (0.1, 0.17, 0.28, 0.45, 0.7, 1.5),
         "A speed limit is on: check the Goal_Velocity register.",
         "The firmware's top speed is higher than was measured.",
         handicap=UNUSUAL,
     ),
-    Cause("backlash", "add", (0, 0.02, 0.05, 0.12), "", "Look for a loose horn or worn gears.", handicap=UNUSUAL),
-    Cause("mass", "scale", (0.5, 1, 1.5, 2.2), "The links are lighter.", "The links are heavier.", handicap=UNUSUAL),
-    Cause("floor_friction", "scale", (0.1, 0.25, 0.5, 1, 2), "A slippery floor.", "A grippy floor.", handicap=UNUSUAL),
+    Cause(
+        "backlash", "add", (0.02, 0.05, 0.12), "", "Look for a loose horn or worn gears.", (), 0.015, handicap=UNUSUAL
+    ),
+    Cause("mass", "scale", (0.6, 1.4, 2), "The links are lighter.", "The links are heavier.", handicap=UNUSUAL),
 )
-VOLTAGE = Cause("voltage", "scale", (), "The supply is low: charge or change it.", "The supply is higher.")
+VOLTAGE = Cause(
+    "voltage",
+    "scale",
+    (),
+    "The supply is low: charge or change it.",
+    "The supply is higher.",
+    ("stiffness", "torque_limit"),
+)
 LOOP_LATENCY = Cause("loop_latency", "add", (), "The host answers sooner.", "The host answers late: is it busy?")
 
 
 def causes_for(params: RobotParams) -> list[Cause]:
     """The causes that this robot can have."""
-    lacks = {"payload": not params.robot.payload_site, "floor_friction": params.robot.kind != "legged"}
-    return [cause for cause in CAUSES if not lacks.get(cause.parameter)]
-
-
-def amount_at(cause: Cause, place: float) -> float:
-    """The amount at a fractional index into `steps`."""
-    return float(np.interp(place, range(len(cause.steps)), cause.steps))
+    causes = [cause for cause in CAUSES if cause.parameter != "payload" or params.robot.payload_site]
+    if params.robot.kind != "legged":
+        return causes
+    # Errors in the floor's push can look like anything but friction.
+    return [
+        cause if cause.parameter == "friction" else replace(cause, handicap=cause.handicap + ON_FLOOR)
+        for cause in causes
+    ]

@@ -3,27 +3,26 @@
 Only what the robot can sense is compared: joint angles, the IMU and the foot switches.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.compare.cause_search import Explanation, search_causes
-from robot_bridge.compare.limits import held_against
+from robot_bridge.compare.comparison import Expected
+from robot_bridge.compare.metrics import held_against
 from robot_bridge.compare.policy_run import PolicyRun
-from robot_bridge.compare.predictors import Predictors
 from robot_bridge.compare.result import Metric
 from robot_bridge.compare.thresholds import (
     BODY_ALLOWANCES,
     ERROR_ALLOWANCE,
     JOINT_SHARE,
-    LIMIT_IN_DEVIATIONS,
+    LEAST_WALKING_ERROR,
+    SHORTEST_POLICY,
     WALKING_JOINT_SHARE,
     Allowance,
 )
 from robot_bridge.evaluate.rollout import rollout
-from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array
 
 FEWEST_TICKS = 2
@@ -36,56 +35,42 @@ class _Figure(NamedTuple):
     allowance: Allowance
 
 
-class PolicyCheck:
-    """Judges a few figures of the whole closed loop: the policy, the limiter and the robot."""
+def policy_metrics(run: PolicyRun, expected: Expected) -> list[Metric]:
+    """A few figures of the whole closed loop: the policy, the limiter and the robot."""
+    # The ranges' pushes are for training. Nobody pushed the real robot at those moments.
+    robots = [replace(params, world={**params.world, "push": 0.0}) for params in expected.robots]
+    trace = rollout(run.policy, robots, run.episode, settings=[run.settings] * len(robots))
+    simulated = []
+    # A robot that `run` would have stopped as blocked goes on, so that its figures cover as long as the run's.
+    for index, ended in enumerate(np.minimum(trace.fell_at, trace.faulted_at)):
+        ticks = min(max((trace.t <= ended).sum(), FEWEST_TICKS), run.ticks)
+        signals = {  # Readings that the real robot lost are left out of every robot's figures.
+            name: np.where(np.isnan(real[:ticks]), np.nan, getattr(trace, name)[index, :ticks])
+            for name, real in run.signals.items()
+        }
+        simulated.append([one.value for one in _figures(run, expected, signals, np.isfinite(trace.fell_at[index]))])
+    figures = _figures(run, expected, run.signals, run.fell)
+    metrics = [_metric(figure, values) for figure, values in zip(figures, np.array(simulated).T, strict=True)]
+    return [metric for metric in metrics if metric.name == "fell" or run.ticks >= SHORTEST_POLICY * run.rate]
 
-    def __init__(self, run: PolicyRun, predictors: Predictors) -> None:
-        self._run, self._centre = run, predictors.centre
-        self._allowed_errors = ERROR_ALLOWANCE * np.degrees(predictors.errors_with_footfalls)
-        figures, simulated = self._figures(run.signals, run.fell), self._simulate(predictors.robots)
-        self.metrics = [_metric(figure, values) for figure, values in zip(figures, simulated.T, strict=True)]
 
-    def explanations(self) -> list[Explanation]:
-        """The single changes that bring the central robot's figures nearest to the run's, best first."""
-        return search_causes(self._misfit, self._centre)
-
-    def _misfit(self, robots: Sequence[RobotParams]) -> Array:
-        value, low, high = np.array([(metric.value, metric.low, metric.high) for metric in self.metrics]).T
-        return (LIMIT_IN_DEVIATIONS * (value - self._simulate(robots)) / ((high - low) / 2))[:, None]
-
-    def _simulate(self, robots: Sequence[RobotParams]) -> Array:
-        """Shape (robots, figures)."""
-        run = self._run
-        # The ranges' pushes are for training. Nobody pushed the real robot at those moments.
-        robots = [replace(params, world={**params.world, "push": 0.0}) for params in robots]
-        trace = rollout(run.policy, robots, run.episode, settings=[run.settings] * len(robots))
-        values = []
-        # A robot that `run` would have stopped as blocked goes on, so that its figures cover as long as the run's.
-        for index, ended in enumerate(np.minimum(trace.fell_at, trace.faulted_at)):
-            ticks = min(max((trace.t <= ended).sum(), FEWEST_TICKS), run.ticks)
-            signals = {  # Readings that the real robot lost are left out of every robot's figures.
-                name: np.where(np.isnan(real[:ticks]), np.nan, getattr(trace, name)[index, :ticks])
-                for name, real in run.signals.items()
-            }
-            values.append([figure.value for figure in self._figures(signals, np.isfinite(trace.fell_at[index]))])
-        return np.array(values)
-
-    def _figures(self, signals: Mapping[str, Array], fell: bool) -> list[_Figure]:
-        robot, position = self._centre.robot, np.degrees(signals["position"])
-        share = WALKING_JOINT_SHARE if robot.kind == "legged" else JOINT_SHARE
-        tracking, mean = _rms(np.degrees(signals["goal"]) - position), _mean(position)
-        swing = _rms(position - mean)
-        figures = []
-        for j, (joint, error) in enumerate(zip(robot.joint_names, self._allowed_errors, strict=True)):
-            figures += [
-                _Figure("tracking_error", joint, tracking[j], Allowance("°", error, share)),
-                _Figure("mean_angle", joint, mean[j], Allowance("°", error + share * swing[j], lowest=-np.inf)),
-                _Figure("swing", joint, swing[j], Allowance("°", error, share)),
-            ]
-        if self._run.on_feet:
-            body = _body_figures(signals, fell, self._run.rate)
-            figures += [_Figure(name, None, value, BODY_ALLOWANCES[name]) for name, value in body.items()]
-        return figures
+def _figures(run: PolicyRun, expected: Expected, signals: Mapping[str, Array], fell: bool) -> list[_Figure]:
+    robot, position = expected.params.robot, np.degrees(signals["position"])
+    share = WALKING_JOINT_SHARE if robot.kind == "legged" else JOINT_SHARE
+    errors = ERROR_ALLOWANCE * np.degrees(np.maximum(expected.errors, LEAST_WALKING_ERROR * run.on_feet))
+    tracking, mean = _rms(np.degrees(signals["goal"]) - position), _mean(position)
+    swing = _rms(position - mean)
+    figures = []
+    for j, (joint, error) in enumerate(zip(robot.joint_names, errors, strict=True)):
+        figures += [
+            _Figure("tracking_error", joint, tracking[j], Allowance("°", error, share)),
+            _Figure("mean_angle", joint, mean[j], Allowance("°", error + share * swing[j], lowest=-np.inf)),
+            _Figure("swing", joint, swing[j], Allowance("°", error, share)),
+        ]
+    if run.on_feet:
+        body = _body_figures(signals, fell, run.rate)
+        figures += [_Figure(name, None, value, BODY_ALLOWANCES[name]) for name, value in body.items()]
+    return figures
 
 
 def _body_figures(signals: Mapping[str, Array], fell: bool, rate: float) -> dict[str, float]:

@@ -1,50 +1,59 @@
 """The part of a recording in which the policy was in control, and the episode that repeats it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from robot_bridge.compare.grips import jaw_stops
-from robot_bridge.compare.thresholds import FALL_HORIZON, FALL_TICKS, POLICY_SECONDS, SLOW_LOOP
+from robot_bridge.compare.events import undisturbed_until
+from robot_bridge.compare.grips import find_grips, jaw_stops
+from robot_bridge.compare.result import Event
+from robot_bridge.compare.thresholds import FALL_HORIZON, POLICY_SECONDS, SHORTEST_POLICY, SLOW_LOOP, STAGGER
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.rollout import Episode
+from robot_bridge.identify.fit.screening import runs
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.policy import Policy
-from robot_bridge.robot.state import has_fallen
+from robot_bridge.policy.terms import cameras_read
 from robot_bridge.types import Array
 
 COMPARED = ("position", "goal", "gyro", "accelerometer", "gravity", "contacts")
 
 
 class PolicyRun:
-    """A policy's recorded run.
+    """A policy's recorded run, up to its first pause or event.
 
     Args:
         recording: Of `run`.
         policy: The one that ran.
         on_feet: Whether the robot stood on the floor.
-        gripping: Shape (the recording's rows, joints): where a jaw held something.
+        events: What happened to it.
 
     Attributes:
         signals: What the robot sensed and was sent, for `ticks` ticks.
         whole: Whether those are all the policy's ticks.
-        fell: Whether the robot fell, at any time.
+        fell: Whether the robot fell of itself, at any time.
+        sees: Whether the policy looks through cameras, whose scene no simulation has.
         kept_its_rate: Whether the real loop ran as fast as the policy asks.
         episode: The same start, commands, calibration and limits, for simulated robots.
     """
 
-    def __init__(self, recording: Recording, policy: Policy, on_feet: bool, gripping: Array) -> None:
+    def __init__(self, recording: Recording, policy: Policy, on_feet: bool, events: Sequence[Event]) -> None:
         header, signals = recording.header, recording.signals
         rows = np.flatnonzero(signals["phase"] == Phase.POLICY)
         if len(rows) < 2:
             raise InputError(f"no policy ran in {recording.path}.\nLeave out `policy`, to compare it by replay alone.")
         self.policy, self.settings = policy, tuple(header.settings.values())
+        self.sees = bool(policy.contract.cameras or cameras_read(policy.contract))
         self.rate, self.on_feet = policy.contract.rate, on_feet
-        self.fell = on_feet and bool(has_fallen(signals["gravity"][rows[0] : rows[-1] + 1 + FALL_TICKS]).any())
-        self.kept_its_rate = np.median(np.diff(signals["t"][rows])) * self.rate < SLOW_LOOP
-        self.whole = len(rows) <= POLICY_SECONDS * self.rate
-        rows = rows[: round(POLICY_SECONDS * self.rate)]
+        self.fell = next((event.kind for event in events), None) == "fall"
+        self.kept_its_rate = bool(np.median(np.diff(signals["t"][rows])) * self.rate < SLOW_LOOP)
+        first, end = next(runs(signals["phase"] == Phase.POLICY))
+        undisturbed = signals["t"][first:end] <= undisturbed_until(events) - STAGGER * self.fell
+        ticks = min(max(int(undisturbed.sum()), 2), round(POLICY_SECONDS * self.rate))
+        self.whole, rows = ticks == len(rows), rows[:ticks]
         self.ticks = len(rows)
         self.signals = {name: signals[name][rows] for name in COMPARED if name in signals}
         start, found_at = _start(recording, rows[0])
@@ -55,10 +64,17 @@ class PolicyRun:
             found_at=None if on_feet else found_at,  # Friction keeps a still joint wherever easing left it.
             scene="ground" if on_feet or recording.robot.kind != "legged" else "stand",
             calibration=recording.calibration(),
-            safety=SafetyConfig(header.max_speed, header.table_height, header.allow_table, header.payload or 0.0),
+            safety=SafetyConfig(
+                header.max_speed, header.table_height, header.allow_table, header.payload or 0.0, grip=header.grip
+            ),
             voltage=header.supply_voltage,
-            low_stops=jaw_stops(signals["position"][rows], gripping[rows]),
+            low_stops=jaw_stops(signals["position"][rows], find_grips(recording)[rows]),
         )
+
+    @property
+    def can_be_repeated(self) -> bool:
+        """Whether simulated robots can make the same run, for long enough to learn from."""
+        return self.kept_its_rate and not self.sees and (self.fell or self.ticks >= SHORTEST_POLICY * self.rate)
 
 
 def _start(recording: Recording, first: int) -> tuple[Array, Array]:

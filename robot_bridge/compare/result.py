@@ -5,7 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
+
+Verdict = Literal["inside", "outside", "cannot_tell"]
+"""Whether the run is one that the profile predicts, or shows too little to say."""
 
 Source = Literal["recording", "replay", "fit", "policy"]
 """Which check a metric comes from."""
@@ -53,26 +57,53 @@ class Suspect(BaseModel):
         joint: None for every joint, or for the whole robot.
         parameter: Its name in a profile.
         value: The one that best explains the run, in `unit`.
+        low: The bottom of its 90 % interval, and `high` the top.
         expected: The one at the centre of the ranges.
         explains: The share of the misfit that the change removes, from 0 to 1.
         hint: What to look for on the robot.
+        since: When it began, in s of `log`. None if it was there throughout.
+        log: The log in which it began, or was stated. None if it concerns them all.
     """
 
     joint: str | None
     parameter: str
     value: float
+    low: float
+    high: float
     expected: float
     unit: str
     explains: float
     hint: str
+    since: float | None = None
+    log: str | None = None
+
+
+class Event(BaseModel):
+    """Something that happened to the robot, for which no servo is blamed.
+
+    Attributes:
+        kind: A collision is anything that held a joint back. A stop is one of `run`'s safety stops.
+        time: In s on the log's own clock, which in a recording starts before the easing.
+        log: The name of that log.
+        joint: The one that a collision held back.
+        reason: A stop's, as in `run`'s result, with the `message` that was recorded.
+    """
+
+    kind: Literal["push", "fall", "collision", "stop"]
+    time: float
+    log: str
+    joint: str | None = None
+    reason: str | None = None
+    message: str = ""
 
 
 class CompareResult(BaseModel):
     """Whether a real run is one that simulation predicted, and if not, why not.
 
     Attributes:
-        verdict: `outside` if any metric is.
-        summary: The verdict and its reason, in a sentence or two.
+        verdict: `outside` if any metric is, or the robot met something.
+        summary: What happened and what differs, by how much and when.
+        events: Pushes, falls, collisions and stops. Only what came before them is judged.
         suspects: Changes that explain the run together.
         alternatives: Changes that explain it less well, or as well but are less usual.
         mechanism_missing: Whether the run stays outside even with the suspects applied.
@@ -80,12 +111,15 @@ class CompareResult(BaseModel):
         plants: How many simulated robots the run was held against.
         notes: What was assumed or left out.
         proposed_ranges: The ranges, widened to cover the suspects. None without suspects. It is not part of the JSON.
+        updated_profile: The profile with the suspects' values. None without suspects. It is not part of the JSON.
+        profile: The file that holds it, if one was written.
         report: The HTML report, unless nothing was written.
         ranges: The file that holds `proposed_ranges`, if one was written.
     """
 
-    verdict: Literal["inside", "outside"]
+    verdict: Verdict
     summary: str
+    events: list[Event]
     suspects: list[Suspect]
     alternatives: list[Suspect]
     mechanism_missing: bool
@@ -93,5 +127,7 @@ class CompareResult(BaseModel):
     plants: int
     notes: list[str]
     proposed_ranges: Ranges | None = Field(None, exclude=True)
+    updated_profile: Profile | None = Field(None, exclude=True)
+    profile: Path | None = None
     report: Path | None = None
     ranges: Path | None = None

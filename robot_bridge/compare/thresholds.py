@@ -3,7 +3,7 @@
 Each comment gives the unit (σ is a standard deviation), the meaning and the origin:
 
     derived    It follows from the hardware, or from another figure.
-    tuned      It was chosen on emulated Ducks, other than those that docs/compare.md reports on.
+    tuned      It was chosen on emulated robots, other than those that docs/compare.md reports on.
     judgement  It was chosen by hand. Only the verdicts that result have been measured, by tools/bench_compare.py.
 
 Sizes of batches and grids, which trade only time against precision, stand beside the code that uses them.
@@ -12,61 +12,86 @@ Sizes of batches and grids, which trade only time against precision, stand besid
 import math
 from typing import NamedTuple
 
-# Any metric's limits
-MARGIN = 1.5  # Factor on the furthest simulated robot, as a few dozen do not reach the ranges' edges. Judgement.
-DEVIATIONS = 3.0  # σ of the simulated robots that a limit lies out at least. Judgement.
-
 # The model's own error, which is otherwise the profile's held-out score
 LEAST_ERROR = math.radians(0.05)  # rad. Derived: about half an encoder step.
-LEAST_WALKING_ERROR = math.radians(0.1)  # rad, with footfalls. Judgement.
 UNSCORED_ERROR = math.radians(0.25)  # rad, for a profile with no held-out score. Judgement.
-ERROR_ALLOWANCE = 3.0  # Factor by which the model may be worse than that, in a run's worst stretch. Judgement.
+RESTING_ERROR = math.radians(2.5)  # rad, for a joint whose goal has not moved yet. Tuned.
+RESTING_ALLOWANCE = math.radians(1.4)  # rad by which such a joint's sag may differ from the simulated ones'. Tuned.
+ERROR_ALLOWANCE = 3.5  # Factor by which the model may be worse than that, in a run's worst stretch. Judgement.
 
 # What can be judged
 SHORTEST_LOG = 0.3  # s. Judgement.
+SHORTEST_JUDGED = 0.5  # s, under which a run that shows nothing wrong shows nothing. Judgement.
 LEAST_READINGS = 0.5  # Share of a joint's positions that must be there. Judgement.
 STILL_TRUNK = 0.1  # rad/s of scatter in the gyro, under which a robot is on a stand. Judgement.
-STILL_JOINT = math.radians(1.0)  # rad of travel, under which a joint earns a note. Judgement.
-WARM_UP = 0.4  # s for a simulated robot to settle under its load, or a jaw to recover from a grip. Judgement.
+STILL_JOINT = math.radians(1.0)  # rad of travel, under which a joint has not moved. Judgement.
+WARM_UP = 0.4  # s for a simulated joint to settle under its load, or a jaw to recover from a grip. Judgement.
 LONGEST_LEAD_IN = 0.7  # Share of a short log that may go to settling. Judgement.
-WINDOWS, WINDOW_SECONDS = 3, 5.0  # How many stretches of a long run are judged, and their length in s. Judgement.
-LEAD_IN = 4.0, 1.0  # s before a stretch, at most and at least: a setpoint has a long memory. Judgement.
+WINDOWS, WALKING_WINDOWS = 5, 2  # How many parts of a long run are judged. Judgement.
+WINDOW_SECONDS = 5.0  # s: their least length. Judgement.
+LEAD_IN = 4.0, 1.0  # s before a part, at most and at least: a setpoint has a long memory. Judgement.
 
 # A jaw that has closed on something
 PRESSING_VOLTS = 1.0  # V of duty times supply. Derived: just under the lightest grip of `run`'s, 22 % of 5 V.
 HELD_BAND = 0.01  # rad within which it counts as still. Judgement: some seven encoder steps.
 HELD_SECONDS = 0.1  # s for which it must press and be still. Judgement.
 
-# The check of the recorded conditions. The supply may be off by MARGIN times what the ranges allow for it.
-LATENCY_ALLOWANCE = 0.006  # s. Judgement.
+# Events
+BEFORE_EVENT = 0.2  # s before a push that are not judged. Judgement.
+BEFORE_FALL = 0.3  # s before a robot lies over, in which more than its feet may touch. Tuned.
+BEFORE_COLLISION = 1.0  # s in which the joint that met something may already have been touching it. Judgement.
+PUSH_SECONDS = 0.06  # s for which a push throws the trunk: longer than a footfall. Tuned.
+PUSH_ACCELERATION = 5.5  # m/s² at least. Tuned.
+PUSH_OVER_GAIT = 1.9  # Factor by which that must also exceed the gait's own. Tuned.
+PUSH_TILT = math.radians(15)  # rad from its usual lean, past which a robot was falling already. Judgement.
+WALKING_ERROR = 0.02  # rad: a walker's error, in the search for a collision. Judgement.
 
-# The check by replay
-SIGN_ALLOWANCE = 1.5  # σ of the model's error that may take the shape of any one fault. Judgement.
-VISIBLE = 1.0  # σ that a fault must move a trace, to be looked for in this motion. Judgement.
-STEERED_SLACK = 2.0  # Factor on a walker's limits, since only simulated robots strain against steering. Judgement.
+# The fit
+ERROR_SHAPES, WALKING_ERROR_SHAPES = 12, 60  # Independent errors in a joint's trace, as they repeat. Tuned.
+WALKING_SHAPE_RATE = 20.0  # Of those in each second of a short walk. Judgement.
+WALL = 0.25  # σ of a range past its end that cost as much as one σ within it. Judgement.
+EVIDENCE = 8.0  # σ² by which a fault must lower the cost. Tuned.
+SECOND_EVIDENCE = (
+    25.0  # σ² for a fault beside another or before a collision, which it may only be imitating. Judgement.
+)
+CLOSE = 3.0  # σ² within which another fault cannot be told from the best. Judgement.
+# σ² more for a cause whose effects are large when real, for a variant of one, and for a rare one. Tuned.
+PLAIN, VARIANT, UNUSUAL = 5.0, 6.5, 10.0
+ON_FLOOR = 12.0  # σ² more on a legged robot, for any cause but friction. Tuned.
+EVERY_JOINT = 2.0  # σ² more for a fault in every joint, so that those which did not move are not blamed. Judgement.
+MAX_CAUSES, MAX_ALTERNATIVES = 2, 3  # Judgement.
+MOSTLY = 0.85  # Share of the misfit that faults must remove, to be named while the rest is too large. Judgement.
+NEARLY_AS_GOOD = 0.8  # Share of the best fault's evidence, from which another is an alternative. Judgement.
+ONSET = 2.0  # Factor by which the misfit must grow, for a fault to have begun during the run. Judgement.
+SHORTEST_FAULT = 1.5  # s for which a fault that began during the run must last, or it is an event. Judgement.
+LATENCY_ALLOWANCE = 0.006  # s. The supply may be off by MARGIN times what the ranges allow for it. Judgement.
+SUPPLY_SECONDS, SAG = 1.0, 0.1  # A supply that is down by this share for a run's last s has dropped. Judgement.
+PROPOSAL_SLACK = 1.2  # Factor around a found acceleration limit, in the proposed ranges. Judgement.
 
-# The check of a whole walk
-TOO_GROSS_TO_FIT = 1.5  # Factor on replay's limits, past which a fault is not linear. Tuned.
-WIDEST_RANGE = 2.5  # A motor's range, top over bottom, past which its effect is not linear. Judgement.
-SHORTEST_WALK = 3.0  # s. Tuned.
-WALK_SECONDS = 2.2  # s that are judged: a few strides say as much as many. Tuned.
-WALK_LEAD_IN = 3.0, 2.0  # s before them, at most and at least, for a robot to find its footing. Tuned.
-LEAST_SWING = math.radians(0.25)  # rad of scatter, under which friction holds a joint where it was left. Tuned.
-MOVING_JOINTS = 0.5  # Share of the joints that swing in a robot that is stepping. Judgement.
-IMU_LAG = 0.02  # s by which the fused tilt may be early or late, which no profile measures. Judgement.
-ERROR_SHAPES = 10  # Shapes in each trace over which the model's error spreads, as it repeats with the gait. Tuned.
-FALSE_ALARMS = 0.02  # Chance for each kind of fault, shared among its joints. Judgement.
-LEAST_FAULT = 0.25  # Share of a cause's probe that is worth reporting, however clearly it shows. Tuned.
-UNDERESTIMATE = 1.7  # Factor by which noise in the slopes can shrink a fault. Tuned.
+# A walker's loads
+FOOT_WRENCH = 8, 8, 20, 0.3, 0.6, 0.2  # σ of the floor's force in N and torque in N m. Derived: weight and sole.
+BESIDE_CONTACT = 0.5  # Share of that on the rows beside a contact, since the switch is read once a tick. Tuned.
+BODY_NOISE = 0.7, 0.7, 0.7, 0.04, 0.04, 0.04  # σ of what the IMU says the floor supplied, in N and N m. Tuned.
+JOLT = 2.0  # m/s² of bend in the accelerometer's trace, from which that grows in proportion. Tuned.
+TORQUE_ERROR = 0.03  # N m: σ of the model's own error. Tuned.
+SMOOTHING = 0.025  # s: σ of the bell over which torques are averaged. Tuned.
+IMU_DELAYS = tuple(0.005 * step for step in range(-2, 21))  # s that are tried. Judgement.
+IMU_LAG_LEFT = 0.006  # s by which the best of them may be off. Judgement.
+GROSS = 40.0  # σ² of evidence, from which the legs' strain is worked out with the fault in place. Judgement.
+
+# A metric's limits
+MARGIN = 1.5  # Factor on the furthest simulated robot, as a few dozen do not reach the ranges' edges. Judgement.
+DEVIATIONS = 3.0  # σ of the simulated robots that a limit lies out at least. Judgement.
 
 # The check of the policy
 POLICY_SECONDS = 15.0  # s that are simulated. Judgement.
+SHORTEST_POLICY = 1.0  # s, under which its figures say nothing. Judgement.
 SLOW_LOOP = 1.05  # Periods a tick, from which the real loop made another motion than the simulated one. Judgement.
+STAGGER = 0.7  # s more before a fall that the policy's figures leave out. Judgement.
 FALL_HORIZON = 5.0  # s more that simulated robots get to fall, if the real one fell. Judgement.
-FALL_TICKS = 2  # Ticks after the policy's last in which a fall still counts. Judgement.
-LIMIT_IN_DEVIATIONS = 3.5  # σ that a limit is taken to be, in the search for a cause. Judgement.
 JOINT_SHARE = 0.1  # Share of a joint's figure that is allowed on top of the model's error. Judgement.
 WALKING_JOINT_SHARE = 0.25  # The same for a gait, which answers a floor and an IMU that nobody measured. Judgement.
+LEAST_WALKING_ERROR = math.radians(0.2)  # rad: the model's error with footfalls. Judgement.
 
 
 class Allowance(NamedTuple):
@@ -89,12 +114,3 @@ BODY_ALLOWANCES = {  # Judgement: no run of a physical walker has been compared.
     "foot_contact": Allowance("%", 15.0),
     "landings": Allowance("/s", 1.0, 0.4),
 }
-
-# The search for a cause
-MAX_CAUSES, MAX_ALTERNATIVES = 2, 3  # Judgement.
-WORTH_TRYING = 0.3  # Share of the misfit that a cause must remove. Judgement.
-MOSTLY = 0.85  # Share that causes must remove together, to be named while replay still fails. Judgement.
-NEARLY_AS_GOOD = 0.8  # Share of what the best cause removes, from which another is an alternative. Judgement.
-ORDINARY = 9.0  # σ² of a joint's misfit that need no explanation. Derived: DEVIATIONS squared.
-VARIANT, UNUSUAL = 1.0, 4.0  # σ² by which a variant of a common cause, and a rare cause, must beat it. Judgement.
-PROPOSAL_SLACK = 1.2  # Factor around a found acceleration limit, in the proposed ranges. Judgement.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robot_bridge.compare.checks import Assessment
-from robot_bridge.compare.diagnosis import RunDiagnosis
+from robot_bridge.compare.comparison import Comparison
+from robot_bridge.compare.metrics import simulated_traces
 from robot_bridge.compare.result import CompareResult
 from robot_bridge.compare.summary import describe
 from robot_bridge.report import plots
@@ -12,38 +12,36 @@ from robot_bridge.report.page import page_text
 SHOWN_METRICS = 12
 
 
-def comparison_page(result: CompareResult, assessment: Assessment, diagnosis: RunDiagnosis | None) -> str:
+def comparison_page(result: CompareResult, comparison: Comparison, policy: str | None) -> str:
     """The HTML of a comparison: the verdict, what to do, the metrics and each joint's traces."""
-    predictors, explained = assessment.predictors, diagnosis.after if diagnosis and diagnosis.causes else None
-    ends = np.cumsum([window.judged.sum() for window in predictors.windows])
     return page_text(
         "comparison.html.j2",
         result=result,
-        robot=predictors.centre.robot,
-        sources=[log.source for log in predictors.run.logs],
-        policy=predictors.run.policy.policy.name if predictors.run.policy else None,
+        robot=comparison.expected.params.robot,
+        sources=[run.log.source for run in comparison.runs],
+        policy=policy,
         describe=describe,
         shown=SHOWN_METRICS,
-        traces=[
-            (window.title, _lag_behind_goals(assessment, explained, index, slice(end - window.judged.sum(), end)))
-            for index, (window, end) in enumerate(zip(predictors.windows, ends, strict=True))
-        ],
+        traces=_lags_behind_goals(comparison),
     )
 
 
-def _lag_behind_goals(assessment: Assessment, explained: Assessment | None, index: int, rows: slice) -> plots.Figure:
-    """Angles minus goals, since the angles themselves hide a degree or two."""
-    window, replay = assessment.predictors.windows[index], assessment.replay
-    t = window.began + window.log.t[window.judged]
-    panels = {}
-    for joint, name in enumerate(assessment.predictors.centre.robot.joint_names):
-        goal = replay.goal[joint, rows]
-        simulated = np.degrees(replay.simulated[:, joint, rows] - goal)
-        panels[f"{name} (°)"] = traces = [
-            plots.band(t, simulated.min(axis=0), simulated.max(axis=0), "simulated robots"),
-            plots.line(t, np.degrees(replay.measured[joint, rows] - goal), "real run", plots.INK),
-        ]
-        if explained:
-            changed = np.degrees(explained.replay.central[joint, rows] - goal)
-            traces.append(plots.line(t, changed, "with the suspects", plots.ORANGE, dash="dot"))
-    return plots.stacked(panels, x="time (s)")
+def _lags_behind_goals(comparison: Comparison) -> list[tuple[str, plots.Figure]]:
+    """For each stretch, angles minus goals, since the angles themselves hide a degree or two."""
+    predictor, diagnosis = comparison.predictor, comparison.diagnosis
+    if predictor is None or diagnosis is None:
+        return []
+    drawn = simulated_traces(predictor, comparison.expected, diagnosis)
+    traces = np.dstack([drawn, predictor.predict(diagnosis.best.vector[None]), predictor.measured])
+    lags, figures = np.degrees(traces - predictor.goals[..., None]), []
+    for stretch, rows in zip(predictor.stretches, predictor.slices, strict=True):
+        t, panels = stretch.start + stretch.log.t, {}
+        for name, own in zip(predictor.params.robot.joint_names, lags[:, rows], strict=True):
+            simulated, fitted, real = own[:, :-2], own[:, -2], own[:, -1]
+            panels[f"{name} (°)"] = [
+                plots.band(t, simulated.min(axis=1), simulated.max(axis=1), "simulated robots"),
+                plots.line(t, real, "real run", plots.INK),
+                plots.line(t, fitted, "best fit", plots.ORANGE, dash="dot"),
+            ]
+        figures.append((stretch.title, plots.stacked(panels, x="time (s)")))
+    return figures

@@ -5,8 +5,8 @@ import pytest
 
 from robot_bridge import api
 from robot_bridge.calibration.stored import StoredCalibration
-from robot_bridge.compare.predictors import draw_predictors
-from robot_bridge.compare.real_run import run_of_recording
+from robot_bridge.compare.comparison import expected_of
+from robot_bridge.compare.stretches import run_of_recording
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
 from robot_bridge.logs.load import load_logs
@@ -20,7 +20,7 @@ from robot_bridge.profile.robot_params import typical_params
 from robot_bridge.profile.zeros import as_run
 from robot_bridge.report.spreadsheet import csv_text
 from robot_bridge.robot.description import load_robot
-from robot_bridge.types import no_progress
+from robot_bridge.runtime.input.steering import Steering
 
 ARM_WAVES = np.array([[0.4, 0.25, -0.3, 0.4, 0.5, 0.2], [0.1, 0.08, 0.1, -0.12, 0.15, 0.05]])
 LOW = [0, 0.7, 0, 0.3, 0, 0]  # The tip is about level with the base.
@@ -45,9 +45,9 @@ class Bench:
         weights[1::2] = waves
         return write_policy(self.folder / name, contract, [(weights, np.zeros(waves.shape[1]) + about)])
 
-    def run(self, folder, settings="", name="run.mcap", policy=None, **options):
+    def run(self, folder, settings="", name="run.mcap", policy=None, duration=2.5, **options):
         port = f"sim://{self.robot}?profile={self.profile}&{settings}"
-        self.last = api.run(policy or self.policy, port, duration=2.5, record=folder / name, **options)
+        self.last = api.run(policy or self.policy, port, duration=duration, record=folder / name, **options)
         return folder / name
 
     def compare(self, recording, policy=None, **options):
@@ -85,7 +85,7 @@ def test_a_robot_within_its_ranges_is_inside(cli, arm, healthy, tmp_path):
         (None, "payload", lambda usual: 0.15),
     ],
 )
-def test_a_planted_fault_is_named_and_the_proposed_ranges_cover_it(arm, tmp_path, joint, parameter, change):
+def test_a_planted_fault_is_named_and_the_updated_profile_has_it(arm, tmp_path, joint, parameter, change):
     value = change(arm.params.value(parameter))
     recording = arm.run(tmp_path, f"{joint}.{parameter}={value}".removeprefix("None."))
     result = arm.compare(recording)
@@ -96,6 +96,39 @@ def test_a_planted_fault_is_named_and_the_proposed_ranges_cover_it(arm, tmp_path
     assert widened
     assert all(entry.low <= value <= 1.1 * entry.high for entry in widened)
     assert arm.compare(recording, ranges=result.proposed_ranges).verdict == "inside"
+    assert result.updated_profile.params().value(parameter, joint) == pytest.approx(value, rel=0.2)
+    assert api.compare(recording, result.updated_profile, out=False).verdict == "inside"
+
+
+def test_a_fault_that_begins_during_the_run_is_dated_and_reaches_an_export(cli, arm, tmp_path):
+    recording = arm.run(tmp_path, "wrist_flex.friction=0.5@7.5", duration=6)
+    result = cli("compare", recording, "--profile", arm.profile, "--out", tmp_path, "--json", status=1).json
+    (suspect,) = result["suspects"]
+    assert (suspect["joint"], suspect["parameter"], result["events"]) == ("wrist_flex", "friction", [])
+    assert (suspect["value"], suspect["since"]) == (pytest.approx(0.5, rel=0.2), pytest.approx(7.5, abs=0.3))
+    cli("export", result["profile"], "--to", "mujoco", "--out", tmp_path / "export")
+    forms = all_ranges(load_profile(result["profile"])).forms.values()
+    found = [r.centre for form in forms for r in form if (r.parameter, r.target) == ("friction", "wrist_flex")]
+    assert found == pytest.approx([0.5] * 3, rel=0.2)
+
+
+def test_a_pause_and_the_easing_around_it_are_not_judged(arm, tmp_path, monkeypatch):
+    monkeypatch.setattr(Steering, "update", lambda self, elapsed, state: setattr(self, "paused", 1.5 < elapsed < 3))
+    recording = arm.run(tmp_path, duration=4.5)
+    assert len(run_of_recording(read_recording(recording)).stretches) == 2
+    assert arm.compare(recording, arm.policy).verdict == "inside"
+
+
+def test_a_blocked_joint_leads_with_the_stop_and_proposes_nothing(arm, tmp_path):
+    result = arm.compare(arm.run(tmp_path, "shoulder_pan.blocked=1@6.5", duration=6), arm.policy)
+    assert result.summary.startswith("A safety stop (blocked)")
+    assert (result.events[0].kind, result.events[0].joint) == ("collision", "shoulder_pan")
+    assert result.events[0].time == pytest.approx(6.5, abs=0.3)
+    assert (result.suspects, result.proposed_ranges, result.updated_profile) == ([], None, None)
+
+
+def test_a_run_in_which_nothing_moves_cannot_tell(arm, tmp_path):
+    assert arm.compare(arm.run(tmp_path, policy=arm.waving("still.onnx", 0 * ARM_WAVES))).verdict == "cannot_tell"
 
 
 def test_results_are_replaced_only_on_request_and_leave_no_stale_ranges(cli, arm, healthy, tmp_path):
@@ -148,8 +181,9 @@ def test_a_measured_zero_counts_once_whether_or_not_the_run_corrected_it(arm, tm
     profile = assumed_profile(arm.params.changed("zero_offset", error, target="shoulder_lift"), 0.1)
     profile = profile.model_copy(update=known)
     recording = arm.run(tmp_path, short, profile=profile if corrected else None)
-    run = run_of_recording(read_recording(recording), None)
-    centre = draw_predictors(run, profile, all_ranges(as_run(profile)).forms["law"], 24, 0, no_progress).centre
+    centre = expected_of(
+        profile, all_ranges(as_run(profile)).forms["law"], read_recording(recording).log(), 1, 0
+    ).centre
     assert centre.value("zero_offset", "shoulder_lift") == pytest.approx(0 if corrected else error, abs=1e-6)
     assert api.compare(recording, profile, arm.policy, plants=24, out=False).verdict == "inside"
 
@@ -168,11 +202,9 @@ def test_a_run_that_was_interrupted_or_stopped_is_judged_up_to_there(arm, tmp_pa
 
 
 def test_a_long_vigorous_run_is_judged_on_its_worst_stretches(arm, tmp_path):
-    policy = arm.waving("vigorous.onnx", ARM_WAVES * [[0.5], [4]])
-    api.run(policy, f"sim://so101?profile={arm.profile}", duration=21, record=tmp_path / "run.mcap")
-    result = arm.compare(tmp_path / "run.mcap")
+    result = arm.compare(arm.run(tmp_path, policy=arm.waving("vigorous.onnx", ARM_WAVES * [[0.5], [4]]), duration=31))
     assert result.verdict == "inside"
-    assert "replayed all 21 s" in result.notes[0]
+    assert "replayed all 31 s" in result.notes[0]
 
 
 def test_a_loop_too_slow_for_the_policy_is_blamed_on_latency(arm, tmp_path):
@@ -180,12 +212,17 @@ def test_a_loop_too_slow_for_the_policy_is_blamed_on_latency(arm, tmp_path):
     assert ([suspect.parameter for suspect in result.suspects], result.mechanism_missing) == (["loop_latency"], False)
 
 
-def test_a_low_supply_is_named_from_the_recording(arm, tmp_path):
-    result = arm.compare(arm.run(tmp_path, "voltage=9.5"))
-    assert [(s.parameter, s.value) for s in result.suspects] == [("voltage", pytest.approx(9.5, abs=0.2))]
+def test_each_recording_in_a_folder_is_judged_at_its_own_supply(arm, tmp_path):
+    arm.run(tmp_path, name="full.mcap")
+    arm.run(tmp_path, "voltage=9.5", name="low.mcap")
+    result = arm.compare(tmp_path, arm.policy)
+    assert [(s.parameter, s.value, s.log) for s in result.suspects] == [("voltage", pytest.approx(9.5, abs=0.2), "low")]
+    assert (result.mechanism_missing, result.events) == (False, [])
+    softer = result.updated_profile.estimates("portable")["elbow_flex"]["stiffness"].value
+    assert softer == pytest.approx(arm.params.value("stiffness", "elbow_flex") * 9.5 / 12, rel=0.03)
 
 
-def test_an_obstacle_in_a_plain_log_is_a_missing_mechanism(cli, arm, healthy, tmp_path):
+def test_an_obstacle_in_a_plain_log_is_a_collision(cli, arm, healthy, tmp_path):
     (log,) = load_logs(healthy)
     rows = ~log.in_transit
     position = log.position[rows]
@@ -195,7 +232,7 @@ def test_an_obstacle_in_a_plain_log_is_a_missing_mechanism(cli, arm, healthy, tm
     path = write_result(tmp_path / "log.csv", csv_text(["t_s", *titles], table))
     result = cli("compare", path, "--profile", arm.profile, "--out", tmp_path, "--json", status=1).json
     assert (result["verdict"], result["suspects"], result["mechanism_missing"]) == ("outside", [], True)
-    assert "shoulder_pan" in result["summary"]
+    assert [(event["kind"], event["joint"]) for event in result["events"]] == [("collision", "shoulder_pan")]
     assert result["ranges"] is None
     assert not (tmp_path / "proposed-ranges.json").exists()
     assert "replay alone" in cli("compare", path, "--profile", arm.profile, "--policy", arm.policy, status=2).stderr
@@ -219,15 +256,29 @@ def test_a_duck_is_replayed_on_its_feet(cli, arm, tmp_path):
     assert "left_knee" in cli("compare", recording, "--profile", arm.profile, status=2).stderr
 
 
-def test_a_fault_that_no_one_joint_of_a_walking_duck_shows_is_found_by_the_fit(tmp_path):
-    duck = Bench(tmp_path, "open-duck", np.zeros((2, 14)))
-    port = (
-        f"sim://open-duck?profile={duck.profile}&left_ankle.friction={3 * duck.params.value('friction', 'left_ankle')}"
+@pytest.fixture(scope="module")
+def walk(tmp_path_factory):
+    duck, gait = (
+        Bench(tmp_path_factory.mktemp("duck"), "open-duck", np.zeros((2, 14))),
+        shipped("sim", "open-duck-gait.onnx"),
     )
-    api.run(shipped("sim", "open-duck-gait.onnx"), port, command={"vx": 0.15}, duration=3.2, record=tmp_path / "r.mcap")
-    result = duck.compare(tmp_path / "r.mcap")
-    assert {metric.source for metric in result.metrics if not metric.inside} == {"fit"}
-    assert [(suspect.joint, suspect.parameter) for suspect in result.suspects] == [("left_ankle", "friction")]
+    return lambda folder, fault: duck.compare(duck.run(folder, fault, policy=gait, duration=4, command={"vx": 0.15}))
+
+
+@pytest.mark.parametrize(
+    ("joint", "parameter", "value", "within"),
+    [("left_ankle", "friction", 0.25, 0.25), (None, "torque_limit", 1.4, 0.1)],
+)
+def test_a_walking_ducks_fault_is_named_with_its_size(walk, tmp_path, joint, parameter, value, within):
+    first = walk(tmp_path, f"{joint}.{parameter}={value}".removeprefix("None.")).suspects[0]
+    assert (first.joint, first.parameter, first.value) == (joint, parameter, pytest.approx(value, rel=within))
+
+
+def test_a_duck_that_is_shoved_over_is_judged_on_what_came_before(walk, tmp_path):
+    result = walk(tmp_path, "shove=1.6@4.3")
+    assert [event.kind for event in result.events] == ["push", "fall"]
+    assert result.events[0].time == pytest.approx(4.3, abs=0.1)
+    assert (result.verdict, result.suspects) == ("inside", [])
 
 
 def test_a_real_arm_passes_its_own_motion_and_fails_one_with_the_acceleration_limit_off(data, tmp_path):

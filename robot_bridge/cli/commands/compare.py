@@ -18,7 +18,7 @@ SHOWN_METRICS = 8
 
 
 def compare(
-    recording: Annotated[Path, typer.Argument(help="A recording of run; without --policy, any log.")],
+    recording: Annotated[Path, typer.Argument(help="A recording of run, or a folder; without --policy, any log.")],
     profile: Annotated[Path, typer.Option(help="The robot's profile.json.")],
     policy: Annotated[Path | None, typer.Option(help="The policy that ran: its ONNX file or its run's folder.")] = None,
     contract: Annotated[str | None, typer.Option(help="Its contract. Default: the one in the recording.")] = None,
@@ -85,6 +85,7 @@ def show(console: "Console", result: "CompareResult") -> None:
     for note in result.notes:
         console.print(f"Note: {note}")
     if result.ranges:
-        console.print(f"Ranges widened for these suspects: {result.ranges}")
+        console.print(f"The profile with these values, for export and train: {result.profile}")
+        console.print(f"Ranges that cover the robot both as it was and as it is: {result.ranges}")
     if result.report:
         console.print(f"Report: {result.report}")

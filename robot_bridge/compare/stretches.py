@@ -1,0 +1,178 @@
+"""Cuts a run into the stretches that are judged: no easing, parking or pause, and nothing after a push or a fall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from robot_bridge.compare.events import body_events, stop_events, undisturbed_until
+from robot_bridge.compare.grips import find_grips, until_recovered
+from robot_bridge.compare.result import Event
+from robot_bridge.compare.thresholds import (
+    LEAD_IN,
+    LEAST_READINGS,
+    LONGEST_LEAD_IN,
+    SAG,
+    SHORTEST_LOG,
+    STILL_TRUNK,
+    SUPPLY_SECONDS,
+    WARM_UP,
+    WINDOW_SECONDS,
+)
+from robot_bridge.compare.walking_loads import BodySignals, resampled
+from robot_bridge.errors import InputError
+from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
+from robot_bridge.identify.fit.segments import Piece
+from robot_bridge.logs.log import Log
+from robot_bridge.logs.reader import Recording
+from robot_bridge.logs.recording import Phase
+from robot_bridge.types import Array
+
+WORKING = (Phase.POLICY, Phase.EXCITATION, Phase.HELD_OUT)  # Easing and parking start or end on the table.
+
+
+@dataclass(frozen=True)
+class Stretch(Piece):
+    """Unbroken motion, from `start` seconds on its log's clock. `body` is None unless the robot was on its feet."""
+
+    body: BodySignals | None = None
+
+    @property
+    def title(self) -> str:
+        """Its log's name, and when its judged rows begin and end."""
+        first, last = self.start + self.log.t[[int(self.counted.any(axis=1).argmax()), -1]]
+        return f"{self.log.name}, {first:.0f}–{last:.0f} s"
+
+    def supply(self, otherwise: float) -> Array:
+        """The volts at the servos on each row. Their median outvotes one's wild reading."""
+        log = self.log
+        if log.voltage is None or not np.isfinite(log.voltage).any(axis=0).all():
+            return np.full(len(log.t), log.supply_voltage or otherwise)
+        return np.asarray(np.median(resampled(log.voltage, log.t, log.t), axis=1))
+
+    def rows(self, first: int, end: int, judged_from: int = 0) -> Self:
+        """Only these rows, of which the first are simulated but not judged while the robot settles."""
+        log, counted = self.log.rows(slice(first, end)), self.counted[first:end].copy()
+        counted[log.t < min(WARM_UP, LONGEST_LEAD_IN * log.t[-1])] = False
+        counted[: max(judged_from - first, 0)] = False
+        body = None if self.body is None else BodySignals(*(signal[first:end] for signal in self.body))
+        return replace(self, log=log, start=self.start + float(self.log.t[first]), counted=counted, body=body)
+
+    def windows(self) -> list[Self]:
+        """Parts of about WINDOW_SECONDS, each led in from a calm moment, since a simulated joint starts at rest."""
+        log, t = self.log, self.log.t
+        edges = np.searchsorted(t, np.linspace(0, t[-1], max(int(t[-1] / WINDOW_SECONDS), 1) + 1)[1:-1])
+        unrest = np.nan_to_num(np.abs(log.goal - log.position).max(axis=1), nan=np.inf)
+        parts = []
+        for first, end in pairwise([0, *edges, len(t)]):
+            earliest, latest = np.searchsorted(t, t[first] - np.array(LEAD_IN))
+            calmest = earliest + (unrest[earliest : latest + 1] + unrest[earliest + 1 : latest + 2]).argmin()
+            parts.append(self.rows(calmest, end, first))
+        return [part for part in parts if part.is_usable]
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it is long enough, with some readings of every joint."""
+        return bool(self.log.t[-1] >= SHORTEST_LOG and np.isfinite(self.log.position).any(axis=0).all())
+
+
+@dataclass(frozen=True, eq=False)
+class RealRun:
+    """One log, as it is judged.
+
+    Attributes:
+        log: From its first working row to its last.
+        stretches: What is judged of it.
+        events: What happened to it, in order.
+        on_feet: Whether the robot stood on the floor.
+        gripped: Whether a jaw closed on something.
+    """
+
+    log: Log
+    stretches: Sequence[Stretch]
+    events: Sequence[Event] = ()
+    on_feet: bool = False
+    gripped: bool = False
+
+    @property
+    def supply(self) -> float | None:
+        """The supply that it states, in V, or the one at its end if that is lower by more than a load explains."""
+        log = self.log
+        if log.voltage is None or log.supply_voltage is None or not self.stretches:
+            return log.supply_voltage
+        last = self.stretches[-1]
+        unloaded = float(last.supply(log.supply_voltage)[last.log.t > last.log.t[-1] - SUPPLY_SECONDS].max())
+        return unloaded if unloaded < (1 - SAG) * log.supply_voltage else log.supply_voltage
+
+
+def run_of_log(log: Log, number: int = 0) -> RealRun:
+    """Another tool's log, which is the `number`th of those compared."""
+    log = _checked(without_spikes(log)[0])
+    whole = Stretch(log, number, 0.0, np.isfinite(log.position))
+    return RealRun(log, _unbroken(whole, np.ones(len(log.t), bool)))
+
+
+def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
+    """A recording of our own, however it ended."""
+    signals = recording.signals
+    is_working = np.isin(signals["phase"], WORKING)
+    working = np.flatnonzero(is_working & np.isfinite(signals["position"]).all(axis=1))
+    if len(working) < 2 or not signals["powered"][working].any():
+        ending = f"it ended with {recording.stop_reason!r}" if recording.stop_reason else "it was cut off"
+        raise InputError(
+            f"no policy or excitation drove the robot in {recording.path}; {ending}.\nRecord a run that moves it."
+        )
+    rows = slice(working[0], working[-1] + 1)
+    log = _checked(without_spikes(recording.log(rows))[0])
+    t = signals["t"][rows]
+    gripping = until_recovered(signals["t"], find_grips(recording))[rows]
+    body = _body_signals(recording, rows) if _on_feet(recording, rows, log) else None
+    events = body_events(log, t, body) if body else []
+    wanted = is_working[rows] & (t < undisturbed_until(events))
+    stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, body), wanted)
+    return RealRun(
+        log, stretches, [*events, *stop_events(recording, log, t[-1])], body is not None, bool(gripping.any())
+    )
+
+
+def _unbroken(whole: Stretch, wanted: Array) -> list[Stretch]:
+    gaps = [0, *gap_rows(whole.log), len(wanted)]
+    parts = (
+        whole.rows(low + first, low + end) for low, high in pairwise(gaps) for first, end in runs(wanted[low:high])
+    )
+    return [part for part in parts if part.is_usable]
+
+
+def _on_feet(recording: Recording, rows: slice, log: Log) -> bool:
+    """A trunk on a stand is still. Open foot switches prove nothing, since they may be unplugged."""
+    signals = recording.signals
+    if recording.robot.kind != "legged" or recording.header.purpose != "run":
+        return False
+    if not all(name in signals and np.isfinite(signals[name][rows]).any() for name in BodySignals._fields[:3]):
+        return False
+    return log.on_its_feet or np.nan_to_num(signals["gyro"][rows]).std() > STILL_TRUNK
+
+
+def _body_signals(recording: Recording, rows: slice) -> BodySignals:
+    """A foot whose switch never closes may be down at any time."""
+    signals, t = recording.signals, recording.signals["t"][rows]
+    contacts = np.ones((len(t), len(recording.robot.foot_geoms)))
+    if "contacts" in signals:
+        closed = signals["contacts"][rows] != 0
+        contacts[:] = closed | ~closed.any(axis=0)
+    gyro, accelerometer, gravity = (resampled(signals[name][rows], t, t) for name in BodySignals._fields[:3])
+    return BodySignals(gyro, accelerometer, gravity, contacts)
+
+
+def _checked(log: Log) -> Log:
+    if log.t[-1] < SHORTEST_LOG:
+        ending = f", and ended with {log.stop_reason!r}" if log.stop_reason else ""
+        raise InputError(
+            f"{log.source} holds only {log.t[-1]:.2f} s of motion{ending}.\nCompare a run of a few seconds."
+        )
+    for name, share in zip(log.robot.joint_names, np.isfinite(log.position).mean(axis=0), strict=True):
+        if share < LEAST_READINGS:
+            raise InputError(f"{log.source} lacks most of the positions of {name}.\nCompare a complete log.")
+    return log
