@@ -27,6 +27,7 @@ RESULT_FILES = (
     "recording.mcap", "profile.json", "ranges.json", "model.xml", "report.html",
     "policy.onnx", "tuning.json", "tuning.html", "run.mcap",
     "evaluation.json", "evaluation.csv", "evaluation.html", "comparison.html", "proposed-ranges.json",
+    "updated-profile.json",
 )  # fmt: skip
 
 
