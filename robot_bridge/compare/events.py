@@ -13,7 +13,7 @@ from robot_bridge.compare.thresholds import (
     PUSH_SECONDS,
     PUSH_TILT,
 )
-from robot_bridge.compare.walking_loads import BodySignals
+from robot_bridge.identify.walk.loads import BodySignals
 from robot_bridge.logs.log import CUT_OFF, Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.motion.kinematics import GRAVITY

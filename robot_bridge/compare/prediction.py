@@ -18,12 +18,12 @@ from robot_bridge.compare.thresholds import (
     WALKING_SHAPE_RATE,
 )
 from robot_bridge.compare.unknowns import Unknowns
-from robot_bridge.compare.walking_loads import Walker, resampled
 from robot_bridge.identify.fit.joint_series import KNOWN_LOAD, Track, make_tracks
 from robot_bridge.identify.fit.kernel import CANDIDATE, LANES, OWN_ACCELERATION
 from robot_bridge.identify.fit.link_torques import COUPLING, JointLoads
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.identify.fit.problem import run_candidates
+from robot_bridge.identify.walk.loads import Walker, resampled
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range
 from robot_bridge.types import Array

@@ -21,10 +21,10 @@ from robot_bridge.compare.thresholds import (
     WARM_UP,
     WINDOW_SECONDS,
 )
-from robot_bridge.compare.walking_loads import BodySignals, resampled
 from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
 from robot_bridge.identify.fit.segments import Piece
+from robot_bridge.identify.walk.loads import BodySignals, resampled
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase

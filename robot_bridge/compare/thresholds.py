@@ -69,13 +69,8 @@ SUPPLY_SECONDS, SAG = 1.0, 0.1  # A supply that is down by this share for a run'
 PROPOSAL_SLACK = 1.2  # Factor around a found acceleration limit, in the proposed ranges. Judgement.
 
 # A walker's loads
-FOOT_WRENCH = 8, 8, 20, 0.3, 0.6, 0.2  # σ of the floor's force in N and torque in N m. Derived: weight and sole.
-BESIDE_CONTACT = 0.5  # Share of that on the rows beside a contact, since the switch is read once a tick. Tuned.
-BODY_NOISE = 0.7, 0.7, 0.7, 0.04, 0.04, 0.04  # σ of what the IMU says the floor supplied, in N and N m. Tuned.
-JOLT = 2.0  # m/s² of bend in the accelerometer's trace, from which that grows in proportion. Tuned.
 TORQUE_ERROR = 0.03  # N m: σ of the model's own error. Tuned.
 SMOOTHING = 0.025  # s: σ of the bell over which torques are averaged. Tuned.
-IMU_DELAYS = tuple(0.005 * step for step in range(-2, 21))  # s that are tried. Judgement.
 IMU_LAG_LEFT = 0.006  # s by which the best of them may be off. Judgement.
 GROSS = 40.0  # σ² of evidence, from which the legs' strain is worked out with the fault in place. Judgement.
 

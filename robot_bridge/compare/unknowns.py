@@ -7,8 +7,8 @@ import numpy as np
 
 from robot_bridge.compare.causes import NO_LIMIT, Cause
 from robot_bridge.compare.thresholds import IMU_LAG_LEFT
-from robot_bridge.compare.walking_loads import IMU_LAG
 from robot_bridge.identify.fit.priors import Key
+from robot_bridge.identify.walk.loads import IMU_LAG
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams, operated
 from robot_bridge.profile.sampling import Range

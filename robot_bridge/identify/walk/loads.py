@@ -11,7 +11,6 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from robot_bridge.compare.thresholds import BESIDE_CONTACT, BODY_NOISE, FOOT_WRENCH, IMU_DELAYS, JOLT
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.physics.scene import PAYLOAD, find_joints, scene_spec
 from robot_bridge.physics.sensors import find_feet
@@ -20,6 +19,11 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.robot.mjcf import compile_spec
 from robot_bridge.types import Array
 
+FOOT_WRENCH = 8, 8, 20, 0.3, 0.6, 0.2  # σ of the floor's force in N and torque in N m. Derived: weight and sole.
+BESIDE_CONTACT = 0.5  # Share of that on the rows beside a contact, since the switch is read once a tick. Tuned.
+BODY_NOISE = 0.7, 0.7, 0.7, 0.04, 0.04, 0.04  # σ of what the IMU says the floor supplied, in N and N m. Tuned.
+JOLT = 2.0  # m/s² of bend in the accelerometer's trace, from which that grows in proportion. Tuned.
+IMU_DELAYS = tuple(0.005 * step for step in range(-2, 21))  # s that are tried. Judgement.
 NUDGE = 0.005  # rad, m, s or m/s²: small enough for a slope.
 TRUNK_SHIFTS = ("com_x", "com_y", "com_z")
 IMU_TURNS = ("imu_roll", "imu_pitch")

@@ -1,0 +1,1 @@
+"""Fits a robot that walked on the floor."""
