@@ -21,6 +21,11 @@ def learn_flags(command: Callable[..., None]) -> None:
                 _flags[name] = _flags[flag.removeprefix("--").replace("-", "_")] = flag
 
 
+def flag_of(name: str) -> str:
+    """The flag that sets the argument `name`."""
+    return _flags[name]
+
+
 def with_flags(message: str) -> str:
     """`message`, with each argument that it names in backquotes written as the flag that sets it."""
     return _ARGUMENT.sub(_as_flag, message)

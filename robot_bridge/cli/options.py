@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+ROBOTS = "--robots", "--plants"  # How many simulated robots, and that option's name in 0.2.0.
+
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout, and all else on stderr.")]
 Port = Annotated[
     str | None,

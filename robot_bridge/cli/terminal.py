@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
+    from robot_bridge.cli.next_step import NextStep
     from robot_bridge.types import Confirm, Progress
 
 INTERRUPTED = Interrupted.exit_status
@@ -59,9 +60,13 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str |
     return result
 
 
-def emit(result: ResultT, as_json: bool, show: Callable[["Console", ResultT], None]) -> None:
-    """Show `result` to a person; with `--json` that goes to stderr and the object to stdout."""
+def emit(
+    result: ResultT, as_json: bool, show: Callable[["Console", ResultT], None], then: "NextStep | None" = None
+) -> None:
+    """Show `result`, and `then` what to type next. With `--json` those go to stderr, and the object to stdout."""
     show(console(stderr=as_json, file=(text := io.StringIO())), result)
+    if then:
+        print(f"\n{then}", file=text)
     if as_json:
         notify(text.getvalue().removesuffix("\n"))
         _print_result(result.model_dump_json() + "\n")

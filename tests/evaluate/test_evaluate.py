@@ -210,7 +210,7 @@ def test_a_video_shows_the_run():
         (["--robot", "open-duck", "--world", "tail.friction=1"], "no joint 'tail'"),
         (["--robot", "open-duck", "--world", "moon"], "weak-motors"),
         (["--robot", "open-duck", "--duration", "nan"], "--duration cannot be"),
-        (["--robot", "open-duck", "--plants", "-1"], "--plants cannot be"),
+        (["--robot", "open-duck", "--plants", "-1"], "--robots cannot be"),
         (["--robot", "open-duck", "--command", "fly=1"], "no command 'fly'"),
         (["--model", DUCK.mjcf, "--sweep", "backlash=0.01"], "Give a --profile"),
         (["--model", "missing.xml"], "cannot read"),

@@ -25,7 +25,14 @@ def audit(
     ] = None,
     profile: Annotated[Path | None, Option(help="Also say where this measured robot lies outside the draws.")] = None,
     form: Annotated[
-        Literal["law", "mjcf", "portable"] | None, Option(help="Which fit the values are. Default: the model's.")
+        Literal["full", "mjcf", "portable", "law"] | None,
+        Option(
+            "--servo-model",
+            "--form",
+            metavar="full|mjcf|portable",
+            help="Which servo model the values are for: the full one, or plain actuators for MuJoCo 4 or 3. "
+            "Default: what the MJCF suggests.",
+        ),
     ] = None,
     samples: Annotated[int, Option(help="Draws to look at.")] = 200,
     seed: Seed = 0,
@@ -41,7 +48,7 @@ def audit(
             ranges=ranges,
             function=function,
             profile=profile,
-            form=form,
+            form="law" if form == "full" else form,
             samples=samples,
             seed=seed,
             python=python,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
-from robot_bridge.cli.options import Calibration, Json, Loads, Overwrite, Seed, Units
+from robot_bridge.cli.options import ROBOTS, Calibration, Json, Loads, Overwrite, Seed, Units
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def compare(
     policy: Annotated[Path | None, typer.Option(help="The policy that ran: its ONNX file or its run's folder.")] = None,
     contract: Annotated[str | None, typer.Option(help="Its contract. Default: the one in the recording.")] = None,
     ranges: Annotated[Path | None, typer.Option(help="A ranges.json to draw from. Default: the profile's.")] = None,
-    plants: Annotated[int, typer.Option(help="How many simulated robots to draw.")] = 32,
+    plants: Annotated[int, typer.Option(*ROBOTS, help="How many simulated robots to draw.")] = 32,
     loads: Loads = None,
     calibration: Calibration = None,
     units: Units = None,

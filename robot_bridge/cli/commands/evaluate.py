@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from robot_bridge.cli.options import (
+    ROBOTS,
     AllowTable,
     Calibration,
     Json,
@@ -37,9 +38,15 @@ def evaluate(
     robot: RobotName = None,
     ranges: Annotated[Path | None, Option(help="Draw robots from this ranges.json. Default: the profile's.")] = None,
     calibration: Calibration = None,
-    sweeps: Annotated[Texts, Option("--sweep", help="One world a value: torque_limit=3.23,1.86. Repeatable.")] = None,
-    worlds: Annotated[Texts, Option("--world", help="Such as worn, or voltage=6.5,mass=1.1. Repeatable.")] = None,
-    plants: Annotated[int | None, Option(help="Simulated robots in each world. Default: 32, for the verdict.")] = None,
+    sweeps: Annotated[
+        Texts, Option("--sweep", help="One scenario a value: torque_limit=3.23,1.86. Repeatable.")
+    ] = None,
+    worlds: Annotated[
+        Texts, Option("--scenario", "--world", help="Such as worn, or voltage=6.5,mass=1.1. Repeatable.")
+    ] = None,
+    plants: Annotated[
+        int | None, Option(*ROBOTS, help="Simulated robots in each scenario. Default: 32, for the verdict.")
+    ] = None,
     commands: Annotated[Texts, Option("--command", help="Such as vx=0.15. Repeatable.")] = None,
     duration: Annotated[float, Option(help="Seconds a run.")] = 5.0,
     settle: Annotated[float, Option(help="Seconds of holding the start pose before each run.")] = 0.5,
@@ -58,8 +65,8 @@ def evaluate(
     dask: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
     watch: Annotated[bool, Option("--watch", help="Keep testing checkpoints as training writes them.")] = False,
     patience: Annotated[float | None, Option(min=0, help="End --watch after this many idle seconds.")] = None,
-    traces: Annotated[bool, Option("--traces", help="Write each world's torques at every physics step.")] = False,
-    video: Annotated[bool, Option("--video", help="Film the best policy in each world.")] = False,
+    traces: Annotated[bool, Option("--traces", help="Write each scenario's torques at every physics step.")] = False,
+    video: Annotated[bool, Option("--video", help="Film the best policy in each scenario.")] = False,
     out: Annotated[Path | None, Option(help="The folder for the report, CSV and JSON.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from robot_bridge.cli.options import AllowTable, Calibration, Json, MaxSpeed, Overwrite, RobotName, Seed, TableHeight
+from robot_bridge.cli.options import (
+    ROBOTS,
+    AllowTable,
+    Calibration,
+    Json,
+    MaxSpeed,
+    Overwrite,
+    RobotName,
+    Seed,
+    TableHeight,
+)
 from robot_bridge.cli.terminal import INTERRUPTED, emit, progress_bar
 from robot_bridge.motion.config import MAX_SPEED
 
@@ -26,7 +36,7 @@ def train(
     minutes: Annotated[float | None, Option(help="How long to train. Default: 10.")] = None,
     samples: Annotated[int | None, Option(help="Train on this many samples, however long it takes.")] = None,
     num_envs: Annotated[int, Option(help="Simulated robots that train side by side.")] = 256,
-    plants: Annotated[int, Option(help="Unseen robots in each test.")] = 32,
+    plants: Annotated[int, Option(*ROBOTS, help="Unseen robots in each test.")] = 32,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
     allow_table: AllowTable = False,

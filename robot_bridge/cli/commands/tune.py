@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from robot_bridge.cli.options import Calibration, Json, MaxSpeed, Overwrite, RobotName, Seed, TableHeight
+from robot_bridge.cli.options import ROBOTS, Calibration, Json, MaxSpeed, Overwrite, RobotName, Seed, TableHeight
 from robot_bridge.cli.terminal import emit, progress_bar, table
 from robot_bridge.errors import InputError
 from robot_bridge.motion.config import MAX_SPEED
@@ -27,7 +27,9 @@ def tune(
     seed: Seed = 0,
     rounds: Annotated[int, Option(min=1, help="Rounds of the cross-entropy method.")] = 12,
     candidates: Annotated[int, Option(min=2, help="Candidates a round. The best quarter is kept.")] = 24,
-    plants: Annotated[int | None, Option(min=1, help="Simulated robots that all candidates of a round meet.")] = None,
+    plants: Annotated[
+        int | None, Option(*ROBOTS, min=1, help="Simulated robots that all candidates of a round meet.")
+    ] = None,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
     jobs: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
