@@ -16,6 +16,7 @@ from robot_bridge.physics.jitter import Jitter
 from robot_bridge.physics.law_actuators import LawActuators
 from robot_bridge.physics.mjcf_actuators import MjcfActuators
 from robot_bridge.physics.objects import apply_object
+from robot_bridge.physics.profiler import stop_profiler
 from robot_bridge.physics.scene import TIMESTEP
 from robot_bridge.physics.sensors import BodySensors
 from robot_bridge.profile.robot_params import RobotParams
@@ -66,6 +67,7 @@ class VectorSim:
     ) -> None:
         if not params:
             raise InputError("there is no robot to simulate.\nGive the parameters of at least one.")
+        stop_profiler()
         self.robot, self.params = params[0].robot, list(params)
         self.actuators: Actuators
         if law:

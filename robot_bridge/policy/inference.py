@@ -128,16 +128,24 @@ class Inference:
 
     def _batching_session(self, network: Network) -> Any:
         """A session that takes all robots at once, or None unless it provably agrees with taking them one by one."""
-        from robot_bridge.policy.writing import with_open_batch
-
         if any(tensor.size is None or len(tensor.shape) < 2 for tensor in self._inputs):
             return None
-        rng = np.random.default_rng(0)
-        shapes = self._shapes_for(PROBE_ROBOTS)
-        probe = [rng.normal(0, 0.3, shape) for shape in shapes]
+        if self._takes_batches(network.session):
+            return network.session
+        from robot_bridge.policy.writing import with_open_batch  # The onnx package takes half a second to import.
+
         axes = {tensor.name: axis for tensor, axis in zip(self._inputs, self._axes, strict=True)}
         try:
             session = open_session(with_open_batch(network.model, axes))
+        except (InputError, ValueError, IndexError):
+            return None
+        return session if self._takes_batches(session) else None
+
+    def _takes_batches(self, session: Any) -> bool:
+        rng = np.random.default_rng(0)
+        shapes = self._shapes_for(PROBE_ROBOTS)
+        probe = [rng.normal(0, 0.3, shape) for shape in shapes]
+        try:
             together = self._run(session, probe, shapes)
             output_axes = [0, *self._axes[len(self._inputs) - len(self._states) :]]
             for robot in range(PROBE_ROBOTS):
@@ -145,7 +153,7 @@ class Inference:
                 alone = self._run(self._single, row, self._shapes_for(1))
                 for one, many, axis in zip(alone, together, output_axes, strict=True):
                     if not np.allclose(one.ravel(), many.take(robot, axis).ravel(), rtol=1e-3, atol=1e-4):
-                        return None
+                        return False
         except (InputError, ValueError, IndexError):
-            return None
-        return session
+            return False
+        return True

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.types import StrPath
 
 MAX_NETWORK_BYTES = 2**30
+EXTERNAL_WEIGHTS = b"location"  # The key under which a tensor names the file that holds it.
 DTYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 DTYPES |= {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(uint8)": np.uint8}  # type: ignore[dict-item]
 ACTION_NAMES = ("actions", "action", "continuous_actions")
@@ -71,9 +73,14 @@ class Network:
         return Network, (self._whole(),)
 
     def _whole(self) -> bytes:
-        from robot_bridge.policy.writing import read_model
+        if isinstance(self.model, bytes):
+            return self.model
+        with suppress(OSError):
+            if EXTERNAL_WEIGHTS not in (content := self.model.read_bytes()):
+                return content
+        from robot_bridge.policy.writing import read_model  # The onnx package takes half a second to import.
 
-        return self.model if isinstance(self.model, bytes) else read_model(self.model).SerializeToString()
+        return read_model(self.model).SerializeToString()
 
     def recurrent(self, stated: Mapping[str, str]) -> dict[str, str]:
         """Each state input and the output that feeds it: those `stated`, and those whose names pair up."""
