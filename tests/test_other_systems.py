@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,8 @@ from robot_bridge.bus.errors import PortError
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.bus.serial_port import SerialPort
 from robot_bridge.emulator.emulator import Emulator
+from robot_bridge.logs import recorder
+from robot_bridge.logs.reader import read_recording
 from robot_bridge.runtime.input.keyboard import from_windows_console
 from robot_bridge.runtime.safety.signals import on_console_event
 
@@ -68,3 +71,27 @@ def test_a_port_on_windows_is_never_looked_up_as_a_file(monkeypatch):
         hint = shell_command("doctor", port="sim://so101?seed=1&supply=5")
     assert found.device == "COM3" and not looked_up
     assert hint == 'robot-bridge doctor --port "sim://so101?seed=1&supply=5"'
+
+
+def test_a_recording_gets_its_name_where_an_open_file_cannot_be_renamed(monkeypatch, tmp_path):
+    def open_file(path, *arguments, **options):
+        opened.append(usual_open(path, *arguments, **options))
+        return opened[-1]
+
+    def replace(source, target):
+        if any(Path(file.name) in (source, target) for file in opened if not file.closed):
+            raise PermissionError(13, "The file is being used by another process")
+        renamed.set()
+        return usual_replace(source, target)
+
+    opened, renamed, usual_open, usual_replace = [], threading.Event(), Path.open, Path.replace
+    monkeypatch.setattr(Path, "open", open_file)
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr(recorder, "FLUSH_PERIOD", 0.01)
+    monkeypatch.chdir(tmp_path)
+    with robot_bridge.open_robot("sim://pendulum") as robot:
+        robot.reset()
+        robot.hold()
+        assert renamed.wait(5)
+        robot.step([0.2])
+    assert read_recording(robot.recording).stop_reason == "finished"

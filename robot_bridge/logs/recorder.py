@@ -5,9 +5,9 @@ import os
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self, cast
 from uuid import uuid4
 
 import numpy as np
@@ -15,6 +15,7 @@ from mcap.writer import Writer
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs import recording
+from robot_bridge.logs.movable_file import MovableFile
 from robot_bridge.logs.recording import Header, Phase
 from robot_bridge.outputs import require_free
 from robot_bridge.robot.description import Robot
@@ -45,9 +46,9 @@ class Recorder:
         require_free([path], overwrite)
         self.path = Path(path)
         self._destination = self.path.absolute()  # The caller's code may change the working folder.
-        self._file_path = self._destination
+        first_path = self._destination
         if overwrite and os.path.lexists(path):
-            self._file_path = self._destination.with_name(f".{uuid4().hex}.partial")
+            first_path = self._destination.with_name(f".{uuid4().hex}.partial")
         self.phase = Phase.WAITING
         self.error: str | None = None
         self.rows = 0
@@ -63,7 +64,7 @@ class Recorder:
         self._epoch_ns: int | None = None
         self._stop_reason = ""
         self._closing = threading.Event()
-        self._open(header)
+        self._open(first_path, header)
         self._thread = threading.Thread(target=self._write_until_closed, name="recorder", daemon=True)
         self._thread.start()
 
@@ -127,10 +128,10 @@ class Recorder:
         self._thread.join(CLOSE_TIMEOUT)
         if self._thread.is_alive():
             self.error = f"the disk does not answer, so {self.path} is unfinished"
-        elif not self.rows or self._file_path != self._destination:
+        elif not self.rows or self._file.path != self._destination:
             self.rows = 0  # None reached the disk.
             with suppress(OSError):
-                self._file_path.unlink()
+                self._file.path.unlink()
 
     def __enter__(self) -> Self:
         return self
@@ -138,10 +139,10 @@ class Recorder:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.close("" if kind is None else "interrupted" if issubclass(kind, KeyboardInterrupt) else "error")
 
-    def _open(self, header: Header) -> None:
+    def _open(self, path: Path, header: Header) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._file_path.open("xb")
+            self._file = MovableFile(path)
         except OSError as error:
             raise InputError(f"{self._failure(error)}.\nChoose another place for the recording.") from None
         try:
@@ -149,11 +150,11 @@ class Recorder:
         except OSError as error:
             with suppress(OSError):
                 self._file.close()
-            self._file_path.unlink(missing_ok=True)
+            self._file.path.unlink(missing_ok=True)
             raise InputError(f"{self._failure(error)}.\nChoose another place, or free some space.") from None
 
     def _begin(self, header: Header) -> None:
-        writer = self._writer = Writer(self._file, enable_data_crcs=True)
+        writer = self._writer = Writer(cast(IO[bytes], self._file), enable_data_crcs=True)
         writer.start()
         writer.add_metadata(recording.HEADER_RECORD, recording.header_record(header.model_dump_json()))
         tick = writer.register_schema("robot_bridge/msg/Tick", "ros2msg", recording.tick_schema(header).encode())
@@ -164,14 +165,13 @@ class Recorder:
 
     def _write_until_closed(self) -> None:
         try:
-            with self._file:
+            with closing(self._file):
                 while not self._closing.wait(FLUSH_PERIOD):
                     self._write_waiting()
                 self._write_waiting()
                 self._writer.add_metadata(recording.END_RECORD, {"stop_reason": self._stop_reason})
                 self._writer.finish()
-                self._file.flush()
-                os.fsync(self._file.fileno())
+                self._file.sync()
         except OSError as error:
             self.error = self._failure(error)
 
@@ -186,9 +186,9 @@ class Recorder:
         for _ in range(len(self._frames) if self._epoch_ns is not None else 0):
             self._write_frame(*self._frames.popleft())
         self._writer.flush()
-        os.fsync(self._file.fileno())  # A battery robot's computer can lose power at any time.
-        if rows and self._file_path != self._destination:
-            self._file_path = self._file_path.replace(self._destination)
+        self._file.sync()  # A battery robot's computer can lose power at any time.
+        if rows and self._file.path != self._destination:
+            self._file.move_to(self._destination)
 
     def _write_frame(self, camera: str, t: float, jpeg: bytes) -> None:
         if camera not in self._frame_channels:
