@@ -68,13 +68,16 @@ class Bridge(Robot):
 
     @check_if_already_connected
     def connect(self, calibrate: bool = True) -> None:
-        """Open the cameras, so that a missing one is found before any torque. Then turn the arms on where they are."""
+        """Open the cameras, so that a missing one is found before any torque. Then turn the arms on where they are.
+
+        lerobot-calibrate turns `calibrate` off, and its user has a hand on the arm. Torque then waits for an action.
+        """
         self.disconnect()
         with ExitStack() as stack:
             for camera in self.cameras.values():
                 camera.connect()
                 stack.callback(camera.disconnect)
-            self._follower.connect()
+            self._follower.connect(turn_on=calibrate)
             stack.callback(self._follower.disconnect)
             self._connected = stack.pop_all()
 

@@ -55,5 +55,5 @@ class BridgeConfig(RobotConfig, BridgeArmConfig):
 
     left_arm_config: BridgeArmConfig | None = None
     right_arm_config: BridgeArmConfig | None = None
-    # Set this to the loop's rate if that is under 30 Hz, or the arm cannot reach its top speed.
+    # Set this to the loop's rate if that is under 5 Hz, or the arm cannot reach its top speed.
     fps: float = 30.0

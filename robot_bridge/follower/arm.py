@@ -10,6 +10,7 @@ from robot_bridge.api._open_robot import open_robot
 from robot_bridge.api._ports import connect
 from robot_bridge.errors import BridgeError, InputError
 from robot_bridge.files import validated
+from robot_bridge.follower.catch_up import CatchUp
 from robot_bridge.follower.config import ArmConfig
 from robot_bridge.outputs import results_file
 from robot_bridge.robot.description import load_robot
@@ -81,6 +82,7 @@ class Arm(Listener):
                     allow_leader=config.allow_leader,
                 )
             )
+            self._catch_up, self._is_on = CatchUp(1 / config.rate), False
             if record:
                 logger.info(f"{self.title} is recorded in {record}.")
             yield
@@ -91,7 +93,7 @@ class Arm(Listener):
         self.robot.hold()
         self._position = self._to_lerobot(state.position)
         self._wanted = self._to_lerobot(self.robot.target)
-        self._clock_at, self._due = self._clock(), state.t
+        self._clock_at, self._due, self._is_on = self._clock(), state.t, True
 
     def observe(self) -> dict[str, float]:
         """Each joint's position now, by its key."""
@@ -101,11 +103,15 @@ class Arm(Listener):
 
     def act(self, action: Mapping[str, float]) -> dict[str, float]:
         """Send what is safe of `action`, and return that. A joint that it leaves out keeps its last wish."""
+        if not self._is_on:
+            self.turn_on()
         self._keep_up()
         self._wanted = np.array([action.get(key, last) for key, last in zip(self.keys, self._wanted, strict=True)])
-        near = self._wanted.clip(self._position - self._reach, self._position + self._reach)
-        target = self.robot.calibration.from_lerobot(near, self._config.units)
-        sent = self.robot.send(np.where(np.isfinite(self._wanted), target, np.nan))  # No clip may hide infinity.
+        session = self.robot.session
+        wanted = np.where(np.isfinite(self._wanted), self._wanted, np.nan)  # No clip may hide infinity.
+        gentle = self._catch_up.limit(self._from_lerobot(wanted), session.target, session.connection.transport.now())
+        near = self._to_lerobot(gentle).clip(self._position - self._reach, self._position + self._reach)
+        sent = session.send(self._from_lerobot(near), self._catch_up.period)
         self.robot.hold()
         return dict(zip(self.keys, self._to_lerobot(sent).tolist(), strict=True))
 
@@ -117,9 +123,12 @@ class Arm(Listener):
     def _to_lerobot(self, angles: Array) -> Array:
         return self.robot.calibration.to_lerobot(angles, self._config.units)
 
+    def _from_lerobot(self, values: Array) -> Array:
+        return self.robot.calibration.from_lerobot(values, self._config.units)
+
     def _keep_up(self) -> None:
         """LeRobot sleeps on the wall clock, which moves no simulation by itself."""
-        if emulator := self.robot.session.connection.emulator:
+        if self._is_on and (emulator := self.robot.session.connection.emulator):
             before, self._clock_at = self._clock_at, self._clock()
             self._due = min(self._due + self._clock_at - before, emulator.time + LONGEST_SIMULATED_PAUSE)
             emulator.wait(self._due - emulator.time)

@@ -18,7 +18,7 @@ class ArmConfig:
         port: A serial port or a sim:// URL. By default, the one attached adapter.
         robot: The arm's name or TOML file.
         units: Of its joints' values. A gripper's are always 0..100.
-        rate: The slowest that the loop runs, in Hz. In a slower loop the arm cannot reach its top speed.
+        rate: That of the loop, in Hz. A faster one works too, and so does a slower one down to 5 Hz.
         safety: The limits on its motion. By default it may touch the table.
         gains: Any of `p`, `i` and `d`, for every servo. By default, the description's.
         max_relative_target: How far a target may be from its joint's reading, in `units`: for all, or by joint.

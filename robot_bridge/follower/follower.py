@@ -36,15 +36,15 @@ class Follower:
         """Whether it takes actions. A stop ends that, also during a pause."""
         return self._open is not None and not any(arm.robot.stop_reason for arm in self._arms)
 
-    def connect(self) -> None:
-        """Check every arm, and only then turn each on where it is."""
+    def connect(self, turn_on: bool = True) -> None:
+        """Check every arm, and only then turn each on where it is. Without `turn_on`, the first action does that."""
         self.disconnect()
         self._open = stack = ExitStack()
         with self._stopping_together():
             for arm in self._arms:
                 with self._naming(arm):
                     stack.enter_context(arm.opened())
-            for arm in self._arms:
+            for arm in self._arms if turn_on else ():
                 with self._naming(arm):
                     arm.turn_on()
         atexit.register(self.disconnect)  # LeRobot skips it after some errors.

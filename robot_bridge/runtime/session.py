@@ -277,17 +277,17 @@ class Session:
             self.cycle.read()
             return self.state
 
-    def send(self, target: ArrayLike) -> Array:
+    def send(self, target: ArrayLike, period: float | None = None) -> Array:
         """Send what is safe of `target` now, without waiting, and return what was sent.
 
-        The speed limit goes by the time since the last target, and counts one period at most.
+        The speed limit goes by the time since the last target, and counts one `period` at most: by default the rate's.
         """
         with self._in_control():
             cycle, now = self.cycle, self.connection.transport.now()
             if not self._resumed():
                 if cycle.is_answered or now - cycle.reading.t > cycle.period:  # No target goes out unwatched.
                     cycle.read()
-                cycle.write(self.targets.limit(target, min(now - cycle.written_at, cycle.period)))
+                cycle.write(self.targets.limit(target, min(now - cycle.written_at, period or cycle.period)))
             return self.target
 
     def wait(self) -> State:
@@ -377,7 +377,7 @@ class Session:
         except BaseException as error:
             self._stop(error)
             if self.watchdog.signals:
-                self.watchdog.wake(error)
+                self.watchdog.pass_on_signal(error)
             self._listeners.tell_while_stopping("on_hang", error)
 
     def _stop(self, error: BaseException | None) -> None:

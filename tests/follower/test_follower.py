@@ -1,3 +1,6 @@
+import signal
+import time
+
 import mujoco
 import numpy as np
 import pytest
@@ -89,12 +92,14 @@ def test_values_are_lerobots_and_connecting_moves_nothing(units):
 
 @pytest.mark.parametrize("fps", [12, 30, 60])
 def test_holding_between_actions_costs_no_speed_and_adds_no_rows(fps):
-    with Loop("", rate=min(fps, 30)) as loop:
-        loop.go(RAISED, 1.0, fps)
+    with Loop("") as loop:
+        loop.go(RAISED, 1.5, fps)
         rolls = loop.go(RAISED + 2.5 * np.eye(6)[4], 0.35, fps)[:, 4]
     assert np.radians(np.diff(rolls)).mean() * fps == approx(5.24, rel=0.02)
     if fps >= 30:
-        assert (read_recording("out/lerobot-1.mcap").signals["phase"] == Phase.POLICY).sum() <= fps + len(rolls) + 1
+        assert (read_recording("out/lerobot-1.mcap").signals["phase"] == Phase.POLICY).sum() <= 1.5 * fps + len(
+            rolls
+        ) + 1
 
 
 def test_a_pause_holds_the_arm_under_watch_and_is_on_the_recording(caplog):
@@ -211,3 +216,51 @@ def test_a_target_keeps_within_max_relative_target_of_its_reading():
 def test_bad_options_are_refused_before_a_port_is_opened(options, words):
     with pytest.raises(InputError, match=words):
         Follower({"": ArmConfig("sim://so101", **options)})
+
+
+@pytest.mark.parametrize("max_relative_target", [None, 20.0])
+def test_a_leader_that_is_far_away_at_the_start_or_after_a_pause_is_joined_gently(max_relative_target):
+    def top_speed(sent):
+        return np.radians(np.abs(np.diff(sent[:, [0, 4]], axis=0))).max() * 30
+
+    aside = RAISED + np.array([1.0, 0, 0, 0, -1.5, 0])
+    with Loop("", max_relative_target=max_relative_target, record=False) as loop:
+        first = loop.go(aside, 1.5)
+        loop.now += 3
+        second = np.vstack([first[-1], loop.go(RAISED, 1.2)])
+    assert top_speed(first) == approx(1.8, rel=0.05) == top_speed(second)
+    assert np.radians(first[-1, :5]) == approx(aside[:5], abs=0.01)
+    assert np.radians(second[-1, :5]) == approx(RAISED[:5], abs=0.01)
+
+
+def test_an_arm_that_is_connected_for_calibrating_gets_no_torque_until_an_action():
+    loop = Loop("", record=False)
+    loop.follower.connect(turn_on=False)
+    assert loop.follower.observe() and loop.powered == [False] and loop.emulator.truth().goals_written == 0
+    loop.tick(RAISED)
+    assert loop.powered == [True]
+    loop.follower.disconnect()
+
+
+@pytest.mark.parametrize("has_own_handler", [False, True])
+def test_ctrl_c_while_an_episode_is_saved_reaches_the_program_once_when_both_arms_are_safe(has_own_handler):
+    def hear(*_):
+        heard.append(loop.powered)
+
+    heard, handler = [], hear if has_own_handler else signal.default_int_handler
+    usual = signal.signal(signal.SIGINT, handler)
+    try:
+        with Loop("", "seed=2", record=False) as loop:
+            loop.follower.act({"left_wrist_roll.pos": 1})
+            signal.raise_signal(signal.SIGINT)
+            deadline = time.monotonic() + 20
+            while time.monotonic() < deadline:
+                try:
+                    time.sleep(0.02)
+                except KeyboardInterrupt:
+                    assert not has_own_handler
+                    hear()
+                deadline = min(deadline, time.monotonic() + (0.3 if heard else 20))
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert heard == [[False, False]]

@@ -74,6 +74,12 @@ def stop_receiving(receiver: Receiver) -> None:
         signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
+def own_handler(number: int = signal.SIGINT) -> Callable[[int, FrameType | None], object] | None:
+    """The function that the program had set for this signal before any robot was armed, if it had one."""
+    handler = _process.usual_handlers.get(number)
+    return handler if callable(handler) and handler is not signal.default_int_handler else None
+
+
 def interrupt_main_thread() -> None:
     """As Ctrl-C would."""
     if sys.platform != "win32":  # Unlike interrupt_main, this also ends a sleep.
@@ -105,5 +111,7 @@ def _hear_the_console_close() -> None:
 
 def _dispatch(number: int, frame: FrameType | None) -> None:
     errors = [receiver(signal.Signals(number).name) for receiver in tuple(_process.receivers)]
-    if error := next(filter(None, errors), None):
+    if error := next((error for error in errors if error and type(error) is not KeyboardInterrupt), None):
         raise error
+    if any(errors):  # The robots are safe, so the signal is the program's own again.
+        (own_handler(number) or signal.default_int_handler)(number, frame)

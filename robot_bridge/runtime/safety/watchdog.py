@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 _threads_on_a_bus: list[int] = []
 _threads_in_long_moves: list[int] = []
+_stopping_for_a_signal: set["Watchdog"] = set()
+_passing_on = threading.Lock()
 
 
 @contextmanager
@@ -98,6 +100,7 @@ class Watchdog:
         """Undo `start`."""
         self._finished.set()
         self._wake_with = None
+        _stopping_for_a_signal.discard(self)
         if self.is_running:
             self._thread.join()
             signals.end_real_time()
@@ -130,12 +133,26 @@ class Watchdog:
     def stand_down(self) -> None:
         """The robot is safe, so from now on a signal interrupts the program as usual."""
         self._wake_with = KeyboardInterrupt()
+        if threading.current_thread() is not self._thread:  # The program hears of it from the call that it is in.
+            _stopping_for_a_signal.discard(self)
 
     def wake(self, error: BaseException) -> None:
         """Raise `error` in the main thread, if that is the driving one. Call this only once the robot is safe."""
         if self._hears_signals and threading.current_thread() is self._thread:
             self._wake_with = error
             signals.interrupt_main_thread()
+
+    def pass_on_signal(self, error: BaseException) -> None:
+        """The robot is safe after a signal that came while the program was busy. The last such robot tells it.
+
+        A second interruption could break off the saving that the first began. A program with a handler of its own
+        gets the signal there, since it chooses when to end.
+        """
+        with _passing_on:
+            _stopping_for_a_signal.discard(self)
+            is_last = not _stopping_for_a_signal
+        if is_last:
+            self.wake(KeyboardInterrupt() if signals.own_handler() else error)
 
     def _hang(self) -> Stop:
         advice = "Make it return at once, and do slow work in a thread."
@@ -149,6 +166,8 @@ class Watchdog:
             error, self._wake_with = self._wake_with, KeyboardInterrupt()
             return error
         self.signals.append(name)
+        if self._wake_with is None:
+            _stopping_for_a_signal.add(self)
         return None
 
     def _watch(self) -> None:
