@@ -29,6 +29,11 @@ class Interrupted(KeyboardInterrupt):
     exit_status = 130
 
 
+def install_advice(extra: str) -> str:
+    """The next step for a missing extra. It gives a path, since the project is not on PyPI."""
+    return f'In your clone of robot-bridge, run: pip install ".[{extra}]"'
+
+
 def require_seed(seed: int) -> None:
     """Raise InputError for a seed that NumPy would refuse."""
     if seed < 0:

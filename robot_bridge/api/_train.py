@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 import joblib
 
 from robot_bridge.calibration.model import Calibration
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.evaluate.config import split_options
 from robot_bridge.motion.config import SafetyConfig, with_options
 from robot_bridge.outputs import require_free, results_folder
@@ -30,7 +30,7 @@ __all__ = ["TrainConfig", "TrainResult", "train"]
 
 UNVARIED = 0.25  # The share of the robots in training that `vary` leaves alone.
 INSTALLING = (
-    "Run: pip install 'robot-bridge[train]'\n"
+    f"{install_advice('train')}\n"
     "On Linux, first get PyTorch's small CPU build: pip install torch --index-url https://download.pytorch.org/whl/cpu"
 )
 

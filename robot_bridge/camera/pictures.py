@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.types import Array
 
 Size = tuple[int, int]
@@ -18,7 +18,7 @@ def opencv() -> Any:
     try:
         import cv2
     except ImportError as error:
-        raise InputError(f"cameras need OpenCV: {error}.\nRun: pip install 'robot-bridge[camera]'") from None
+        raise InputError(f"cameras need OpenCV: {error}.\n{install_advice('camera')}") from None
     return cv2
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import joblib
 import numpy as np
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.evaluate.metrics import TorqueHistory, busiest_torques
 from robot_bridge.evaluate.rollout import Episode, rollout
 from robot_bridge.evaluate.scored_runs import ScoredRun, Scorer
@@ -179,7 +179,7 @@ def _client(dask: str | DaskClient) -> AbstractContextManager[object]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("Dask is not installed.\nRun: pip install 'robot-bridge[dask]'") from None
+        raise InputError(f"Dask is not installed.\n{install_advice('dask')}") from None
     if not isinstance(dask, str):
         return dask.as_current()
     try:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import mujoco
 import numpy as np
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.physics.scene import tile_floors
 
@@ -48,7 +48,7 @@ class RunFilmer:
 def open_filmer(spec: mujoco.MjSpec) -> Iterator[RunFilmer]:
     """A camera for the model that runs are simulated in. Raises InputError where nothing can be drawn."""
     if find_spec("PIL") is None:
-        raise InputError("a video needs Pillow.\nRun: pip install 'robot-bridge[video]'")
+        raise InputError(f"a video needs Pillow.\n{install_advice('video')}")
     tile_floors(spec)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT
     spec.visual.quality.shadowsize = 1024

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.logs.checks import NotALog
 from robot_bridge.types import Array
 
@@ -32,7 +32,7 @@ def read_frames(paths: Sequence[Path], source: Path) -> Frames:
         import pyarrow
         from pyarrow.parquet import ParquetFile
     except ImportError:
-        raise InputError("LeRobot datasets need pyarrow.\nRun: pip install 'robot-bridge[lerobot]'") from None
+        raise InputError(f"LeRobot datasets need pyarrow.\n{install_advice('lerobot')}") from None
     parts: list[Frames] = []
     used = np.zeros(3, int)
     for path in paths:

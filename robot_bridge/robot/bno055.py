@@ -12,9 +12,8 @@ from typing import Annotated, NamedTuple, NoReturn, Protocol
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from robot_bridge.errors import BridgeError, InputError
+from robot_bridge.errors import BridgeError, InputError, install_advice
 from robot_bridge.files import read_bytes, validated
-from robot_bridge.robot.feet import INSTALL_DUCK_EXTRA
 from robot_bridge.robot.sensors import ImuSample
 from robot_bridge.types import Array, StrPath
 
@@ -172,7 +171,7 @@ class Bno055:
 
     def _configure(self, upside_down: bool, calibration: ImuCalibration | None) -> None:
         self._write(PAGE, 0)
-        if (found := self._read(CHIP_ID, 1)[0]) != BNO055_ID:
+        if (found := self._read_steady(CHIP_ID, 1)[0]) != BNO055_ID:
             raise BridgeError(f"the IMU is no BNO055: its chip ID is {found:#04x}, not {BNO055_ID:#04x}.\n{ADVICE}")
         self._set_mode(CONFIG_MODE)
         self._write(POWER_MODE, 0)
@@ -206,7 +205,7 @@ def open_i2c(number: int = I2C_BUS) -> I2cBus:
     try:
         from smbus2 import SMBus
     except ImportError:
-        raise BridgeError(f"reading the IMU needs smbus2, on Linux.\n{INSTALL_DUCK_EXTRA}") from None
+        raise BridgeError(f"reading the IMU needs smbus2, on Linux.\n{install_advice('duck')}") from None
     try:
         return SMBus(number)
     except OSError as error:

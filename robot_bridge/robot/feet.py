@@ -6,11 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from robot_bridge.errors import BridgeError
+from robot_bridge.errors import BridgeError, install_advice
 from robot_bridge.robot.description import USUAL_FOOT_PINS
 from robot_bridge.types import Array
-
-INSTALL_DUCK_EXTRA = "Run: pip install 'robot-bridge[duck]'"
 
 
 class Pins(Protocol):
@@ -41,7 +39,7 @@ class HeaderPins:
         try:
             import gpiozero
         except ImportError:
-            raise BridgeError(f"reading the foot switches needs gpiozero.\n{INSTALL_DUCK_EXTRA}") from None
+            raise BridgeError(f"reading the foot switches needs gpiozero.\n{install_advice('duck')}") from None
         try:
             with warnings.catch_warnings(action="ignore", category=gpiozero.PinFactoryFallback):
                 self._inputs = [gpiozero.InputDevice(number, pull_up=True) for number in numbers]

@@ -105,7 +105,7 @@ def test_a_file_that_holds_no_picture_is_named(cv2, tmp_path, name):
 
 def test_without_opencv_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2", None)
-    with pytest.raises(InputError, match=r"robot-bridge\[camera\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[camera\]"'):
         opencv()
 
 

@@ -97,4 +97,4 @@ def test_the_onnx_file_computes_what_the_actor_does():
 def test_without_the_extra_it_says_how_to_install_it(cli, monkeypatch):
     monkeypatch.delitem(sys.modules, "robot_bridge.train.learner", raising=False)
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "robot-bridge[train]" in cli("train", "--task", "walk", "--robot", "open-duck", status=2).stderr
+    assert '".[train]"' in cli("train", "--task", "walk", "--robot", "open-duck", status=2).stderr

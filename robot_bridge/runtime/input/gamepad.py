@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from robot_bridge.errors import InputError
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.policy.commands import Commands
 from robot_bridge.robot.state import State
 from robot_bridge.runtime.input.steering import WALKING, Steering
@@ -45,7 +45,7 @@ class Gamepad(Steering):
             import pygame
             from pygame._sdl2 import controller
         except ImportError:
-            raise InputError("a gamepad needs pygame.\nInstall it: pip install 'robot-bridge[duck]'") from None
+            raise InputError(f"a gamepad needs pygame.\n{install_advice('duck')}") from None
         self._pygame, self._sdl = pygame, controller
         pygame.display.init()  # Events come through the display module, even with no window.
         controller.init()
