@@ -128,6 +128,8 @@ class Sessions:
         if session.end.was_armed:
             self.confirm = None
         self._spend(loop.elapsed)
+        if steering.switching:
+            steering.catch_up(session.state)
         if steering.finished or not self._has_time_left:
             return False
         if session.reason is Reason.FINISHED and steering.switching:

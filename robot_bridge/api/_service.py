@@ -2,18 +2,24 @@
 
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from robot_bridge.errors import InputError
+from robot_bridge.calibration.files import read_calibration
+from robot_bridge.calibration.lookup import duck_config_path
+from robot_bridge.errors import InputError, install_advice
 from robot_bridge.maintenance.systemd_unit import UNIT, enable_unit, require_systemd, unit_text, units_folder
 from robot_bridge.outputs import write_result
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.loading import load_policy
-from robot_bridge.robot.description import load_robot
+from robot_bridge.robot.bno055 import load_imu_calibration
+from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.runtime.input.gamepad import Gamepad
 from robot_bridge.types import StrPath
+
+DUCK_MODULES = "pygame", "smbus2", "gpiozero"
 
 
 class ServiceResult(BaseModel):
@@ -64,10 +70,26 @@ def service(
     command += ["--gamepad", "--paused", "--yes", "--no-record"]
     command += [f"{flag}={value}" for flag, value in options if value]
     unit = unit_text(command, Path.cwd())
-    enables = install and folder is None
+    install, enables = install or folder is not None, install and folder is None
     if enables:
         require_systemd()
+        _require_startable(described, calibration, imu_calibration)
     installed = write_result(Path(folder or units_folder(), UNIT), unit, overwrite) if install else None
     if enables:
         enable_unit()
     return ServiceResult(command=command, unit=unit, installed=installed, enabled=enables)
+
+
+def _require_startable(robot: Robot, calibration: StrPath | None, imu_calibration: StrPath | None) -> None:
+    """At boot nobody sees an error, so find now those that need no robot."""
+    if missing := [module for module in DUCK_MODULES if find_spec(module) is None]:
+        raise InputError(f"the service needs {', '.join(missing)}.\n{install_advice('duck')}")
+    if robot.kind == "legged":
+        if calibration is None and not duck_config_path().exists():
+            raise InputError(
+                f"the service needs the {robot.title}'s calibration, and {duck_config_path()} does not exist.\n"
+                f"Give its file as `calibration`, or run: {robot.command('calibrate', port=None)}"
+            )
+        read_calibration(calibration or duck_config_path(), robot)
+    if imu_calibration:
+        load_imu_calibration(imu_calibration)

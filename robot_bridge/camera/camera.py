@@ -33,10 +33,12 @@ class Camera(ABC):
 
     Attributes:
         is_live: Whether it shows the present, and not a file.
+        has_noise: Whether its pictures come straight from a sensor, so that no two are the same.
         is_frozen: Whether it has lately repeated one picture exactly, which a sensor's noise should not allow.
     """
 
     is_live = False
+    has_noise = False
     is_frozen = False
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.camera.camera import Camera, CameraFrame, NoFrame
+from robot_bridge.types import Array
 
 STALE = 0.5  # s, as LeRobot allows.
 FIRST_FRAME_TIMEOUT = 5.0  # s
@@ -15,6 +16,7 @@ FROZEN = 1.0  # s
 CLOSE_TIMEOUT = 1.0  # s
 RETRY_PERIOD = 0.02  # s
 SAMPLED = np.s_[::16, ::16]  # Enough of a picture to show a sensor's noise.
+BLANK = 16  # Levels of brightness, in the picture of a lens that is covered or dazzled.
 
 
 class _Newest(NamedTuple):
@@ -33,7 +35,7 @@ class Capture(Camera):
 
     def __init__(self, camera: Camera, period: float = 0.0, encodes: bool = False) -> None:
         self.is_live, self._camera, self._period, self._encodes = camera.is_live, camera, period, encodes
-        self._t, self._changed = 0.0, math.inf
+        self._t, self._changed, self._has_changed = 0.0, math.inf, False
         self._newest: _Newest | None = None
         self._failure: str | None = None
         self._has_begun, self._closing = threading.Event(), threading.Event()
@@ -75,9 +77,17 @@ class Capture(Camera):
         except Exception as error:  # A driver's or the user's. A camera that recovers in time does no harm.
             self._failure = f"it raised {type(error).__name__}: {error}.\nCheck its wires and code."
             return False
-        if self._newest is None or not np.array_equal(frame.picture[SAMPLED], self._newest.frame.picture[SAMPLED]):
-            self._changed = now
+        if self._newest is None or not _is_same(frame.picture, self._newest.frame.picture):
+            self._changed, self._has_changed = now, self._newest is not None
+        elif self._camera.has_noise and self._has_changed and np.ptp(frame.picture[SAMPLED]) > BLANK:
+            # Some drivers go on handing out the last frame of a camera that has been unplugged.
+            self._failure = "it has frozen on one picture.\nCheck its cable, and plug it in again."
+            return False
         self.is_frozen = self.is_live and now - self._changed > FROZEN
         self._newest, self._failure = _Newest(frame, now), None
         self._has_begun.set()
         return True
+
+
+def _is_same(one: Array, other: Array) -> bool:
+    return np.array_equal(one[SAMPLED], other[SAMPLED]) and np.array_equal(one, other)

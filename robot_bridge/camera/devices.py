@@ -27,6 +27,7 @@ class Device(Camera):
         self._address, self._capture = address, None
         if isinstance(address, Path) and address.is_fifo():
             return  # Opening it waits for its writer.
+        self.has_noise = True
         cv2, capture = opencv(), self._open()
         # Uncompressed, two cameras do not fit on one USB 2 bus. Some drivers need the format before the size.
         capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))

@@ -9,14 +9,19 @@ from robot_bridge.camera.capture import Capture
 from robot_bridge.camera.devices import Device, OwnCamera
 from robot_bridge.camera.files import PICTURE_SUFFIXES, Still, Video
 from robot_bridge.camera.pictures import Size
+from robot_bridge.camera.turned import ROTATIONS, Turned
 from robot_bridge.errors import InputError
 from robot_bridge.types import Array, StrPath
 
 CameraSource: TypeAlias = int | StrPath | Callable[[], Array | None]
-"""A device's number or path, a video, a picture, or a function that returns uint8 RGB of shape (height, width, 3)."""
+"""A device's number or path, a video, a picture, or a function that returns uint8 RGB of shape (height, width, 3).
+
+A text may end in `,rotation=180`, or 90 or 270, to turn the pictures clockwise as LeRobot's option of that name does.
+"""
 
 QUICKEST_READS = 60.0  # A second, of a source that answers at once.
 MOST_DEVICES = 100  # OpenCV reads the hundreds of a number as the choice of a driver.
+ROTATION = ",rotation="
 SOURCES = "Give a device's number or path, a video or a picture."
 
 
@@ -29,23 +34,40 @@ def open_camera(source: CameraSource, resolution: Size, in_real_time: bool = Tru
         in_real_time: Whether the robot runs on the wall clock. If not, a video keeps exact step with its time.
         encodes: Whether each frame's JPEG will be wanted, so that it is made off the loop's thread.
     """
+    source, degrees = _without_rotation(source)
+    opened = _opened(source, resolution[::-1] if degrees % 180 else resolution)
+    camera = Turned(opened, degrees) if degrees else opened
+    if isinstance(opened, Still) or (isinstance(opened, Video) and not in_real_time):
+        return camera
+    return Capture(camera, 0.0 if isinstance(opened, Device) else 1 / QUICKEST_READS, encodes)
+
+
+def _without_rotation(source: CameraSource) -> tuple[CameraSource, int]:
+    if not isinstance(source, str) or ROTATION not in source:
+        return source, 0
+    source, _, given = source.rpartition(ROTATION)
+    known = {"0": 0, "-90": 270} | {str(degrees): degrees for degrees in ROTATIONS}
+    if given not in known:
+        raise InputError(f"a camera cannot be turned by {given!r} degrees.\nGive rotation=90, 180 or 270.")
+    return source, known[given]
+
+
+def _opened(source: CameraSource, resolution: Size) -> Camera:
     if callable(source):
-        return Capture(OwnCamera(source), 1 / QUICKEST_READS, encodes)
+        return OwnCamera(source)
     if isinstance(source, int) or (isinstance(source, str) and source.strip().isdecimal()):
         if not 0 <= int(source) < MOST_DEVICES:
             raise NoFrame(f"there is no device {source}.\nThe first camera is number 0.")
-        return Capture(Device(int(source), resolution), encodes=encodes)
+        return Device(int(source), resolution)
     try:
         path = Path(source).expanduser()
         if path.is_char_device() or path.is_fifo():
-            return Capture(Device(path.resolve(), resolution), encodes=encodes)
+            return Device(path.resolve(), resolution)
         if not path.is_file():
             raise NoFrame(f"there is no device or file {source}.\n{SOURCES}")
-        if path.suffix.casefold() in PICTURE_SUFFIXES:
-            return Still(path)
+        return Still(path) if path.suffix.casefold() in PICTURE_SUFFIXES else Video(path)
     except OSError as error:
         raise NoFrame(f"{source} cannot be read: {error.strerror}.\nCheck its path and permissions.") from None
-    return Capture(Video(path), 1 / QUICKEST_READS, encodes) if in_real_time else Video(path)
 
 
 def parse_cameras(texts: Iterable[str]) -> dict[str, CameraSource]:

@@ -21,12 +21,14 @@ def units_folder() -> Path:
 
 
 def unit_text(command: Sequence[str], working_folder: Path) -> str:
-    """A unit that runs `command`. It tries again after an error, but never after a safety stop."""
+    """A unit that runs `command`. It tries again for a while after an error, but never after a safety stop."""
     if odd := [text for text in (*command, str(working_folder)) if not text.isprintable()]:
         raise InputError(f"a service cannot hold the name {odd[0]!r}.\nRename it with plain characters.")
     return f"""[Unit]
 Description=robot-bridge: a policy, paused until the gamepad starts it
-StartLimitIntervalSec=0
+# Tries that went on for ever would stand the robot up long after, in the hands of whoever mended it.
+StartLimitIntervalSec=300
+StartLimitBurst=6
 
 [Service]
 WorkingDirectory={str(working_folder).replace("%", "%%")}

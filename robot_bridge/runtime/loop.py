@@ -98,6 +98,8 @@ class PolicyLoop(Listener):
         session.arm()
         session.start_at(self.controller.start_pose)
         self.start_pose = session.target
+        if steering.paused:  # A second, impatient press must not set off a robot that is still in someone's hands.
+            steering.catch_up(session.state)
         if steering.help:
             session.messages.say(f"{steering.help} It starts paused." if steering.paused else steering.help)
         if steering.can_switch:

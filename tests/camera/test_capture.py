@@ -2,6 +2,7 @@ import os
 import sys
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -114,3 +115,47 @@ def test_cameras_are_read_from_the_command_line():
     for wrong in (["0"], ["front="], ["front=0", "front=1"]):
         with pytest.raises(InputError):
             parse_cameras(wrong)
+
+
+@pytest.fixture
+def device(cv2, monkeypatch):
+    """A stand-in for OpenCV's driver, which gives whatever its `picture` function returns."""
+
+    def read():
+        threading.Event().wait(0.003)
+        return True, driver.picture()
+
+    settings = {}
+    driver = SimpleNamespace(isOpened=lambda: True, set=settings.__setitem__, read=read, release=lambda: None)
+    driver.settings, driver.picture = settings, lambda: np.random.default_rng().integers(0, 256, GREY.shape, np.uint8)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda address: driver)
+    return driver
+
+
+def test_a_device_that_freezes_is_lost_but_one_that_is_covered_is_not(device, monkeypatch):
+    def until(condition):
+        assert any(condition() or threading.Event().wait(0.01) for _ in range(1000))
+
+    monkeypatch.setattr(capture, "FROZEN", 0.05)
+    monkeypatch.setattr(capture, "STALE", 5.0)
+    scene = device.picture()
+    with closing(open_camera(0, SIZE)) as camera:
+        device.picture = lambda: GREY
+        until(lambda: camera.is_frozen)
+        device.picture = lambda: scene
+        until(lambda: camera.frame(0.0).picture.std() > 0)
+        monkeypatch.setattr(capture, "STALE", 0.3)
+        assert "frozen on one picture" in until_lost(camera)
+
+
+@pytest.mark.parametrize(("rotation", "corner"), [(90, (0, -1)), (180, (-1, -1)), (-90, (-1, 0))])
+def test_a_camera_is_turned_as_lerobot_turns_it(cv2, device, rotation, corner):
+    marked = GREY.copy()
+    marked[0, 0] = 255
+    device.picture, size = lambda: marked, SIZE if rotation == 180 else SIZE[::-1]
+    with closing(open_camera(f"0,rotation={rotation}", size)) as camera:
+        picture = camera.frame(0.0).picture
+    assert picture.shape[:2] == size and picture[corner][0] == 255
+    assert device.settings[cv2.CAP_PROP_FRAME_WIDTH] == SIZE[1]
+    with pytest.raises(InputError, match="90, 180 or 270"):
+        open_camera("0,rotation=45", size)

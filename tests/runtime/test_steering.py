@@ -2,6 +2,7 @@ import ctypes
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,11 @@ from robot_bridge.api._ports import connect
 from robot_bridge.errors import InputError
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
-from robot_bridge.policy.contract import Command
+from robot_bridge.policy.contract import Command, Contract
+from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.sensors import ImuSample
 from robot_bridge.runtime.input import gamepad
+from robot_bridge.runtime.listener import Listener
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty, and SDL's library by its path")
 
@@ -158,6 +161,34 @@ def test_the_gamepad_switches_between_walking_and_standing(trial, policy, walker
     assert sessions[0].distance_m > 0.05 > abs(sessions[1].distance_m) and not result.fell
     assert len({each.recording for each in sessions}) == 3
     assert sum(each.duration_s for each in sessions) == pytest.approx(4.5, abs=0.03)
+
+
+def test_a_press_while_the_robot_moves_by_itself_may_stop_it_but_never_starts_it(trial, policy, keys, monkeypatch):
+    class Impatient(Listener):
+        def on_stop(self, reason):
+            keys("x")()
+            time.sleep(0.05)
+
+    monkeypatch.setattr("robot_bridge.runtime.loop.RealTimePace.on_tick", lambda *_: None)
+    t, held = trial("pendulum"), policy(1, commands=RANGES)
+    script(t.emulator, (0.2, keys("p")), (2.5, keys("n")))
+    options = {"paused": True, "switch_to": [held], "listener": Impatient(), "duration": 60, "record": False}
+    result = api.run(held, t.emulator, steer="keyboard", **options)
+    assert (result.ticks, result.earlier) == (0, []) and result.duration_s < 60
+
+
+def test_the_head_keeps_to_upstreams_reach_and_stays_turned_for_walking(trial, pad, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    t, seen = trial("pendulum"), []
+    ranges = RANGES | {"head_pitch": Command(low=-0.78, high=0.78), "head_yaw": Command(low=-1.5, high=1.5)}
+    observations = [{"kind": "command", "names": list(ranges)}]
+    contract = Contract(rate=50, observations=observations, action={"mode": "offset"}, commands=ranges)
+    pad.plug()
+    head_mode = pad.press(3), pad.release(3)
+    acts = *head_mode, pad.tilt(1, 1), pad.tilt(0, -1), *head_mode, pad.tilt(0, 0), pad.tilt(1, -1), pad.press(6)
+    script(t.emulator, *((1.5 + index / 10, act) for index, act in enumerate(acts)))
+    api.run(Policy(contract, lambda row: seen.append(row[0].copy()) or row[:, :1]), t.emulator, steer="gamepad")
+    assert seen[-1] == pytest.approx([0.5, 0, 0, -0.3, 0.5])
 
 
 def test_a_policy_to_switch_to_is_checked_before_any_motion(trial, policy, walker):

@@ -10,7 +10,9 @@ from robot_bridge.policy.commands import Commands
 from robot_bridge.robot.state import State
 from robot_bridge.runtime.input.steering import WALKING, Steering
 
-LOOKING = "head_pitch", "head_yaw", "head_roll"
+# rad at full tilt, as in the Duck's own runtime, whose makers warn that the head can break.
+HEAD_REACH = {"head_pitch": (-0.3, 0.78), "head_yaw": (-0.5, 0.5), "head_roll": (-0.5, 0.5)}
+LOOKING = tuple(HEAD_REACH)
 DEAD_ZONE = 0.12
 FULL_TRAVEL = 32767
 SDL_SETTINGS = {
@@ -30,7 +32,7 @@ class Gamepad(Steering):
     def __init__(self, commands: Commands, say: Callable[[str], None]) -> None:
         super().__init__(commands, say)
         self.require_steerable(commands)
-        self._steered = WALKING
+        self._steered: tuple[str, ...] = WALKING
         self._pad: Any = None
 
     @staticmethod
@@ -90,14 +92,17 @@ class Gamepad(Steering):
         self.switching |= self.can_switch and button == self._pygame.CONTROLLER_BUTTON_RIGHTSHOULDER
         if button == self._pygame.CONTROLLER_BUTTON_Y:
             self._steered = LOOKING if self._steered is WALKING else WALKING
-            self.commands.zero()
+            for name in WALKING:  # The head stays where it was put, so that the robot can walk and look aside.
+                self._steer(name, 0.0)
 
     def _steer(self, name: str, tilt: float) -> None:
-        """Full tilt is the end of the trained range, or 1 if the contract gives none."""
+        """Full tilt is the end of the trained range, or 1 if the contract gives none, within the head's reach."""
         commands = self.commands
         if name in commands.names:
             column = commands.names.index(name)
             end = commands.high[column] if tilt > 0 else commands.low[column]
             end = end if math.isfinite(end) else math.copysign(1.0, end)
+            low, high = HEAD_REACH.get(name, (end, end))
+            end = min(max(end, low), high)
             share = min(max(abs(tilt) - DEAD_ZONE, 0.0) / (1 - DEAD_ZONE), 1.0)
             commands.values[column] = commands.default[column] + share * (end - commands.default[column])

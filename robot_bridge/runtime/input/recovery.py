@@ -22,8 +22,8 @@ def await_go_ahead(session: Session, steering: Steering, longest: float | None) 
     """
     connection = session.connection
     steering.open()
-    steering.update(0.0, session.state)  # What was pressed while it fell is no answer.
     steering.paused = True
+    steering.catch_up(session.state)
     cause = session.message.partition("\n")[0]
     logger.warning(f"Stopped: {cause} Stand it up, hold it, and press {steering.pause_control} to carry on.")
     deadline = connection.transport.now() + (math.inf if longest is None else longest)

@@ -39,6 +39,12 @@ class Steering:
     def update(self, elapsed: float, state: State) -> None:
         """Called each tick, so it must not wait."""
 
+    def catch_up(self, state: State) -> None:
+        """Take what was pressed while the robot moved by itself. That may pause or finish it, but never start it."""
+        was_paused = self.paused
+        self.update(0.0, state)
+        self.paused |= was_paused
+
     def close(self) -> None:
         """Undo `open`."""
 
