@@ -115,7 +115,7 @@ def evaluate(
         if out is not False:
             path = stack.enter_context(results_folder(out, "evaluate", MAIN_FILES, overwrite))
             camera = stack.enter_context(open_filmer(population.scene())) if video else None
-            folder = EvaluationFolder(path, overwrite, traces, camera, progress)
+            folder = EvaluationFolder(path, population.scene(), overwrite, traces, camera, progress)
         if watch:
             session.watch(patience, partial(folder.write, tests=session.tests) if folder else lambda result: None)
         else:

@@ -14,6 +14,7 @@ from robot_bridge.motion.config import SafetyConfig, with_options
 from robot_bridge.outputs import require_free, results_folder
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.ranges import Ranges
+from robot_bridge.report.animation import animation_of
 from robot_bridge.report.training import training_page
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.built_in import find_task
@@ -100,5 +101,5 @@ def train(
             training.resume(earlier)
         result = training.run(progress)
         if folder:
-            folder.write_ending(result, training_page(result))
+            folder.write_ending(result, training_page(result, animation_of(training.last_test, robots.tested.scene())))
         return result

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 
 from robot_bridge.errors import InputError, install_advice
+from robot_bridge.evaluate.clips import Clip, example_clips
 from robot_bridge.evaluate.metrics import TorqueHistory, busiest_torques
 from robot_bridge.evaluate.rollout import Episode, rollout
 from robot_bridge.evaluate.scored_runs import ScoredRun, Scorer
@@ -52,10 +53,11 @@ class PlannedRun(NamedTuple):
 
 
 class FinishedRuns(NamedTuple):
-    """What is kept of simulated runs: a row for each, and the first one's `torques` by joint."""
+    """What is kept of simulated runs: a row for each, the first one's `torques` by joint, and `clips` of a few."""
 
     rows: list[ScoredRun]
     torques: dict[str, TorqueHistory]
+    clips: Sequence[Clip | None] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,7 @@ class PolicyRuns:
             )
             for run, found in pairs
         ]
-        return FinishedRuns(rows, busiest_torques(trace, 0))
+        return FinishedRuns(rows, busiest_torques(trace, 0), example_clips(trace, rows))
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,8 @@ def _joined(parts: Sequence[FinishedRuns | InputError]) -> FinishedRuns | InputE
         if isinstance(part, InputError):
             return part
         done.append(part)
-    return FinishedRuns([row for part in done for row in part.rows], done[0].torques)
+    rows, clips = [row for part in done for row in part.rows], [clip for part in done for clip in part.clips]
+    return FinishedRuns(rows, done[0].torques, clips)
 
 
 def _attempt(batch: PolicyRuns, threads: int) -> FinishedRuns | InputError:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.evaluate.batches import PlannedRun, PolicyRuns
+from robot_bridge.evaluate.batches import FinishedRuns, PlannedRun, PolicyRuns
+from robot_bridge.evaluate.clips import Clip, chosen_clips
 from robot_bridge.evaluate.config import EvaluateConfig
 from robot_bridge.evaluate.metrics import TorqueHistory
 from robot_bridge.evaluate.objectives import Objective, find_objective, goal_names
@@ -52,6 +53,7 @@ class PolicyTest:
         too_little: Why its runs could not show that it does its task, even if all of them pass.
         rows: One for each run.
         torques: The hardest-working joints' in the first run.
+        clips: A run that passes and one that fails, with nothing changed and then in each world that was asked for.
     """
 
     runs: PolicyRuns
@@ -63,6 +65,12 @@ class PolicyTest:
     too_little: str | None = None
     rows: Sequence[ScoredRun] = ()
     torques: Mapping[str, TorqueHistory] = field(default_factory=dict)
+    clips: Sequence[Clip] = ()
+
+    def with_results(self, done: FinishedRuns) -> "PolicyTest":
+        """This test, with what its runs came to."""
+        in_worlds, deciding = done.clips[: self.in_worlds], done.clips[self.in_worlds :][: self.deciding]
+        return replace(self, rows=done.rows, torques=done.torques, clips=chosen_clips([*deciding, *in_worlds]))
 
     @property
     def name(self) -> str:

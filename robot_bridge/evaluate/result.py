@@ -23,6 +23,7 @@ class EvaluateResult(BaseModel):
     Attributes:
         verdict: That of the `best` policy. If there is none, `not-scored` if any policy's is, and else `no-go`.
         best: The first of `ranking`, or the only policy. None if there are several and none can be ranked.
+        best_file: Its path, if it came from a file.
         reason: The verdict's grounds, and the next step.
         task: The name of the task that chose and judged the runs, if one did. `error_title` says what its error is.
         rule: What a policy must do for a run to pass. None if no policy is ranked, like `score`.
@@ -46,6 +47,7 @@ class EvaluateResult(BaseModel):
     robot: str
     verdict: Verdict
     best: str | None
+    best_file: str | None = None
     reason: str
     task: str | None = None
     error_title: str | None = None

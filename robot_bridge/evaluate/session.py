@@ -78,7 +78,7 @@ class EvaluationSession:
                 self._skip(test.name, InputError(f"{test.name} cannot be simulated: {done}"))
             else:
                 self.skipped.pop(test.name, None)
-                self.tests[test.name] = replace(test, rows=done.rows, torques=done.torques)
+                self.tests[test.name] = test.with_results(done)
 
         for test in planned:
             if test.refusal:
@@ -113,6 +113,7 @@ class EvaluationSession:
         result = conclude(self._evaluator, [self.tests[name] for name in self._sources if name in self.tests])
         result.skipped, result.interrupted = dict(self.skipped), self.interrupted
         source = self._sources[result.best] if result.best else None
+        result.best_file = str(source) if isinstance(source, Path) else None
         if isinstance(source, Path) and not source.exists():
             gone = f"{source} has been deleted since it was tested."
             result.reason += f" {gone}"

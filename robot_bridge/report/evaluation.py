@@ -10,18 +10,22 @@ from robot_bridge.evaluate.scored_runs import JointUse
 from robot_bridge.evaluate.sensitivity import Sensitivity
 from robot_bridge.evaluate.statistics import RunStatistics
 from robot_bridge.report import plots
+from robot_bridge.report.animation import Animation
 from robot_bridge.report.evaluation_tables import SHOWN_POLICIES, mean_use, score_title, tables, with_unit
 from robot_bridge.report.page import page_text
 
 TONES = {"go": "good", "no-go": "bad", "not-scored": "warn"}
 
 
-def evaluation_page(result: EvaluateResult, torques: Mapping[str, TorqueHistory], videos: Sequence[str]) -> str:
+def evaluation_page(
+    result: EvaluateResult, torques: Mapping[str, TorqueHistory], animation: Animation | None, videos: Sequence[str]
+) -> str:
     """The page's HTML.
 
     Args:
         result: What it shows.
         torques: By joint, in the best policy's first run. Empty if there is no such run.
+        animation: That policy's robot in motion.
         videos: The paths of that policy's videos, from the page's folder.
     """
     sensitivities = [entry for entry in result.sensitivity if entry.policy == result.best]
@@ -39,6 +43,7 @@ def evaluation_page(result: EvaluateResult, torques: Mapping[str, TorqueHistory]
         sensitivities=[(entry.parameter, _sensitivity_plot(entry, result)) for entry in sensitivities],
         torque_use=_use_plot(result) if torques else None,
         torques=_torque_plot(torques, result.rated_torque) if torques else None,
+        animation=animation,
         videos=videos,
     )
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import mujoco
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +19,7 @@ from robot_bridge.evaluate.session import unique_name
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.evaluate.video import RunFilmer
 from robot_bridge.outputs import Content, require_free, write_results
+from robot_bridge.report.animation import animation_of
 from robot_bridge.report.evaluation import evaluation_page
 from robot_bridge.report.spreadsheet import csv_text
 from robot_bridge.types import Progress
@@ -36,15 +38,24 @@ class EvaluationFolder:
 
     Args:
         path: The folder.
+        scene: The model that the runs are simulated in, for the page to draw.
         overwrite: Whether to replace an earlier evaluation, with its traces and videos.
         traces: Whether to write the torques of each policy's first run in each world.
         camera: Films the best policy, if given.
         progress: Is told how far the filming is.
     """
 
-    def __init__(self, path: Path, overwrite: bool, traces: bool, camera: RunFilmer | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        path: Path,
+        scene: mujoco.MjSpec,
+        overwrite: bool,
+        traces: bool,
+        camera: RunFilmer | None,
+        progress: Progress,
+    ) -> None:
         self._path, self._overwrite, self._traces = path, overwrite, traces
-        self._camera, self._progress = camera, progress
+        self._scene, self._camera, self._progress = scene, camera, progress
         self._file_names: dict[str, str] = {}
         self._traced: set[PolicyTest] = set()
         self._stamps: dict[Path, tuple[int, int] | None] = {}
@@ -74,8 +85,9 @@ class EvaluationFolder:
             now = [*(self._path / name for name in MAIN_FILES), *traces, *videos]
             result.report, result.files = str(self._path / PAGE), list(map(str, now))
             links = [file.relative_to(self._path).as_posix() for file in videos]
+            animation = animation_of(best, self._scene) if best else None
             files = {
-                self._path / PAGE: evaluation_page(result, best.torques if best else {}, links),
+                self._path / PAGE: evaluation_page(result, best.torques if best else {}, animation, links),
                 self._path / SPREADSHEET: _rows_text(result.rows),
                 self._path / DOCUMENT: result,
                 **videos,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from robot_bridge.report import plots
+from robot_bridge.report.animation import Animation
 from robot_bridge.report.evaluation import TONES
 from robot_bridge.report.page import page_text, significant
 from robot_bridge.report.table import ResultTable
@@ -33,8 +34,8 @@ def effort(result: TrainResult) -> str:
     return f"{result.samples / MILLION:.1f} million samples in {result.seconds / 60:.1f} minutes on {cores}"
 
 
-def training_page(result: TrainResult) -> str:
-    """The page's HTML."""
+def training_page(result: TrainResult, animation: Animation | None) -> str:
+    """The page's HTML. `animation` shows the runs behind the verdict."""
     samples, rewards = np.array(result.curve).T
     tested = np.array([entry.samples for entry in result.checkpoints]) / MILLION
     shares = [100 * entry.test.passes / entry.test.runs for entry in result.checkpoints]
@@ -47,6 +48,7 @@ def training_page(result: TrainResult) -> str:
         "training.html.j2",
         result=result,
         tone=TONES[result.verdict] if result.verdict else "",
+        animation=animation,
         effort=effort(result),
         curve=plots.figure([plots.line(samples / MILLION, rewards, "reward")], x="million samples", y="mean reward"),
         scan=plots.stacked(scan, x="million samples", panel_height=180),

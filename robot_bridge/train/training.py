@@ -2,7 +2,6 @@
 
 import logging
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,6 +46,7 @@ class Training:
 
     Attributes:
         result: How it stands.
+        last_test: The runs behind the verdict, once `run` has ended.
     """
 
     def __init__(
@@ -106,7 +106,8 @@ class Training:
         if self._rewards:
             self._checkpoint()
         assert self._best is not None
-        verdict = judge(self._test(self._judging, self._best.runs.policy))
+        self.last_test = self._test(self._judging, self._best.runs.policy)
+        verdict = judge(self.last_test)
         result.verdict, result.reason, result.test = verdict.verdict, verdict.reason, verdict.runs
         return result
 
@@ -169,4 +170,4 @@ class Training:
         self._workers.simulate([planned.runs], lambda runs, finished: done.append(finished))
         if isinstance(done[0], InputError):
             raise done[0]
-        return replace(planned, rows=done[0].rows)
+        return planned.with_results(done[0])
