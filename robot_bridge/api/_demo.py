@@ -47,7 +47,7 @@ class DemoResult(BaseModel):
     policy: Path = Field(description="The ONNX file that was run")
     joints: dict[str, dict[str, CheckedEstimate]] = Field(description="By joint, and then by parameter")
     stock_rms_deg: float = Field(description="The stock model's error on motion that the fit did not see")
-    rms_deg: float = Field(description="The fitted servo law's")
+    rms_deg: float = Field(description="The full servo model's")
     tuning: TuneResult | None = Field(description="None for the Duck, whose gait ships ready")
     run: RunResult = Field(description="Of that policy on the emulated robot")
     evaluation: EvaluateResult = Field(description="Of the policy on simulated robots like it")

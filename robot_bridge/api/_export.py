@@ -18,7 +18,7 @@ from robot_bridge.frames.frame import Frame
 from robot_bridge.frames.match import ModelMatch, read_kinematics
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.outputs import results_file, write_result
-from robot_bridge.profile.profile import Form, Profile, load_profile
+from robot_bridge.profile.profile import SERVO_MODELS, Form, Profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges
 from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.robot.mjcf import compile_spec, read_spec
@@ -85,7 +85,7 @@ def export(
     """
     target, grip = _target(to), SafetyConfig(grip=grip).grip
     if portable and target != "mjcf":
-        raise InputError(f"`portable` is a form of MJCF; {target} gets the full law.\nLeave it out.")
+        raise InputError(f"`portable` is only for an MJCF; {target} gets the full servo model.\nLeave it out.")
     loaded = load_profile(profile)
     form: Form = "law" if target != "mjcf" else "portable" if portable else "mjcf"
     robot = loaded.description()
@@ -136,7 +136,7 @@ def _ranges_of(given: StrPath | Ranges, profile: Profile, form: Form) -> Ranges:
         raise InputError(f"the ranges are not those of the {robot.title}.\nGive `ranges` that go with this profile.")
     if form not in ranges.forms:
         raise InputError(
-            f"this export needs ranges of the {form} form, and these have {', '.join(ranges.forms) or 'none'}.\n"
+            f"this export needs ranges for {SERVO_MODELS[form]} ({form!r} in the file), and these have none.\n"
             "Start from the ranges.json that identify wrote."
         )
     if ranges.supply_voltage and not math.isclose(ranges.supply_voltage, profile.supply_voltage, rel_tol=OTHER_SUPPLY):

@@ -11,7 +11,7 @@ import typer
 
 import robot_bridge
 from robot_bridge.cli.flags import learn_flags
-from robot_bridge.cli.terminal import reporting_errors
+from robot_bridge.cli.terminal import PAGE_WIDTH, reporting_errors
 
 COMMANDS = (
     "demo", "identify", "replay", "run", "inspect", "train", "evaluate", "compare", "tune", "export", "audit",
@@ -21,10 +21,11 @@ COMMANDS = (
 
 app = typer.Typer(
     help="Measure a Feetech STS3215 robot, match MuJoCo to it, and run ONNX policies on it safely.",
+    epilog="To see it all work, with no hardware: robot-bridge demo",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": PAGE_WIDTH},
 )
 
 

@@ -1,8 +1,11 @@
 """The command to type next, with which each command ends."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.cli.flags import flag_of
@@ -34,6 +37,40 @@ def next_step(purpose: str, name: str, /, *arguments: object, **options: object)
             if value:
                 words += [flag_of(option)] if value is True else [flag_of(option), _word(value)]
     return NextStep(purpose, shell_command(name, *words))
+
+
+def emulator_trial(
+    policy: Path, profile: Path | None, robot: str, task: str | None, commands: Mapping[str, float], **options: object
+) -> NextStep:
+    """`run` on the emulation of the `profile`'s robot, or else of a typical `robot`, in the scene of `task`."""
+    lifts = task == "lift"
+    port = emulator_port(robot_source(profile, robot), profile=profile, task=task if lifts else None)
+    given = [f"{name}={value:.3g}" for name, value in commands.items()]
+    options |= {"allow_table": True} if lifts else {}
+    purpose = "try it on the emulator (add --view to watch)"
+    return next_step(purpose, "run", policy, port=port, commands=given, **options)
+
+
+def robot_source(profile: Path | None, otherwise: str) -> str:
+    """The name or TOML file of the profile's robot."""
+    from robot_bridge.profile.profile import load_profile
+
+    return load_profile(profile).description().source if profile else otherwise
+
+
+def emulator_port(robot: object, **settings: object) -> str:
+    """The sim:// URL of a robot's name or TOML file, with those of the `settings` that have a value."""
+    query = "&".join(f"{name}={_in_url(value)}" for name, value in settings.items() if value)
+    return f"sim://{_in_url(robot)}?{query}".removesuffix("?")
+
+
+def is_emulated(port: str | None) -> bool:
+    """Whether `port` is a sim:// URL."""
+    return bool(port and port.strip().casefold().startswith("sim:"))
+
+
+def _in_url(value: object) -> str:
+    return re.sub(r"[%&?]", lambda match: quote(match[0]), str(value))
 
 
 def _word(value: object) -> str:

@@ -5,7 +5,9 @@ import io
 import json
 import logging
 import os
+import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,14 +20,14 @@ from robot_bridge.errors import BridgeError, InputError, Interrupted
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-    from rich.console import Console
-    from rich.table import Table
+    from rich.console import Console, RenderableType
 
     from robot_bridge.cli.next_step import NextStep
+    from robot_bridge.report.table import ResultTable
     from robot_bridge.types import Confirm, Progress
 
 INTERRUPTED = Interrupted.exit_status
-PLAIN_WIDTH = 160
+PAGE_WIDTH = 100  # Columns. Every table fits in them.
 CLEAR_LINE = "\r\x1b[K"
 ResultT = TypeVar("ResultT", bound="BaseModel")
 
@@ -39,7 +41,7 @@ def console(*, stderr: bool = False, file: TextIO | None = None) -> "Console":
         stderr=stderr,
         file=file,
         force_terminal=is_terminal or None,
-        width=None if is_terminal else PLAIN_WIDTH,
+        width=None if is_terminal else PAGE_WIDTH,
         markup=False,
         emoji=False,
         highlight=False,
@@ -47,17 +49,20 @@ def console(*, stderr: bool = False, file: TextIO | None = None) -> "Console":
     )
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> "Table":
-    """A table in the style of all our output."""
-    from rich import box
-    from rich.table import Table
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> "RenderableType":
+    """A table in the style of all our output, and an empty line."""
+    from robot_bridge.cli.fitted_table import FittedTable
 
-    result = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in result.columns:
-        column.overflow = "fold"
-    for row in rows:
-        result.add_row(*map(str, row))
-    return result
+    return FittedTable(columns, [list(map(str, row)) for row in rows], title)
+
+
+def print_tables(out: "Console", tables: Iterable["ResultTable"]) -> None:
+    """Each under its title and its caption."""
+    for title, columns, rows, caption in tables:
+        out.print(title, style="bold")
+        for paragraph in caption.splitlines():
+            out.print(textwrap.fill(paragraph, out.width))
+        out.print(table(columns, rows))
 
 
 def emit(
@@ -65,13 +70,14 @@ def emit(
 ) -> None:
     """Show `result`, and `then` what to type next. With `--json` those go to stderr, and the object to stdout."""
     show(console(stderr=as_json, file=(text := io.StringIO())), result)
+    shown = re.sub(r" +$", "", text.getvalue(), flags=re.MULTILINE)  # Rich pads a table's lines.
     if then:
-        print(f"\n{then}", file=text)
+        shown = f"{shown.rstrip()}\n\n{then}\n"
     if as_json:
-        notify(text.getvalue().removesuffix("\n"))
+        notify(shown.removesuffix("\n"))
         _print_result(result.model_dump_json() + "\n")
     else:
-        _print_result(with_flags(text.getvalue()))
+        _print_result(with_flags(shown))
 
 
 def _print_result(text: str) -> None:

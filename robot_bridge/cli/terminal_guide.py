@@ -7,19 +7,19 @@ from shutil import get_terminal_size
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from robot_bridge.cli.terminal import notify
+from robot_bridge.cli.next_step import is_emulated
+from robot_bridge.cli.terminal import CLEAR_LINE, notify
 from robot_bridge.errors import InputError
 
 if TYPE_CHECKING:
     from robot_bridge.maintenance.guide import Guide, HandStep
 
 DOUBLE_PRESS = 0.4  # Seconds. Nobody does a step this fast, and taking it as done would record a wrong zero.
-CLEAR_LINE = "\r\x1b[K"
 
 
 def guide_for(port: str | None) -> "Guide | None":
     """None on sim://, where an emulated owner does the steps."""
-    return None if port and port.strip().casefold().startswith("sim:") else TerminalGuide()
+    return None if is_emulated(port) else TerminalGuide()
 
 
 class TerminalGuide:

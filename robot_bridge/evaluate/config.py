@@ -59,10 +59,12 @@ class EvaluateConfig:
                 raise InputError(f"`{name}` cannot be {value}.\nGive a value from {low:g} to {high:g}.")
         require_seed(self.seed)
         if len(self.all_worlds) * (self.plants or 1) > MAX_RUNS:
-            raise InputError(f"that is over the limit of {MAX_RUNS} runs a policy.\nUse fewer worlds or `plants`.")
+            raise InputError(
+                f"that is over the limit of {MAX_RUNS} runs a policy.\nUse fewer scenarios or robots (`plants`)."
+            )
         names = [world.name for world in (UNCHANGED, *self.all_worlds)]
         if len(set(names)) < len(names):
-            raise InputError(f"two worlds have the same name.\nGive each once, and call none {UNCHANGED.name!r}.")
+            raise InputError(f"two scenarios have the same name.\nGive each once, and call none {UNCHANGED.name!r}.")
 
     @cached_property
     def all_worlds(self) -> list[World]:

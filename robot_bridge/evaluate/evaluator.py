@@ -163,8 +163,8 @@ class Evaluator:
     def _too_little(self, task: ScoredTask | None) -> str | None:
         if task and (len(self._unseen) < task.least_robots or self.config.duration < task.least_duration):
             return (
-                f"That is too little for a go on {task.name}, which needs {task.least_robots} or more `plants` and a "
-                f"`duration` of {task.least_duration:g} s or more."
+                f"That is too little for a go on {task.name}, which needs {task.least_robots} or more simulated robots "
+                f"(`plants`) and a `duration` of {task.least_duration:g} s or more."
             )
         return None
 

@@ -219,7 +219,7 @@ def _stated(ranges: StrPath | Ranges, params: RobotParams, law: bool, for_traini
         suitable = ["mjcf"] if params.servos["delay"].any() else ["portable", "mjcf"]
     form = next((form for form in suitable if form in stated.forms), None)
     if load_robot(stated.robot).name != robot.name or form is None:
-        servos = "servo law" if law else f"MJCF actuators, the form {suitable[0]!r}"
+        servos = "full servo model" if law else f"plain MuJoCo actuators ({suitable[0]!r} in the file)"
         raise InputError(f"the ranges are not those of the {robot.title}'s {servos}.\nUse identify's ranges.json.")
     links = {None, EVERY_LINK, *robot.links}
     if unknown := [e.target for e in stated.forms[form] if e.parameter == MASS and e.target not in links]:

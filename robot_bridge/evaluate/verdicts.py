@@ -75,7 +75,7 @@ def _verdict(test: PolicyTest, runs: RunStatistics) -> Verdict:
 def _grounds(test: PolicyTest, runs: RunStatistics, verdict: Verdict) -> Iterator[str]:
     rows, objective = test.deciding_rows, test.objective
     nominal_only = rows[0].plant is None
-    robots = "the nominal robot" if nominal_only else f"{runs.runs} unseen simulated robots"
+    robots = "the best-estimate robot" if nominal_only else f"{runs.runs} simulated robots"
     mishaps = list(_mishaps(rows, test.runs.scorer.allow_table))
     if objective and nominal_only:
         yield f"{test.name} {'passes' if runs.passes else 'fails'} on {robots}."
@@ -84,26 +84,26 @@ def _grounds(test: PolicyTest, runs: RunStatistics, verdict: Verdict) -> Iterato
     elif verdict == "no-go":
         yield f"{test.name} was tried on {robots}."
     else:
-        unhindered = "" if mishaps else ", and robot-bridge run would neither stop nor guard it there"
+        unhindered = "" if mishaps else ", and robot-bridge run would neither stop it nor hold it back there"
         yield f"{test.name} cannot be scored, as its task is not known. It was tried on {robots}{unhindered}."
     if objective:
-        yield f"A run passes if the policy {objective.rule}, with no safety stop, guarding or collision."
+        yield f"A run passes if the policy {objective.rule}, with no safety stop, collision or near miss."
     yield from mishaps
     if objective and objective.task and test.runs.robot.kind == "legged":
         unfollowed = Counter(commands_text(row.commands) for row in rows if not (row.passed or row.fell))
         if unfollowed:
             yield f"It stays up but fails with {'; '.join(f'{text} ({n})' for text, n in unfollowed.items())}."
     if verdict == "no-go" and objective and runs.passes >= GO_SHARE * runs.runs:
-        yield "A go allows no fault, blocked joint, guarding or collision in any run."
+        yield "A go allows no invalid target, blocked joint, collision or near miss in any run."
     if verdict == "not-scored":
         yield test.too_little or how_to_score(test.runs.policy.contract, test.runs.robot)
     if test.runs.policy.announcement:
         yield _guessed_contract(test)
     if failed := {row.world for row in test.world_rows if row.passed is False}:
         worlds = len({row.world for row in test.world_rows})
-        yield f"It has failures in {len(failed)} of {worlds} changed worlds, which do not enter the verdict."
+        yield f"It has failures in {len(failed)} of {worlds} scenarios, which do not enter the verdict."
     if test.sensitivity_rows and not test.sensitivity_rows[-1].passed:
-        yield "Sensitivity is left out, as the nominal robot's run fails already."
+        yield "What breaks it first is not tested, as it already fails on the best-estimate robot."
 
 
 def _guessed_contract(test: PolicyTest) -> str:

@@ -64,7 +64,7 @@ class WorldChecker:
     def _why_idle(self, change: Change, earlier: World, settings: Settings | None) -> str | None:
         population, nominal, name = self.population, self.population.nominal, change.parameter
         if not population.law and name not in MJCF_PARAMETERS:
-            return f"an MJCF's own actuators have no {name}.\nGive a `profile` to use the servo law."
+            return f"an MJCF's own actuators have no {name}.\nGive a `profile` to use the full servo model."
         if name not in population.parameters:
             return f"{name} has no effect in this model of the {population.robot.title}.\nLeave it out."
         if name == "push" and self.duration < SHORTEST_PUSHED_RUN:

@@ -58,7 +58,9 @@ def read_worlds(worlds: Worlds) -> list[World]:
     if not isinstance(worlds, Mapping):
         return [_parse_world(text) for text in _texts(worlds, "worlds")]
     if not all(isinstance(changes, Mapping) and changes for changes in worlds.values()):
-        raise InputError("each of `worlds` needs a name and changes.\nWrite them like {'tired': {'voltage': 6.5}}.")
+        raise InputError(
+            "each scenario in `worlds` needs a name and changes.\nWrite them like {'tired': {'voltage': 6.5}}."
+        )
     return [World(name, tuple(_change(*pair) for pair in changes.items())) for name, changes in worlds.items()]
 
 
@@ -81,14 +83,14 @@ def _parse_world(text: str) -> World:
     if "=" not in text:
         if (name := text.casefold().replace("_", "-")) not in BUILT_IN_WORLDS:
             known = ", ".join(BUILT_IN_WORLDS)
-            raise InputError(f"unknown world {text!r}.\nUse one of {known}, or such as torque_limit=1.86.")
+            raise InputError(f"unknown scenario {text!r}.\nUse one of {known}, or such as torque_limit=1.86.")
         return World(name, _parse_world(BUILT_IN_WORLDS[name]).changes, built_in=True)
     name, _, listed = text.rpartition(":")
     parts = [part.partition("=") for part in listed.split(",") if part.strip()]
     if bare := [key.strip() for key, equals, _ in parts if not equals]:
         raise InputError(
             f"{bare[0]!r} in {text!r} has no parameter: a comma starts the next change.\n"
-            "Write a decimal with a point, like 6.5. For a world with each of several values, use `sweeps`."
+            "Write a decimal with a point, like 6.5. For a scenario with each of several values, use `sweeps`."
         )
     return World(name.strip() or listed, tuple(_change(key, value) for key, _, value in parts))
 

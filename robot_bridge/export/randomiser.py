@@ -15,7 +15,7 @@ from robot_bridge.physics.ground import sloped_gravity
 from robot_bridge.physics.mjcf_actuators import StatedServos
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD
 from robot_bridge.profile.parameters import CENTRE_OF_MASS, MASS, PARAMETERS, SERVO_PARAMETERS, SLOPES
-from robot_bridge.profile.profile import Form, Profile
+from robot_bridge.profile.profile import SERVO_MODELS, Form, Profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges, voltage_as_strength
 from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range, sample
@@ -74,7 +74,9 @@ class Randomiser:
         self._stated = StatedServos(model, [model.joint(servo.joint).name for servo in self.servos])
         self.form = form or (form_of(model) if len(document.forms) != 1 else next(iter(document.forms)))
         if self.form not in document.forms:
-            raise InputError(f"the ranges have no {self.form} form.\nChoose one of {', '.join(document.forms)}.")
+            raise InputError(
+                f"the ranges have none for {SERVO_MODELS[self.form]}.\nSet `form` to {' or '.join(document.forms)}."
+            )
         if duty_caps is None:
             own = dict(zip(self.robot.joint_names, self.robot.settings, strict=True))
             duty_caps = duty_caps_of(ranges.settings if isinstance(ranges, Profile) else own)

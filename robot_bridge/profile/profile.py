@@ -26,6 +26,12 @@ from robot_bridge.types import StrPath
 
 Form = Literal["law", "mjcf", "portable"]
 """The full servo law; stock MuJoCo 4 actuators; or plain position actuators for MuJoCo 3 and MJX."""
+SERVO_MODELS: dict[Form, str] = {
+    "law": "the full servo model",
+    "mjcf": "plain MuJoCo actuators",
+    "portable": "plain actuators for MuJoCo 3 and MJX",
+}
+"""What users are told that each form is."""
 
 
 class Estimate(Document):
@@ -169,7 +175,7 @@ class Profile(Document):
         if form == "law":
             return self.joints
         if form not in self.forms:
-            raise InputError(f"the profile has no {form} fit.\nRun: robot-bridge identify")
+            raise InputError(f"the profile has no fit for {SERVO_MODELS[form]}.\nRun: robot-bridge identify")
         return self.forms[form].joints
 
     def description(self) -> Robot:

@@ -6,15 +6,29 @@ import numpy as np
 
 from robot_bridge.evaluate.metrics import TorqueHistory
 from robot_bridge.evaluate.result import EvaluateResult
-from robot_bridge.evaluate.scored_runs import JointUse
 from robot_bridge.evaluate.sensitivity import Sensitivity
 from robot_bridge.evaluate.statistics import RunStatistics
+from robot_bridge.evaluate.verdicts import Verdict
 from robot_bridge.report import plots
 from robot_bridge.report.animation import Animation
-from robot_bridge.report.evaluation_tables import SHOWN_POLICIES, mean_use, score_title, tables, with_unit
+from robot_bridge.report.evaluation_tables import SHOWN_POLICIES, WORSE, mean_use, score_title, tables, with_unit
 from robot_bridge.report.page import page_text
 
 TONES = {"go": "good", "no-go": "bad", "not-scored": "warn"}
+TORQUE_USES = {
+    "above_rated": "motor above the rated torque",
+    "shaft_above_rated": "shaft above the rated torque",
+    "at_limit": "at its torque limit",
+}
+
+
+def headline(verdict: Verdict, policy: str | None) -> str:
+    """The verdict as what to do with `policy`, which is None if there are several and none is the best."""
+    return {
+        "go": f"Go: {policy} is ready for a careful first run on the robot.",
+        "no-go": f"No-go: keep {policy or 'these policies'} off the robot.",
+        "not-scored": f"Not scored: watch {policy or 'each policy'} in simulation before you trust it on the robot.",
+    }[verdict]
 
 
 def evaluation_page(
@@ -33,14 +47,15 @@ def evaluation_page(
     return page_text(
         "evaluation.html.j2",
         result=result,
+        headline=headline(result.verdict, result.best),
         tone=TONES[result.verdict],
         runs=next((entry.runs for entry in result.readiness if entry.policy == result.best and result.rule), None),
         score=score_title(result),
-        weakest=sensitivities[0].parameter if sensitivities else None,
+        weakest=WORSE[sensitivities[0].parameter] if sensitivities else None,
         tables=[verdicts, *details],
         scores=_scores_plot(result) if result.ranking else None,
         has_bars=len(result.worlds) > 1 and any(entry.score.low is not None for entry in result.worlds),
-        sensitivities=[(entry.parameter, _sensitivity_plot(entry, result)) for entry in sensitivities],
+        sensitivities=[(WORSE[entry.parameter], _sensitivity_plot(entry, result)) for entry in sensitivities],
         torque_use=_use_plot(result) if torques else None,
         torques=_torque_plot(torques, result.rated_torque) if torques else None,
         animation=animation,
@@ -79,12 +94,14 @@ def _passed_and_failed(points: Sequence[tuple[float, float | None, bool]]) -> li
 def _sensitivity_plot(entry: Sensitivity, result: EvaluateResult) -> plots.Figure:
     points = _passed_and_failed([(step.value, step.score, step.passed) for step in entry.rungs])
     x, y = with_unit(entry.parameter), score_title(result)
-    return plots.figure(points, x=x, y=y, height=240, levels={"nominal": entry.nominal_score}, legend=False)
+    return plots.figure(points, x=x, y=y, height=240, levels={"best estimate": entry.nominal_score}, legend=False)
 
 
 def _use_plot(result: EvaluateResult) -> plots.Figure:
     use = mean_use([row for row in result.rows if row.policy == result.best])
-    bars = [plots.bars(list(use), [100 * own[name] for own in use.values()], name) for name in JointUse.model_fields]
+    bars = [
+        plots.bars(list(use), [100 * own[name] for own in use.values()], label) for name, label in TORQUE_USES.items()
+    ]
     return plots.figure(bars, y="% of the time")
 
 

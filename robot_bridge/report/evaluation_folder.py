@@ -67,7 +67,7 @@ class EvaluationFolder:
         if sum(test.runs.episode.duration for test, _ in traced) > MAX_TRACED_SECONDS:
             raise InputError(
                 f"the traces would be over the limit of {MAX_TRACED_SECONDS} s in all.\n"
-                "Leave out `traces`, or use fewer policies or worlds."
+                "Leave out `traces`, or use fewer policies or scenarios."
             )
         videos = [file for test in tests for file in self._video_files(test)]
         self._require_ours([*(file for _, file in traced), *videos])

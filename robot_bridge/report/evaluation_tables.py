@@ -1,6 +1,6 @@
 """An evaluation's tables, which the terminal and the page both show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from robot_bridge.evaluate.objectives import HIGHER_IS_BETTER
 from robot_bridge.evaluate.ranking import RankedPolicy
@@ -21,7 +21,30 @@ SCORE_TITLES = {
     "tracking_error_deg": "tracking error, °",
     "reaching_error_m": "reaching error, m",
 }
-MISHAPS = {"faults": "faulted", "falls": "fell", "blocked": "blocked", "guarded": "guarded", "collisions": "collided"}
+MISHAPS = {
+    "faults": "faulted",
+    "falls": "fell",
+    "blocked": "blocked",
+    "guarded": "held back",
+    "collisions": "collided",
+}
+WORSE = {
+    "torque_limit": "weaker motors",
+    "stiffness": "softer servos",
+    "damping": "more drag",
+    "friction": "stickier gears",
+    "armature": "heavier rotors",
+    "loop_latency": "later commands",
+    "acceleration": "slower starts",
+    "backlash": "looser gears",
+    "voltage": "a weaker supply",
+    "mass": "heavier links",
+    "payload": "a heavier load",
+    "floor_friction": "a slippery floor",
+    "position_noise": "noisier readings",
+    "push": "harder pushes",
+}
+"""What it means for each parameter of the sensitivity test to get worse."""
 SHOWN_POLICIES, SHOWN_PARAMETERS = 8, 6
 LEAST_SHOWN_SHARE = 0.005  # Less would be printed as 0%.
 NOTHING = "–"
@@ -32,7 +55,12 @@ Cells = Mapping[str, object]
 
 def tables(result: EvaluateResult, parameters: int = SHOWN_PARAMETERS) -> list[ResultTable]:
     """The tables that have something to say. `parameters` is how many of the best policy's sensitivities are shown."""
-    found = [_worlds_table(result), _sensitivity_table(result, parameters), _verdicts_table(result)]
+    found = [
+        _worlds_table(result),
+        _effort_table(result),
+        *_sensitivity_tables(result, parameters),
+        _verdicts_table(result),
+    ]
     return [table for table in found if table.rows]
 
 
@@ -48,7 +76,7 @@ def has_changed_worlds(result: EvaluateResult) -> bool:
 
 def with_unit(parameter: str) -> str:
     """A parameter's name as a title, such as `delay, s`."""
-    unit = PARAMETERS[parameter].unit if parameter in PARAMETERS else "register"
+    unit = PARAMETERS[parameter].unit if parameter in PARAMETERS else "servo setting"
     return f"{parameter}, {unit}" if unit else parameter
 
 
@@ -82,20 +110,20 @@ def _verdicts_table(result: EvaluateResult) -> ResultTable:
             "rank": _rank(place) if place and several else NOTHING,
             "policy": entry.policy,
             "verdict": entry.verdict,
-            "passes, unchanged": _passes(entry.runs),
+            "passes": _passes(entry.runs),
             "went wrong": "run refuses it" if entry.refused else _mishaps(entry.runs),
-            "faults in the worlds": in_worlds.faults if in_worlds and in_worlds.faults else NOTHING,
-            "passes in the worlds": _passes(in_worlds) if in_worlds else NOTHING,
-            "pass rate": NOTHING if ranked_on.pass_rate.low is None else _interval(ranked_on.pass_rate, 2),
+            "faults in scenarios": in_worlds.faults if in_worlds and in_worlds.faults else NOTHING,
+            "passes in scenarios": _passes(in_worlds) if in_worlds else NOTHING,
+            "likely pass rate": _percentages(ranked_on.pass_rate),
             score_title(result): _interval(ranked_on.score),
             "command": commands_text(entry.commands) if unequal else NOTHING,
         }
 
     ordered = [*places, *(name for name in verdicts if name not in places)]
-    caption = f"A go needs {GO_SHARE:.0%} of unchanged runs passed, and none faulted, blocked, guarded or collided."
+    caption = f"A go needs {GO_SHARE:.0%} of the runs to pass, with nothing changed.{_about_intervals(result.ranking)}"
     if len(places) > 1:
         best = "highest" if result.score in HIGHER_IS_BETTER else "lowest"
-        where = " Those three are over the worlds." if changed else ""
+        where = " Those three are over the scenarios." if changed else ""
         caption += f"\nOrder: every go first; then the fewest faults, the most passes and the {best} score.{where}"
     if several and len(places) < len(verdicts):
         caption += "\nA policy that run refuses, or whose task is not known, has no rank."
@@ -103,48 +131,74 @@ def _verdicts_table(result: EvaluateResult) -> ResultTable:
 
 
 def _worlds_table(result: EvaluateResult) -> ResultTable:
-    runs = grouped(result.rows, lambda row: (row.policy, row.world))
-    policies = dict.fromkeys(entry.policy for entry in (*result.ranking, *result.worlds))
-    shown = list(policies)[:SHOWN_POLICIES]
-
-    def cells(entry: RunStatistics) -> Cells:
-        rows = runs[entry.policy, entry.world or ""]
-        use = mean_use(rows)
-        return {
-            "policy": entry.policy,
-            "world": entry.world,
+    """Without scenarios, the verdicts' table says as much."""
+    rows = [
+        names
+        | {
             "passes": _passes(entry),
             "went wrong": _mishaps(entry),
             score_title(result): _interval(entry.score),
-            **({"distance, m": _distance(rows)} if result.task else {}),
-            "walks": NOTHING if rows[0].distance_m is None else entry.walks,
-            f"longest above {result.rated_torque:g} N m": _busiest(use, "above_rated"),
-            "longest at its torque limit": _busiest(use, "at_limit"),
+            **({"distance, m": _distance(runs)} if result.task else {}),
+            "walks": NOTHING if runs[0].distance_m is None else f"{entry.walks} of {entry.runs}",
         }
-
-    rows = [cells(entry) for policy in shown for entry in result.worlds if entry.policy == policy]
-    has_intervals = any(entry.score.low is not None for entry in result.worlds)
-    return _table("Worlds", rows, "Brackets hold 90% intervals." if has_intervals else "")
-
-
-def _sensitivity_table(result: EvaluateResult, parameters: int) -> ResultTable:
-    def shown(policy: str) -> list[Sensitivity]:
-        own = [entry for entry in result.sensitivity if entry.policy == policy]
-        return own[: parameters if policy == result.best else 1]
-
-    rows = [
-        {
-            "policy": entry.policy,
-            "parameter": with_unit(entry.parameter),
-            "score lost": f"{entry.loss:.0%}",
-            "nominal": _value(entry.parameter, entry.nominal),
-            "last pass": _value(entry.parameter, entry.holds_to),
-            "first failure": "none" if entry.breaks_at is None else _value(entry.parameter, entry.breaks_at),
-        }
-        for ranked in result.ranking
-        for entry in shown(ranked.policy)
+        for names, entry, runs in _shown_worlds(result)
+        if has_changed_worlds(result)
     ]
-    return _table("Most sensitive to", rows, "The nominal robot is made worse in one way at a time, step by step.")
+    caption = "A scenario changes the robot or its surroundings. It does not enter the verdict."
+    return _table("Scenarios", rows, caption + _about_intervals(result.worlds))
+
+
+def _effort_table(result: EvaluateResult) -> ResultTable:
+    rows = []
+    for names, _, runs in _shown_worlds(result):
+        use = mean_use(runs)
+        busiest = {
+            f"above the rated {result.rated_torque:g} N m": _busiest(use, "above_rated"),
+            "at its torque limit": _busiest(use, "at_limit"),
+        }
+        if set(busiest.values()) != {NOTHING}:
+            rows.append(names | busiest)
+    return _table("Hardest-working joints", rows, "Each with the share of the time that it spent there.")
+
+
+def _shown_worlds(result: EvaluateResult) -> Iterator[tuple[dict[str, object], RunStatistics, Sequence[ScoredRun]]]:
+    """For the best policies in each world: the cells that name the two, the statistics, and the runs."""
+    runs = grouped(result.rows, lambda row: (row.policy, row.world))
+    policies = dict.fromkeys(entry.policy for entry in (*result.ranking, *result.worlds))
+    for policy in list(policies)[:SHOWN_POLICIES]:
+        for entry in (entry for entry in result.worlds if entry.policy == policy):
+            names: dict[str, object] = {
+                "policy": policy if len(policies) > 1 else NOTHING,
+                "scenario": entry.world if has_changed_worlds(result) else NOTHING,
+            }
+            yield names, entry, runs[policy, entry.world or ""]
+
+
+def _about_intervals(entries: Sequence[RunStatistics]) -> str:
+    return " Spans are 90% intervals." if any(entry.score.low is not None for entry in entries) else ""
+
+
+def _sensitivity_tables(result: EvaluateResult, parameters: int) -> list[ResultTable]:
+    """The best policy's greatest weaknesses, and the greatest of each other policy."""
+
+    def cells(entry: Sensitivity) -> dict[str, object]:
+        return {
+            "parameter": with_unit(entry.parameter),
+            "best estimate": _value(entry.parameter, entry.nominal),
+            "still passes at": _value(entry.parameter, entry.holds_to),
+            "fails at": "none" if entry.breaks_at is None else _value(entry.parameter, entry.breaks_at),
+            "score lost": f"{entry.loss:.0%}",
+        }
+
+    by_policy = [[entry for entry in result.sensitivity if entry.policy == own.policy] for own in result.ranking]
+    best, *others = by_policy or [[]]
+    of_best = [{"change": WORSE[entry.parameter], **cells(entry)} for entry in best[:parameters]]
+    of_others = [{"policy": own[0].policy, **cells(own[0])} for own in others if own]
+    caption = "The robot is made worse in one way at a time, in steps. The score lost is the mean over those steps."
+    return [
+        _table(f"What hurts {result.best} most", of_best, caption),
+        _table("What hurts the others most", of_others, "" if of_best else caption),
+    ]
 
 
 def _value(parameter: str, value: float) -> str:
@@ -170,8 +224,12 @@ def _mishaps(runs: RunStatistics) -> str:
     return ", ".join(f"{count} of {runs.runs} {word}" for word, count in counts.items() if count) or NOTHING
 
 
-def _interval(interval: Interval, digits: int = 3) -> str:
-    value, low, high = (significant(number, digits) for number in (interval.value, interval.low, interval.high))
+def _percentages(shares: Interval) -> str:
+    return NOTHING if shares.low is None or shares.high is None else f"{shares.low:.0%} to {shares.high:.0%}"
+
+
+def _interval(interval: Interval) -> str:
+    value, low, high = map(significant, (interval.value, interval.low, interval.high))
     return value if interval.low is None else f"{value} ({low} to {high})"
 
 

@@ -18,7 +18,7 @@ SOLIDS = Geom.mjGEOM_BOX, Geom.mjGEOM_SPHERE, Geom.mjGEOM_ELLIPSOID, Geom.mjGEOM
 
 def visible_geoms(model: mujoco.MjModel) -> Array:
     """The IDs of the geoms to draw, without the floor. Of more than MOST_SHAPES, the largest."""
-    solid = np.flatnonzero(np.isin(model.geom_type, [int(kind) for kind in (*SOLIDS, Geom.mjGEOM_MESH)]))
+    solid = np.flatnonzero(np.isin(model.geom_type, [int(kind) for kind in (*SOLIDS, Geom.mjGEOM_MESH)])).tolist()
     shown = [geom for geom in solid if model.geom_group[geom] < FIRST_HIDDEN_GROUP and _rgba(model, geom)[3]]
     return np.array(sorted(shown or solid, key=lambda geom: -model.geom_rbound[geom])[:MOST_SHAPES], int)
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from robot_bridge.report import plots
 from robot_bridge.report.animation import Animation
-from robot_bridge.report.evaluation import TONES
+from robot_bridge.report.evaluation import TONES, headline
 from robot_bridge.report.page import page_text, significant
 from robot_bridge.report.table import ResultTable
+from robot_bridge.train.folder import POLICY
 from robot_bridge.train.result import TrainResult
 
 MILLION = 1e6
@@ -48,6 +49,7 @@ def training_page(result: TrainResult, animation: Animation | None) -> str:
         "training.html.j2",
         result=result,
         tone=TONES[result.verdict] if result.verdict else "",
+        headline=headline(result.verdict, POLICY) if result.verdict else "The training has not ended.",
         animation=animation,
         effort=effort(result),
         curve=plots.figure([plots.line(samples / MILLION, rewards, "reward")], x="million samples", y="mean reward"),

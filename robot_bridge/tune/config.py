@@ -37,7 +37,7 @@ class TuneConfig:
         widths = [] if self.widths is None else list(self.widths)
         if not all(0 <= width <= MAX_WIDTH for width in widths) or len(set(widths)) < len(widths):
             raise InputError(
-                f"the widths cannot be {', '.join(f'{width:g}' for width in widths)}.\n"
+                f"the range widths cannot be {', '.join(f'{width:g}' for width in widths)}.\n"
                 f"Give each once, from 0 to {MAX_WIDTH}, and write a decimal with a point, like 0,0.5,1."
             )
         require_seed(self.seed)

@@ -65,9 +65,9 @@ def study_widths(
     varied = _varied(task.parameters, config.only)
     robots = task.usual_robots if config.plants is None else config.plants
     if not 1 <= len(varied) * len(widths) * config.seeds <= MAX_TUNINGS:
-        raise InputError(f"parameters × widths × seeds must be from 1 to {MAX_TUNINGS}.\nChange one of them.")
+        raise InputError(f"parameters × range widths × seeds must be from 1 to {MAX_TUNINGS}.\nChange one of them.")
     if not 1 <= config.candidates * robots <= MAX_RUNS_A_ROUND:
-        raise InputError(f"candidates × plants must be from 1 to {MAX_RUNS_A_ROUND}.\nChange one of them.")
+        raise InputError(f"candidates × simulated robots must be from 1 to {MAX_RUNS_A_ROUND}.\nChange one of them.")
     budget = Budget(config.rounds, config.candidates, max(config.candidates // 4, 2), task.extra_spread)
 
     studied = list(product(varied, widths))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Json, Overwrite, Port, RobotName, Yes
 from robot_bridge.cli.terminal import confirmation, emit, table
 
@@ -45,19 +46,27 @@ def calibrate(
         guide=guide_for(port),
         confirm=confirmation(yes),
     )
-    emit(result, as_json, _show)
+    kept_in = result.file if _is_of_offsets(result) else None  # An arm's servos hold its calibration themselves.
+    emit(result, as_json, _show, next_step("check the result", "doctor", port=port, robot=robot, calibration=kept_in))
+
+
+def _is_of_offsets(result: "CalibrateResult") -> bool:
+    """As a Duck's is."""
+    return any("offset" in values for values in result.joints.values())
 
 
 def _show(out: "Console", result: "CalibrateResult") -> None:
     columns = next(iter(result.joints.values()))
-    out.print(table(("joint", *columns), [(name, *values.values()) for name, values in result.joints.items()]))
+    unit = "rad" if _is_of_offsets(result) else "counts"
+    rows = [(name, *values.values()) for name, values in result.joints.items()]
+    out.print(table(("joint", *(f"{column}, {unit}" for column in columns)), rows))
     for warning in result.warnings:
         out.print(f"warning: {warning}")
     if result.backup:
         out.print(f"Saved to servo ID {', '.join(map(str, result.changed))}. To undo: {result.undo_command}")
     elif not result.file:
         out.print("The servos already hold that calibration.")
-    if result.file and "offset" in columns:
+    if result.file and _is_of_offsets(result):
         out.print(f"Wrote {result.file}. Pass it with --calibration, or on a Duck copy it to ~/duck_config.json.")
     elif result.file:
         out.print(f"Wrote {result.file}. For LeRobot, copy it over this arm's file in its calibration folder.")

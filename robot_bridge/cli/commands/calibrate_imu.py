@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Calibration, Json, Overwrite, Port, RobotName
 from robot_bridge.cli.terminal import emit
 
@@ -30,9 +31,16 @@ def calibrate_imu(
     result = api.calibrate_imu(
         port, robot, calibration=calibration, level_only=level_only, out=out, overwrite=overwrite, guide=guide_for(port)
     )
-    emit(result, as_json, _show)
+    emit(
+        result,
+        as_json,
+        _show,
+        next_step("check the rest of the robot", "doctor", port=port, robot=robot, calibration=calibration),
+    )
 
 
 def _show(out: "Console", result: "CalibrateImuResult") -> None:
-    out.print(f"The IMU is mounted {result.pitch_deg:.1f}° nose down and {result.roll_deg:.1f}° right side down.")
-    out.print(f"Wrote {result.file}. Pass it with --imu-calibration, unless it is ./imu_calib_data.pkl.")
+    pitch = f"{abs(result.pitch_deg):.1f}° nose {'up' if result.pitch_deg < 0 else 'down'}"
+    roll = f"{abs(result.roll_deg):.1f}° {'left' if result.roll_deg < 0 else 'right'} side down"
+    out.print(f"The IMU is mounted {pitch} and {roll}.")
+    out.print(f"Wrote {result.file}. Give it to run with --imu-calibration, unless it is ./imu_calib_data.pkl.")

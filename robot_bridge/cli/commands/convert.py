@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Json, Overwrite
 from robot_bridge.cli.terminal import emit
 
@@ -31,7 +32,7 @@ def convert(
     from robot_bridge import api
 
     result = api.convert(checkpoint, out=out, dataset=dataset, rate=rate, units=units, robot=robot, overwrite=overwrite)
-    emit(result, as_json, _show)
+    emit(result, as_json, _show, next_step("check what it observes and does", "inspect", result.out, robot=robot))
 
 
 def _show(out: "Console", result: "ConvertResult") -> None:
@@ -42,4 +43,3 @@ def _show(out: "Console", result: "ConvertResult") -> None:
         out.print(f"It looks through these cameras: {', '.join(contract.cameras)}. Give run a --camera for each.")
     if contract.command_names:
         out.print(f"It observes these outside values: {', '.join(contract.command_names)}. Give run each as --command.")
-    out.print(f"To check it: robot-bridge inspect {result.out}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from robot_bridge.cli.commands.identify import COLUMNS
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Json, Overwrite
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
@@ -29,11 +30,12 @@ def demo(
 
         progress("Loading", 1.0)
         result = api.demo(robot, out=out, overwrite=overwrite, seed=seed, progress=progress)
-    emit(result, as_json, _show)
+    commands = [f"{name}={value:g}" for name, value in result.evaluation.commands.items()]
+    purpose = "run the policy yourself (add --view to watch)"
+    emit(result, as_json, _show, next_step(purpose, "run", result.policy, port=result.port, commands=commands))
 
 
 def _show(out: "Console", result: "DemoResult") -> None:
-    from robot_bridge.bus.hints import shell_command
     from robot_bridge.report.widths import conclusion
 
     out.print(f"\n1. identify: the emulated robot at {result.port}, through its bus alone.")
@@ -41,12 +43,13 @@ def _show(out: "Console", result: "DemoResult") -> None:
     rows = [(joint, *(_cell(name, found[name]) for name in COLUMNS)) for joint, found in result.joints.items()]
     out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values())], rows))
     if any("*" in cell for row in rows for cell in row[1:]):
-        out.print("   A value with * is a prior: this motion did not set it.")
+        out.print("   A value with * is a typical one: this motion could not measure it.")
     out.print(
-        f"   Error on held-out motion: {result.rms_deg:.2f}°, against the stock model's {result.stock_rms_deg:.2f}°."
+        f"   Replay error on motion that the fit did not see: {result.rms_deg:.2f}° with the full servo model, "
+        f"against {result.stock_rms_deg:.2f}° with the stock model."
     )
     shipped = "the shipped gait is used, which has been tried in simulation only."
-    out.print(f"2. tune: {conclusion(result.tuning).removeprefix('Tuned: ') if result.tuning else shipped}")
+    out.print(f"2. tune: {conclusion(result.tuning) if result.tuning else shipped}")
     walked = "" if result.tuning else f", walking {result.run.distance_m:.2f} m"
     out.print(f"3. run: {result.run.ticks} ticks through the emulated bus, {result.run.late_ticks} late{walked}.")
     out.print(f"4. evaluate: {result.evaluation.verdict}. {result.evaluation.reason}")
@@ -55,9 +58,6 @@ def _show(out: "Console", result: "DemoResult") -> None:
     out.print(
         f"Beside it are {', '.join(sorted(path.name for path in result.out.iterdir() if path != result.report))}."
     )
-    commands = [f"--command={name}={value:g}" for name, value in result.evaluation.commands.items()]
-    again = shell_command("run", result.policy, *commands, port=result.port.partition("?")[0])
-    out.print(f"Next, with --view to watch it: {again}")
 
 
 def _cell(parameter: str, estimate: "CheckedEstimate") -> str:

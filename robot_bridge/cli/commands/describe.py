@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from robot_bridge.cli.next_step import emulator_port, next_step
 from robot_bridge.cli.options import Json, Overwrite
 from robot_bridge.cli.terminal import emit, table
 from robot_bridge.errors import InputError
@@ -30,7 +31,8 @@ def describe(
     from robot_bridge import api
 
     result = api.describe(model, name=name, kind=kind, ids=_numbers(ids), variant=variant, out=out, overwrite=overwrite)
-    emit(result, as_json, _show)
+    port = emulator_port(result.out, stand=int(result.kind == "legged"))
+    emit(result, as_json, _show, next_step("try it on the emulator", "identify", port=port))
 
 
 def _numbers(ids: str | None) -> list[int] | None:
@@ -45,7 +47,7 @@ def _show(out: "Console", result: "DescribeResult") -> None:
         (
             joint.name,
             str(joint.id),
-            *(f"{math.degrees(angle):.0f}°" for angle in (*joint.range, joint.home, joint.rest)),
+            *(f"{round(math.degrees(angle))}°" for angle in (*joint.range, joint.home, joint.rest)),
         )
         for joint in result.joints
     ]
@@ -53,4 +55,4 @@ def _show(out: "Console", result: "DescribeResult") -> None:
     for note in result.notes:
         out.print(note)
     out.print(f"Wrote {result.out} and its model, as a robot of the kind {result.kind}.")
-    out.print(f"Its first lines say what to check. To try it: robot-bridge identify --port sim://{result.out}")
+    out.print("Its first lines say what to check.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from robot_bridge.bus.registers import MODELS
+from robot_bridge.cli.next_step import NextStep, is_emulated, next_step
 from robot_bridge.cli.options import Calibration, Json, Port, RobotName
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     from robot_bridge.api._doctor import DoctorResult
     from robot_bridge.maintenance.survey import ServoReport
 
-STATE = "ID", "joint", "model", "type", "firmware", "V", "°C", "torque", "bad replies", "reply ms"
-SETTINGS = "ID", "P", "I", "D", "acceleration rad/s²", "duty cap", "dead zone", "EEPROM", "flags"
+STATE = "ID", "joint", "servo", "rated", "firmware", "supply", "temperature", "torque", "bad replies", "reply time"
+SETTINGS = "ID", "P", "I", "D", "acceleration, rad/s²", "duty cap", "dead zone", "EEPROM", "alarms"
 
 
 def doctor(
@@ -30,18 +31,36 @@ def doctor(
 
     with progress_bar() as progress:
         result = api.doctor(port, robot, calibration=calibration, sdk=sdk, progress=progress)
-    emit(result, as_json, _show)
+    given: dict[str, object] = {"port": port, "robot": robot, "calibration": calibration}
+    if result.findings:
+        then = next_step("once you have mended that, check again", "doctor", **given, sdk=sdk)
+    elif result.role == "leader":
+        then = next_step("unplug this arm, plug in the follower, and check that", "doctor")
+    else:
+        then = _measuring_step(result, given)
+    emit(result, as_json, _show, then)
     if result.findings:
         raise Exit(1)
+
+
+def _measuring_step(result: "DoctorResult", given: dict[str, object]) -> NextStep:
+    if result.robot != "open-duck":
+        return next_step("measure its servos", "identify", **given)
+    if is_emulated(result.port) and "stand=" not in result.port:
+        given = given | {"port": f"{result.port}{'&' if '?' in result.port else '?'}stand=1"}
+    # The fit needs more memory than the Duck's own computer has.
+    return next_step("hang it on a stand and record its servos", "identify", **given, record_only=True)
 
 
 def _show(out: "Console", result: "DoctorResult") -> None:
     role = f": it looks like the {result.role}" if result.role in ("follower", "leader") else ""
     out.print(f"{result.robot or 'Bus'} on {result.adapter or result.port}{role}")
     if result.servos:
-        out.print(table(STATE, map(_state, result.servos)), table(SETTINGS, map(_settings, result.servos)))
+        out.print(table(STATE, map(_state, result.servos)))
+        out.print(table(SETTINGS, map(_settings, result.servos)))
+        out.print("P, I and D are the servo's gains. The duty cap is the most of its supply that it will use.")
     if result.max_rate_hz:
-        out.print(f"The bus sustains up to {result.max_rate_hz:.0f} Hz.")
+        out.print(f"The bus is fast enough for a policy at up to {result.max_rate_hz:.0f} Hz.")
     if result.sdk is not None:
         out.print(f"feetech-servo-sdk finds IDs: {', '.join(map(str, result.sdk)) or 'none'}.")
     for note in result.notes:
@@ -60,10 +79,18 @@ def _show(out: "Console", result: "DoctorResult") -> None:
 
 
 def _state(servo: "ServoReport") -> tuple[object, ...]:
-    readings = f"{servo.voltage:.1f}", f"{servo.temperature:.0f}", "on" if servo.powered else "off"
-    link = f"{servo.error_rate:.0%}", f"{servo.round_trip_ms:.2f}"
+    readings = f"{servo.voltage:.1f} V", f"{servo.temperature:.0f} °C", "on" if servo.powered else "off"
+    link = f"{servo.error_rate:.0%}", f"{servo.round_trip_ms:.2f} ms"
     rated = f"{servo.rated_voltage:g} V" if servo.rated_voltage else "unknown"
-    return servo.id, servo.joint or "", MODELS.get(servo.model, servo.model), rated, servo.firmware, *readings, *link
+    return (
+        servo.id,
+        servo.joint or "",
+        MODELS.get(servo.model, f"unknown ({servo.model})"),
+        rated,
+        servo.firmware,
+        *readings,
+        *link,
+    )
 
 
 def _settings(servo: "ServoReport") -> tuple[object, ...]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Json
 from robot_bridge.cli.terminal import INTERRUPTED, console, emit, notify
 
@@ -29,11 +30,11 @@ def emulate(
     duration: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Serve an emulated servo bus on a pty, in real time, for any client."""
+    """Serve an emulated robot on a virtual serial port, in real time, for any program."""
     from robot_bridge import api
 
     def announce(emulation: "EmulateResult") -> None:
-        emit(emulation, as_json, _show)
+        emit(emulation, as_json, _show, next_step("in another terminal", "doctor", port=emulation.link))
         sys.stdout.flush()  # Scripts wait for this.
 
     console()  # Loads Rich now, and not while the first client waits for a reply.
@@ -52,4 +53,4 @@ def emulate(
 def _show(console: "Console", emulation: "EmulateResult") -> None:
     ids = ", ".join(map(str, emulation.ids)) or "none"
     console.print(f"Emulating {emulation.robot} on {emulation.link}: IDs {ids}, at {emulation.voltage:g} V.")
-    console.print(f"Try, in another terminal: robot-bridge doctor --port {emulation.link}\nCtrl-C stops it.")
+    console.print("Ctrl-C stops it.")

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from robot_bridge.cli.next_step import NextStep, emulator_trial, next_step, robot_source
 from robot_bridge.cli.options import (
     ROBOTS,
     AllowTable,
@@ -19,7 +21,7 @@ from robot_bridge.cli.options import (
     TableHeight,
     Terms,
 )
-from robot_bridge.cli.terminal import INTERRUPTED, emit, progress_bar, table
+from robot_bridge.cli.terminal import INTERRUPTED, emit, print_tables, progress_bar
 from robot_bridge.motion.config import MAX_SPEED
 
 if TYPE_CHECKING:
@@ -42,20 +44,27 @@ def evaluate(
         Texts, Option("--sweep", help="One scenario a value: torque_limit=3.23,1.86. Repeatable.")
     ] = None,
     worlds: Annotated[
-        Texts, Option("--scenario", "--world", help="Such as worn, or voltage=6.5,mass=1.1. Repeatable.")
+        Texts,
+        Option(
+            "--scenario", "--world", help="Also test with a change, such as worn or voltage=6.5,mass=1.1. Repeatable."
+        ),
     ] = None,
     plants: Annotated[
         int | None, Option(*ROBOTS, help="Simulated robots in each scenario. Default: 32, for the verdict.")
     ] = None,
-    commands: Annotated[Texts, Option("--command", help="Such as vx=0.15. Repeatable.")] = None,
-    duration: Annotated[float, Option(help="Seconds a run.")] = 5.0,
+    commands: Annotated[Texts, Option("--command", help="What to tell it, such as vx=0.15. Repeatable.")] = None,
+    duration: Annotated[float, Option(help="Seconds in each run.")] = 5.0,
     settle: Annotated[float, Option(help="Seconds of holding the start pose before each run.")] = 0.5,
     contract: Annotated[str | None, Option(help="A contract file, or a built-in contract's name.")] = None,
     rate: Annotated[float | None, Option(help="The control rate in Hz, where the contract leaves it out.")] = None,
     terms: Terms = None,
-    sensitivity: Annotated[bool, Option(help="Find what each policy is sensitive to, and where it breaks.")] = True,
-    tolerance: Annotated[float | None, Option(help="For an arm to pass. Default: 2 degrees, or 0.02 m.")] = None,
-    rated_torque: Annotated[float | None, Option(help="N m. Default: the servo's catalogue torque.")] = None,
+    sensitivity: Annotated[bool, Option(help="Find what hurts each policy most, and where it breaks.")] = True,
+    tolerance: Annotated[
+        float | None, Option(help="The most error with which an arm passes. Default: 2 degrees, or 0.02 m.")
+    ] = None,
+    rated_torque: Annotated[
+        float | None, Option(help="Count the time above this torque, in N m. Default: the catalogue's.")
+    ] = None,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
     allow_table: AllowTable = False,
@@ -116,8 +125,42 @@ def evaluate(
             overwrite=overwrite,
             progress=progress,
         )
-    emit(result, as_json, show)
+    policy_options = {"contract": contract, "rate": rate, "terms": terms}
+    limits = {"max_speed": max_speed, "table_height": table_height, "allow_table": allow_table, "payload": payload}
+    emit(result, as_json, show, _next_step(result, profile, robot, ranges, calibration, policy_options, limits))
     raise Exit(INTERRUPTED if result.interrupted else result.exit_status)
+
+
+def _next_step(
+    result: "EvaluateResult",
+    profile: Path | None,
+    robot: str | None,
+    ranges: Path | None,
+    calibration: Path | None,
+    policy_options: Mapping[str, object],
+    limits: Mapping[str, object],
+) -> NextStep:
+    best = next((entry for entry in result.readiness if entry.policy == result.best), None)
+    if best is None or result.best_file is None:
+        return next_step("see how to name a task, a contract or commands", "evaluate", "--help")
+    policy = Path(result.best_file)
+    if best.refused:
+        return next_step(
+            "see what it expects",
+            "inspect",
+            policy,
+            **policy_options,
+            robot=robot_source(profile, robot or result.robot),
+        )
+    if result.verdict == "no-go" and result.task:
+        robots = {"profile": profile, "robot": None if profile else robot or result.robot, "ranges": ranges}
+        return next_step(
+            "train one for this robot", "train", task=result.task, **robots, calibration=calibration, **limits
+        )
+    if result.verdict == "no-go" and profile:
+        return next_step("get your robot's servos into your training", "export", profile, to="mujoco", ranges=ranges)
+    commands = next(row.commands for row in result.rows if row.policy == result.best)
+    return emulator_trial(policy, profile, robot or result.robot, result.task, commands, **policy_options, **limits)
 
 
 def show(out: "Console", result: "EvaluateResult") -> None:
@@ -127,9 +170,6 @@ def show(out: "Console", result: "EvaluateResult") -> None:
     commands = "".join(f", {name}={value:g}" for name, value in result.commands.items())
     task = f", task {result.task}" if result.task else ""
     out.print(f"{result.robot}{task}, {result.duration:g} s a run{commands}\n")
-    for title, columns, rows, caption in tables(result):
-        out.print(table(columns, rows, title))
-        if caption:
-            out.print(f"{caption}\n")
-    out.print(f"Report: {result.report}")
+    print_tables(out, tables(result))
+    out.print(f"Report, where you can watch it move: {result.report}" if result.rows else f"Report: {result.report}")
     out.print(f"{result.verdict.upper()}: {result.reason}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import AllowLeader, Json, Overwrite, Port, RobotName, Yes
 from robot_bridge.cli.terminal import confirmation, emit, table
 
@@ -18,7 +19,7 @@ def hardware_check(
     port: Port = None,
     robot: RobotName = None,
     joint: Annotated[
-        str | None, Option(help="One that gravity does not load. Default: wrist_roll or head_yaw.")
+        str | None, Option(help="The joint to try, which gravity must not load. Default: wrist_roll or head_yaw.")
     ] = None,
     allow_leader: AllowLeader = False,
     out: Annotated[Path | None, Option(help="The JSON file to write. Default: a new one in ./out.")] = None,
@@ -26,7 +27,7 @@ def hardware_check(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Try one servo, gently, on the firmware behaviours that public sources leave open."""
+    """Check, gently and on one servo, that its firmware behaves as robot-bridge assumes."""
     from robot_bridge import api
     from robot_bridge.cli.terminal_guide import guide_for
 
@@ -40,7 +41,7 @@ def hardware_check(
         guide=guide_for(port),
         confirm=confirmation(yes),
     )
-    emit(result, as_json, _show)
+    emit(result, as_json, _show, next_step("check the whole robot", "doctor", port=port, robot=robot))
 
 
 def _show(out: "Console", result: "HardwareCheckResult") -> None:

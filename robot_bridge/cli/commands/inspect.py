@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Json, Overwrite, RobotName, Terms
 from robot_bridge.cli.terminal import emit, table
 from robot_bridge.errors import BridgeError, InputError
@@ -30,14 +31,32 @@ def inspect(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Show a policy's contract and where each part came from; write or embed one."""
+    """Show what a policy observes and does (its contract), and which robots it fits."""
     from robot_bridge import api
 
     result = api.inspect(
         policy, contract=contract, rate=rate, robot=robot, terms=terms, write=write, embed=embed, overwrite=overwrite
     )
-    emit(result, as_json, _show)
-    if not all(check.ok for check in result.checks) or (robot and not result.runs_on):
+    is_wrong = not all(check.ok for check in result.checks) or (robot and not result.runs_on)
+    contract = str(write) if write else contract
+    given = {"contract": contract, "rate": rate, "terms": terms}
+    if result.runs_on and not (result.missing or is_wrong):
+        then = next_step(
+            "test it in simulation", "evaluate", embed or policy, **given, robot=robot or result.runs_on[0]
+        )
+    elif write or (contract and Path(contract).is_file()):
+        then = next_step(f"complete or correct {contract}, and check again", "inspect", policy, **given, robot=robot)
+    else:
+        then = next_step(
+            "save its contract, to complete or correct it",
+            "inspect",
+            policy,
+            **given,
+            robot=robot,
+            write=f"{policy.stem}-contract.json",
+        )
+    emit(result, as_json, _show, then)
+    if is_wrong:
         raise Exit(InputError.exit_status if robot or contract else BridgeError.exit_status)
 
 
@@ -47,7 +66,7 @@ def _show(out: "Console", result: "InspectResult") -> None:
         out.print(f"Recurrent state: {', '.join(f'{new} feeds {old}' for old, new in result.recurrent.items())}")
     if result.source is None:
         out.print("No contract: none is embedded or beside it, and no built-in one has this shape, so it cannot run.")
-        out.print("Start one with --write FILE.json, fill it in, and give it with --contract.")
+        out.print("A contract says what a policy observes, and how its actions become the joints' targets.")
     else:
         out.print(f"Contract: {result.source}" + (", chosen by shape alone" if result.chosen_by_shape else ""))
         if result.contract:
@@ -66,7 +85,7 @@ def _show(out: "Console", result: "InspectResult") -> None:
 
 def _show_contract(out: "Console", result: "InspectResult", contract: dict[str, Any]) -> None:
     parts = [
-        (part, f"{len(value)} terms" if part == "observations" else _brief(value), result.origins.get(part, "default"))
+        (part, _part_text(part, value), result.origins.get(part, "default"))
         for part, value in contract.items()
         if value and part != "format_version" and (part != "goal" or part in result.origins)
     ]
@@ -85,6 +104,17 @@ def _show_contract(out: "Console", result: "InspectResult", contract: dict[str, 
         out.print(table(["", "part", "expected", "found"], checks))
         for advice in dict.fromkeys(check.advice for check in result.checks if check.advice and not check.ok):
             out.print(advice)
+
+
+def _part_text(part: str, value: Any) -> str:
+    if part == "observations":
+        return f"{len(value)} terms, listed below"
+    if part != "settings":
+        return _brief(value)
+    joints_with: dict[str, list[str]] = {}
+    for joint, settings in value.items():
+        joints_with.setdefault(_brief(settings), []).append("every joint" if joint == "*" else joint)
+    return "\n".join(f"{', '.join(joints)}: {settings}" for settings, joints in joints_with.items())
 
 
 def _brief(value: Any) -> str:

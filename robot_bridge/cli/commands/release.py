@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from robot_bridge.bus.hints import shell_command
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import Json, Port, RobotName
 from robot_bridge.cli.terminal import confirmation, emit, progress_bar
 
@@ -25,7 +25,8 @@ def release(
 
     with progress_bar() as progress:
         result = api.release(port, robot, confirm=confirmation(yes), progress=progress)
-    emit(result, as_json, _show)
+    purpose = "check the robot without moving it" if result.limp and not result.unconfirmed else "find out why"
+    emit(result, as_json, _show, next_step(purpose, "doctor", port=result.port, robot=robot))
     if result.unconfirmed or not result.limp:
         raise Exit(1)
 
@@ -35,5 +36,4 @@ def _show(out: "Console", result: "ReleaseResult") -> None:
     if result.unconfirmed:
         out.print(f"Told, but not confirmed: IDs {', '.join(map(str, result.unconfirmed))}.")
     if result.unconfirmed or not result.limp:
-        doctor = shell_command("doctor", port=result.port)
-        out.print(f"If a joint is still stiff, switch the supply off. Then run: {doctor}")
+        out.print("If a joint is still stiff, switch the supply off.")

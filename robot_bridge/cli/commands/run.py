@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 from typer import Option
 
+from robot_bridge.cli.after_run import RunRequest, step_after_run
 from robot_bridge.cli.options import (
     AllowLeader,
     AllowTable,
@@ -59,17 +60,20 @@ def run(
     record: Annotated[Path | None, Option(help="The recording. Default: a new .mcap under ./out.")] = None,
     no_record: Annotated[bool, Option("--no-record", help="Keep no recording.")] = False,
     record_frames: Annotated[bool, Option("--record-frames", help="Keep the cameras' frames in it too.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Read and infer, but write nothing to the servos.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show where it would send the joints, and move nothing.")
+    ] = False,
     view: Annotated[bool, Option("--view", help="Open MuJoCo's viewer.")] = False,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
     allow_table: AllowTable = False,
     payload: Annotated[float, Option(help="Kilograms on the arm's wrist, such as a camera.")] = 0.0,
     grip: Annotated[
-        float | None, Option(help="The duty of a lasting grip, up to 0.22. Default: the contract's.")
+        float | None,
+        Option(help="The share of full power with which a jaw holds, up to 0.22. Default: the contract's."),
     ] = None,
     patience: Annotated[float | None, Option(help="Seconds after which a policy counts as hung. Default: 1.")] = None,
-    compare: Annotated[bool, Option("--compare", help="Afterwards, hold the run against --profile.")] = False,
+    compare: Annotated[bool, Option("--compare", help="Afterwards, compare the run with --profile.")] = False,
     profile: Annotated[Path | None, Option(help="The robot's profile.json, for its zeros and for --compare.")] = None,
     allow_leader: AllowLeader = False,
     overwrite: Overwrite = False,
@@ -128,14 +132,23 @@ def run(
     except RunInterrupted as interruption:
         result = interruption.result
     _end_status_line(terminals)
+    policy_options = {
+        "contract": contract, "rate": rate, "command": command, "cameras": cameras, "terms": terms,
+        "keyboard": keyboard, "gamepad": gamepad, "paused": paused, "switch_to": switch_to, "listener": listener,
+        "duration": duration, "no_record": no_record, "record_frames": record_frames, "view": view,
+        "max_speed": max_speed, "table_height": table_height, "allow_table": allow_table, "payload": payload,
+        "grip": grip, "patience": patience, "compare": compare, "allow_leader": allow_leader,
+        "imu_calibration": imu_calibration,
+    }  # fmt: skip
+    then = step_after_run(result, RunRequest(policy, port, robot, calibration, profile, dry_run, policy_options))
     try:
-        emit(result, as_json, _show_dry_run if dry_run else show)
+        emit(result, as_json, _show_dry_run if dry_run else show, None if result.message else then)
     except BridgeError as error:  # The status must still say how the robot stopped.
         notify(f"error: {error}\nThe robot is {result.robot_state}.")
         raise typer.Exit(result.exit_status or error.exit_status) from None
     finally:
         if result.message:
-            notify(f"stopped: {result.message}")
+            notify(f"stopped: {result.message}\n\n{then}")
     raise typer.Exit(result.exit_status)
 
 

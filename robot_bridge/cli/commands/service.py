@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from robot_bridge.cli.next_step import NextStep, next_step
 from robot_bridge.cli.options import Calibration, Json, Overwrite, Port
-from robot_bridge.cli.terminal import emit
+from robot_bridge.cli.terminal import emit, notify
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -44,7 +45,29 @@ def service(
         folder=folder,
         overwrite=overwrite,
     )
+    if result.enabled:
+        emit(
+            result,
+            as_json,
+            _show,
+            NextStep("reboot, and then see how it started", "systemctl --user status robot-bridge"),
+        )
+        return
     emit(result, as_json, _show)
+    then = next_step(
+        "install it for the next boot",
+        "service",
+        policy,
+        port=port,
+        robot=robot,
+        contract=contract,
+        switch_to=switch_to,
+        calibration=calibration,
+        imu_calibration=imu_calibration,
+        listener=listener,
+        install=True,
+    )
+    notify(f"\n{then}")  # Not on stdout, which may be going to a unit's file.
 
 
 def _show(out: "Console", result: "ServiceResult") -> None:

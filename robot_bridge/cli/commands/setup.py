@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from robot_bridge.cli.next_step import NextStep
 from robot_bridge.cli.options import Json, Port, RobotName
 from robot_bridge.cli.terminal import emit, notify
 
@@ -27,7 +28,8 @@ def setup(
 
     guide = None if yes else guide_for(port)
     result = api.setup(port, robot, joint=joint, restart=restart, guide=guide, progress=_say_once)
-    emit(result, as_json, _show)
+    purpose = "attach the next servo and number it" if result.remaining else "attach every servo and check the robot"
+    emit(result, as_json, _show, NextStep(purpose, result.next_command))
 
 
 def _say_once(stage: str, done: float) -> None:
@@ -38,6 +40,6 @@ def _say_once(stage: str, done: float) -> None:
 
 def _show(out: "Console", result: "SetupResult") -> None:
     if result.remaining:
-        out.print(f"Still to number: {', '.join(result.remaining)}. Attach the next and run: {result.next_command}")
+        out.print(f"Still to number: {', '.join(result.remaining)}.")
     else:
-        out.print(f"Done. With every servo attached, check the robot before calibrating it: {result.next_command}")
+        out.print("Done.")
