@@ -68,7 +68,7 @@ def _table(title: str, rows: list[WidthRow], caption: str = "") -> ResultTable:
     errors = [f"tracking error, °, {where}" for where in (ON_NOMINAL, ON_UNSEEN)]
     cells = [
         [
-            row.only or "all",
+            *([row.only] if row.only else []),
             f"{row.width:g}",
             *map(significant, [*(row.gains[name] for name in gains), row.nominal_error_deg, row.unseen_error_deg]),
             f"{row.successes} of {row.plants}",
@@ -77,7 +77,10 @@ def _table(title: str, rows: list[WidthRow], caption: str = "") -> ResultTable:
         for row in rows
     ]
     return ResultTable(
-        title, ["varied", "range width", *gains, *errors, "passes", "robots inside the ranges"], cells, caption
+        title,
+        [*(["varied"] if rows[0].only else []), "range width", *gains, *errors, "passes", "inside the ranges"],
+        cells,
+        caption,
     )
 
 

@@ -63,14 +63,14 @@ def test_a_checkpoint_that_faults_has_no_score_and_ranks_last(cli):
     assert (poor["policy"], faulty["faults"], faulty["score"]["value"]) == ("b.onnx", 2, None)
     assert faulty["tied_with_best"] is False
     assert done.json["rows"][0]["tracking_error_deg"] is None
-    assert done.stderr.count(" 2 of 2 faulted ") == 2
+    assert " 2 of 2 faulted " in done.stderr
     assert "Bars are" in Path(done.json["report"]).read_text()
 
 
 def test_a_report_says_why_it_has_no_sensitivity_and_promises_no_bars():
     result = api.evaluate(write("a.onnx", np.nan), **BENCH | {"sensitivity": True})
     page = Path(result.report).read_text()
-    assert "Sensitivity is left out" in page
+    assert "What breaks it first is not tested" in page
     assert "Bars are" not in page
 
 

@@ -24,7 +24,7 @@ def test_the_published_width_study_keeps_its_shape(cli):
     assert middle["successes"] > max(narrow["successes"], wide["successes"])
     assert (narrow["covered"], wide["covered"]) == (0, 32)
     assert result["recommended"]["width"] == 0.5
-    assert "Recommended width: 0.5" in Path(result["report"]).read_text()
+    assert "with a range width of 0.5" in Path(result["report"]).read_text()
 
 
 def test_of_all_parameters_only_the_delay_is_worth_randomising(cli):
@@ -81,14 +81,14 @@ def test_run_takes_a_tuned_policy_as_it_is(limits):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--widths", "wide"], "cannot read the widths"),
+        (["--widths", "wide"], "cannot read the range widths"),
         (["--widths", "nan"], "widths cannot be"),
         (["--widths", "0,0,5,1"], "write a decimal with a point"),
         (["--out", "out/x.onnx"], "makes no policy"),
         (["--ranges", "ranges.json"], "Give a --profile"),
         (["--rounds", 10**6], "rounds cannot be"),
         (["--only", "colour"], "mass, damping, friction, delay"),
-        (["--plants", 10**6], "candidates × plants"),
+        (["--plants", 10**6], "candidates × simulated robots"),
         (["--robot", "open-duck"], "gait"),
         (["--profile", "missing.json"], "cannot read missing.json"),
     ],

@@ -68,13 +68,14 @@ def _show(out: "Console", result: "ExportResult") -> None:
         _show_changes(out, result)
     if result.replay_rms_deg:
         names = [*SERVO_MODELS.items(), ("stock", "the stock model")]
+        losses = {form: f"{loss:+.2f}°" for form, loss in result.loses_deg.items()}
         scores = [
-            (name, f"{result.replay_rms_deg[form]:.2f}°", EXPORTED_BY.get(form, ""))
+            (name, f"{result.replay_rms_deg[form]:.2f}°", losses.get(form, ""), EXPORTED_BY.get(form, ""))
             for form, name in names
             if form in result.replay_rms_deg
         ]
         out.print("The replay error is how far a simulation strays from your robot's logged motion.")
-        out.print(table(["servo model", "replay error", "exported by"], scores))
+        out.print(table(["servo model", "replay error", "worse by", "exported by"], scores))
     else:
         out.print("The profile has no replay errors, so it is unknown how close each servo model comes.")
     how = "" if result.to == "mjcf" else " Its first lines say how to use it."
