@@ -64,7 +64,7 @@ def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
     walk = *short, "--task", "walk", "--vary", "torque_limit=1.4..1.9"
     first = cli(*walk, "--out", tmp_path).json
     assert first["verdict"] == "no-go" and first == json.loads((tmp_path / "training.json").read_text())
-    assert "Checkpoint scan" in (tmp_path / "training.html").read_text()
+    assert "Watch it move" in (tmp_path / "training.html").read_text()
     assert load_policy(tmp_path / "policy.onnx").contract.robot == "open-duck"
     assert "--overwrite" in cli(*walk, "--out", tmp_path, status=2).stderr
 
