@@ -10,6 +10,7 @@ import shlex
 import shutil
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import typer
@@ -26,9 +27,16 @@ SLOW = {"--watch", "--video", "--widths", "--seeds", "--minutes"}  # Their own t
 # What a page's text asks the reader to bring, or what one of its examples that is not run would have made.
 READERS_OWN = {
     "adding-a-robot.md": {"crane.toml"},
+    "audit.md": {"scene.xml"},
     "cameras.md": {"act.onnx"},
     "contracts.md": {"c.json"},
     "evaluate.md": {"profile.json", "BEST_WALK_ONNX.onnx"},
+    "first-hour-so101.md": {
+        "~/.cache/huggingface/lerobot/YOUR_NAME/YOUR_DATASET",
+        "outputs/train/my_act/",
+        "act.onnx",
+    },
+    "guard.md": {"policy.onnx"},
     "isaac-lab.md": {"logs/rsl_rl/lift/RUN"},
     "lerobot.md": {"out/lerobot-1.mcap", "out/lerobot-40.mcap", "outputs/train/my_act/"},
     "tasks.md": {"policy.onnx"},
@@ -42,19 +50,33 @@ FROM_THE_DEMO = {
     "safety.md": {"demo/policy.onnx": "policy.onnx"},
     "training.md": {"arm/profile.json": "profile.json", "arm/ranges.json": "ranges.json", "mine.xml": "model.xml"},
 }
+# The first-hour pages name a real port and upstream's policy, and end by saying what to rehearse with in their place.
+REHEARSED_WITH = {
+    "first-hour-so101.md": {"/dev/ttyACM0": "sim://so101"},
+    "first-hour-duck.md": {
+        "/dev/ttyACM0 --record-only": "sim://open-duck?stand=1 --record-only",
+        "/dev/ttyACM0": "sim://open-duck",
+        "BEST_WALK_ONNX_2.onnx": "sim/open-duck-gait.onnx",
+        # As the page warns, this gait's verdict can go either way.
+        "vx=0.15 --no-sensitivity": "vx=0.15 --no-sensitivity --robots 4  # exits with 0 or 1",
+    },
+}
 
 
 def blocks(page):
     """A `py` block is a sketch, which needs a device or a library of the reader's."""
-    return re.findall(r"^ *```(sh|python|py)\n(.*?)^ *```", page.read_text(), re.M | re.S)
+    text = page.read_text()
+    for real, stand_in in REHEARSED_WITH.get(page.name, {}).items():
+        text = text.replace(real, stand_in)
+    return re.findall(r"^ *```(sh|python|py)\n(.*?)^ *```", text, re.M | re.S)
 
 
 def commands_in(code):
-    """Each robot-bridge command's arguments, and the exit status that its comment states."""
+    """Each robot-bridge command's arguments, and the exit statuses that its comment allows."""
     for line in code.replace("\\\n", " ").splitlines():
-        words, status = shlex.split(line, comments=True), re.search(r"# exits with (\d)", line)
+        words, stated = shlex.split(line, comments=True), re.search(r"# exits with (\d(?: or \d)?)", line)
         if words[:1] == ["robot-bridge"]:
-            yield words[1:], int(status[1]) if status else 0
+            yield words[1:], {int(status) for status in stated[1].split(" or ")} if stated else {0}
 
 
 def can_run(words, readers_own):
@@ -84,11 +106,12 @@ def test_a_pages_examples_work(page, cli, demo_folder, tmp_path, monkeypatch):
     readers_own = READERS_OWN.get(page.name, set())
     for language, code in blocks(page):
         if language == "sh":
-            for words, status in commands_in(code):
+            for words, statuses in commands_in(code):
                 if words[0] == "demo" and "--robot" not in words:
                     shutil.copytree(demo_folder, words[-1] if "--out" in words else "out/demo-1")
                 elif can_run(words, readers_own):
-                    cli(*words, status=status)
+                    result = cli(*words, status=ANY)
+                    assert result.exit_code in statuses, result.output
                 else:
                     parse(*words)
         elif language == "py" or any(f'"{name}"' in code for name in readers_own):
