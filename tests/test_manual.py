@@ -6,6 +6,7 @@ example only the imports are run. Any other missing input fails the test.
 
 import ast
 import re
+import runpy
 import shlex
 import shutil
 from itertools import pairwise
@@ -128,3 +129,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_python_reference_matches_the_docstrings():
+    tool = runpy.run_path(str(ROOT / "tools" / "write_python_reference.py"))
+    is_current = tool["PAGE"].read_text(encoding="utf-8") == tool["reference"]()
+    assert is_current, "Run: python tools/write_python_reference.py"
