@@ -14,11 +14,10 @@ from robot_bridge.bus.errors import BusError, NoReplyError
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.bus.packets import OVERHEAD, Instruction, Packet
 from robot_bridge.bus.registers import Register
-from robot_bridge.bus.transport import Transport
+from robot_bridge.bus.transport import BITS_PER_BYTE, Transport
 from robot_bridge.types import Array
 
 ATTEMPTS = 6
-BITS_PER_BYTE = 10
 REPLY_GAP = 3  # Byte times that the firmware leaves between the replies to a sync read.
 SPARE_SIZES = 8
 FLOOD = 8192  # Bytes: more than any exchange, so something else is talking.
@@ -122,7 +121,7 @@ class Bus:
     def sync_read(self, ids: Sequence[int], address: int, size: int, wait: Wait = PATIENT) -> dict[int, Packet]:
         """One attempt at `size` bytes from each servo. Returns the replies by ID."""
         start, asked = self._untangled(ids, address, size)
-        replies = self._exchange(packets.sync_read_request(ids, start, asked), ids, asked, wait)
+        replies = self._exchange(packets.sync_read_request(tuple(ids), start, asked), ids, asked, wait)
         return _trimmed(replies, address - start, size, asked)
 
     def write(self, servo: int, register: Register, value: int) -> bool:
@@ -194,6 +193,8 @@ class Bus:
         wire_time = self.wire_time(len(request) + len(ids) * (length + REPLY_GAP))
         due = transport.now() + wire_time
         received = transport.read(len(ids) * length, wire_time + wait.rest)
+        if received != request and (replies := packets.parse_in_order(received, ids, size)):
+            return replies
         replies, unfinished = _replies_in(received, request, ids, size)
         while ids[-1] not in replies:  # Servos answer in order, so nothing follows the last one's reply.
             silent = not received.removeprefix(request)

@@ -1,7 +1,9 @@
 """Feetech's wire format: `FF FF id length code payload checksum`. The code is an instruction or a status."""
 
-from collections.abc import Iterable
+import struct
+from collections.abc import Sequence
 from enum import IntEnum, IntFlag
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 HEADER = b"\xff\xff"
@@ -73,7 +75,8 @@ def write_request(servo: int, address: int, data: bytes) -> bytes:
     return request(servo, Instruction.WRITE, bytes((address,)) + data)
 
 
-def sync_read_request(ids: Iterable[int], address: int, size: int) -> bytes:
+@lru_cache(maxsize=64)
+def sync_read_request(ids: tuple[int, ...], address: int, size: int) -> bytes:
     """Asks each of `ids` in turn for `size` bytes from `address` on."""
     return request(BROADCAST, Instruction.SYNC_READ, bytes((address, size, *ids)))
 
@@ -100,6 +103,32 @@ def parse(buffer: bytes) -> tuple[list[Packet], bytes]:
     if unfinished is None:
         return frames, b"\xff" if buffer[after_last:].endswith(b"\xff") else b""
     return frames, buffer[unfinished:]
+
+
+def parse_in_order(buffer: bytes, ids: Sequence[int], size: int) -> dict[int, Packet] | None:
+    """`parse` for the usual case, at a fraction of its cost: one reply of `size` bytes from each of `ids`, by ID.
+
+    Returns None unless the buffer is just that.
+    """
+    count, length = len(ids), size + OVERHEAD
+    frames, fields, starts = _layout(tuple(ids), size)
+    if len(buffer) != count * length or b"".join([buffer[byte::length] for byte in range(4)]) != starts:
+        return None
+    if buffer.count(HEADER) != count:  # A frame may hide another.
+        return None
+    if {sum(body) & 0xFF for body in frames.unpack(buffer)} != {0xFF}:
+        return None
+    return dict(zip(ids, map(_packet, fields.iter_unpack(buffer)), strict=True))
+
+
+_packet = partial(tuple.__new__, Packet)
+
+
+@lru_cache(maxsize=64)
+def _layout(ids: tuple[int, ...], size: int) -> tuple[struct.Struct, struct.Struct, bytes]:
+    """What each reply's checksum covers; one reply's fields; and the replies' first four bytes, column by column."""
+    starts = HEADER * len(ids) + bytes(ids) + bytes([size + 2]) * len(ids)
+    return struct.Struct(f"2x{size + 4}s" * len(ids)), struct.Struct(f"2xBxB{size}sx"), starts
 
 
 def _end_of(buffer: bytes, start: int) -> int:

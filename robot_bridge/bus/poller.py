@@ -1,8 +1,11 @@
 """The one block read that a control loop makes each tick."""
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_, sub
 
 import numpy as np
 
@@ -41,15 +44,13 @@ class Feedback:
     current: Array | None = None  # Steps of 6.5 mA.
 
 
-def _signed(sign_bit: int) -> Array:
-    """The value of every 16-bit word, since one look-up costs less than the arithmetic."""
-    words = np.arange(1 << 16, dtype=np.int32)
-    return (words & ((1 << sign_bit) - 1)) * (1 - 2 * (words >> sign_bit & 1))
+_BASIC = "HHHBB"  # Position, speed, load, voltage and temperature.
+_DETAILED = _BASIC + "3xHH"  # Also the setpoint and the current.
 
 
-_SIGNED_15, _SIGNED_10 = _signed(15), _signed(10)
-_BASIC = [("status", "u1"), ("position", "<u2"), ("speed", "<u2"), ("load", "<u2"), ("voltage", "u1"), ("heat", "u1")]
-_DETAILED = [*_BASIC, ("unused", "V3"), ("setpoint", "<u2"), ("current", "<u2")]
+def _signed(words: Sequence[int], sign_bit: int) -> list[int]:
+    sign = 1 << sign_bit
+    return [-(word & sign - 1) if word & sign else word & sign - 1 for word in words]
 
 
 class Poller:
@@ -61,11 +62,12 @@ class Poller:
 
     def __init__(self, bus: Bus, ids: Sequence[int], detailed: bool = False) -> None:
         self.bus, self.ids, self.detailed = bus, tuple(ids), detailed
-        self._layout = np.dtype(_DETAILED if detailed else _BASIC)
-        self._size = self._layout.itemsize - 1
+        layout = _DETAILED if detailed else _BASIC
+        self._layout, self._size = struct.Struct("<" + layout), struct.calcsize("<" + layout)
         self._latest = {servo: Packet(servo, 0, bytes(self._size)) for servo in self.ids}
         self._last_said: dict[int, tuple[int, float]] = {}
-        self._heard_at = np.full(len(self.ids), -math.inf)
+        self._all_said: tuple[Sequence[int], float] | None = None  # Newer than that: the last poll, if it was sound.
+        self._heard_at = [-math.inf] * len(self.ids)
         self._all_fresh = np.ones(len(self.ids), bool)
         self._all_fresh.flags.writeable = False
         self._apart: dict[int, int] = {}  # By ID, the single reads to go before it rejoins the sync read.
@@ -83,26 +85,36 @@ class Poller:
             replies |= heard
             if len(heard) == len(missing):
                 self.latency = max(self.latency, latency)
-        replies = self._believable(replies, t)
-        self._latest.update(replies)
-        complete = len(replies) == len(self.ids)
-        fresh = self._all_fresh if complete else np.array([servo in replies for servo in self.ids])
-        self._heard_at = np.where(fresh, t, self._heard_at)
-        rows = np.frombuffer(b"".join([b"%c%b" % reply[1:] for reply in self._latest.values()]), self._layout)
-        feedback = Feedback(
-            t,
-            complete,
-            fresh,
-            self._heard_at,
-            rows["status"],
-            _SIGNED_15.take(rows["position"]),
-            _SIGNED_15.take(rows["speed"]),
-            _SIGNED_10.take(rows["load"]),
-            rows["voltage"] / 10,
-            rows["heat"].astype(float),
-        )
-        if self.detailed:
-            feedback.setpoint, feedback.current = _SIGNED_15.take(rows["setpoint"]), _SIGNED_15.take(rows["current"])
+        if len(replies) == len(self.ids) and self._all_said:  # The usual tick, on which nothing is in doubt.
+            status, words = self._unpacked(self._latest | replies)
+            turns = map(abs, map(sub, words[0], self._all_said[0]))
+            if not reduce(or_, status) & UNKNOWN_FLAGS and max(turns) <= JITTER:
+                self._latest.update(replies)
+                return self._feedback(t, replies, status, words)
+        self._latest.update(replies := self._believable(replies, t))
+        return self._feedback(t, replies, *self._unpacked(self._latest))
+
+    def _unpacked(self, replies: dict[int, Packet]) -> tuple[Sequence[int], list[Sequence[int]]]:
+        """Each servo's status, and each register's values."""
+        _, status, payloads = zip(*replies.values(), strict=True)
+        return status, list(zip(*map(self._layout.unpack, payloads), strict=True))
+
+    def _feedback(
+        self, t: float, heard: dict[int, Packet], status: Sequence[int], words: list[Sequence[int]]
+    ) -> Feedback:
+        """Plain numbers until the end, since each NumPy call is slow on a processor that has just woken."""
+        position, speed, load, voltage, heat, *details = words
+        if complete := len(heard) == len(self.ids):
+            fresh, self._heard_at, self._all_said = self._all_fresh, [t] * len(heard), (position, t)
+        else:
+            fresh = np.array([servo in heard for servo in self.ids])
+            self._heard_at = np.where(fresh, t, self._heard_at).tolist()
+        whole = np.array([status, *[_signed(values, 15) for values in (position, *details)]])
+        volts = [tenths / 10 for tenths in voltage]
+        real = np.array([self._heard_at, _signed(speed, 15), _signed(load, 10), volts, heat], float)
+        feedback = Feedback(t, complete, fresh, real[0], whole[0], whole[1], real[1], real[2], real[3], real[4])
+        if details:
+            feedback.setpoint, feedback.current = whole[2], whole[3]
         return feedback
 
     def _believable(self, replies: dict[int, Packet], t: float) -> dict[int, Packet]:
@@ -110,6 +122,9 @@ class Poller:
 
         So one with flags that do not exist counts as lost, and so does a leap of the position until the next agrees.
         """
+        if self._all_said:
+            (positions, said_at), self._all_said = self._all_said, None
+            self._last_said = {servo: (position, said_at) for servo, position in zip(self.ids, positions, strict=True)}
         believed = {}
         for servo, reply in replies.items():
             position = reply.payload[0] | reply.payload[1] << 8

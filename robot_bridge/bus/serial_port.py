@@ -12,6 +12,7 @@ import serial
 
 from robot_bridge.bus.adapters import PSEUDO_TERMINALS, find_adapters, holders, real_device
 from robot_bridge.bus.errors import BusError, PortError, UnpluggedError
+from robot_bridge.bus.transport import BITS_PER_BYTE
 
 if sys.platform != "win32":
     import fcntl
@@ -19,6 +20,9 @@ if sys.platform != "win32":
 
 WRITE_TIMEOUT = 0.1
 USB_PACKET = 64  # An adapter hands bytes over in packets, not one by one.
+# A long reply is slept through. The nap grows when it was too short and else shrinks, so one in 20 is too short.
+NAP_GROWTH, NAP_SHRINKAGE = 100e-6, 5e-6  # s
+LONGEST_NAP = 1.6  # Times the reply's own time on the wire. The request and the gaps between servos are the rest.
 
 
 class SerialPort:
@@ -29,6 +33,7 @@ class SerialPort:
 
     def __init__(self, name: str, baud: int = 1_000_000) -> None:
         self.name, self.baud = name, baud
+        self._naps: dict[int, float] = {}  # By the size of the reply.
         # A pty's server holds it open too, and would keep an exclusive mode alive after we were killed.
         self._is_hardware = not real_device(name).startswith(PSEUDO_TERMINALS)
         if self._is_hardware and sys.platform != "win32" and Path(name).is_char_device() and holders(name):
@@ -49,7 +54,7 @@ class SerialPort:
             self._serial.baudrate = baud
         except (OSError, ValueError):
             raise BusError(f"{self.name} cannot run at {baud} baud.\nTry another adapter.") from None
-        self.baud = baud
+        self.baud, self._naps = baud, {}
 
     now = staticmethod(time.perf_counter if sys.platform == "win32" else time.monotonic)
 
@@ -99,24 +104,38 @@ class SerialPort:
                 return 0
 
         def read(self, size: int, timeout: float) -> bytes:
-            deadline = self.now() + timeout
-            data = b""
             try:
-                while select.select((self._fd,), (), (), timeout)[0]:
-                    chunk = os.read(self._fd, size - len(data))
-                    if not chunk:
-                        raise UnpluggedError(self.name)
-                    data += chunk
-                    if len(data) == size:
-                        break
-                    # Waking is what costs CPU, so sleep while all but the last packet cross the wire.
-                    self.sleep_until(min(deadline, self.now() + (size - len(data) - USB_PACKET) * 10 / self.baud))
-                    timeout = max(0.0, deadline - self.now())
-            except BlockingIOError:
-                pass
+                if size <= USB_PACKET or not timeout:
+                    return self._read_as_it_comes(size, timeout)
+                # Waking is what costs CPU, so sleep while the packets cross the wire.
+                started, wire_time = self.now(), size * BITS_PER_BYTE / self.baud
+                nap = self._naps.get(size, wire_time)
+                time.sleep(min(nap, timeout))
+                if len(data := self._read_some(size)) == size:
+                    self._naps[size] = max(nap - NAP_SHRINKAGE, 0.0)
+                    return data
+                self._naps[size] = min(nap + NAP_GROWTH, LONGEST_NAP * wire_time)
+                return data + self._read_as_it_comes(size - len(data), max(started + timeout - self.now(), 0.0))
             except (OSError, ValueError):
                 raise UnpluggedError(self.name) from None
+
+        def _read_as_it_comes(self, size: int, timeout: float) -> bytes:
+            deadline, data = self.now() + timeout, b""
+            while len(data) < size and select.select((self._fd,), (), (), timeout)[0]:
+                try:
+                    chunk = os.read(self._fd, size - len(data))
+                except BlockingIOError:
+                    break
+                if not chunk:
+                    raise UnpluggedError(self.name)
+                data, timeout = data + chunk, max(0.0, deadline - self.now())
             return data
+
+        def _read_some(self, size: int) -> bytes:
+            try:
+                return os.read(self._fd, size)
+            except BlockingIOError:
+                return b""
 
         def discard_input(self) -> None:
             try:

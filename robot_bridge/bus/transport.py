@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+BITS_PER_BYTE = 10
+
 
 class Transport(Protocol):
     """A serial port or the emulator. It owns the clock, so that time can be virtual."""

@@ -1,9 +1,9 @@
 """The emulator as a transport, on virtual time."""
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.driver import BITS_PER_BYTE
 from robot_bridge.bus.errors import UnpluggedError
 from robot_bridge.bus.packets import Instruction
+from robot_bridge.bus.transport import BITS_PER_BYTE
 from robot_bridge.emulator.emulator import Emulator
 
 GOALS = bytes((Instruction.SYNC_WRITE, reg.GOAL_POSITION.address))

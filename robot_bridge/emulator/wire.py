@@ -5,8 +5,9 @@ from bisect import insort
 from collections.abc import Callable, Sequence
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.driver import BITS_PER_BYTE, REPLY_GAP
+from robot_bridge.bus.driver import REPLY_GAP
 from robot_bridge.bus.packets import BROADCAST, OVERHEAD, Instruction, Packet, encode
+from robot_bridge.bus.transport import BITS_PER_BYTE
 from robot_bridge.emulator.instructions import carry_out, split_request
 from robot_bridge.emulator.servo import EmulatedServo
 from robot_bridge.emulator.surroundings import Surroundings

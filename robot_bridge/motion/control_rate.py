@@ -1,7 +1,7 @@
 """The control rates that a robot's bus can carry."""
 
-from robot_bridge.bus.driver import BITS_PER_BYTE
 from robot_bridge.bus.registers import BAUD_RATES
+from robot_bridge.bus.transport import BITS_PER_BYTE
 from robot_bridge.errors import InputError
 from robot_bridge.robot.description import Robot
 

@@ -116,3 +116,19 @@ def test_a_frame_that_lost_a_byte_never_borrows_its_checksum_from_the_next():
     for low in range(256):
         whole = packets.encode(1, 0, bytes((low, 8)))
         assert [frame.id for frame in packets.parse(whole[:5] + whole[6:] + following)[0]] == [2]
+
+
+@quick
+@given(
+    st.dictionaries(ids, st.lists(st.sampled_from([0, 2, 7, 254, 255]), min_size=5, max_size=5), min_size=1),
+    st.none() | st.tuples(st.integers(0, 1000), st.integers(1, 255)),
+)
+def test_the_quick_parser_gives_what_the_thorough_one_does_or_nothing(rows, damage):
+    buffer = bytearray(b"".join(packets.encode(servo, row[0], bytes(row[1:])) for servo, row in rows.items()))
+    if damage:
+        buffer[damage[0] % len(buffer)] ^= damage[1]
+    found = packets.parse_in_order(bytes(buffer), list(rows), 4)
+    if damage or buffer.count(packets.HEADER) > len(rows):
+        assert found is None
+    else:
+        assert list(found.values()) == packets.parse(bytes(buffer))[0] and list(found) == list(rows)

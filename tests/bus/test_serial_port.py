@@ -1,5 +1,6 @@
 import errno
 import os
+import threading
 import time
 from types import SimpleNamespace
 
@@ -37,6 +38,18 @@ def test_bytes_pass_unchanged_and_waiting_does_not_spin(pty):
     port.close()
 
 
+def test_a_long_reply_is_whole_however_late_its_end_comes_and_a_short_one_is_kept(pty):
+    far_end, name = pty
+    port, reply = SerialPort(name), bytes(range(200))
+    far_end.write(reply[:64])
+    (rest := threading.Timer(0.03, far_end.write, [reply[64:]])).start()
+    assert port.read(200, 5.0) == reply
+    rest.join()
+    far_end.write(reply[:100])
+    assert port.read(200, 0.2) == reply[:100]
+    port.close()
+
+
 def test_a_port_is_held_exclusively_until_closed(pty, cli):
     port = SerialPort(pty[1])
     (finding,) = cli("doctor", "--port", pty[1], "--json", status=1).json["findings"]
@@ -48,7 +61,7 @@ def test_a_port_is_held_exclusively_until_closed(pty, cli):
 def test_an_adapter_that_goes_is_reported_as_unplugged(pty):
     port = SerialPort(pty[1])
     pty[0].close()
-    for use in (lambda: port.read(1, 1.0), lambda: port.write(b"x"), port.discard_input):
+    for use in (lambda: port.read(1, 1.0), lambda: port.read(200, 1.0), lambda: port.write(b"x"), port.discard_input):
         with pytest.raises(UnpluggedError, match="has gone"):
             use()
     port.close()
