@@ -15,7 +15,7 @@ class Actor:
 
     Attributes:
         target: The last target as the policy sees it, before the joint limits: rad, of shape (robots, joints).
-        turn: What commands add to the targets of joints that also have an action, likewise; None if there are none.
+        turn: What commands add to the targets of joints that also have an action, likewise; None while it is all 0.
             The policy never learnt to expect it, so it is kept out of `target` and of the angles that it observes.
     """
 
@@ -48,7 +48,7 @@ class Actor:
         has_action = np.isin(commanded, driven)
         self._commanded, self._commands = commanded[~has_action], columns[~has_action]
         self._turned, self._turn_commands = commanded[has_action], columns[has_action]
-        self.turn = np.zeros_like(self.target) if has_action.any() else None
+        self.turn: Array | None = None
         self._joints = joints
         self._smoothing = np.array(action.smoothing) if action.smoothing else None
         self._stride = None
@@ -66,7 +66,8 @@ class Actor:
     def clipped(self, action: Array) -> Array:
         """The action, of shape (robots, driven joints), within its clip. Infinity becomes NaN, which no clip hides."""
         action = action.astype(float)
-        action[np.isinf(action)] = np.nan
+        if np.count_nonzero(is_infinite := np.isinf(action)):
+            action[is_infinite] = np.nan
         return _clip(action, *self._clip) if self._action.clip else action
 
     def act(self, action: Array, position: Array, commands: Array, chunks: ChunkPlayer | None = None) -> Array:
@@ -96,15 +97,17 @@ class Actor:
         if self._commanded.size:
             turn = commands[..., self._commands] / self._joints.gain[self._commanded]
             self.target[:, self._commanded] = self._joints.default_pose[self._commanded] + turn
-        if self.turn is None:
-            return _clip(self.target.copy(), self._low, self._high)
-        self._follow_commands(self.turn, commands)
-        return _clip(self.target + self.turn, self._low, self._high)
+        if self._turned.size:
+            self._follow_commands(commands.take(self._turn_commands, axis=-1))
+        return _clip(self.target.copy() if self.turn is None else self.target + self.turn, self._low, self._high)
 
-    def _follow_commands(self, turn: Array, commands: Array) -> None:
+    def _follow_commands(self, commands: Array) -> None:
+        if self.turn is None and not np.count_nonzero(commands):
+            return
+        turn = np.zeros_like(self.target) if self.turn is None else self.turn
         turned, stride = self._turned, TURN_SPEED / self._joints.contract.rate
-        change = commands[..., self._turn_commands] / self._joints.gain[turned] - turn[:, turned]
-        turn[:, turned] += _clip(change, -stride, stride)
+        turn[:, turned] += _clip(commands / self._joints.gain[turned] - turn[:, turned], -stride, stride)
+        self.turn = turn if np.count_nonzero(turn) else None
 
 
 def _clip(values: Array, low: Array | float, high: Array | float) -> Array:

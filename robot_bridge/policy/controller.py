@@ -192,8 +192,9 @@ class Controller:
 
     def sent(self, targets: Array) -> None:
         """Say what really went to the servos, in rad. Where that differs, the policy sees it and goes on from it."""
-        turn = self._actor.turn
-        np.copyto(self._actor.target, targets if turn is None else targets - turn, where=targets != self._targets)
+        if np.count_nonzero(differs := targets != self._targets):
+            turn = self._actor.turn
+            np.copyto(self._actor.target, targets if turn is None else targets - turn, where=differs)
 
     def _cameras(self) -> dict[str, CameraNeeds]:
         needs = [(name, CameraNeeds()) for name in cameras_read(self.contract)]
@@ -236,7 +237,7 @@ class Controller:
             self._require(state)
         if self._observer is None:
             return np.zeros((self._action_shape[0], 0), np.float32)
-        if (turn := self._actor.turn) is not None and turn.any():
+        if (turn := self._actor.turn) is not None:
             state = replace(state, position=state.position - turn[self._own])
         tick = Tick(state, self._count, self.commands.values, self.action, self._actor.target[self._own])
         observation = self._observer.observe(tick, self.ticks)

@@ -137,14 +137,14 @@ class Bno055:
             return None
         if not any(up):  # The chip has reset.
             return None
-        gyro = tuple(value * GYRO_STEP for value in motion[6:])
-        accelerometer = tuple(value * ACCELERATION_STEP for value in motion[:3])
+        gyro = motion[6] * GYRO_STEP, motion[7] * GYRO_STEP, motion[8] * GYRO_STEP
+        accelerometer = motion[0] * ACCELERATION_STEP, motion[1] * ACCELERATION_STEP, motion[2] * ACCELERATION_STEP
         length = math.hypot(*up)
         is_gravity = LEAST_GRAVITY < length * ACCELERATION_STEP < MOST_GRAVITY
         if not is_gravity or max(map(abs, accelerometer)) > MOST_ACCELERATION or max(map(abs, gyro)) > MOST_GYRO:
             self.spikes += 1
             return None
-        sample = ImuSample(gyro, accelerometer, tuple(-value / length for value in up))
+        sample = ImuSample(gyro, accelerometer, (-up[0] / length, -up[1] / length, -up[2] / length))
         if self._levelling is None:
             return sample
         return ImuSample(*map(tuple, (np.array(sample) @ self._levelling.T).tolist()))

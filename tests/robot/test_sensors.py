@@ -16,7 +16,7 @@ from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import BridgeError, InputError, SafetyError
 from robot_bridge.robot import bno055
 from robot_bridge.robot.feet import FootSwitches, HeaderPins
-from robot_bridge.robot.imu_thread import ImuThread
+from robot_bridge.robot.imu_thread import ImuThread, pause_in_step
 from robot_bridge.robot.sensors import ImuSample
 from tools.soaking.policies import unruly_policy
 
@@ -227,6 +227,22 @@ def test_the_imus_thread_times_its_reads():
     imu = ImuThread(SlowImu())
     imu.close()
     assert imu.read_time > 0.02 and imu.read() is None
+
+
+@pytest.mark.parametrize(
+    ("asked_at", "now", "pause"),
+    [
+        ((0.0, 0.02, 0.04), 0.045, 0.012),  # Ready 2 ms before the tick at 0.06.
+        ((0.0, 0.02, 0.04), 0.058, 0.019),  # That one has its sample.
+        ((0.0, 0.02, 0.04), 0.07, None),  # The ticks have stopped.
+        ((0.0, 0.02, 0.046), 0.05, None),
+        ((0.0, 0.005, 0.01), 0.011, None),
+        ((0.0, 0.1, 0.2), 0.21, None),
+        ((-math.inf,) * 3, 0.0, None),
+    ],
+)
+def test_the_imu_is_read_just_ahead_of_steady_ticks(asked_at, now, pause):
+    assert pause_in_step(asked_at, now, read_time=0.001) == approx(pause)
 
 
 @pytest.mark.parametrize("magnetometer", [{}, {"offsets_magnetometer": None}])

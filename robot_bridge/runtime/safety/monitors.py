@@ -174,7 +174,7 @@ class BodyMonitor:
     def _test_switches(self, reading: Reading, contacts: Array) -> None:
         first = self._first_contacts = contacts.copy() if self._first_contacts is None else self._first_contacts
         self._untested = {foot: name for foot, name in self._untested.items() if contacts[foot] == first[foot]}
-        if np.abs(reading.speed).mean() > STEPPING_SPEED:
+        if sum(map(abs, reading.speed.tolist())) > STEPPING_SPEED * len(reading.speed):
             self._stepped += self._period
         if self._stepped > SWITCH_TEST_TIME:
             for foot, name in self._untested.items():

@@ -48,8 +48,10 @@ class RestartMonitor:
     def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
         """Call this between a tick's read and its write."""
         live, duties = self._servos.live, reading.duty.tolist()
-        idle = [joint for joint, duty in enumerate(duties) if not duty]
-        doubted = {joint for joint in idle if abs(target[joint] - reading.position[joint]) > IDLE_ERROR}
+        doubted = set()
+        if not all(duties):
+            errors = (target - reading.position).tolist()
+            doubted = {joint for joint, duty in enumerate(duties) if not duty and abs(errors[joint]) > IDLE_ERROR}
         if not reading.complete or len(live) < len(duties):
             heard = set(np.flatnonzero(reading.fresh).tolist())
             just_lost, just_back = live - heard, heard - live

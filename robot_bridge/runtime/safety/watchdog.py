@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from robot_bridge.errors import Interrupted
+from robot_bridge.robot.stop_flag import StopFlag
 from robot_bridge.runtime.safety import signals
 from robot_bridge.runtime.safety.stops import Reason, Stop
 
@@ -57,7 +58,7 @@ class Watchdog:
         self._lock = threading.RLock()
         self._holders: list[int] = []
         self._visits, self._driver = 0, 0
-        self._finished = threading.Event()
+        self._finished = StopFlag()
         self._thread = threading.Thread(target=self._watch, name="robot-bridge watchdog", daemon=True)
         self._hears_signals = False
         self._wake_with: BaseException | None = None
