@@ -1,10 +1,10 @@
 """Late ticks of a slow camera policy in real time, on `emulate`'s port with a 640 × 480 video for each camera.
 
-Usage: python tools/bench_cameras.py POLICY.onnx [SECONDS]
-
-A policy that needs no time and no camera runs too, to show what this computer's other work alone makes late.
+The rows are `policy`; `frames`, which also records the frames; and `idle`, a policy that needs no time and no camera,
+which shows what this computer's other work alone makes late.
 """
 
+import argparse
 import logging
 import subprocess
 import sys
@@ -24,6 +24,7 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.description import load_robot
 
 RATE = 30
+ROWS = ["idle", "policy", "frames"]
 
 
 def write_video(path: Path, seconds: float) -> Path:
@@ -47,10 +48,12 @@ def measure(title: str, policy: Policy, port: Path, **options: object) -> None:
     )
 
 
-def main(path: str, seconds: float) -> None:
+def main(path: str, seconds: float, rows: list[str]) -> None:
     logging.disable(logging.WARNING)
     policy = robot_bridge.load_policy(path)
-    print(f"A chunk takes {Controller(policy, load_robot('so101')).network_seconds:.2f} s.")
+    started = time.thread_time()
+    wall = Controller(policy, load_robot("so101")).network_seconds
+    print(f"A chunk takes {wall:.2f} s, and {time.thread_time() - started:.2f} s of CPU.")
     still = Contract(rate=RATE, observations=[{"kind": "tick"}], action={"mode": "offset", "joints": [0]})
     with tempfile.TemporaryDirectory() as folder:
         port = Path(folder, "port")
@@ -62,12 +65,19 @@ def main(path: str, seconds: float) -> None:
             try:
                 while not port.exists() and emulator.poll() is None:
                     time.sleep(0.1)
-                measure("No network", Policy(still, np.zeros_like), port, duration=seconds)
-                measure("The policy", policy, port, duration=seconds, cameras=cameras)
-                measure("With frames recorded", policy, port, duration=seconds, cameras=cameras, record_frames=True)
+                for row in rows:
+                    if row == "idle":
+                        measure(row, Policy(still, np.zeros_like), port, duration=seconds)
+                    else:
+                        measure(row, policy, port, duration=seconds, cameras=cameras, record_frames=row == "frames")
             finally:
                 emulator.terminate()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]) if sys.argv[2:] else 60.0)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy", help="an ONNX file")
+    parser.add_argument("seconds", nargs="?", type=float, default=60.0, help="of each row; default: 60")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    options = parser.parse_args()
+    main(options.policy, options.seconds, options.rows)

@@ -193,6 +193,19 @@ def test_flipped_top_bits_never_reach_the_policy_and_are_counted(monkeypatch):
     assert result.imu_spikes == len(flips) > 5 and f"{len(flips)} of the IMU's samples" in result.warnings[-1]
 
 
+def test_a_flipped_bit_in_the_chips_id_does_not_refuse_it(monkeypatch):
+    emulator, flips = Emulator.from_url("sim://open-duck"), [0x80]
+    read = emulator.i2c.read_i2c_block_data
+
+    def flipping(address, register, length):
+        block = read(address, register, length)
+        block[0] ^= flips.pop() if register == bno055.CHIP_ID and flips else 0
+        return block
+
+    monkeypatch.setattr(emulator.i2c, "read_i2c_block_data", flipping)
+    assert connect(emulator).open_bno055(False, None).read() and not flips
+
+
 def test_a_real_imu_that_hangs_holds_up_nothing_and_ages():
     hanging, freed = threading.Event(), threading.Event()
 

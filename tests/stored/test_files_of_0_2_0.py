@@ -21,7 +21,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 
 def stored(name):
-    return json.loads((STORED / name).read_text())
+    return json.loads((STORED / name).read_text(encoding="utf-8"))
 
 
 def assert_kept(old, new, place=""):
@@ -72,6 +72,6 @@ def test_a_ducks_calibration():
 
 
 def test_a_robots_description():
-    old = tomllib.loads((STORED / "pendulum.toml").read_text())
+    old = tomllib.loads((STORED / "pendulum.toml").read_text(encoding="utf-8"))
     robot = robot_bridge.load_robot(STORED / "pendulum.toml")
     assert_kept(old | {"mjcf": str(STORED / "pendulum.xml")}, robot.model_dump(mode="json"))
