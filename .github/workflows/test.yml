@@ -33,5 +33,18 @@ jobs:
           python-version: "3.12"
       - run: pip install --editable ".[dev]"
       # The other tests need a pseudo-terminal, or POSIX signals.
-      - run: pytest tests/test_other_systems.py tests/motion tests/policy tests/logs tests/stored tests/runtime/test_stopping.py
+      - run: >-
+          pytest tests/test_other_systems.py tests/motion tests/policy tests/logs tests/stored tests/checkpoints
+          tests/runtime/test_stopping.py tests/follower/test_follower.py tests/camera/test_capture.py
       - run: robot-bridge demo
+
+  lerobot:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+      - run: pip install ./lerobot_plugin "lerobot[core-scripts,feetech,training]"
+      - run: python tools/check_lerobot.py

@@ -41,5 +41,6 @@ def _show(out: "Console", result: "ConvertResult") -> None:
     out.print(f"It runs at {contract.rate:g} Hz, in the units {contract.units}.")
     if contract.cameras:
         out.print(f"It looks through these cameras: {', '.join(contract.cameras)}. Give run a --camera for each.")
+        out.print("If one had a rotation in LeRobot, give that too, as in --camera wrist=2,rotation=180.")
     if contract.command_names:
         out.print(f"It observes these outside values: {', '.join(contract.command_names)}. Give run each as --command.")
