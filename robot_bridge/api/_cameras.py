@@ -1,7 +1,7 @@
 """Opens the cameras of `run`."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from robot_bridge.camera.camera import Camera, NoFrame
@@ -18,15 +18,19 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def open_cameras(
-    sources: Mapping[str, CameraSource], controller: Controller, connection: Connection, records: bool
+    sources: Mapping[str, CameraSource], controllers: Sequence[Controller], connection: Connection, records: bool
 ) -> Iterator[Cameras | None]:
-    """Every camera with a frame ready, or None if the run has none. A simulation renders those without a source."""
-    needs, policy = controller.cameras, controller.policy.name
+    """Every camera with a frame ready, or None if the run has none. A simulation renders those without a source.
+
+    The first of `controllers` runs now. The others' cameras are opened too, so that none is missed at a switch.
+    """
+    needs = {name: own for controller in reversed(controllers) for name, own in controller.cameras.items()}
     missing = [name for name in needs if name not in sources]
     if (unused := [name for name in sources if name not in needs]) and (missing or not records):
         advice = f"Its cameras are {', '.join(needs)}." if needs else "Leave it out, or add `record_frames=True`."
-        raise InputError(f"{policy} has no camera {', '.join(unused)}.\n{advice}")
+        raise InputError(f"{controllers[0].policy.name} has no camera {', '.join(unused)}.\n{advice}")
     if missing and connection.emulator is None:
+        policy = next(controller.policy.name for controller in controllers if missing[0] in controller.cameras)
         example = " ".join(f'`cameras="{name}={number}"`' for number, name in enumerate(needs) if name in missing)
         raise InputError(f"{policy} needs the camera {', '.join(missing)}.\nGive each a source, such as: {example}")
     if records and not (needs or sources):

@@ -92,7 +92,7 @@ class Sessions:
 
     def _open_loop(self, controller: Controller, stack: ExitStack) -> PolicyLoop:
         connection, config = self.connection, self.config
-        seen = stack.enter_context(open_cameras(self.cameras, controller, connection, self.record_frames))
+        seen = stack.enter_context(open_cameras(self.cameras, self.controllers, connection, self.record_frames))
         safety = config.safety.with_default_grip(controller.contract.grip)
         session = Session(
             connection, replace(config, rate=controller.rate, settings=controller.settings, safety=safety)

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from robot_bridge import api
@@ -17,6 +18,7 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.sensors import ImuSample
 from robot_bridge.runtime.input import gamepad
 from robot_bridge.runtime.listener import Listener
+from tests.serving import served
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pty, and SDL's library by its path")
 
@@ -189,6 +191,19 @@ def test_the_head_keeps_to_upstreams_reach_and_stays_turned_for_walking(trial, p
     script(t.emulator, *((1.5 + index / 10, act) for index, act in enumerate(acts)))
     api.run(Policy(contract, lambda row: seen.append(row[0].copy()) or row[:, :1]), t.emulator, steer="gamepad")
     assert seen[-1] == pytest.approx([0.5, 0, 0, -0.3, 0.5])
+
+
+def test_a_camera_that_only_one_policy_uses_is_checked_at_the_start_and_lasts_a_switch(trial, policy, keys, tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    cv2.imwrite("table.png", np.zeros((8, 8, 3), np.uint8))
+    terms = [{"kind": "image", "camera": "front", "size": [8, 8]}]
+    seeing = Policy(Contract(rate=50, observations=terms, action={"mode": "offset"}), lambda image: np.zeros((1, 1)))
+    t, options = trial("pendulum"), {"steer": "keyboard", "switch_to": [seeing], "duration": 0.2, "record": False}
+    with served("sim://pendulum", tmp_path / "port"), pytest.raises(InputError, match="needs the camera front"):
+        api.run(policy(1), tmp_path / "port", **options)
+    script(t.emulator, (0.2, keys("n")))
+    result = api.run(policy(1), t.emulator, cameras={"front": "table.png"}, **options)
+    assert len(result.earlier) == 1 and result.stop_reason == "finished"
 
 
 def test_a_policy_to_switch_to_is_checked_before_any_motion(trial, policy, walker):
