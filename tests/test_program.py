@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from robot_bridge.cli.flags import with_flags
+from robot_bridge.report.flags import with_flags
 
 
 def test_results_print_under_an_ascii_locale():

@@ -44,6 +44,7 @@ STEPS = [
     (["export", PROFILE, "--to", "mujoco"], 0, ["audit"], True),
     (["tune", "--widths", "0,1", "--rounds", 1, "--candidates", 2], 0, ["tune", "--robot", "so101"], False),
     (["evaluate", POLICY, "--profile", PROFILE, "--scenario", "worn", *BRIEFLY], 0, ["run", POLICY], True),
+    (["evaluate", POLICY, "--profile", PROFILE, "--tolerance", 0.001, *BRIEFLY], 1, ["export", PROFILE], False),
     (["run", POLICY, "--port", ARM, "--dry-run", "--duration", 0.1, "--yes"], 0, ["run", POLICY, "--port", ARM], True),
     (["run", POLICY, "--port", ARM, "--profile", PROFILE, "--duration", 0.1], 0, ["compare", "out/run-1.mcap"], False),
 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from robot_bridge.bus.hints import shell_command
-from robot_bridge.cli.flags import flag_of
+from robot_bridge.report.flags import FLAGS
 
 
 class NextStep(NamedTuple):
@@ -35,7 +35,7 @@ def next_step(purpose: str, name: str, /, *arguments: object, **options: object)
     for option, given in options.items():
         for value in given if isinstance(given, list) else [given]:
             if value:
-                words += [flag_of(option)] if value is True else [flag_of(option), _word(value)]
+                words += [FLAGS[option]] if value is True else [FLAGS[option], _word(value)]
     return NextStep(purpose, shell_command(name, *words))
 
 

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import typer
 
-from robot_bridge.cli.flags import with_flags
 from robot_bridge.errors import BridgeError, InputError, Interrupted
+from robot_bridge.report.flags import with_flags
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -25,7 +25,7 @@ TORQUE_USES = {
 def headline(verdict: Verdict, policy: str | None) -> str:
     """The verdict as what to do with `policy`, which is None if there are several and none is the best."""
     return {
-        "go": f"Go: {policy} is ready for a careful first run on the robot.",
+        "go": f"Go: {policy} works in simulation, so give it a careful first run on the robot.",
         "no-go": f"No-go: keep {policy or 'these policies'} off the robot.",
         "not-scored": f"Not scored: watch {policy or 'each policy'} in simulation before you trust it on the robot.",
     }[verdict]

@@ -8,6 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from robot_bridge.report.flags import with_flags
+
 
 def page_text(template: str, **context: Any) -> str:
     """The HTML of `templates/<template>`, which extends `base.html.j2`. Every value in `context` is escaped."""
@@ -33,5 +35,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["significant"] = significant
+    environment.filters["argument"] = lambda name: with_flags(f"`{name}`").strip("`")
     environment.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.0f} %"
     return environment

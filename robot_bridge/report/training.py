@@ -45,6 +45,8 @@ def training_page(result: TrainResult, animation: Animation | None) -> str:
         "passes, %": [plots.markers(tested, shares, "passes", joined=True)],
         result.error_title: [plots.markers(tested, errors, "error", joined=True)],
     }
+    checkpoints = plots.stacked(scan, x="million samples", panel_height=180)
+    checkpoints["layout"]["yaxis"]["range"] = [-5, 105]
     return page_text(
         "training.html.j2",
         result=result,
@@ -53,6 +55,6 @@ def training_page(result: TrainResult, animation: Animation | None) -> str:
         animation=animation,
         effort=effort(result),
         curve=plots.figure([plots.line(samples / MILLION, rewards, "reward")], x="million samples", y="mean reward"),
-        scan=plots.stacked(scan, x="million samples", panel_height=180),
+        scan=checkpoints,
         table=checkpoints_table(result),
     )

@@ -2,13 +2,12 @@
 
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from robot_bridge.cli.next_step import NextStep, emulator_trial, next_step, robot_source
+from robot_bridge.cli.after_evaluate import EvaluateRequest, step_after_evaluate
 from robot_bridge.cli.options import (
     ROBOTS,
     AllowTable,
@@ -127,40 +126,10 @@ def evaluate(
         )
     policy_options = {"contract": contract, "rate": rate, "terms": terms}
     limits = {"max_speed": max_speed, "table_height": table_height, "allow_table": allow_table, "payload": payload}
-    emit(result, as_json, show, _next_step(result, profile, robot, ranges, calibration, policy_options, limits))
+    robots = {"model": model, "ranges": ranges, "calibration": calibration}
+    asked = EvaluateRequest(profile, robot, robots, policy_options, limits)
+    emit(result, as_json, show, step_after_evaluate(result, asked))
     raise Exit(INTERRUPTED if result.interrupted else result.exit_status)
-
-
-def _next_step(
-    result: "EvaluateResult",
-    profile: Path | None,
-    robot: str | None,
-    ranges: Path | None,
-    calibration: Path | None,
-    policy_options: Mapping[str, object],
-    limits: Mapping[str, object],
-) -> NextStep:
-    best = next((entry for entry in result.readiness if entry.policy == result.best), None)
-    if best is None or result.best_file is None:
-        return next_step("see how to name a task, a contract or commands", "evaluate", "--help")
-    policy = Path(result.best_file)
-    if best.refused:
-        return next_step(
-            "see what it expects",
-            "inspect",
-            policy,
-            **policy_options,
-            robot=robot_source(profile, robot or result.robot),
-        )
-    if result.verdict == "no-go" and result.task:
-        robots = {"profile": profile, "robot": None if profile else robot or result.robot, "ranges": ranges}
-        return next_step(
-            "train one for this robot", "train", task=result.task, **robots, calibration=calibration, **limits
-        )
-    if result.verdict == "no-go" and profile:
-        return next_step("get your robot's servos into your training", "export", profile, to="mujoco", ranges=ranges)
-    commands = next(row.commands for row in result.rows if row.policy == result.best)
-    return emulator_trial(policy, profile, robot or result.robot, result.task, commands, **policy_options, **limits)
 
 
 def show(out: "Console", result: "EvaluateResult") -> None:
