@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import mujoco
 import numpy as np
@@ -11,11 +10,9 @@ from robot_bridge.errors import InputError
 from robot_bridge.physics.bodies import weight_for
 from robot_bridge.physics.scene import NO_MASS, PAYLOAD, Scene, find_joints, make_friction_stick, scene_spec
 from robot_bridge.profile.parameters import CORE_PARAMETERS
-from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.profile import MjcfForm, Profile
 from robot_bridge.profile.ranges import Ranges, training_ranges, voltage_as_strength
 from robot_bridge.profile.sampling import apply_draws
-
-MjcfForm = Literal["mjcf", "portable"]
 
 
 def write_servos(
@@ -53,12 +50,13 @@ def write_servos(
                 "Remove it, and state any real spring as the joint's stiffness."
             )
         values = {parameter: centre.value(parameter, name) for parameter in CORE_PARAMETERS}
-        joint.damping = np.r_[values["damping"], np.zeros(len(joint.damping) - 1)]
+        kv = values["damping"] * profile.forms[form].kv_share.get(name, 0.0)
+        joint.damping = np.r_[values["damping"] - kv, np.zeros(len(joint.damping) - 1)]
         joint.frictionloss = values["friction"]
         joint.armature = values["armature"]
         make_friction_stick(joint, spec.option.timestep)
         actuator = actuator_of(spec, joint.name)
-        _write_actuator(actuator, values)
+        _write_actuator(actuator, values, kv)
         actuator.delay = values["delay"] + latency if form == "mjcf" else 0.0
         room = highest.value("delay", name) + highest.value("loop_latency")  # For any draw from the ranges.
         longest = max(room, actuator.delay) if form == "mjcf" else 0.0
@@ -74,10 +72,10 @@ def actuator_of(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsActuator:
     return found[0]
 
 
-def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float]) -> None:
+def _write_actuator(actuator: mujoco.MjsActuator, values: Mapping[str, float], kv: float) -> None:
     inherited = actuator.inheritrange
     actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
-    actuator.set_to_position(kp=values["stiffness"], kv=0)
+    actuator.set_to_position(kp=values["stiffness"], kv=kv)
     actuator.inheritrange = inherited
     actuator.damping, actuator.armature = np.zeros_like(actuator.damping), 0.0
     actuator.forcerange = -values["torque_limit"], values["torque_limit"]

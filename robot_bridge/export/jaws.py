@@ -28,7 +28,7 @@ def limit_to_grip(joint: mujoco.MjsJoint, actuator: mujoco.MjsActuator, share: f
     limit, friction = actuator.forcerange[1], joint.frictionloss
     kept = max(share * limit - friction, 0.0) / (limit - friction) if limit > friction else 1.0
     actuator.forcerange = share * actuator.forcerange
-    actuator.biasprm[2] = -(1 - kept) * joint.damping[0]
+    actuator.biasprm[2] -= (1 - kept) * joint.damping[0]
     joint.damping[0] *= kept
 
 

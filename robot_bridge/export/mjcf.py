@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from robot_bridge.errors import InputError
-from robot_bridge.export.actuators import MjcfForm, actuator_of, write_servos
+from robot_bridge.export.actuators import actuator_of, write_servos
 from robot_bridge.export.jaws import SHARE_NAME, grip_shares, limit_to_grip
 from robot_bridge.export.parts import Servo, find_servos, servo_values
 from robot_bridge.export.xml_tree import XmlTree
 from robot_bridge.frames.convert import convert_joints
 from robot_bridge.frames.match import ModelMatch, match_model
-from robot_bridge.profile.profile import Profile
+from robot_bridge.profile.profile import MjcfForm, Profile
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.robot.mjcf import compile_spec, read_spec
 from robot_bridge.types import Array

@@ -20,7 +20,7 @@ from robot_bridge.profile.zeros import as_run
 from robot_bridge.robot.description import Robot
 
 IN_THE_STEP = (
-    *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop", "torque_bias"),
+    *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop", "torque_bias", "stall_torque"),
     *("drive_friction", "load_friction", "breakaway", "load_breakaway", "stribeck_speed"),
 )
 EXPORTED = (*CORE_PARAMETERS, *IN_THE_STEP, "zero_offset", "backlash")
@@ -54,7 +54,8 @@ def trainer_ranges(profile: Profile, ranges: Ranges | None = None, whole_law: bo
     for names, targets in ((in_servos, robot.joint_names), ([MASS], robot.links), (in_world, [None])):
         first |= {(name, target): fixed(name, target) for name in names for target in targets}
     later: list[Range] = []
-    for entry in _one_target_each(stated if whole_law else voltage_as_strength(stated, profile.supply_voltage), robot):
+    stated = stated if whole_law else voltage_as_strength(stated, profile.supply_voltage, EXPORTED)
+    for entry in _one_target_each(stated, robot):
         key = entry.parameter, entry.target
         if entry.parameter in SERVO_PARAMETERS and entry.parameter not in in_servos:
             continue

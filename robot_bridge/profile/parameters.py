@@ -37,6 +37,7 @@ SERVO_PARAMETERS = {
     "armature": Parameter("kg m²", "the rotor's inertia at the output shaft", 0.001, 1),
     "delay": Parameter("s", "from a goal's arrival to the servo acting on it", 0, MAX_DELAY),
     "torque_limit": Parameter("N m", "the motor's torque at full duty, before friction", 0, 100),
+    "stall_torque": Parameter("N m", "where the shaft's torque levels off under a heavy load; 0 is nowhere", 0, 100),
     "speed_limit": Parameter("rad/s", "the setpoint's top speed", 0.05, 1000),
     "acceleration_limit": Parameter("rad/s²", "the setpoint's acceleration; 0 is no limit", 0, 10000),
     "load_friction": Parameter("", "dry friction per N m of load on the shaft", 0, 0.9),
@@ -53,6 +54,9 @@ SERVO_PARAMETERS = {
     "sample_lag": Parameter("s", "how long after a log row's time the joint was read", 0, 0.05),
     "zero_offset": Parameter("rad", "what the encoder reads at the model's zero", -3.2, 3.2),
 }
+
+LATER_PARAMETERS = ("stall_torque",)
+"""Those that the profiles of 0.2.0 lack. At 0, each leaves the law as it was then."""
 
 CENTRE_OF_MASS = ("com_x", "com_y", "com_z")
 GYRO_BIAS = ("gyro_bias_x", "gyro_bias_y", "gyro_bias_z")

@@ -1,10 +1,10 @@
 """`profile.json`: a robot's identified parameters, each with how well it is known."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from robot_bridge.calibration.stored import StoredCalibration
 from robot_bridge.errors import InputError
@@ -12,6 +12,7 @@ from robot_bridge.files import Document, read_json, validated
 from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.profile.parameters import (
     CORE_PARAMETERS,
+    LATER_PARAMETERS,
     MASS,
     OPTIONAL_PARAMETERS,
     SERVO_PARAMETERS,
@@ -24,6 +25,7 @@ from robot_bridge.robot.description import Robot, load_robot
 from robot_bridge.robot.settings import ServoSettings
 from robot_bridge.types import StrPath
 
+MjcfForm = Literal["mjcf", "portable"]
 Form = Literal["law", "mjcf", "portable"]
 """The full servo law; stock MuJoCo 4 actuators; or plain position actuators for MuJoCo 3 and MJX."""
 SERVO_MODELS: dict[Form, str] = {
@@ -50,7 +52,13 @@ class Estimate(Document):
         """The same with its value and interval moved by `shift`."""
         return self.model_copy(update={name: getattr(self, name) + shift for name in ("value", "low", "high")})
 
+    def at_most(self, other: Self) -> Self:
+        """The lesser of two quantities."""
+        ends = {"low": min(self.low, other.low), "high": min(self.high, other.high)}
+        return min(self, other, key=lambda estimate: estimate.value).model_copy(update=ends)
 
+
+NOTHING = Estimate(value=0.0, low=0.0, high=0.0, source="prior")
 Joints = dict[str, dict[str, Estimate]]
 Loadings = dict[str, dict[str, Correlations]]
 """Joint, then parameter, then shared cause: the correlation of the parameter's error with that cause."""
@@ -73,6 +81,23 @@ class FormFit(Document):
     joints: Joints
     loadings: Loadings = {}
     payload: float = Field(0.0, ge=0, le=5)
+    kv_share: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
+        {}, description="For each joint, the share of its damping that is the actuator's kv. The rest is the joint's"
+    )
+
+    def held_to_stall(self, law: Joints) -> Self:
+        """The same with torque limits that lift no more than the `law`'s stall torques.
+
+        A lower limit alone would slow the joints too. So damping moves into the actuator, where the limit covers it,
+        until the top speed is what it was. Gentle motion does not change.
+        """
+        joints, shares = dict(self.joints), {}
+        for name, own in self.joints.items():
+            limit, friction, stall = own["torque_limit"], own["friction"].value, law[name]["stall_torque"]
+            if 0 < stall.value < limit.value - friction:
+                joints[name] = own | {"torque_limit": limit.at_most(stall.plus(friction))}
+                shares[name] = 1 - stall.value / (limit.value - friction)
+        return self.model_copy(update={"joints": joints, "kv_share": shares})
 
 
 class Score(Document):
@@ -115,6 +140,7 @@ class Profile(Document):
         loop_latency: Seconds from a reading to the arrival of the goal that answers it.
         settings: Each joint's gains and limits.
         joints: Each joint's estimate of each parameter of the full servo law.
+        seen_torque: The largest load that each joint was seen to drive, in N m. Beyond it, the law is an assumption.
         loadings: How those estimates' errors go together.
         forms: The fits of the simpler forms, which plain MuJoCo can run.
         envelope: How much held-out motion the ranges cover.
@@ -132,17 +158,23 @@ class Profile(Document):
     loop_latency: Estimate
     settings: dict[str, ServoSettings]
     joints: Joints
+    seen_torque: dict[str, Annotated[float, Field(ge=0)]] = {}
     link_mass: dict[str, Estimate] = Field({}, description="Factors on the model's link masses")
     world: dict[str, Estimate] = Field({}, description="Other world parameters, such as imu_pitch, where known")
     loadings: Loadings = {}
     repeat_spread: dict[str, dict[str, float]] = Field(
         {}, description="Standard deviation between logs: of the logarithm, or for delay and offsets of the value"
     )
-    forms: dict[Literal["mjcf", "portable"], FormFit] = {}
+    forms: dict[MjcfForm, FormFit] = {}
     scores: dict[str, Score] = Field({}, description="On held-out motion: law, mjcf, portable and stock")
     envelope: Envelope | None = None
     remarks: tuple[str, ...] = Field((), description="What an owner should look into")
     provenance: Provenance = Provenance()
+
+    @field_validator("joints")
+    @classmethod
+    def _with_later_parameters(cls, joints: Joints) -> Joints:
+        return {name: own | {p: NOTHING for p in LATER_PARAMETERS if p not in own} for name, own in joints.items()}
 
     @model_validator(mode="after")
     def _is_complete_and_physical(self) -> Self:
@@ -226,6 +258,10 @@ def assumed_profile(params: RobotParams, spread: float = 0.15) -> Profile:
     names = params.robot.joint_names
     joints = {name: {p: prior(params.value(p, name)) for p in SERVO_PARAMETERS} for name in names}
     core = {name: {p: joints[name][p] for p in CORE_PARAMETERS} for name in names}
+    forms: dict[MjcfForm, Joints] = {
+        "mjcf": core,
+        "portable": {name: core[name] | {"delay": NOTHING} for name in names},
+    }
     return Profile(
         robot=params.robot.source,
         variant=params.variant,
@@ -235,9 +271,7 @@ def assumed_profile(params: RobotParams, spread: float = 0.15) -> Profile:
         settings=dict(zip(names, params.settings, strict=True)),
         joints=joints,
         forms={
-            "mjcf": FormFit(joints=core, payload=params.world["payload"]),
-            "portable": FormFit(
-                joints={n: core[n] | {"delay": prior(0.0)} for n in names}, payload=params.world["payload"]
-            ),
+            form: FormFit(joints=own, payload=params.world["payload"]).held_to_stall(joints)
+            for form, own in forms.items()
         },
     )

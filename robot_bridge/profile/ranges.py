@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
-from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
+from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range
@@ -19,7 +19,7 @@ from robot_bridge.types import StrPath
 
 # Half-widths in natural logarithms, by cause. Parameters that share a cause move together.
 MAINS_SUPPLY, BATTERY_SUPPLY = 0.05, 0.12
-HEAT = {"stiffness": -0.06, "torque_limit": -0.06, "damping": -0.08, "friction": -0.15}
+HEAT = {"stiffness": -0.06, "torque_limit": -0.06, "stall_torque": -0.06, "damping": -0.08, "friction": -0.15}
 WEAR = {"friction": 0.15, "load_friction": 0.2, "drive_friction": 0.2, "breakaway": 0.2, "backlash": 0.3}
 CAUSES = {
     "supply": "the supply's voltage",
@@ -27,7 +27,7 @@ CAUSES = {
     "own": "wear",
     "repeats": "the spread between logs",
 }
-FOLLOW_THE_SUPPLY = ("stiffness", "torque_limit")
+FOLLOW_THE_SUPPLY = ("stiffness", "torque_limit", "stall_torque")
 ENDS = ("centre", "low", "high")
 UNSHARED = ("own", "repeats")
 REPEAT_WIDTH = 1.645  # Standard deviations, to match the 90 % intervals.
@@ -109,19 +109,23 @@ def training_ranges(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
     return _ranges_of(as_run(profile), ["law", form]).for_training(form)
 
 
-def voltage_as_strength(entries: Sequence[Range], reference: float | None) -> tuple[Range, ...]:
-    """For actuators that have no supply: a range of voltage becomes one factor on stiffness and torque limit.
+def voltage_as_strength(
+    entries: Sequence[Range], reference: float | None, expressed: Sequence[str] = CORE_PARAMETERS
+) -> tuple[Range, ...]:
+    """For actuators that have no supply: a range of voltage becomes one factor on their torques.
 
     `reference` is the voltage at which those hold, in V. Without it, that is the range's own centre.
+    `expressed` are the parameters that the actuators have.
     """
     kept, factors = [entry for entry in entries if entry.parameter != "voltage"], []
+    torques = [name for name in FOLLOW_THE_SUPPLY if name in expressed]
     for index, entry in enumerate(entry for entry in entries if entry.parameter == "voltage"):
         volts = reference or (entry.centre if entry.operation != "add" else 0.0)
         if volts <= 0:
             raise InputError("the ranges vary the voltage, but not from a known one.\nState their supply_voltage.")
         ends = {end: float(operated(volts, getattr(entry, end), entry.operation)) / volts for end in ENDS}
         factor = {**ends, "target": None, "operation": "scale", "loadings": {f"voltage {index}": 1.0}}
-        factors += [entry.model_copy(update={"parameter": name, **factor}) for name in FOLLOW_THE_SUPPLY]
+        factors += [entry.model_copy(update={"parameter": name, **factor}) for name in torques]
     return (*kept, *factors)
 
 

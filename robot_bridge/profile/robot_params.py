@@ -152,4 +152,5 @@ def random_params(typical: RobotParams, seed: int) -> RobotParams:
     ):
         params = params.changed(parameter, factor(batch, servo), "scale")
     params = params.changed("delay", rng.uniform(0, 0.006), "add")
-    return params.changed("zero_offset", rng.uniform(-0.015, 0.015, joints), "add")
+    params = params.changed("zero_offset", rng.uniform(-0.015, 0.015, joints), "add")
+    return params.changed("stall_torque", factor(0.08, 0.03), "scale")

@@ -1,6 +1,8 @@
 """What is known of each servo type before measuring it.
 
-Stall and no-load figures are Feetech's datasheets'. The 7.4 V motor constants, and friction, follow Rhoban BAM's fits.
+Stall torques are Feetech's datasheets'. The 7.4 V motor constants and armatures follow the fits of Rhoban's BAM and of
+chrisking1981/so101-bam-pendulum, and their other values that project's tracking tables, which
+tools/bench_servo_types.py holds them to. The STS3250's are from our fits of Rhoban's and K-Scale's logs.
 """
 
 from typing import NamedTuple
@@ -24,6 +26,8 @@ class Variant(NamedTuple):
         armature: The rotor's inertia, in kg m².
         speed_limit: The setpoint's top speed, in rad/s.
         catalogue_torque: The datasheet's stall torque, in N m.
+        gain: Its torque for each unit of duty, over what the motor's constants give.
+        coast_damping: Viscous drag apart from back-EMF, in N m s/rad.
     """
 
     rated_voltage: float
@@ -33,14 +37,16 @@ class Variant(NamedTuple):
     armature: float
     speed_limit: float
     catalogue_torque: float
+    gain: float = 1.0
+    coast_damping: float = 0.05
 
 
 VARIANTS = {
-    "sts3215-7.4v": Variant(7.4, 1.21, 2.68, 0.06, 0.028, 5.24, 1.86),
-    "sts3215-7.4v-1:191": Variant(7.4, 0.78, 1.95, 0.04, 0.012, 9.0, 2.69),
-    "sts3215-7.4v-1:147": Variant(7.4, 0.62, 2.24, 0.03, 0.007, 11.1, 1.41),
+    "sts3215-7.4v": Variant(7.4, 1.275, 2.75, 0.04, 0.0216, 4.96, 1.91, gain=1.16),
+    "sts3215-7.4v-1:191": Variant(7.4, 0.62, 1.9, 0.04, 0.0077, 8.9, 2.69, coast_damping=0.07),
+    "sts3215-7.4v-1:147": Variant(7.4, 0.59, 2.24, 0.035, 0.0056, 11.1, 1.41, coast_damping=0.015),
     "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.12, 0.028, 5.0, 2.94),
-    "sts3250": Variant(12.0, 1.45, 2.86, 0.12, 0.03, 7.85, 4.9),
+    "sts3250": Variant(12.0, 1.45, 2.2, 0.06, 0.006, 8.2, 4.9, gain=1.1),
 }
 
 
@@ -61,15 +67,16 @@ def usual_variant(default: str, voltage: float) -> str:
 def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dict[str, float]:
     """Every servo parameter for a typical servo of this type, at `settings` and `voltage` V."""
     motor = find_variant(variant)
-    torque_at_unit_duty = voltage * motor.torque_constant / motor.resistance
-    coast_damping, duty_droop = 0.05, 0.03
+    torque_at_unit_duty = motor.gain * voltage * motor.torque_constant / motor.resistance
+    duty_droop = 0.03
     return {
         "stiffness": torque_at_unit_duty * DUTY_PER_RADIAN * settings.p,
-        "damping": motor.torque_constant**2 / motor.resistance + coast_damping,
+        "damping": motor.torque_constant**2 / motor.resistance + motor.coast_damping,
         "friction": motor.friction,
         "armature": motor.armature,
         "delay": 0.0,
         "torque_limit": torque_at_unit_duty * FULL_DUTY * (1 - duty_droop),
+        "stall_torque": motor.catalogue_torque * voltage / motor.rated_voltage,
         "speed_limit": motor.speed_limit,
         "acceleration_limit": settings.acceleration_limit,
         "load_friction": 0.1,
@@ -80,7 +87,7 @@ def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dic
         "stribeck_speed": 0.25,
         "duty_droop": duty_droop,
         "torque_bias": 0.0,
-        "coast_damping": coast_damping,
+        "coast_damping": motor.coast_damping,
         "derivative_gain": 1.0,
         "backlash": 0.003,
         "sample_lag": 0.0,

@@ -18,6 +18,7 @@ STOPPING_TICKS = 3  # A setpoint that needs longer to stop runs past its goal an
 D_WINDOW = 0.02  # s over which the D term measures the error's change.
 D_FILTER_RATE = 2.4 / D_WINDOW  # 1/s. It gives the filter the mean and variance of that window's delay.
 SLIDING_SPEED = 0.01  # rad/s above which the joint's constant friction is fully at work.
+STALL_BEND = 0.2  # The shaft's torque starts to bend this share below the stall torque.
 GRIP_TIME = 0.25  # s that a jaw pushes without moving before it eases to its grip.
 GRIP_STILL, GRIP_SLIP = 0.035, 0.15  # rad that it may move meanwhile, and afterwards.
 
@@ -110,18 +111,34 @@ def motor_torque(xp: ModuleType, params: Mapping[str, Tensor], error: Tensor, ch
     return xp.clip(torque, -params["torque_limit"], params["torque_limit"])
 
 
-def gear_friction(
+def stall_loss(xp: ModuleType, torque: Tensor, back_emf: Tensor, friction: Tensor, stall_torque: Tensor) -> Tensor:
+    """What is lost of the motor's `torque` under a heavy load, so that the shaft levels off at `stall_torque`.
+
+    A `stall_torque` of 0 is no limit. All are in N m.
+    """
+    shaft = abs(torque) - xp.clip(back_emf * xp.sign(torque), 0, None) - friction
+    bend = STALL_BEND * stall_torque
+    over = xp.clip(shaft - stall_torque + bend, 0, None)
+    rounded = xp.minimum(over, 2 * bend)
+    return xp.sign(torque * stall_torque) * (over - rounded + rounded * rounded / (4 * bend + 1e-9))
+
+
+def gear_losses(
     xp: ModuleType, state: ServoState, params: Mapping[str, Tensor], motor: Tensor, speed: Tensor, dt: float
 ) -> Tensor:
-    """The dry friction beyond the joint's constant share, in N m. It grows with load, and peaks at standstill."""
+    """The torque of the `stall_loss`, and of dry friction beyond the joint's constant share, in N m.
+
+    That friction grows with load, and peaks at standstill.
+    """
     drag, rotor = params["damping"] * speed, params["armature"] / dt
     # The shaft's load is whatever of the last step's torque did not go into the servo itself.
     load = state.torque - drag - rotor * (speed - state.speed) - params["friction"] * xp.tanh(speed / SLIDING_SPEED)
     loaded = params["drive_friction"] * abs(motor) + params["load_friction"] * abs(load)
     slowness = 1 / (1 + (speed / params["stribeck_speed"]) ** 2)
     bound = loaded + slowness * (params["breakaway"] * params["friction"] + params["load_breakaway"] * loaded)
+    lost = stall_loss(xp, motor, drag, bound + params["friction"], params["stall_torque"])
     # Up to that bound, friction gives what would stop the rotor.
-    return xp.clip(load + drag - motor - params["torque_bias"] - rotor * speed, -bound, bound)
+    return xp.clip(load + drag - motor + lost - params["torque_bias"] - rotor * speed, -bound, bound) - lost
 
 
 def advance_servos(
@@ -165,7 +182,7 @@ def advance_servos(
     smooth = state.smooth + change * dt / D_WINDOW
 
     motor = motor_torque(xp, params, error, change)
-    torque = motor + params["torque_bias"] + gear_friction(xp, state, params, motor, speed, dt)
+    torque = motor + params["torque_bias"] + gear_losses(xp, state, params, motor, speed, dt)
     torque = xp.clip(torque, -params["torque_limit"], params["torque_limit"])
 
     speed = 1 * speed  # A copy, since the simulator may reuse its array.

@@ -206,10 +206,11 @@ def step_servo(
     s.winding_current = (s.torque - back_emf) / s.torque_constant
     s.current = abs(s.duty * s.winding_current)
     drag = s.damping if s.powered else s.coast_damping
-    applied = s.torque - min(drag, s.armature / dt) * speed + s.torque_bias + s.extra_torque
     loaded = law.loaded_friction(s.torque, load, s.drive_friction, s.load_friction)
     idle = s.friction + s.bearing_friction * s.hung_mass
-    return applied, law.friction_bound(idle, loaded, speed, s.breakaway, s.load_breakaway, s.stribeck_speed)
+    bound = law.friction_bound(idle, loaded, speed, s.breakaway, s.load_breakaway, s.stribeck_speed)
+    torque = s.torque - law.stall_loss(s.torque, drag * speed, bound, supply * s.stall_torque)
+    return torque - min(drag, s.armature / dt) * speed + s.torque_bias + s.extra_torque, bound
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

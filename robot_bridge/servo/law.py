@@ -21,6 +21,7 @@ CREEP_SPEED = single(50 * RADIANS_PER_COUNT)
 COUNTING_LAG = 0.35 * RADIANS_PER_COUNT
 STOPPING_TICKS = single(3)
 PLAY_MOBILITY = single(5)  # rad/s of drift across the gears' play, for each N m of load
+STALL_BEND = single(0.2)  # The shaft's torque starts to bend this share below the stall torque.
 
 stage = njit(inline="always", fastmath=True, error_model="numpy")
 
@@ -104,6 +105,21 @@ def friction_bound(
     """The most that dry friction can hold: more at standstill than when sliding."""
     slowness = stribeck_speed * stribeck_speed / (stribeck_speed * stribeck_speed + speed * speed)
     return idle + loaded + slowness * (breakaway * idle + load_breakaway * loaded)
+
+
+@stage
+def stall_loss(torque: float, back_emf: float, friction: float, stall_torque: float) -> float:
+    """What is lost of the motor's `torque` under a heavy load, so that the shaft levels off at `stall_torque`.
+
+    Light loads lose nothing, and neither does the top speed. A `stall_torque` of 0 is no limit. All are in N m.
+    """
+    direction = ONE if torque >= ZERO else -ONE
+    shaft = abs(torque) - max(back_emf * direction, ZERO) - friction
+    bend = STALL_BEND * stall_torque
+    over = max(shaft - stall_torque + bend, ZERO)
+    rounded = min(over, bend + bend)  # A parabola joins the straight line to the level one.
+    loss = over - rounded + rounded * rounded / (single(4) * bend + single(1e-9))
+    return direction * loss if stall_torque > ZERO else ZERO
 
 
 @stage

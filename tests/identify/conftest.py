@@ -19,7 +19,7 @@ def simulate_log():
         steps = np.repeat(rng.uniform(-reach, reach, (seconds + 1, len(robot.joints))), 50, axis=0)[: len(t)]
         waves = reach * np.sin(t[:, None] * rng.uniform(1, 4, len(robot.joints)))
         goal = np.where((t[:, None] // 4) % 2, waves, steps) * (t[:, None] > 0.2)
-        load = PendulumLoad(0.01155, 0.7358) if robot.kind == "bench" else None
+        load = params.bench_load or PendulumLoad(0.01155, 0.7358) if robot.kind == "bench" else None
         known = {"settings": params.settings, "load": load, "supply_voltage": params.world["voltage"]} | fields
         log = Log(name, name, robot, t, t, goal, np.zeros_like(goal), acceleration_recorded=True, **known)
         (position,) = replay_logs([replace(params, bench_load=load)], [log])

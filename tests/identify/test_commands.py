@@ -48,13 +48,16 @@ def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
     assert "already exist" in cli("identify", "--port", FIVE_VOLT_ARM, "--out", tmp_path, status=2).stderr
 
 
-def test_a_duck_on_a_stand_leaves_its_torque_limit_a_prior(cli, tmp_path):
-    port = "sim://open-duck?stand=1&seed=2"
+def test_a_duck_on_a_stand_shows_a_low_torque_limit_but_not_its_friction_under_load(cli, tmp_path):
+    port = "sim://open-duck?stand=1&seed=2&torque_limit=1.6"
     profile = cli("identify", "--port", port, "--out", tmp_path, "--json").json
     truth = Emulator.from_url(port).params
     assert profile["scores"]["law"]["rms_deg"] < 0.25
+    assert sum(estimates["torque_limit"]["source"] == "fitted" for estimates in profile["joints"].values()) >= 10
+    assert "stops rising" in (remarks := " ".join(profile["remarks"])) and "12 V" not in remarks
     for joint, estimates in profile["joints"].items():
-        assert estimates["torque_limit"]["source"] == estimates["load_friction"]["source"] == "prior"
+        assert estimates["stall_torque"]["source"] == estimates["load_friction"]["source"] == "prior"
+        assert 1.1 < estimates["torque_limit"]["low"] < 1.6 < estimates["torque_limit"]["high"] < 2.4
         assert estimates["stiffness"]["value"] == approx(truth.value("stiffness", joint), rel=0.25)
 
 

@@ -11,8 +11,10 @@ from robot_bridge.identify.fit.pipeline import fit_logs
 from robot_bridge.identify.fit.problem import run_candidates
 from robot_bridge.identify.fit.remarks import remarks
 from robot_bridge.identify.fit.segments import Piece
+from robot_bridge.logs.log import PendulumLoad
 from robot_bridge.physics.replay import as_logged, replay_logs
-from robot_bridge.profile.profile import Score, assumed_profile
+from robot_bridge.profile.profile import Estimate, Score, assumed_profile
+from robot_bridge.profile.ranges import ranges_for
 from robot_bridge.profile.robot_params import random_params, typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings
@@ -87,6 +89,31 @@ def test_a_motor_that_tops_out_early_is_not_taken_for_a_heavy_one(simulate_log):
     for name in ("torque_limit", "damping", "armature"):
         assert profile.joints["joint"][name].value == approx(weak.value(name), rel=0.15)
     assert "stops rising at 3" in " ".join(remarks(profile, [log]))
+
+
+def test_light_loads_leave_the_stall_torque_at_the_published_figure(simulate_log):
+    profile = fit_logs([simulate_log(BENCH.changed("stall_torque", 3.4), 20)]).profile
+    lifts = profile.joints["joint"]["output_torque"]
+    assert (lifts.value, lifts.source) == (2.94, "prior") and lifts.high > 3.4
+    assert 0.7 < profile.seen_torque["joint"] < 1.3
+    for form, name in (("law", "stall_torque"), ("mjcf", "torque_limit")):
+        (entry,) = (entry for entry in ranges_for(profile, form) if entry.parameter == name)
+        assert entry.low < 2.94 < entry.high < 4.2 and not entry.measured
+
+
+def test_heavy_loads_measure_the_stall_torque(simulate_log):
+    strong = replace(BENCH.changed("stall_torque", 3.8), bench_load=PendulumLoad(0.05, 5.0))
+    lifts = fit_logs([simulate_log(strong, 30)]).profile.joints["joint"]["output_torque"]
+    assert lifts.source == "fitted" and 2.94 < lifts.low < 3.8 < lifts.high
+
+
+@pytest.mark.parametrize(("low", "high", "remarked"), [(0.17, 0.65, False), (0.27, 0.41, True)])
+def test_a_remark_on_wear_needs_evidence(simulate_log, low, high, remarked):
+    profile = assumed_profile(typical_params(ARM.robot))
+    for estimates in profile.joints.values():
+        estimates["friction"] = Estimate(value=0.09, low=0.08, high=0.1, source="fitted")
+    profile.joints["elbow_flex"]["friction"] = Estimate(value=0.33, low=low, high=high, source="fitted")
+    assert ("3.7 times the friction" in " ".join(remarks(profile, [simulate_log(BENCH, 2)]))) == remarked
 
 
 def test_a_gripper_that_closes_on_something_is_no_reason_to_refuse_a_log(simulate_log):

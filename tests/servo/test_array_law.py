@@ -29,6 +29,13 @@ def test_its_motor_is_the_compiled_laws():
         assert array_law.motor_torque(np, params, error, change) == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.parametrize("stall", [0.0, 1.9])
+def test_its_stall_loss_is_the_compiled_laws(stall):
+    for torque, back_emf in np.random.default_rng(0).normal(0, (3, 1), (60, 2)):
+        expected = law.stall_loss(torque, back_emf, 0.2, stall)
+        assert array_law.stall_loss(np, torque, back_emf, 0.2, stall) == pytest.approx(expected, abs=1e-5)
+
+
 @pytest.mark.parametrize("acceleration", [0, 7.7, 39])
 def test_setpoint_is_the_servo_laws(acceleration):
     ours = theirs = 0.0, 0.0

@@ -11,6 +11,7 @@ import robot_bridge
 from robot_bridge.calibration.files import read_calibration
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.logs.reader import read_recording
+from robot_bridge.profile.parameters import LATER_PARAMETERS
 
 STORED = Path(__file__).parent / "0.2.0"
 
@@ -41,6 +42,11 @@ def assert_kept(old, new, place=""):
 )
 def test_profiles_and_ranges(name, load):
     assert_kept(stored(name), load(STORED / name).model_dump(mode="json"))
+
+
+def test_a_profile_keeps_the_servo_law_that_it_was_fitted_with():
+    params = robot_bridge.load_profile(STORED / "profile.json").params()
+    assert not any(params.value(name) for name in LATER_PARAMETERS)
 
 
 @pytest.mark.parametrize("contract", [None, STORED / "contract.json"])

@@ -29,12 +29,13 @@ if TYPE_CHECKING:
     from robot_bridge.profile.profile import Profile
 
 COLUMNS = {
-    "stiffness": ("stiffness\nN m/rad", 1, 1),
-    "damping": ("damping\nN m s/rad", 1, 2),
-    "friction": ("friction\nN m", 1, 3),
-    "armature": ("armature\nkg m²", 1, 4),
-    "delay": ("delay\nms", 1000, 1),
-    "torque_limit": ("limit\nN m", 1, 2),
+    "stiffness": ("stiffness\n\nN m/rad", 1, 1),
+    "damping": ("damping\n\nNms/rad", 1, 2),
+    "friction": ("friction\n\nN m", 1, 3),
+    "armature": ("armature\n\nkg m²", 1, 4),
+    "delay": ("delay\n\nms", 1000, 1),
+    "torque_limit": ("torque\nlimit\nN m", 1, 2),
+    "output_torque": ("can\nlift\nN m", 1, 2),
 }
 
 
@@ -131,8 +132,11 @@ def _show_profile(out: "Console", profile: "Profile") -> None:
         mark = "*" if estimate.source == "prior" else ""
         return f"{estimate.value:.{decimals}f}{mark}\n±{(estimate.high - estimate.low) / 2:.{decimals}f}"
 
-    rows = [(joint, *(cell(joint, parameter) for parameter in COLUMNS)) for joint in profile.joints]
-    out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values())], rows))
+    rows = [
+        (joint, *(cell(joint, parameter) for parameter in COLUMNS), f"{profile.seen_torque[joint]:.2f}")
+        for joint in profile.joints
+    ]
+    out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values()), "seen\nload\nN m"], rows))
     priors = any("*" in text for row in rows for text in row[1:])
     out.print(f"Intervals are 90 %.{' A value with * is a prior: this motion did not set it.' if priors else ''}")
     for line in (*profile.provenance.notes, *profile.remarks):

@@ -8,13 +8,14 @@ import numpy as np
 
 from robot_bridge.identify.fit.acceleration import describe
 from robot_bridge.identify.fit.law_fit import LawFit
-from robot_bridge.identify.fit.priors import Key
+from robot_bridge.identify.fit.stall import output_torque, published_stall, seen_torque
 from robot_bridge.identify.fit.uncertainty import NINETY_PERCENT, Uncertainty, assess, repeat_spread
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.parameters import MASS, MAX_DELAY, SERVO_PARAMETERS
 from robot_bridge.profile.profile import Estimate, Profile, Provenance
 
-UNSEEN_ON_A_STAND = ("torque_limit", "load_friction", "drive_friction", "load_breakaway")
+SHOWN_BY_LOAD = ("load_friction", "drive_friction", "load_breakaway")
+UNLOADED = 0.3  # Of the stall torque. A walker's leg on a stand drives less, and its fit of those terms is chance.
 ASSUMED_LATENCY = Estimate(value=0.0, low=0.0, high=0.008, source="prior")
 
 
@@ -24,6 +25,7 @@ def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
     uncertainty = assess(fit.solution, fit.tracks)
     keys = fit.solution.prior.keys
     spread = repeat_spread(fit.solution, fit.tracks, fit.parents)
+    seen = {track.joint: seen_torque(track, params, fit.solution.values) for track in fit.tracks}
     notes = [note for log in logs for note in log.notes]
     if fit.inference:
         notes.append(describe(fit.inference, logs))
@@ -43,7 +45,8 @@ def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
         bench_load=params.bench_load,
         loop_latency=_loop_latency(logs),
         settings=dict(zip(robot.joint_names, params.settings, strict=True)),
-        joints={joint: _joint_estimates(fit, uncertainty, joint) for joint in robot.joint_names},
+        joints={joint: _joint_estimates(fit, uncertainty, joint, seen[joint]) for joint in robot.joint_names},
+        seen_torque={joint: round(torque, 3) for joint, torque in seen.items()},
         link_mass={link: uncertainty.estimate((MASS, link)) for link in robot.links if (MASS, link) in keys},
         loadings=uncertainty.loadings(robot.joint_names),
         repeat_spread={
@@ -59,13 +62,16 @@ def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
     )
 
 
-def _joint_estimates(fit: LawFit, uncertainty: Uncertainty, joint: str) -> dict[str, Estimate]:
-    values = fit.solution.values
+def _joint_estimates(fit: LawFit, uncertainty: Uncertainty, joint: str, seen: float) -> dict[str, Estimate]:
+    values, published = fit.solution.values, fit.start.value("stall_torque", joint)
+    is_loaded = fit.start.robot.kind != "legged" or seen > UNLOADED * published
     estimates = {}
     for parameter in SERVO_PARAMETERS:
         if (parameter, joint) in values:
-            trusted = fit.start.robot.kind != "legged" or parameter not in UNSEEN_ON_A_STAND
+            trusted = is_loaded or parameter not in SHOWN_BY_LOAD
             estimates[parameter] = uncertainty.estimate((parameter, joint), trusted=trusted)
+        elif parameter == "stall_torque":
+            estimates[parameter] = published_stall(published)
         else:
             value = fit.start.value(parameter, joint)
             estimates[parameter] = Estimate(value=value, low=value, high=value, source="prior")
@@ -74,18 +80,9 @@ def _joint_estimates(fit: LawFit, uncertainty: Uncertainty, joint: str) -> dict[
         half = NINETY_PERCENT * uncertainty.spread(("delay", joint))
         estimates["sample_lag"] = Estimate(value=lag, low=max(lag - half, 0), high=lag + half, source="fitted")
         estimates["delay"] = estimates["delay"].model_copy(update={"high": max(estimates["delay"].high, half)})
-    return estimates | {"output_torque": _output_torque(uncertainty, joint, estimates["torque_limit"])}
-
-
-def _output_torque(uncertainty: Uncertainty, joint: str, limit: Estimate) -> Estimate:
-    """The load that the shaft can just lift: the motor's limit, less what friction takes on the way."""
-    names = ("torque_limit", "friction", "drive_friction", "load_friction")
-    keys: list[Key] = [(name, joint) for name in names]
-    torque, friction, drive, load = uncertainty.draws(keys)
-    output = np.maximum(torque * (1 - drive) - friction, 0) / (1 + load)
-    low, value, high = np.quantile(output, [0.05, 0.5, 0.95]).tolist()
-    low, high = min(low, value * limit.low / limit.value), max(high, value * limit.high / limit.value)
-    return Estimate(value=value, low=low, high=high, source=limit.source)
+    return estimates | {
+        "output_torque": output_torque(uncertainty, joint, estimates["torque_limit"], estimates["stall_torque"])
+    }
 
 
 def _loop_latency(logs: Sequence[Log]) -> Estimate:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from robot_bridge.identify.fit.solver import solve, starting_at
 from robot_bridge.identify.fit.uncertainty import assess
 from robot_bridge.physics.scene import TIMESTEP
 from robot_bridge.profile.parameters import CORE_PARAMETERS, SERVO_PARAMETERS
-from robot_bridge.profile.profile import Estimate, FormFit, Joints
+from robot_bridge.profile.profile import NOTHING, Estimate, FormFit, Joints, MjcfForm
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import torque_share
 from robot_bridge.types import Array
@@ -34,7 +33,7 @@ TYPICAL_STEP = 0.1  # rad: the move by which the first guess turns an accelerati
 
 
 def fit_form(
-    form: Literal["mjcf", "portable"],
+    form: MjcfForm,
     law: RobotParams,
     law_estimates: Joints,
     payload: float,
@@ -56,12 +55,21 @@ def fit_form(
         # The law's fit knows the torque scale best, since it alone allows for the link masses' errors.
         scale = law_estimates[joint]["stiffness"]
         found = {p: e if p == "delay" else _no_narrower(e, scale, law_estimates[joint][p]) for p, e in found.items()}
-        # MuJoCo integrates damping implicitly, which acts as this much extra inertia.
-        armature, implicit = found["armature"], TIMESTEP * found["damping"].value
-        found["armature"] = armature.times(max(armature.value - implicit, 0.001) / armature.value)
-        zero = Estimate(value=0, low=0, high=0, source="prior")
-        joints[joint] = {parameter: found.get(parameter, zero) for parameter in CORE_PARAMETERS}
-    return FormFit(joints=joints, payload=payload, loadings=uncertainty.loadings(params.robot.joint_names))
+        joints[joint] = {parameter: found.get(parameter, NOTHING) for parameter in CORE_PARAMETERS}
+    loadings = uncertainty.loadings(params.robot.joint_names)
+    return _less_implicit_inertia(
+        FormFit(joints=joints, payload=payload, loadings=loadings).held_to_stall(law_estimates)
+    )
+
+
+def _less_implicit_inertia(fit: FormFit) -> FormFit:
+    """MuJoCo integrates a joint's damping implicitly, which acts as extra inertia."""
+    joints = {}
+    for joint, found in fit.joints.items():
+        armature = found["armature"]
+        implicit = TIMESTEP * found["damping"].value * (1 - fit.kv_share.get(joint, 0.0))
+        joints[joint] = found | {"armature": armature.times(max(armature.value - implicit, 0.001) / armature.value)}
+    return fit.model_copy(update={"joints": joints})
 
 
 def _on_drawn_masses(law: RobotParams, payload: float, tracks: Sequence[Track]) -> RobotParams:
@@ -88,6 +96,7 @@ def _first_guess(form: str, law: RobotParams, tracks: Sequence[Track]) -> RobotP
         "armature": servos["armature"],
         "delay": lag if form == "mjcf" else np.zeros(len(tracks)),
         "torque_limit": servos["torque_limit"] * caps,
+        "stall_torque": servos["stall_torque"],
         "speed_limit": np.full(len(tracks), SERVO_PARAMETERS["speed_limit"].highest * 10),
         "stribeck_speed": np.ones(len(tracks)),
     }

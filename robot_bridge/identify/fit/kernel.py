@@ -24,7 +24,7 @@ DT = single(TIMESTEP)
 CANDIDATE = (
     "torque_per_duty", "damping", "friction", "armature", "delay", "torque_limit", "speed_limit", "acceleration_limit",
     "load_friction", "drive_friction", "bearing_friction", "breakaway", "load_breakaway", "stribeck_speed",
-    "duty_droop", "torque_bias", "coast_damping", "derivative_gain", "backlash",
+    "duty_droop", "torque_bias", "coast_damping", "derivative_gain", "backlash", "stall_torque",
 )  # fmt: skip
 _MOTION = ("angle", "speed", "play", "load", "setpoint", "setpoint_speed", "smooth_error", "error_change", "position")
 _LOAD = ("gravity", "slope", "coupling", "inertia")
@@ -80,6 +80,7 @@ def _step(c: Record, s: Record, goal: float, powered: float, measured: float, su
         cosine = ONE - HALF * away * away
         pull = c.gravity[n] * cosine + c.slope[n] * away * (single(2 / 3) + single(1 / 3) * cosine) + c.coupling[n]
         drag = c.coast_damping[n] + powered * (c.damping[n] - c.coast_damping[n])
+        torque -= law.stall_loss(torque, drag * speed, bound, supply * c.stall_torque[n])
         mobility = DT / (c.inertia[n] + c.armature[n])
         free = speed + (torque + c.torque_bias[n] - drag * speed - pull) * mobility
         new_speed = free - law.clip(free, bound * mobility)

@@ -1,7 +1,7 @@
 """Fits the full servo law to pieces of logs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -17,6 +17,7 @@ from robot_bridge.identify.fit.registers import measure_supply, register_evidenc
 from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.fit.solver import Solution, solve, starting_at, typical_error
+from robot_bridge.identify.fit.stall import near_stall
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.robot_params import RobotParams, typical_params
 from robot_bridge.profile.variants import find_variant
@@ -54,6 +55,7 @@ def fit_law(
     inference = None
     flaws: list[Flaw] = []
     spreads = SPREADS
+    heavy: dict[str, float] = {}
     for rough in (True, False):
         if not all(log.acceleration_recorded for log in logs):
             inference = infer_acceleration(tracks, parents, logs, params, values)
@@ -64,12 +66,17 @@ def fit_law(
             pieces, flaws = _without_collisions(pieces, simulated)
             usable = np.concatenate([piece.counted for piece in pieces])
             tracks = [replace(track, usable=rows.copy()) for track, rows in zip(tracks, usable.T, strict=True)]
+            heavy = near_stall(tracks, params, values)
+            for joint, seen_torque in heavy.items():
+                params = params.changed(
+                    "stall_torque", max(seen_torque, params.value("stall_torque", joint)), target=joint
+                )
         seen = [track.thinned(QUICK_SECONDS) for track in tracks] if rough else tracks
-        prior = _prior(params, logs, mass_spread, spreads)
+        prior = _prior(params, logs, mass_spread, spreads, heavy)
         solution = _solved(seen, pieces, params, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
         if rough and (ceilings := odd_ceilings(seen, params, solution.values)):
             spreads = SPREADS | LOOSE_SPREADS
-            prior = _prior(params, logs, mass_spread, spreads)
+            prior = _prior(params, logs, mass_spread, spreads, heavy)
             start = {key: value for key, value in solution.values.items() if key[0] in KEPT} | ceilings
             solution = _solved(seen, pieces, params, prior, start, 2 * FIRST_ROUNDS, lambda: None)
         values = solution.values
@@ -151,7 +158,11 @@ def _with_limits(
 
 
 def _prior(
-    params: RobotParams, logs: Sequence[Log], mass_spread: float, spreads: dict[str, tuple[float, float]]
+    params: RobotParams,
+    logs: Sequence[Log],
+    mass_spread: float,
+    spreads: dict[str, tuple[float, float]],
+    heavy: Collection[str],
 ) -> Prior:
     robot = params.robot
     payload_spread = 0.0
@@ -167,6 +178,7 @@ def _prior(
         mass_spread=mass_spread,
         zero_bounds=logs[0].calibration.zero_bounds if logs[0].calibration else None,
         known_load=len({log.payload or 0 for log in logs}) > 1,
+        near_stall=heavy,
     )
 
 

@@ -1,7 +1,7 @@
 """What is believed before the data: each unknown's centre, and the causes that move several of them together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ Key = tuple[str, str]
 LINEAR = ("delay", "torque_bias", "zero_offset", "payload")  # The rest are fitted as logarithms.
 TORQUE_SCALED = (
     MASS, "payload", "stiffness", "damping", "friction", "armature", "torque_limit", "coast_damping",
-    "bearing_friction", "torque_bias",
+    "bearing_friction", "torque_bias", "stall_torque",
 )  # fmt: skip
 EARLIEST_DELAY = -0.04  # A joint that is read late seems to answer early.
 
@@ -25,6 +25,7 @@ EARLIEST_DELAY = -0.04  # A joint that is read late seems to answer early.
 SPREADS = {
     "stiffness": (0.45, 0.06),
     "torque_limit": (0.08, 0.02),  # Beyond what follows from stiffness: the firmware ties the two.
+    "stall_torque": (0.12, 0.03),  # One bench found 16 % more than the catalogue.
     "damping": (0.35, 0.06),  # Beyond the half that follows from stiffness.
     "friction": (0.7, 0.3),
     "armature": (0.4, 0.05),
@@ -121,17 +122,21 @@ def make_prior(
     earliest_delay: float = EARLIEST_DELAY,
     firm: Sequence[str] = ("zero_offset", "torque_bias"),
     zero_bounds: Array | None = None,
+    near_stall: Collection[str] = (),
 ) -> Prior:
     """A prior around `params`, over each joint's parameters in `spreads`, the mass of `links`, and perhaps the payload.
 
     `mass_spread` scales how far link masses may be from the model's. No data widen the spreads of `firm` parameters.
-    `zero_bounds` are a calibration's, in rad, and widen the zeros' spreads.
+    `zero_bounds` are a calibration's, in rad, and widen the zeros' spreads. The stall torque is an unknown only for
+    the joints `near_stall`.
     """
     entries: dict[Key, tuple[float, dict[Key, float]]] = {}
     for index, joint in enumerate(params.robot.joint_names):
         for parameter in spreads:
             value = params.value(parameter, joint)
             if parameter not in LINEAR and value <= 0:
+                continue
+            if parameter == "stall_torque" and joint not in near_stall:
                 continue
             shares = {parameter: 1.0, "stiffness": FOLLOWS_STIFFNESS.get(parameter, float(parameter == "stiffness"))}
             loadings = {

@@ -1,5 +1,6 @@
 """What an owner should look into: a poor fit, a joint unlike its siblings or its former self, and the like."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -24,6 +25,8 @@ NOTABLE = {
     "friction": (2.2, "wear, dirt, or a part that rubs", "a gearbox that has run in"),
     "backlash": (2.5, "a loose horn or worn gears", "a tightened horn"),
 }
+EVIDENT = 2.0  # Half-widths of a 90 % interval. A robot offers dozens of comparisons, and chance must win none.
+VAGUEST = 1.7  # A value that is not known to within this factor supports no remark.
 RATED_PLAY, WORRYING_PLAY = np.radians([0.5, 1.0])
 POOR_FIT_DEG = 1.0
 NOTABLE_PAYLOAD = 0.03  # kg
@@ -43,6 +46,7 @@ DETERMINED_BY = {
     "armature": "steps, and chirps up to 4 Hz",
     "delay": "steps or chirps, logged at 50 Hz or more",
     "torque_limit": "a step long enough to reach full duty, and a known load",
+    "stall_torque": "lifting a weight that the joint can hardly move",
     "speed_limit": "a step of 60° or more",
     "acceleration_limit": "steps of 10° or more, with the limit turned on",
     "load_friction": "slow ramps up and down, in poses with different gravity loads",
@@ -104,15 +108,22 @@ def _unstated_payload(profile: Profile, logs: Sequence[Log]) -> Iterator[str]:
         )
 
 
-def _ceilings(profile: Profile) -> Iterator[str]:
+def _early_ceilings(profile: Profile) -> dict[str, float]:
+    """The duty at which each joint's torque was seen to stop rising, where that is well short of full duty."""
     duties = {
         joint: e["torque_limit"].value * DUTY_PER_RADIAN * profile.settings[joint].p / e["stiffness"].value
         for joint, e in profile.joints.items()
         if e["torque_limit"].source == "fitted"
     }
-    if early := {joint: duty for joint, duty in duties.items() if duty < 0.9 * EARLY}:
+    return {joint: duty for joint, duty in duties.items() if duty < 0.9 * EARLY}
+
+
+def _ceilings(profile: Profile) -> Iterator[str]:
+    if early := _early_ceilings(profile):
+        joints = "every joint" if len(early) == len(profile.joints) > 1 else ", ".join(early)
+        limit = np.mean([profile.joints[joint]["torque_limit"].value for joint in early])
         yield (
-            f"The torque of {', '.join(early)} stops rising at {np.mean(list(early.values())):.0%} duty: "
+            f"The torque of {joints} stops rising at {np.mean(list(early.values())):.0%} duty, or {limit:.2f} N m: "
             "look for a lowered torque limit, or a supply that limits its current."
         )
 
@@ -123,34 +134,43 @@ def _comparable(profile: Profile, joint: str, parameter: str) -> Estimate:
     return estimate.times(1 / (profile.settings[joint].p * profile.supply_voltage) if parameter == "stiffness" else 1)
 
 
-def _departure(joint: str, parameter: str, estimate: Estimate, usual: float, against: str) -> Iterator[str]:
+def _half_width(estimate: Estimate) -> float:
+    """Of its interval, in natural logarithms."""
+    return math.log(estimate.high / estimate.low) / 2 if estimate.low > 0 else math.inf
+
+
+def _departure(joint: str, parameter: str, estimate: Estimate, usual: Estimate, against: str) -> Iterator[str]:
     ratio, more, less = NOTABLE[parameter]
-    if estimate.source != "fitted" or usual <= 0 or (parameter == "backlash" and estimate.low < RATED_PLAY):
+    if "prior" in (estimate.source, usual.source) or (parameter == "backlash" and estimate.low < RATED_PLAY):
         return
-    found = estimate.value / usual
-    if (found > ratio and estimate.low > usual * ratio**0.5) or (
-        found < 1 / ratio and estimate.high < usual / ratio**0.5
-    ):
+    doubt = max(_half_width(estimate), _half_width(usual))
+    if doubt > math.log(VAGUEST):
+        return
+    found = estimate.value / usual.value
+    if abs(math.log(found)) > max(math.log(ratio), EVIDENT * doubt):
         yield f"{joint} has {found:.1f} times the {parameter} {against}: look for {more if found > 1 else less}."
 
 
 def _unlike_siblings(profile: Profile) -> Iterator[str]:
-    for parameter in NOTABLE if len(profile.joints) >= 3 else ():
+    for parameter in NOTABLE:
         estimates = {joint: _comparable(profile, joint, parameter) for joint in profile.joints}
         for joint, estimate in estimates.items():
-            others = [other.value for name, other in estimates.items() if name != joint and other.source == "fitted"]
-            usual = float(np.median(others)) if len(others) >= 2 else 0.0
-            if estimate.value > usual or parameter not in ("friction", "backlash"):
+            others = [
+                (e.value, e.low, e.high) for name, e in estimates.items() if name != joint and e.source == "fitted"
+            ]
+            if len(others) < 2:
+                continue
+            value, low, high = np.median(others, axis=0).tolist()
+            if estimate.value > value or parameter not in ("friction", "backlash"):
+                usual = Estimate(value=value, low=low, high=high, source="fitted")
                 yield from _departure(joint, parameter, estimate, usual, "of the other joints")
 
 
 def _changes(profile: Profile, previous: Profile) -> Iterator[str]:
     for joint in profile.joints:
         for parameter in NOTABLE:
-            before = _comparable(previous, joint, parameter)
-            if before.source == "fitted":
-                now = _comparable(profile, joint, parameter)
-                yield from _departure(joint, parameter, now, before.value, "that it had in the earlier profile")
+            now, before = (_comparable(one, joint, parameter) for one in (profile, previous))
+            yield from _departure(joint, parameter, now, before, "that it had in the earlier profile")
 
 
 def _play(profile: Profile, shaking: Collection[str]) -> Iterator[str]:
@@ -229,7 +249,19 @@ def _slowness(profile: Profile) -> Iterator[str]:
         cause = f"12 V servos are running on {profile.supply_voltage:.1f} V"
     elif profile.supply_voltage < 0.9 * rated:
         cause = f"the supply gives only {profile.supply_voltage:.1f} V; charge the battery"
-    else:
+    elif _is_slow_motor(profile):
         cause = "the motors are slower than their type; check that they are not 12 V servos"
+    else:
+        return
     if speed < TOO_SLOW * GAIT_SPEED:
         yield f"The joints reach {speed:.1f} rad/s in a stride, where the usual gait needs {GAIT_SPEED}: {cause}."
+
+
+def _is_slow_motor(profile: Profile) -> bool:
+    """Whether most joints' damping alone, for their stiffness, keeps them too slow at full duty."""
+    speeds = [
+        e["stiffness"].high / (DUTY_PER_RADIAN * profile.settings[joint].p * e["damping"].value)
+        for joint, e in profile.joints.items()
+        if e["damping"].source == "fitted"
+    ]
+    return bool(speeds) and float(np.median(speeds)) < GAIT_SPEED * TOO_SLOW
