@@ -1,6 +1,7 @@
 """Remake sim/open-duck-gait.onnx: a small gait for a Duck with weak motors. See docs/duck-gait.md.
 
 python tools/tune_duck_gait.py           # tune, write and check
+python tools/tune_duck_gait.py --redo 5  # repeat that stage, from the shipped gains
 python tools/tune_duck_gait.py --check   # only check the shipped file
 """
 
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, load, numpy_helper
 
 from robot_bridge.evaluate import metrics
 from robot_bridge.evaluate.rollout import Episode, rollout
@@ -42,6 +43,7 @@ TASKS = {
     "stay": {"vx": (0.0, 0.0)},
     "back": {"vx": (-0.08, 0.0)},
     "turn": {"vx": (0.0, 0.15), "wz": (0.3, 0.5)},
+    "spin": {"vx": (0.0, 0.0), "wz": (0.3, 0.5)},
     "side": {"vx": (0.0, 0.0), "vy": (0.03, 0.05)},
     "steer": COMMANDS,
 }
@@ -58,7 +60,7 @@ STAGES = (
     Stage(("ahead", "back", "steer", "steer"), Budget(90, 32, 8, 0.018)),
     Stage(("turn", "turn", "turn"), Budget(8, 24, 6, 0.05), only="wz"),
     Stage(("side", "side", "side"), Budget(8, 24, 6, 0.05), only="vy"),
-    Stage(("ahead", "ahead", "stay", "back", "turn", "steer"), Budget(24, 32, 8, 0.008)),
+    Stage(("ahead", "spin", "spin", "back", "steer"), Budget(20, 32, 8, 0.008)),
 )
 
 # Each observed value's sign in a mirror, where the legs also swap and the gait is half a cycle on.
@@ -92,6 +94,7 @@ TYPICAL = {"vx": 0.15, "vy": 0.05, "wz": 0.5, "pitch": 0.2, "roll": 0.2, "pitch_
 TYPICAL_MOVE = 0.08  # rad
 # Lift each foot in turn, swing it forward meanwhile, and damp the trunk's pitching with the ankles.
 FIRST_GUESS = {("one", "sin", "lift"): 1.0, ("vx", "cos", "swing"): -1.5, ("pitch_rate", "one", "tip"): -1.0}
+REDO_SPREAD = 0.1
 GAIN_COST = 0.003  # Keeps gains that do little from drifting.
 
 CONTRACT = Contract(
@@ -202,6 +205,16 @@ def tune(seed: int) -> Array:
     return gains
 
 
+def redo(path: Path, numbers: list[int], seed: int) -> Array:
+    """The gains of the gait at `path`, after these stages again: for a small change in the simulated Duck."""
+    (legs,) = (numpy_helper.to_array(tensor) for tensor in load(path).graph.initializer if tensor.name == "legs")
+    unit = leg_weights(np.ones(len(GAINS)))
+    gains, spread = (legs * unit).sum(axis=1) / (unit**2).sum(axis=1), np.full(len(GAINS), REDO_SPREAD)
+    for number in numbers:
+        run_stage(STAGES[number - 1], gains, spread, seed + number, partial(show, number))
+    return gains
+
+
 def run_stage(stage: Stage, gains: Array, spread: Array, seed: int, progress: Progress) -> None:
     """Improves `gains`, and narrows `spread`, in place."""
     free = np.array([stage.only in (None, first) for first, _, _ in GAINS])
@@ -241,8 +254,11 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=shipped("sim", "open-duck-gait.onnx"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--check", action="store_true")
+    parser.add_argument("--redo", type=int, nargs="+", choices=range(1, len(STAGES) + 1), metavar="STAGE")
     options = parser.parse_args()
-    if not options.check:
+    if options.redo:
+        write_gait(redo(parser.get_default("out"), options.redo, options.seed), options.out)
+    elif not options.check:
         write_gait(tune(options.seed), options.out)
     check(options.out)
 

@@ -180,7 +180,7 @@ def test_model_with_other_zeros_and_directions_moves_as_ours_once_exported(cli, 
     for model in (exported, ours):
         model.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_CONTACT
         data = mujoco.MjData(model)
-        data.qpos[-model.nu :], data.ctrl = exported.key_qpos[0, -model.nu :], robot.home + 0.2
+        data.qpos[-model.nu :], data.ctrl = exported.key_qpos[0, -model.nu :], robot.home + 0.15
         mujoco.mj_step(model, data, 100)
         ends.append(data.qpos[-model.nu :])
     assert_allclose(*ends, atol=1e-4)
