@@ -35,8 +35,8 @@ COLUMNS = {
     "armature": ("armature\n\nkg m²", 1, 4),
     "delay": ("delay\n\nms", 1000, 1),
     "torque_limit": ("torque\nlimit\nN m", 1, 2),
-    "output_torque": ("can\nlift\nN m", 1, 2),
 }
+PROFILE_COLUMNS = COLUMNS | {"output_torque": ("can\nlift\nN m", 1, 2)}
 
 
 def identify(
@@ -127,16 +127,16 @@ def _show_uses(out: "Console", folder: Path) -> None:
 
 def _show_profile(out: "Console", profile: "Profile") -> None:
     def cell(joint: str, parameter: str) -> str:
-        _, factor, decimals = COLUMNS[parameter]
+        _, factor, decimals = PROFILE_COLUMNS[parameter]
         estimate = profile.joints[joint][parameter].times(factor)
         mark = "*" if estimate.source == "prior" else ""
         return f"{estimate.value:.{decimals}f}{mark}\n±{(estimate.high - estimate.low) / 2:.{decimals}f}"
 
     rows = [
-        (joint, *(cell(joint, parameter) for parameter in COLUMNS), f"{profile.seen_torque[joint]:.2f}")
+        (joint, *(cell(joint, parameter) for parameter in PROFILE_COLUMNS), f"{profile.seen_torque[joint]:.2f}")
         for joint in profile.joints
     ]
-    out.print(table(["joint", *(heading for heading, _, _ in COLUMNS.values()), "seen\nload\nN m"], rows))
+    out.print(table(["joint", *(heading for heading, _, _ in PROFILE_COLUMNS.values()), "seen\nload\nN m"], rows))
     priors = any("*" in text for row in rows for text in row[1:])
     out.print(f"Intervals are 90 %.{' A value with * is a prior: this motion did not set it.' if priors else ''}")
     for line in (*profile.provenance.notes, *profile.remarks):
