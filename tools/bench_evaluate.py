@@ -42,6 +42,7 @@ class Case(NamedTuple):
 
 def plain_loop(case: Case, runs: int = 8) -> tuple[float, float]:
     """CPU seconds a step, inside `mj_step` and in all: one robot at a time, one inference a tick."""
+    mujoco.set_mjcb_time(None)  # MuJoCo as it comes. `evaluate` stops its profiler.
     spec = read_spec(case.mjcf)
     spec.option.iterations, spec.option.ls_iterations = SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS
     add_body_sensors(spec, case.robot)

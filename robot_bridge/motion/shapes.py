@@ -20,6 +20,7 @@ JAW_ANGLES = np.linspace(-np.pi, np.pi, 2048, endpoint=False)
 JAW_STEP = float(JAW_ANGLES[1] - JAW_ANGLES[0])
 GROWTH_SPAN = 50  # Of those angles, each way.
 SAMPLED_POSES = 1024
+POSES_AT_ONCE = 128  # More would add tens of megabytes to the memory that `run` needs.
 PAST_RANGE = 0.2  # rad: a real robot's stops lie beyond its model's range.
 
 
@@ -170,7 +171,8 @@ class Shapes:
         """A pair cannot if its least gap over many poses is wide, against how much the narrowest tenth of gaps vary."""
         low, high = self.kinematics.robot.limits.T
         poses = np.random.default_rng(0).uniform(low - PAST_RANGE, high + PAST_RANGE, (SAMPLED_POSES, len(low)))
-        least, tenth = np.percentile(self.gaps(poses), [0, 10], axis=0).reshape(2, -1)
+        gaps = np.vstack([self.gaps(some) for some in np.split(poses, SAMPLED_POSES // POSES_AT_ONCE)])
+        least, tenth = np.percentile(gaps, [0, 10], axis=0).reshape(2, -1)
         return np.asarray(least <= 2 * (tenth - least))
 
 
