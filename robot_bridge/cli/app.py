@@ -1,5 +1,6 @@
 """The `robot-bridge` program."""
 
+import atexit
 import gc
 import io
 import os
@@ -53,6 +54,7 @@ def main() -> None:
     # Our matrices are small, so BLAS threads would only spin and take time from the control loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # Importing the simulator makes many lasting objects, and no garbage.
+    atexit.register(gc.freeze)  # Looking through them for garbage on the way out would take 0.3 s.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Results hold degree signs and users' names, whatever the locale.
     app(prog_name="robot-bridge")
