@@ -82,6 +82,6 @@ def test_a_command_ends_with_the_next_one(words, status, following, paste, cli, 
 
 @pytest.mark.parametrize("name", ["", *PROGRAM.commands])
 def test_help_is_in_plain_words(name, cli):
-    if name in ("identify", "replay", "compare", "train", ""):
+    if name in ("identify", "replay", "train", ""):
         return
     require_plain(" ".join(cli(*name.split(), "--help").output.split()))

@@ -8,6 +8,7 @@ still (one joint moves), slow, fast, paused, or in LeRobot's units.
 """
 
 import argparse
+import logging
 import tempfile
 import time
 from pathlib import Path
@@ -100,6 +101,7 @@ def record(policy: Path, kind: str, params: RobotParams, speed: float, path: Pat
 
 
 def try_robot(index: int, fault: str | None, options: argparse.Namespace) -> Outcome:
+    logging.getLogger("robot_bridge").setLevel(logging.ERROR)
     rng = np.random.default_rng([options.seed, index, fault is None])
     profile = load_profile(options.profile)
     (params,) = draw_units(profile.params(), ranges_for(profile), 1, rng)

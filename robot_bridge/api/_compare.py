@@ -9,7 +9,7 @@ from robot_bridge.compare.comparison import Comparison, compare_runs, expected_o
 from robot_bridge.compare.policy_run import PolicyRun
 from robot_bridge.compare.proposed_ranges import covering
 from robot_bridge.compare.result import CompareResult as CompareResult
-from robot_bridge.compare.stretches import run_of_log, run_of_recording
+from robot_bridge.compare.stretches import runs_of
 from robot_bridge.compare.summary import result_of
 from robot_bridge.compare.updated_profile import updated
 from robot_bridge.errors import InputError, require_seed
@@ -84,23 +84,22 @@ def compare(
     if config.named_robot and config.named_robot.name != robot.name:
         raise InputError(f"the profile is of the {robot.title}.\nLeave out `robot`.")
     sources = _read(Path(recording), replace(config, robot=robot), progress)
-    recorded = next((source for source in sources if isinstance(source, Recording)), None)
+    judged, left_out = runs_of(sources)
+    runs = list(judged.values())
+    pairs = ((source, run) for number, run in judged.items() if isinstance(source := sources[number], Recording))
+    recorded, own = next(pairs, (None, runs[0]))
     if policy and recorded is None:
         raise InputError(f"{recording} is not a recording of run.\nLeave out `policy`, to compare it by replay alone.")
     loaded = _policy(recorded, policy, contract, rate) if policy and recorded else None
-    runs = [
-        run_of_recording(source, number) if isinstance(source, Recording) else run_of_log(source, number)
-        for number, source in enumerate(sources)
-    ]
     expected = expected_of(profile, ranges.forms["law"], runs[0].log, plants, seed)
 
     def judge() -> tuple[CompareResult, Comparison]:
         comparison, policy_run = compare_runs(runs, expected, progress), None
         if recorded and loaded:
-            own = runs[sources.index(recorded)]
             events = [event for event in comparison.events if event.log == own.log.name]
             policy_run = PolicyRun(recorded, loaded, own.on_feet, events)
         result, changes = result_of(comparison, policy_run)
+        result.notes += left_out
         if changes:
             result.updated_profile = updated(profile, changes, Path(recording).name)
             result.proposed_ranges = covering(ranges, changes, expected.centre)

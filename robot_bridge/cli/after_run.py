@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from robot_bridge.cli.commands.compare import step_with_updated_profile
 from robot_bridge.cli.next_step import NextStep, is_emulated, next_step
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ def step_after_run(result: "RunResult", asked: RunRequest) -> NextStep:
             profile=asked.profile,
             policy=None if result.earlier or asked.options["terms"] else asked.policy,
         )
+    if result.comparison and result.comparison.profile:
+        described = {name: asked.options[name] for name in ("contract", "rate", "terms", "command")}
+        return step_with_updated_profile(result.comparison.profile, asked.policy, **described)
     if emulated:
         again |= dict.fromkeys(ONLY_FOR_THAT_RUN) | {"robot": robot, "profile": profile, "duration": DRY_RUN_SECONDS}
         return next_step("plug in the real robot, and see what it would do", "run", asked.policy, **again, dry_run=True)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robot_bridge.compare import thresholds as limits
 from robot_bridge.compare.diagnosis import RunDiagnosis, diagnose
 from robot_bridge.compare.prediction import Predictor
 from robot_bridge.compare.result import Event
-from robot_bridge.compare.stretches import RealRun, Stretch
+from robot_bridge.compare.stretches import STILL_JOINT, WINDOW_SECONDS, RealRun, Stretch
 from robot_bridge.identify.fit.screening import BLOCKED_MARGIN
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Profile
@@ -19,6 +18,9 @@ from robot_bridge.profile.sampling import Range, apply_draw, draw_units
 from robot_bridge.profile.zeros import as_run, under_calibration
 from robot_bridge.types import Array, Progress
 
+LEAST_ERROR = math.radians(0.05)  # rad: the model's error is never taken as less than about half an encoder step.
+UNSCORED_ERROR = math.radians(0.25)  # rad, for a profile with no held-out score.
+WINDOWS, WALKING_WINDOWS = 5, 2  # How many parts of a long run are judged.
 BATCH = 64  # Parts of a long run that are predicted at once.
 
 
@@ -47,6 +49,7 @@ class Comparison:
 
     runs: Sequence[RealRun]
     expected: Expected
+    notes: Sequence[str]
     predictor: Predictor | None = None
     diagnosis: RunDiagnosis | None = None
 
@@ -76,21 +79,30 @@ def compare_runs(runs: Sequence[RealRun], expected: Expected, progress: Progress
     """Fit all the runs together. If some are walks, only those are judged."""
     on_feet = any(run.on_feet for run in runs)
     stretches = [stretch for run in runs if run.on_feet == on_feet for stretch in run.stretches]
+    notes = list(dict.fromkeys(note for run in runs for note in run.notes))
+    if hanging := [run.log.name for run in runs if run.on_feet != on_feet]:
+        notes.append(f"Only walks are judged here. Compare these by themselves: {', '.join(hanging)}.")
+    elif expected.params.robot.kind == "legged" and not on_feet:
+        notes.append("This is no walking run with IMU readings, so the robot is taken to hang on a stand.")
     if not stretches:
-        return Comparison(runs, expected)
-    chosen = _worst_parts(stretches, limits.WALKING_WINDOWS if on_feet else limits.WINDOWS, expected, progress)
+        return Comparison(runs, expected, notes)
+    count, seconds = WALKING_WINDOWS if on_feet else WINDOWS, sum(stretch.log.t[-1] for stretch in stretches)
+    if seconds > (count + 1) * WINDOW_SECONDS and (parts := [part for one in stretches for part in one.windows()]):
+        stretches = _worst_parts(parts, count, expected, progress)
+        spans = "; ".join(stretch.title for stretch in stretches)
+        notes.append(f"We replayed all {seconds:.0f} s, and looked closely at the worst stretches: {spans}.")
     progress("Fitting", 0.0)
-    predictor = Predictor(chosen, expected.params, expected.ranges, expected.errors)
+    predictor = Predictor(stretches, expected.params, expected.ranges, expected.errors)
     diagnosis = diagnose(predictor, any(run.log.stop_reason == "blocked" for run in runs))
     progress("Fitting", 1.0)
-    return Comparison(runs, expected, predictor, diagnosis)
+    joints = zip(expected.params.robot.joint_names, predictor.goals, predictor.counted, strict=True)
+    if still := [name for name, goal, rows in joints if not rows.any() or np.ptp(goal[rows]) < STILL_JOINT]:
+        notes.append(f"The run says little about joints that hardly moved: {', '.join(still)}.")
+    return Comparison(runs, expected, notes, predictor, diagnosis)
 
 
-def _worst_parts(stretches: Sequence[Stretch], count: int, expected: Expected, progress: Progress) -> list[Stretch]:
-    """All of a short run. A long one is cut in `count`, and the part of each that is predicted worst stands for it."""
-    parts = [part for stretch in stretches for part in stretch.windows()]
-    if sum(stretch.log.t[-1] for stretch in stretches) <= (count + 1) * limits.WINDOW_SECONDS or not parts:
-        return list(stretches)
+def _worst_parts(parts: Sequence[Stretch], count: int, expected: Expected, progress: Progress) -> list[Stretch]:
+    """A long run is cut in `count`, and the part of each that is predicted worst stands for it."""
     errors: list[float] = []
     for first in range(0, len(parts), BATCH):
         hanging = [replace(part, body=None) for part in parts[first : first + BATCH]]
@@ -115,6 +127,6 @@ def _with_zeros_moved(ranges: Sequence[Range], assumed: RobotParams, actual: Rob
 def _model_errors(profile: Profile) -> Array:
     joints = profile.description().joint_names
     if (score := profile.scores.get("law")) is None:
-        return np.full(len(joints), limits.UNSCORED_ERROR)
+        return np.full(len(joints), UNSCORED_ERROR)
     errors = [math.radians(max(score.joints_rms_deg.get(name, 0.0), score.rms_deg)) for name in joints]
-    return np.maximum(errors, limits.LEAST_ERROR)
+    return np.maximum(errors, LEAST_ERROR)

@@ -6,15 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.compare import thresholds as limits
 from robot_bridge.compare.fit import ROUNDS, Fault, RunFit, fit_run, last_fault_error, screen_faults
 from robot_bridge.compare.prediction import Predictor
+from robot_bridge.compare.stretches import STILL_JOINT, WARM_UP
 from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.types import Array
 
+ERROR_ALLOWANCE = 3.5  # Factor by which the model may be worse than usual, in a run's worst stretch.
+MOST_FAULTS = 2
 FINALISTS = 4  # Faults that are fitted in full.
-SEARCHES = 3  # One more than MAX_CAUSES, for a change that is too small to name.
-FIRST_ROUNDS = 2  # Of a walker's fits, before its legs' strain is known.
+ROUGH = 2  # Rounds of a fit that need only come close.
+GROSS = 2.0  # The distance from which a fault may have dragged the sound fit far off.
+GROSS_EVIDENCE = 15.0  # From which the strain between a walker's legs is worked out with the fault in place.
+SECOND_EVIDENCE = 20.0  # More for a fault beside another or before a collision, which it may only be imitating.
+SECOND_SHARE = 0.1  # Or this share of the first fault's, since a gross fault is never fitted exactly.
+CLOSE = 3.0  # Evidence within which another fault cannot be told from the best.
+NEARLY_AS_GOOD = 0.8  # Share of the best fault's evidence, from which another is an alternative.
+MOSTLY = 0.85  # Share of the misfit that faults must remove, to be named while the rest is too large.
+ONSET = 2.0  # Factor by which the misfit must grow, for a fault to have begun during the run.
+SHORTEST_FAULT = 1.1  # s that must be judged on either side of that moment.
+BEFORE_COLLISION = 1.0  # s in which the joint that met something may already have been touching it.
+WALKING_ERROR = 0.02  # rad: a walker's error, in the search for a collision.
+Key = tuple[str, str | None]
 
 
 class Finding(NamedTuple):
@@ -25,6 +38,7 @@ class Finding(NamedTuple):
         vector: The fitted robot.
         error: The standard deviation of the parameter, or of its logarithm.
         evidence: By how much it lowers the cost, in σ².
+        needed: By how much it had to.
         share: Of the squared misfit, what it removes.
     """
 
@@ -32,6 +46,7 @@ class Finding(NamedTuple):
     vector: Array
     error: float
     evidence: float
+    needed: float
     share: float
 
 
@@ -43,7 +58,7 @@ class RunDiagnosis:
         sound: The best robot inside the ranges.
         best: The best robot with the faults that were found.
         found: Those that are large enough to name.
-        alternatives: Others that do nearly as well as the first.
+        alternatives: Others that do nearly as well as the first, or as well as a blocked joint.
         since: The row at which the faults began, if that was during the run.
         collisions: The first of each log that had one. What came after it is not judged.
     """
@@ -58,119 +73,120 @@ class RunDiagnosis:
     @property
     def is_in_doubt(self) -> bool:
         """Whether the first alternative is as likely as the first fault."""
-        margins = [one.evidence - one.fault.handicap for one in (*self.found[:1], *self.alternatives[:1])]
-        return len(margins) > 1 and margins[0] - margins[1] < limits.EVERY_JOINT / 2
+        margins = [one.evidence - one.needed for one in (*self.found[:1], *self.alternatives[:1])]
+        return len(margins) > 1 and margins[0] - margins[1] < CLOSE / 2
 
     @property
     def explained(self) -> bool:
         """Whether what is left is no more than the model's own error allows."""
-        return bool(self.best.distances.max() <= limits.ERROR_ALLOWANCE)
+        return bool(self.best.distances.max() <= ERROR_ALLOWANCE)
 
 
 def diagnose(predictor: Predictor, blocked: bool) -> RunDiagnosis:
     """Judge the readings that `predictor` counts. It is left counting those on which the answer rests.
 
-    Args:
-        predictor: Of the run.
-        blocked: Whether `run` stopped because a joint was blocked, which no fault of a servo may then explain.
+    `blocked` says whether `run` stopped because a joint would not move.
     """
     everything = predictor.counted
     whole = _search(predictor)
+    if not predictor.has_enough_motion:
+        return whole
+    if blocked and whole.explained and [one.fault.cause.parameter for one in whole.found[:1]] == ["torque_limit"]:
+        # Any other fault shows in free motion too. This one shows only in the stall, which a jam explains as well.
+        return replace(whole, found=[], alternatives=whole.found[:1])
     diagnosis = _from_its_onset(predictor, whole) or whole
-    if not (blocked or _collisions(predictor, diagnosis.best) or _has_stuck_joint(predictor, diagnosis)):
+    if (stuck := _has_stuck_joint(predictor, diagnosis)) and whole.found and whole.explained:
+        predictor.count_only(everything)  # A weak joint lowers its load freely, and stands still once it has to lift.
+        diagnosis, stuck = whole, _has_stuck_joint(predictor, whole)
+    stuck = stuck or (blocked and not diagnosis.explained)
+    if not (stuck or _collisions(predictor, diagnosis.best)):
         return _without_doubtful(diagnosis)
-    trusted = not blocked and not _has_stuck_joint(predictor, diagnosis)
     predictor.count_only(everything)
-    free = min([whole.sound, *([whole.best] if trusted else [])], key=lambda fit: _usual_misfit(predictor, fit))
+    free = whole.sound if stuck else min(whole.sound, whole.best, key=lambda fit: _usual_misfit(predictor, fit))
     collisions = _collisions(predictor, free)
     predictor.count_only(everything & _before(predictor, collisions))
-    return replace(_without_doubtful(_search(predictor, limits.SECOND_EVIDENCE)), collisions=collisions)
+    return replace(_without_doubtful(_search(predictor, SECOND_EVIDENCE)), collisions=collisions)
 
 
-def _search(predictor: Predictor, evidence: float = limits.EVIDENCE) -> RunDiagnosis:
-    place = None
-    gross: list[RunFit] = []
-    if predictor.on_feet:
-        rough = fit_run(predictor, rounds=FIRST_ROUNDS)
-        # A gross fault drags the sound fit far off, so it is looked for from the middle of the ranges.
-        faulty = _finalists(predictor, fit_run(predictor, rounds=0), FIRST_ROUNDS, limits.GROSS)[:1]
-        gross = [fit for fit in faulty if rough.cost - fit.cost > limits.GROSS]
-        predictor.settle((*gross, rough)[0].vector)
-        place = rough.place
-    sound = fit_run(predictor, place=place)
-    diagnosis = RunDiagnosis(sound, sound)
-    for _ in range(SEARCHES):
-        before, needed = diagnosis.best, limits.SECOND_EVIDENCE if diagnosis.found else evidence
-        fits = _finalists(predictor, before, ROUNDS, needed)
-        if gross and before is sound and _key(gross[0].faults[0]) not in {_key(fit.faults[0]) for fit in fits}:
-            fits.append(fit_run(predictor, gross[0].faults, gross[0].place))
-        if not fits:
+def _search(predictor: Predictor, extra: float = 0.0) -> RunDiagnosis:
+    """The best robot with a few faults. The first needs `extra` more evidence than usual."""
+    rough = fit_run(predictor, rounds=ROUGH)
+    if predictor.on_feet:  # A gross fault would be taken for strain between the legs.
+        gross = _finalists(predictor, rough, ROUGH, GROSS_EVIDENCE)[:1]
+        predictor.settle(min([rough, *gross], key=lambda fit: fit.cost + GROSS_EVIDENCE * len(fit.faults)).vector)
+    sound = best = fit_run(predictor, place=rough.place)
+    found: list[Finding] = []
+    alternatives: list[Finding] = []
+    for _ in range(MOST_FAULTS if predictor.has_enough_motion else 0):
+        more = max(SECOND_EVIDENCE, SECOND_SHARE * found[0].evidence) if found else extra
+        if not (fits := _finalists(predictor, best, extra=more)):
             break
-        fits.sort(key=lambda fit: _handicapped(fit) - limits.CLOSE * _is_large(predictor, fit))
         # A fault's fit may come upon a better place in the ranges, which is no evidence for the fault.
-        before = min(before, fit_run(predictor, before.faults, fits[0].place, FIRST_ROUNDS), key=lambda fit: fit.cost)
-        if before.cost - _handicapped(fits[0]) < needed:
+        before = min(best, fit_run(predictor, best.faults, fits[0].place, ROUGH), key=lambda fit: fit.cost)
+        if before.cost - _cost_with_fault(predictor, fits[0]) < more:
             break
-        diagnosis = _with_best(predictor, diagnosis, before, fits)
-        if len(diagnosis.found) == limits.MAX_CAUSES:
+        best = fits[0]
+        if not _is_large(predictor, best):
             break
-    return replace(diagnosis, found=[one._replace(vector=diagnosis.best.vector) for one in diagnosis.found])
+        first, *others = (_finding(predictor, before, fit) for fit in fits if _is_large(predictor, fit))
+        nearly = min(NEARLY_AS_GOOD * first.evidence, first.evidence - CLOSE)
+        alternatives = alternatives if found else [other for other in others if other.evidence > nearly]
+        found.append(first)
+    return RunDiagnosis(sound, best, [one._replace(vector=best.vector) for one in found], alternatives)
 
 
-def _finalists(predictor: Predictor, fit: RunFit, rounds: int, needed: float) -> list[RunFit]:
+def _finalists(predictor: Predictor, fit: RunFit, rounds: int = ROUNDS, extra: float = 0.0) -> list[RunFit]:
     """`fit` with one more fault, for the likeliest few that differ in joint or parameter, best first."""
+    dragged = not fit.faults and fit.distances.max() > GROSS
     had = set(map(_key, fit.faults))
-    screened = screen_faults(predictor, fit)
-    chosen: dict[tuple[str, str | None], list[Fault]] = {}
-    for gain, fault in screened:
-        key = _key(fault)
-        promising = gain > max(needed / 2, screened[0][0] / 4)
-        if promising and not had & {key, (fault.cause.parameter, None)} and (key in chosen or len(chosen) < FINALISTS):
-            chosen.setdefault(key, []).append(fault)
+    chosen: dict[Key, list[Fault]] = {}
+    for start in [fit, *([fit_run(predictor, rounds=0)] if dragged else [])]:
+        screened, likely = screen_faults(predictor, start), dict[Key, list[Fault]]()
+        for gain, fault in screened:
+            promising = gain > max((fault.evidence_needed(predictor.on_feet) + extra) / 3, screened[0][0] / 4)
+            if promising and not had & {_key(fault), (fault.cause.parameter, None)}:
+                likely.setdefault(_key(fault), []).append(fault)
+        chosen |= dict(list(likely.items())[:FINALISTS])
+
+    def cost(fit: RunFit) -> float:
+        return _cost_with_fault(predictor, fit) - CLOSE * _is_large(predictor, fit)
+
     # Of one parameter's variants, the first is the likeliest, and the second is there in case the slopes misled.
-    fits = [
-        min((fit_run(predictor, [*fit.faults, one], fit.place, rounds) for one in variants[:2]), key=_handicapped)
-        for variants in chosen.values()
-    ]
-    return sorted(fits, key=_handicapped)
+    fitted = (
+        [fit_run(predictor, [*fit.faults, one], fit.place, rounds) for one in alike[:2]] for alike in chosen.values()
+    )
+    return sorted((min(fits, key=cost) for fits in fitted), key=cost)
 
 
-def _key(fault: Fault) -> tuple[str, str | None]:
+def _key(fault: Fault) -> Key:
     return fault.cause.parameter, fault.joint
 
 
-def _handicapped(fit: RunFit) -> float:
-    return fit.cost + fit.faults[-1].handicap
+def _cost_with_fault(predictor: Predictor, fit: RunFit) -> float:
+    return fit.cost + fit.faults[-1].evidence_needed(predictor.on_feet)
 
 
-def _with_best(predictor: Predictor, diagnosis: RunDiagnosis, before: RunFit, fits: Sequence[RunFit]) -> RunDiagnosis:
-    def finding(fit: RunFit) -> Finding:
-        share = 1 - np.square(fit.distances).sum() / np.square(before.distances).sum()
-        error = last_fault_error(predictor, fit)
-        return Finding(fit.faults[-1], fit.vector, error, before.cost - fit.cost, max(float(share), 0.0))
+def _finding(predictor: Predictor, before: RunFit, fit: RunFit) -> Finding:
+    fault, error = fit.faults[-1], last_fault_error(predictor, fit)
+    needed = fault.evidence_needed(predictor.on_feet)
+    return Finding(fault, fit.vector, error, before.cost - fit.cost, needed, _share_removed(before, fit))
 
-    best, *others = fits
-    if not _is_large(predictor, best):
-        return replace(diagnosis, best=best)
-    found = finding(best)
-    nearly = min(limits.NEARLY_AS_GOOD * found.evidence, found.evidence - limits.CLOSE)
-    close = [finding(fit) for fit in others if before.cost - _handicapped(fit) > nearly and _is_large(predictor, fit)]
-    alternatives = diagnosis.alternatives if diagnosis.found else close[: limits.MAX_ALTERNATIVES]
-    return replace(diagnosis, best=best, found=[*diagnosis.found, found], alternatives=alternatives)
+
+def _share_removed(before: RunFit, after: RunFit) -> float:
+    return max(1 - float(np.square(after.distances).sum() / max(np.square(before.distances).sum(), 1e-12)), 0.0)
 
 
 def _is_large(predictor: Predictor, fit: RunFit) -> bool:
     unknowns, (cause, joint, _) = predictor.unknowns, fit.faults[-1]
     value, usual = (unknowns.mean(vector, cause.parameter, joint) for vector in (fit.vector, unknowns.middle))
-    return cause.matters(value, usual) and not unknowns.is_in_range(fit.vector, cause.parameter, joint)
+    return cause.matters(max(value, 0.0), usual) and not unknowns.is_in_range(fit.vector, cause.parameter, joint)
 
 
 def _without_doubtful(diagnosis: RunDiagnosis) -> RunDiagnosis:
     """A fault that leaves much unexplained may only be imitating something that the model lacks."""
-    left = np.square(diagnosis.best.distances).sum() / max(np.square(diagnosis.sound.distances).sum(), 1e-12)
     if diagnosis.explained:
         return diagnosis
-    if 1 - left >= limits.MOSTLY:
+    if _share_removed(diagnosis.sound, diagnosis.best) >= MOSTLY:
         return replace(diagnosis, found=diagnosis.found[:1])
     return RunDiagnosis(diagnosis.sound, diagnosis.sound)
 
@@ -180,13 +196,13 @@ def _from_its_onset(predictor: Predictor, whole: RunDiagnosis) -> RunDiagnosis |
     if whole.explained and not whole.found:
         return None
     everything, worst = predictor.counted, whole.sound.distances.argmax()
-    counts = everything[worst, predictor.judged_rows]
+    counts = everything[worst, predictor.weighing.rows]
     sizes = np.abs(whole.sound.misfit[worst, counts])
     change = int(np.cumsum(sizes - sizes.mean())[:-1].argmin()) + 1
-    onset = int(predictor.judged_rows[counts][change])
-    later = everything & (predictor.clock >= predictor.clock[onset] + limits.WARM_UP)
+    onset = int(predictor.weighing.rows[counts][change])
+    later = everything & (predictor.clock >= predictor.clock[onset] + WARM_UP)
     shorter = min(predictor.seconds(later), predictor.seconds(everything & ~later))
-    if shorter < limits.SHORTEST_FAULT - limits.WARM_UP or sizes[change:].mean() < limits.ONSET * sizes[:change].mean():
+    if shorter < SHORTEST_FAULT or sizes[change:].mean() < ONSET * sizes[:change].mean():
         return None
     predictor.count_only(later)
     late = _search(predictor)
@@ -194,7 +210,7 @@ def _from_its_onset(predictor: Predictor, whole: RunDiagnosis) -> RunDiagnosis |
         # A fault also hides while the motion does not stir it, and then it does the start no harm.
         predictor.count_only(everything & (predictor.clock < predictor.clock[onset]))
         faulty = predictor.misfit(late.best.vector[None])
-        began = np.linalg.norm(faulty, axis=1).max() > limits.ONSET * fit_run(predictor).distances.max()
+        began = np.linalg.norm(faulty, axis=1).max() > ONSET * fit_run(predictor).distances.max()
         if began or not whole.found:
             predictor.count_only(later)
             return replace(late, since=onset if began else None)
@@ -204,10 +220,12 @@ def _from_its_onset(predictor: Predictor, whole: RunDiagnosis) -> RunDiagnosis |
 
 def _has_stuck_joint(predictor: Predictor, diagnosis: RunDiagnosis) -> bool:
     """Enough friction explains a joint that does not move at all, but so does anything that holds it."""
-    predicted = predictor.predict(diagnosis.sound.vector[None])[..., 0]
+    if diagnosis.explained and any(one.fault.cause.parameter == "acceleration_limit" for one in diagnosis.found):
+        return False  # A joint cannot follow quick, small steps under a low limit.
+    gaps = np.abs(predictor.predict(diagnosis.sound.vector[None])[..., 0] - predictor.measured)
     return any(
-        rows.any() and np.ptp(measured[rows]) < limits.STILL_JOINT < np.ptp(free[rows]) / 4
-        for measured, free, rows in zip(predictor.measured, predicted, predictor.counted, strict=True)
+        rows.any() and np.ptp(measured[rows]) < STILL_JOINT < gap[rows].max() / 4
+        for measured, gap, rows in zip(predictor.measured, gaps, predictor.counted, strict=True)
     )
 
 
@@ -219,7 +237,7 @@ def _usual_misfit(predictor: Predictor, fit: RunFit) -> float:
 
 def _collisions(predictor: Predictor, fit: RunFit) -> list[tuple[int, Flaw]]:
     """For each log, the first time that a joint stayed well short of where that robot's would be."""
-    error = limits.WALKING_ERROR if predictor.on_feet else float(predictor.errors.mean())
+    error = WALKING_ERROR if predictor.on_feet else float(predictor.errors.mean())
     predicted = np.where(predictor.counted, predictor.predict(fit.vector[None])[..., 0], np.nan)
     first: dict[int, Flaw] = {}
     for stretch, rows in zip(predictor.stretches, predictor.slices, strict=True):
@@ -232,7 +250,7 @@ def _before(predictor: Predictor, collisions: Sequence[tuple[int, Flaw]]) -> Arr
     """Shape (joints, rows): the readings that no collision has touched."""
     clear = np.ones(predictor.counted.shape, bool)
     for parent, flaw in collisions:
-        early = np.where(np.array(predictor.params.robot.joint_names) == flaw.joint, limits.BEFORE_COLLISION, 0.0)
+        early = np.where(np.array(predictor.params.robot.joint_names) == flaw.joint, BEFORE_COLLISION, 0.0)
         for stretch, rows in zip(predictor.stretches, predictor.slices, strict=True):
             if stretch.parent == parent:
                 clear[:, rows] = stretch.start + stretch.log.t < flaw.start - early[:, None]

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_bridge.compare.causes import Cause, causes_for
+from robot_bridge.compare.causes import CAUSES, COMMON, RARE, Cause
 from robot_bridge.compare.prediction import Predictor
-from robot_bridge.compare.thresholds import EVERY_JOINT, UNUSUAL, WALL
 from robot_bridge.compare.unknowns import EDGE
 from robot_bridge.types import Array
 
+WALL = 0.25  # σ of a range past its end that cost as much as one σ within it.
+EVERY_JOINT = 4.0  # More evidence for a fault in every joint, so that those which hardly moved are not blamed.
+ON_FLOOR = 8.0  # More on a walker, where an error in the floor's push can look like a fault.
 ROUNDS = 6
 SETTLED = 0.5  # A round that lowers the cost by less is the last.
 STRIDES = np.array([0, 0.15, 0.3, 0.5, 0.75, 1, 1.3])  # Shares of a Gauss-Newton step that are tried.
@@ -26,13 +28,11 @@ class Fault(NamedTuple):
     joint: str | None
     amount: float
 
-    @property
-    def handicap(self) -> float:
-        """The extra evidence that it needs, in σ²."""
-        freer = self.cause.parameter == "friction" and self.amount < 0  # Any unmodelled push looks like that.
-        return (UNUSUAL if freer else self.cause.handicap) + (
-            EVERY_JOINT if self.cause.per_joint and self.joint is None else 0.0
-        )
+    def evidence_needed(self, on_feet: bool) -> float:
+        """By how much it must lower the cost."""
+        # Any push that the model lacks looks like less friction, and a walker's noisy loads like less weight.
+        needed = RARE if self.cause.evidence == COMMON and self.amount < 0 else self.cause.evidence
+        return needed + ON_FLOOR * on_feet + EVERY_JOINT * (self.cause.per_joint and self.joint is None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class _Problem:
         vectors = self.predictor.unknowns.middle + points @ self.effects.T
         misfits = self.predictor.misfit(vectors)
         beyond = (points - points.clip(-self.edges, self.edges)) / WALL
-        costs = self.predictor.shapes * np.log1p(np.square(misfits).sum(axis=1)).sum(axis=0)
+        costs = self.predictor.shapes * np.log(self.predictor.closest**2 + np.square(misfits).sum(axis=1)).sum(axis=0)
         costs = costs + (points @ self.precision * points + beyond**2).sum(axis=1)
         best = costs.argmin()
         amounts = points[best, self.ranges :].tolist()
@@ -83,7 +83,8 @@ class _Problem:
 
     def linearised(self, fit: RunFit) -> tuple[Array, Array, Array]:
         """The weight of each joint, and the weighted misfit with its slopes. A joint that fits badly counts less."""
-        weights = np.sqrt(self.predictor.shapes / (1 + fit.distances**2)).astype(np.float32)[:, None]
+        variances = self.predictor.closest**2 + fit.distances**2
+        weights = np.sqrt(self.predictor.shapes / variances).astype(np.float32)[:, None]
         slopes = self.predictor.slopes(fit.vector, np.asarray(self.effects.any(axis=1))) * weights[..., None]
         return weights, (fit.misfit * weights).ravel(), slopes.reshape(-1, len(fit.vector))
 
@@ -137,20 +138,21 @@ def screen_faults(predictor: Predictor, fit: RunFit) -> list[tuple[float, Fault]
     inverse = np.linalg.inv(problem.curvature(slopes))
     gradient = problem.effects.T @ (misfit @ slopes) + problem.precision @ _point(fit)
     names, found = predictor.params.robot.joint_names, []
-    for cause in causes_for(predictor.params):
+    several_moved = predictor.stirred.any(axis=1).sum() > 1
+    for cause in (cause for cause in CAUSES if cause.parameter in unknowns.names):
         amounts = cause.amounts(unknowns.mean(fit.vector, cause.parameter, None))
         others = fit.vector + amounts[:, None] * unknowns.direction(cause, None)
         changes = predictor.changes(fit.vector, others) * weights[..., None, None]
         changes = changes.reshape(len(misfit), len(names), -1)
-        whole = changes.sum(axis=1, keepdims=True)
-        joints: list[str | None] = [None, *(names if cause.per_joint and len(names) > 1 else ())]
-        changes = (np.hstack([whole, changes]) if len(joints) > 1 else whole).reshape(len(misfit), -1)
+        whole = [changes.sum(axis=1, keepdims=True)] if several_moved or not cause.per_joint else []
+        joints: list[str | None] = [*[None] * len(whole), *(names if cause.per_joint else ())]
+        changes = np.hstack([*whole, changes])[:, : len(joints)].reshape(len(misfit), -1)
         pulls = (changes.T @ slopes) @ problem.effects
         absorbed = (pulls @ inverse * (pulls + 2 * gradient)).sum(axis=1)
         gains = (absorbed - 2 * misfit @ changes - np.square(changes).sum(axis=0)).reshape(len(joints), -1)
         for joint, gain in zip(joints, gains, strict=True):
             found.append((float(gain.max()), Fault(cause, joint, float(amounts[gain.argmax()]))))
-    return sorted(found, key=lambda pair: pair[1].handicap - pair[0])
+    return sorted(found, key=lambda pair: pair[1].evidence_needed(predictor.on_feet) - pair[0])
 
 
 def last_fault_error(predictor: Predictor, fit: RunFit) -> float:

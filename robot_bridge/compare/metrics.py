@@ -5,21 +5,17 @@ import math
 import numpy as np
 
 from robot_bridge.compare.comparison import Expected
-from robot_bridge.compare.diagnosis import RunDiagnosis
+from robot_bridge.compare.diagnosis import ERROR_ALLOWANCE, RunDiagnosis
 from robot_bridge.compare.prediction import Predictor
 from robot_bridge.compare.result import Metric, Source
 from robot_bridge.compare.stretches import RealRun
-from robot_bridge.compare.thresholds import (
-    DEVIATIONS,
-    ERROR_ALLOWANCE,
-    EVIDENCE,
-    LATENCY_ALLOWANCE,
-    MARGIN,
-    RESTING_ALLOWANCE,
-)
 from robot_bridge.profile.ranges import BATTERY_SUPPLY, MAINS_SUPPLY
 from robot_bridge.types import Array
 
+MARGIN = 1.5  # Factor on the furthest simulated robot, as a few dozen do not reach the ranges' edges.
+DEVIATIONS = 3.0  # σ of the simulated robots that a limit lies out at least.
+LATENCY_ALLOWANCE = 0.006  # s
+RESTING_ALLOWANCE = math.radians(1.4)  # rad by which a joint that has not moved yet may sag more or less.
 EXACT = np.zeros(1)  # A simulated robot is fitted with no error and no fault.
 
 
@@ -63,7 +59,7 @@ def stated_metrics(run: RealRun, expected: Expected) -> list[Metric]:
     share = BATTERY_SUPPLY if run.log.robot.kind == "legged" else MAINS_SUPPLY
     metrics = []
     for name, value, allowance, unit in (
-        ("voltage", run.supply, MARGIN * share * expected.centre.value("voltage"), "V"),
+        ("voltage", run.supply[0], MARGIN * share * expected.centre.value("voltage"), "V"),
         ("loop_latency", run.log.loop_latency, LATENCY_ALLOWANCE, "s"),
     ):
         if value is not None:
@@ -82,8 +78,8 @@ def simulated_traces(predictor: Predictor, expected: Expected, diagnosis: RunDia
 def fitted_metrics(predictor: Predictor, expected: Expected, diagnosis: RunDiagnosis) -> list[Metric]:
     """Each fault's evidence, and how far each joint is from the best robot inside the ranges."""
     metrics = [
-        held_against(EXACT, math.sqrt(evidence), math.sqrt(EVIDENCE), f"{cause.parameter}_sign", "fit", joint, "σ")
-        for (cause, joint, _), _, _, evidence, _ in diagnosis.found
+        held_against(EXACT, math.sqrt(evidence), math.sqrt(needed), f"{cause.parameter}_sign", "fit", joint, "σ")
+        for (cause, joint, _), _, _, evidence, needed, _ in diagnosis.found
     ]
     traces = np.dstack([simulated_traces(predictor, expected, diagnosis), predictor.measured])
     fit = diagnosis.sound if diagnosis.found else diagnosis.best

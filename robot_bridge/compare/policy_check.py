@@ -10,22 +10,39 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.compare.comparison import Expected
+from robot_bridge.compare.diagnosis import ERROR_ALLOWANCE
 from robot_bridge.compare.metrics import held_against
-from robot_bridge.compare.policy_run import PolicyRun
+from robot_bridge.compare.policy_run import SHORTEST_POLICY, PolicyRun
+from robot_bridge.compare.prediction import LEAST_WALKING_ERROR
 from robot_bridge.compare.result import Metric
-from robot_bridge.compare.thresholds import (
-    BODY_ALLOWANCES,
-    ERROR_ALLOWANCE,
-    JOINT_SHARE,
-    LEAST_WALKING_ERROR,
-    SHORTEST_POLICY,
-    WALKING_JOINT_SHARE,
-    Allowance,
-)
 from robot_bridge.evaluate.rollout import rollout
 from robot_bridge.types import Array
 
 FEWEST_TICKS = 2
+JOINT_SHARE = 0.1  # Share of a joint's figure that is allowed on top of the model's error.
+WALKING_JOINT_SHARE = 0.25  # The same for a gait, which answers a floor and an IMU that nobody measured.
+
+
+class Allowance(NamedTuple):
+    """What a figure may be off by, for what no simulated robot models: `amount` in `unit`, and a `share` of itself."""
+
+    unit: str
+    amount: float
+    share: float = 0.0
+    lowest: float = 0.0  # That the figure can be.
+
+
+BODY_ALLOWANCES = {  # Guessed: no run of a physical walker has been compared.
+    "fell": Allowance("", 0.25),
+    "mean_pitch": Allowance("°", 3.0, lowest=-np.inf),
+    "mean_roll": Allowance("°", 3.0, lowest=-np.inf),
+    "pitch_swing": Allowance("°", 0.5, 0.3),
+    "roll_swing": Allowance("°", 0.5, 0.3),
+    "turn_rate": Allowance("°/s", 6.0, lowest=-np.inf),
+    "angular_speed": Allowance("°/s", 5.0, 0.3),
+    "foot_contact": Allowance("%", 15.0),
+    "landings": Allowance("/s", 1.0, 0.4),
+}
 
 
 class _Figure(NamedTuple):

@@ -7,7 +7,6 @@ import numpy as np
 from robot_bridge.compare.events import undisturbed_until
 from robot_bridge.compare.grips import find_grips, jaw_stops
 from robot_bridge.compare.result import Event
-from robot_bridge.compare.thresholds import FALL_HORIZON, POLICY_SECONDS, SHORTEST_POLICY, SLOW_LOOP, STAGGER
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate.rollout import Episode
 from robot_bridge.identify.fit.screening import runs
@@ -19,6 +18,11 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.policy.terms import cameras_read
 from robot_bridge.types import Array
 
+POLICY_SECONDS = 15.0  # s that are simulated.
+SHORTEST_POLICY = 1.0  # s, under which a policy's figures say nothing.
+SLOW_LOOP = 1.05  # Periods a tick, from which the real loop made another motion than the simulated one.
+STAGGER = 0.7  # s more before a fall that those figures leave out.
+FALL_HORIZON = 5.0  # s more that simulated robots get to fall, if the real one fell.
 COMPARED = ("position", "goal", "gyro", "accelerometer", "gravity", "contacts")
 
 
@@ -33,10 +37,9 @@ class PolicyRun:
 
     Attributes:
         signals: What the robot sensed and was sent, for `ticks` ticks.
-        whole: Whether those are all the policy's ticks.
         fell: Whether the robot fell of itself, at any time.
-        sees: Whether the policy looks through cameras, whose scene no simulation has.
-        kept_its_rate: Whether the real loop ran as fast as the policy asks.
+        can_be_repeated: Whether simulated robots can make the same run, for long enough to learn from.
+        notes: What is left out.
         episode: The same start, commands, calibration and limits, for simulated robots.
     """
 
@@ -46,14 +49,17 @@ class PolicyRun:
         if len(rows) < 2:
             raise InputError(f"no policy ran in {recording.path}.\nLeave out `policy`, to compare it by replay alone.")
         self.policy, self.settings = policy, tuple(header.settings.values())
-        self.sees = bool(policy.contract.cameras or cameras_read(policy.contract))
         self.rate, self.on_feet = policy.contract.rate, on_feet
         self.fell = next((event.kind for event in events), None) == "fall"
-        self.kept_its_rate = bool(np.median(np.diff(signals["t"][rows])) * self.rate < SLOW_LOOP)
         first, end = next(runs(signals["phase"] == Phase.POLICY))
         undisturbed = signals["t"][first:end] <= undisturbed_until(events) - STAGGER * self.fell
         ticks = min(max(int(undisturbed.sum()), 2), round(POLICY_SECONDS * self.rate))
-        self.whole, rows = ticks == len(rows), rows[:ticks]
+        obstacle = self._why_not_repeatable(np.diff(signals["t"][rows]))
+        self.can_be_repeated = not obstacle and (self.fell or ticks >= SHORTEST_POLICY * self.rate)
+        self.notes = [f"{obstacle}, so it is not run in simulation. Its targets are replayed."] if obstacle else []
+        if self.can_be_repeated and ticks < len(rows):
+            self.notes.append(f"The policy is run in simulation for its first {ticks / self.rate:.3g} s.")
+        rows = rows[:ticks]
         self.ticks = len(rows)
         self.signals = {name: signals[name][rows] for name in COMPARED if name in signals}
         start, found_at = _start(recording, rows[0])
@@ -71,10 +77,10 @@ class PolicyRun:
             low_stops=jaw_stops(signals["position"][rows], find_grips(recording)[rows]),
         )
 
-    @property
-    def can_be_repeated(self) -> bool:
-        """Whether simulated robots can make the same run, for long enough to learn from."""
-        return self.kept_its_rate and not self.sees and (self.fell or self.ticks >= SHORTEST_POLICY * self.rate)
+    def _why_not_repeatable(self, periods: Array) -> str:
+        if self.policy.contract.cameras or cameras_read(self.policy.contract):
+            return "The policy looks through cameras"
+        return f"The policy ran slower than its {self.rate:g} Hz" if np.median(periods) * self.rate >= SLOW_LOOP else ""
 
 
 def _start(recording: Recording, first: int) -> tuple[Array, Array]:

@@ -1,37 +1,39 @@
 """Predicts each joint from its goals with `identify`'s model, and says how much each error counts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robot_bridge.compare.causes import NO_LIMIT
-from robot_bridge.compare.stretches import Stretch
-from robot_bridge.compare.thresholds import (
-    ERROR_SHAPES,
-    LEAST_WALKING_ERROR,
-    RESTING_ERROR,
-    SMOOTHING,
-    STILL_JOINT,
-    TORQUE_ERROR,
-    WALKING_ERROR_SHAPES,
-    WALKING_SHAPE_RATE,
-)
+from robot_bridge.compare.stretches import STILL_JOINT, Stretch
 from robot_bridge.compare.unknowns import Unknowns
+from robot_bridge.compare.weighing import Weighing
 from robot_bridge.identify.fit.joint_series import KNOWN_LOAD, Track, make_tracks
 from robot_bridge.identify.fit.kernel import CANDIDATE, LANES, OWN_ACCELERATION
 from robot_bridge.identify.fit.link_torques import COUPLING, JointLoads
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.identify.fit.problem import run_candidates
 from robot_bridge.identify.walk.loads import Walker, resampled
+from robot_bridge.profile.parameters import MASS
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range
 from robot_bridge.types import Array
 
 FELT = ("stiffness", *CANDIDATE[1:])
-GAP = 1.0  # s that `clock` leaves between stretches.
 SETTLING_ROUNDS, DIVERGING = 3, 1.1
-SCALED_STEP, ADDED_STEP = 0.05, 0.003  # For slopes: of a logarithm, and in SI units.
+LOAD_NOISE_SHARE = 0.35  # Of a walker's errors, the share that comes from the noise in its loads.
+SHORTEST_JUDGED = 0.5  # s
+STRENGTH_SPAN = 1.4  # Factor up to which that is allowed for, so that no fault can shrink its own errors away.
+GAP = 1.0  # s that `clock` leaves between stretches.
+RESTING_ERROR = math.radians(4.0)  # rad: the model's error for a joint whose goal has not moved yet.
+LEAST_WALKING_ERROR = math.radians(0.2)  # rad: its error with footfalls.
+# Errors repeat with the motion, so a joint's trace holds only so many independent ones, however long it is.
+ERROR_SHAPES, WALKING_ERROR_SHAPES = 12, 60
+WALKING_SHAPE_RATE = 20.0  # Of those in each second of a short walk.
+CLOSEST, WALKING_CLOSEST = 0.3, 0.7
+SCALED_STEP, ADDED_STEP = 0.1, 0.003  # For slopes: of a logarithm, and in SI units. Smaller ones see only stick-slip.
 LARGER_STEPS = {"payload": 0.02, "torque_bias": 0.01, "zero_offset": 0.02}
 
 
@@ -49,17 +51,18 @@ class Predictor:
         goals: Likewise.
         slices: Each stretch's rows.
         clock: Each row's time in s, with the stretches laid one after another.
-        judged_rows: The row of each value of a misfit.
         stirred: Which readings came after their joint's goal had first moved.
         counted: Which of them are judged.
+        weighing: How much each of those counts.
         shapes: How many independent errors a joint's trace is taken to hold.
+        closest: The share of the model's own error, under which a closer fit is hardly better evidence.
     """
 
     def __init__(
         self, stretches: Sequence[Stretch], params: RobotParams, ranges: Sequence[Range], errors: Array
     ) -> None:
         self.stretches, self.params, self.errors = stretches, params, errors
-        self._tracks = tracks_of(stretches, params)
+        self._tracks = _tracks_of(stretches, params)
         self._covariance: Array | None = None
         if stretches[0].body is not None:
             self._put_on_floor()
@@ -75,6 +78,7 @@ class Predictor:
         self.clock = np.concatenate([start + one.log.t for start, one in zip(starts, stretches, strict=True)])
         self.stirred = np.hstack([_stirred(self.goals[:, rows]) for rows in self.slices])
         self._trust = np.where(self.stirred, 1.0, np.minimum(errors / RESTING_ERROR, 1.0)[:, None])
+        self.closest = WALKING_CLOSEST if self.on_feet else CLOSEST
         self.count_only(np.array([track.usable for track in self._tracks]))
 
     @property
@@ -86,6 +90,11 @@ class Predictor:
     def angle_errors(self) -> Array:
         """How far off each joint's prediction usually is, in rad."""
         return np.maximum(self.errors, LEAST_WALKING_ERROR) if self.on_feet else self.errors
+
+    @property
+    def has_enough_motion(self) -> bool:
+        """Whether anything can be concluded from the readings that are judged."""
+        return self.seconds(self.counted) >= SHORTEST_JUDGED
 
     def seconds(self, counted: Array) -> float:
         """How much of the run these readings, shape (joints, rows), cover."""
@@ -102,12 +111,14 @@ class Predictor:
         self.counted = counted
         walking = min(WALKING_ERROR_SHAPES, WALKING_SHAPE_RATE * self.seconds(counted))
         self.shapes = walking if self.on_feet else ERROR_SHAPES
-        if self._covariance is None:
-            rows = np.maximum(counted.sum(axis=1, keepdims=True), 1)
-            self._weights = (counted * self._trust / (self.errors[:, None] * np.sqrt(rows))).astype(np.float32)
-            self.judged_rows = np.arange(counted.shape[1])
-        else:
-            self._weigh_as_torques(self._covariance)
+        self.weighing = Weighing(self.clock, counted * self._trust, self.errors)
+        if self._covariance is not None:
+            servos, settings = (
+                self.params.servos,
+                zip(self.stretches[0].log.settings, self.params.settings, strict=True),
+            )
+            stiffness = servos["stiffness"] * [now.p / then.p for now, then in settings]
+            self.weighing.put_on_floor(self._covariance, stiffness, servos["damping"], servos["armature"])
 
     def traces(self, joint: int, vectors: Array) -> Array:
         """One joint's predicted readings, shape (rows, robots), for robots of shape (robots, unknowns)."""
@@ -130,18 +141,19 @@ class Predictor:
 
     def misfit(self, vectors: Array) -> Array:
         """Shape (joints, values, robots). Each joint's has length 1 if it is as large as the model's own error."""
-        errors = self.predict(vectors) - self.measured[..., None]
-        errors = np.array([self._filtered(joint, error) for joint, error in enumerate(errors)])
-        return self._mixed(errors if self._covariance is None else errors + (self._bell @ self._strain).T[..., None])
+        errors = np.array([self._errors(joint, vectors) for joint in range(len(self._tracks))])
+        if self.on_feet:
+            errors += self.weighing.averaged(self._strain * self.counted.T).T[..., None]
+        return self.weighing.together(errors)
 
     def settle(self, vector: Array) -> None:
         """Give a walker's joints the likeliest strain between its legs, so that they stick and slip as they did."""
         if self._covariance is None:
             return
-        misfit = self.misfit(vector[None])
+        misfit, rows = self.misfit(vector[None]), self.weighing.rows
         for _ in range(SETTLING_ROUNDS):
-            wanted, before = self._mixed(misfit)[..., 0] * len(self.judged_rows), self._strain
-            on_every_row = resampled(wanted.T, self.judged_rows, np.arange(len(before)))
+            wanted, before = self.weighing.together(misfit)[..., 0] * len(rows), self._strain
+            on_every_row = resampled(wanted.T, rows, np.arange(len(before)))
             self._set_strain(np.einsum("rij,rj->ri", self._covariance, on_every_row))
             if np.linalg.norm(after := self.misfit(vector[None])) > DIVERGING * np.linalg.norm(misfit):
                 self._set_strain(before)
@@ -155,31 +167,37 @@ class Predictor:
 
     def slopes(self, vector: Array, wanted: Array) -> Array:
         """How the misfit changes with each of the `wanted` unknowns: shape (joints, values, unknowns)."""
-        slopes = np.zeros((len(self._tracks), len(self.judged_rows), len(vector)), np.float32)
+        slopes = np.zeros((len(self._tracks), len(self.weighing.rows), len(vector)), np.float32)
         for joint, columns in enumerate(self._columns):
             columns = columns[wanted[columns]]
             vectors = np.tile(vector, (1 + len(columns), 1))
             vectors[np.arange(1, len(vectors)), columns] += self._steps[columns]
-            traces = self.traces(joint, vectors)
-            slopes[joint][:, columns] = self._filtered(joint, traces[:, 1:] - traces[:, :1]) / self._steps[columns]
-        return self._mixed(slopes)
+            errors = self._errors(joint, vectors)
+            slopes[joint][:, columns] = (errors[:, 1:] - errors[:, :1]) / self._steps[columns]
+        return self.weighing.together(slopes)
 
     def changes(self, vector: Array, others: Array) -> Array:
         """What the misfit gains if one joint alone is as in each of `others`: (joints, values, joints, others)."""
-        traces = self.predict(np.vstack([vector, others]))
-        joints = len(traces)
-        changes = np.zeros((joints, len(self.judged_rows), joints, len(others)), np.float32)
-        for joint, own in enumerate(traces):
-            changes[joint, :, joint] = self._filtered(joint, own[:, 1:] - own[:, :1])
-        return self._mixed(changes.reshape(*changes.shape[:2], -1)).reshape(changes.shape)
+        joints = len(self._tracks)
+        changes = np.zeros((joints, len(self.weighing.rows), joints, len(others)), np.float32)
+        for joint in range(joints):
+            errors = self._errors(joint, np.vstack([vector, others]))
+            changes[joint, :, joint] = errors[:, 1:] - errors[:, :1]
+        return self.weighing.together(changes.reshape(*changes.shape[:2], -1)).reshape(changes.shape)
 
-    def _filtered(self, joint: int, errors: Array) -> Array:
-        if self._covariance is None:
-            return np.asarray(errors * self._weights[joint, :, None])
-        return np.asarray(self._filters[joint] @ errors)
+    def _errors(self, joint: int, vectors: Array) -> Array:
+        errors = self.weighing.of_joint(joint, self.traces(joint, vectors) - self.measured[joint, :, None])
+        return errors * self._strength(joint, vectors) ** LOAD_NOISE_SHARE if self.on_feet else errors
 
-    def _mixed(self, errors: Array) -> Array:
-        return errors if self._covariance is None else (self._weights @ errors.swapaxes(0, 1)).swapaxes(0, 1)
+    def _strength(self, joint: int, vectors: Array) -> Array:
+        """For its weight. A stronger joint gives way less to the noise in its load, which must not speak for it."""
+        unknowns, track = self.unknowns, self._tracks[joint]
+        drive = [unknowns.index[name, track.joint] for name in ("damping", "armature")]
+        weighs = [index for index, key in enumerate(track.loads.causes[:-1]) if key[0] in (MASS, "payload")]
+        values = unknowns.values(np.vstack([unknowns.middle, vectors]))
+        loads = track.loads.basis[:, COUPLING, weighs] @ values[:, self._columns[joint][len(FELT) :][weighs]].T
+        strength = np.sqrt(values[:, drive].prod(axis=1)) / np.linalg.norm(loads, axis=0)
+        return np.asarray(strength[1:] / strength[0], np.float32).clip(1 / STRENGTH_SPAN, STRENGTH_SPAN)
 
     def _put_on_floor(self) -> None:
         walker = Walker(self.params.robot)
@@ -197,37 +215,13 @@ class Predictor:
             causes = [*(loads[0].causes[index] for index in felt), KNOWN_LOAD]
             self._tracks[joint] = replace(self._tracks[joint], loads=JointLoads(causes, basis))
 
-    def _weigh_as_torques(self, covariance: Array) -> None:
-        """Turn errors of angle into the torques that would cause them, and discount those that the floor can."""
-        every = max(round(1.5 * SMOOTHING / self.stretches[0].log.row_interval), 1)
-        self.judged_rows = np.flatnonzero((self.counted.mean(axis=0) > 0.5) | (self.clock == 0))[::every]
-        ago = (self.clock[self.judged_rows, None] - self.clock) / SMOOTHING
-        bell = np.exp(-np.minimum(ago**2 / 2, 40))
-        bell /= bell.sum(axis=1, keepdims=True)
-        self._bell = bell * self.counted.any(axis=0)
-        rate, acceleration = -ago * bell / SMOOTHING, (ago**2 - 1) * bell / SMOOTHING**2
-        servos, logged = self.params.servos, self.stretches[0].log.settings
-        stiffness = servos["stiffness"] * [
-            now.p / then.p for now, then in zip(logged, self.params.settings, strict=True)
-        ]
-        self._filters = [
-            ((k * bell + b * rate + a * acceleration) * counted).astype(np.float32)
-            for k, b, a, counted in zip(
-                stiffness, servos["damping"], servos["armature"], self.counted * self._trust, strict=True
-            )
-        ]
-        own = np.hypot(TORQUE_ERROR, stiffness * self.errors)
-        sizes, shapes = np.linalg.eigh(np.tensordot(bell, covariance, 1) + np.diag(own**2))
-        weights = (shapes / np.sqrt(sizes[:, None] * len(self.judged_rows))) @ shapes.swapaxes(1, 2)
-        self._weights = weights.astype(np.float32)
-
 
 def _stirred(goals: Array) -> Array:
     """Whether each goal has moved yet. Until then, friction holds a joint wherever it was left, which no fit knows."""
     return np.logical_or.accumulate(np.abs(goals - goals[:, :1]) > STILL_JOINT, axis=1)
 
 
-def tracks_of(stretches: Sequence[Stretch], params: RobotParams) -> list[Track]:
+def _tracks_of(stretches: Sequence[Stretch], params: RobotParams) -> list[Track]:
     """Each joint's goals and loads, under each stretch's own supply, gains and acceleration setting."""
     supplies = [one.supply(params.world["voltage"]) / params.reference_voltage for one in stretches]
     tracks = make_tracks(stretches, supplies)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from robot_bridge.compare.causes import NO_LIMIT, VOLTAGE, Cause
 from robot_bridge.compare.result import Suspect
-from robot_bridge.compare.summary import Change
-from robot_bridge.compare.thresholds import PROPOSAL_SLACK
+from robot_bridge.compare.suspects import Change
 from robot_bridge.profile.parameters import PARAMETERS
 from robot_bridge.profile.ranges import Ranges
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range
 
 LOG_FLOOR = 0.01  # Of its old bottom: as near to zero as a logarithmic range is stretched.
+PROPOSAL_SLACK = 1.2  # Factor around an acceleration limit that was found.
 REASON = "widened to cover a compared run"
 
 

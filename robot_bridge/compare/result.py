@@ -14,6 +14,16 @@ Verdict = Literal["inside", "outside", "cannot_tell"]
 Source = Literal["recording", "replay", "fit", "policy"]
 """Which check a metric comes from."""
 
+# For people. `evaluate` keeps the words "tracking error" for the distance from where a task wants a joint.
+LABELS = {
+    "tracking_error": "lag behind the target",
+    "distance": "mismatch",
+    "mean_pitch": "mean lean forward",
+    "mean_roll": "mean lean sideways",
+    "foot_contact": "time with a foot down",
+    "landings": "rate of steps",
+}
+
 
 class Metric(BaseModel):
     """One figure of the real run, against the same figure on every simulated robot.
@@ -40,6 +50,14 @@ class Metric(BaseModel):
     high: float
     percentile: float
     inside: bool
+
+    @property
+    def label(self) -> str:
+        """`name` in plain words."""
+        words = self.name.replace("_", " ")
+        return (
+            f"evidence on the {words.removesuffix(' sign')}" if self.source == "fit" else LABELS.get(self.name, words)
+        )
 
     @property
     def excess(self) -> float:

@@ -1,5 +1,6 @@
 """Cuts a run into the stretches that are judged: no easing, parking or pause, and nothing after a push or a fall."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,19 +9,8 @@ from typing import Self
 import numpy as np
 
 from robot_bridge.compare.events import body_events, stop_events, undisturbed_until
-from robot_bridge.compare.grips import find_grips, until_recovered
+from robot_bridge.compare.grips import find_grips
 from robot_bridge.compare.result import Event
-from robot_bridge.compare.thresholds import (
-    LEAD_IN,
-    LEAST_READINGS,
-    LONGEST_LEAD_IN,
-    SAG,
-    SHORTEST_LOG,
-    STILL_TRUNK,
-    SUPPLY_SECONDS,
-    WARM_UP,
-    WINDOW_SECONDS,
-)
 from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
 from robot_bridge.identify.fit.segments import Piece
@@ -31,6 +21,16 @@ from robot_bridge.logs.recording import Phase
 from robot_bridge.types import Array
 
 WORKING = (Phase.POLICY, Phase.EXCITATION, Phase.HELD_OUT)  # Easing and parking start or end on the table.
+GRIPPED = "The gripper closed on something. It is not judged while it holds on."
+SHORTEST_LOG = 0.3  # s
+LEAST_READINGS = 0.5  # Share of a joint's positions that must be there.
+STILL_TRUNK = 0.1  # rad/s of scatter in the gyro, under which a robot is on a stand.
+STILL_JOINT = math.radians(1.0)  # rad of travel, under which a joint has not moved.
+WARM_UP = 0.4  # s for a simulated joint to settle under its load, or a jaw to recover from a grip.
+LONGEST_LEAD_IN = 0.7  # Share of a short log that may go to settling.
+WINDOW_SECONDS = 5.0  # s: the least length of the parts into which a long run is cut.
+LEAD_IN = 4.0, 1.0  # s before such a part, at most and at least: a setpoint has a long memory.
+SUPPLY_SECONDS, SAG = 1.0, 0.1  # A supply that is down by this share for a run's last s has dropped.
 
 
 @dataclass(frozen=True)
@@ -87,54 +87,76 @@ class RealRun:
         stretches: What is judged of it.
         events: What happened to it, in order.
         on_feet: Whether the robot stood on the floor.
-        gripped: Whether a jaw closed on something.
+        notes: What was assumed or left out.
     """
 
     log: Log
     stretches: Sequence[Stretch]
     events: Sequence[Event] = ()
     on_feet: bool = False
-    gripped: bool = False
+    notes: Sequence[str] = ()
 
     @property
-    def supply(self) -> float | None:
-        """The supply that it states, in V, or the one at its end if that is lower by more than a load explains."""
-        log = self.log
-        if log.voltage is None or log.supply_voltage is None or not self.stretches:
-            return log.supply_voltage
-        last = self.stretches[-1]
-        unloaded = float(last.supply(log.supply_voltage)[last.log.t > last.log.t[-1] - SUPPLY_SECONDS].max())
-        return unloaded if unloaded < (1 - SAG) * log.supply_voltage else log.supply_voltage
+    def supply(self) -> tuple[float | None, float | None]:
+        """The volts that it states, and None. If they fell by more than a load explains: the last ones, and when."""
+        stated = self.log.supply_voltage
+        if self.log.voltage is None or stated is None or not self.stretches:
+            return stated, None
+        t = np.concatenate([stretch.start + stretch.log.t for stretch in self.stretches])
+        volts = np.concatenate([stretch.supply(stated) for stretch in self.stretches])
+        last, full = float(volts[t > t[-1] - SUPPLY_SECONDS].max()), t[volts >= (1 - SAG) * stated]
+        return (stated, None) if last >= (1 - SAG) * stated else (last, float(full[-1]) if full.size else None)
+
+
+def runs_of(sources: Sequence[Recording | Log]) -> tuple[dict[int, RealRun], list[str]]:
+    """Those that can be judged, by their place in `sources`, and a note for each other. Raises if none can be."""
+    found: dict[int, RealRun] = {}
+    refusals = []
+    for number, source in enumerate(sources):
+        try:
+            found[number] = (
+                run_of_recording(source, len(found))
+                if isinstance(source, Recording)
+                else run_of_log(source, len(found))
+            )
+        except InputError as error:
+            refusals.append(error)
+    if not found:
+        raise refusals[0]
+    return found, [f"Left out: {str(error).splitlines()[0]}" for error in refusals]
 
 
 def run_of_log(log: Log, number: int = 0) -> RealRun:
     """Another tool's log, which is the `number`th of those compared."""
     log = _checked(without_spikes(log)[0])
     whole = Stretch(log, number, 0.0, np.isfinite(log.position))
-    return RealRun(log, _unbroken(whole, np.ones(len(log.t), bool)))
+    return RealRun(log, _unbroken(whole, np.ones(len(log.t), bool)), notes=log.notes)
 
 
 def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
     """A recording of our own, however it ended."""
     signals = recording.signals
     is_working = np.isin(signals["phase"], WORKING)
+    # The row before has the goal from which a servo set off. A walker stands by then, so its warm-up can come first.
+    next_work = np.minimum.accumulate(np.where(is_working, signals["t"], np.inf)[::-1])[::-1]
+    is_working = np.r_[is_working[1:], False] | (
+        next_work - signals["t"] <= WARM_UP * (recording.robot.kind == "legged")
+    )
     working = np.flatnonzero(is_working & np.isfinite(signals["position"]).all(axis=1))
     if len(working) < 2 or not signals["powered"][working].any():
         ending = f"it ended with {recording.stop_reason!r}" if recording.stop_reason else "it was cut off"
-        raise InputError(
-            f"no policy or excitation drove the robot in {recording.path}; {ending}.\nRecord a run that moves it."
-        )
+        said = "".join(f": {event.message.rstrip('.')}" for event in stop_events(recording, "", 0) if event.message)
+        raise InputError(f"no policy drove the robot in {recording.path}; {ending}{said}.\nRecord a run that moves it.")
     rows = slice(working[0], working[-1] + 1)
     log = _checked(without_spikes(recording.log(rows))[0])
     t = signals["t"][rows]
-    gripping = until_recovered(signals["t"], find_grips(recording))[rows]
+    gripping = t[:, None] - np.maximum.accumulate(np.where(find_grips(recording)[rows], t[:, None], -np.inf)) <= WARM_UP
     body = _body_signals(recording, rows) if _on_feet(recording, rows, log) else None
     events = body_events(log, t, body) if body else []
     wanted = is_working[rows] & (t < undisturbed_until(events))
     stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, body), wanted)
-    return RealRun(
-        log, stretches, [*events, *stop_events(recording, log, t[-1])], body is not None, bool(gripping.any())
-    )
+    notes = [*log.notes, GRIPPED] if gripping.any() else log.notes
+    return RealRun(log, stretches, [*events, *stop_events(recording, log.name, t[-1])], body is not None, notes)
 
 
 def _unbroken(whole: Stretch, wanted: Array) -> list[Stretch]:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_bridge.compare.causes import NO_LIMIT, Cause
-from robot_bridge.compare.thresholds import IMU_LAG_LEFT
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.identify.walk.loads import IMU_LAG
 from robot_bridge.profile.parameters import MASS, PARAMETERS, SERVO_PARAMETERS
@@ -17,6 +16,8 @@ from robot_bridge.types import Array
 EDGE = math.sqrt(3)  # Standard deviations from the middle of an even range to its ends.
 ADDED = ("delay", "torque_bias", "zero_offset", "backlash")  # The other servo parameters and the masses are scaled.
 LOG_FLOOR = 0.05  # Of the profile's value: where a range that reaches zero is taken to end.
+TIMING = 0.002  # s by which a run's time stamps may be early or late, for every joint alike.
+IMU_LAG_LEFT = 0.006  # s by which the IMU's delay, as the legs show it, may be off.
 RIDGE = 1e-3  # Keeps the correlations invertible where two ranges move as one.
 
 
@@ -41,7 +42,8 @@ class Unknowns:
         self._lowest, self._highest = np.array([_bounds(name) for name in self.names]).T
         self.middle = self._encoded(self._stated)
         lag = Range(parameter=IMU_LAG, centre=0, low=-IMU_LAG_LEFT, high=IMU_LAG_LEFT)
-        ranges = [entry for entry in (*ranges, lag) if self._concerned(entry.parameter, entry.target).any()]
+        timing = Range(parameter="delay", operation="add", centre=0, low=-TIMING, high=TIMING)
+        ranges = [entry for entry in (*ranges, lag, timing) if self._concerned(entry.parameter, entry.target).any()]
         self.spread = np.zeros((len(keys), len(ranges)))
         for column, entry in enumerate(ranges):
             rows, before = self._concerned(entry.parameter, entry.target), self.values(self.middle)

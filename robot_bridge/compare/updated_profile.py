@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from robot_bridge.compare.causes import Cause
 from robot_bridge.compare.result import Suspect
-from robot_bridge.compare.summary import Change, describe
+from robot_bridge.compare.suspects import Change, describe
 from robot_bridge.profile.parameters import MASS, PARAMETERS
 from robot_bridge.profile.profile import Estimate, Joints, Profile
 

@@ -5,7 +5,7 @@ import numpy as np
 from robot_bridge.compare.comparison import Comparison
 from robot_bridge.compare.metrics import simulated_traces
 from robot_bridge.compare.result import CompareResult
-from robot_bridge.compare.summary import describe
+from robot_bridge.compare.suspects import describe
 from robot_bridge.report import plots
 from robot_bridge.report.page import page_text
 
@@ -22,12 +22,12 @@ def comparison_page(result: CompareResult, comparison: Comparison, policy: str |
         policy=policy,
         describe=describe,
         shown=SHOWN_METRICS,
-        traces=_lags_behind_goals(comparison),
+        traces=_lags_behind_targets(comparison),
     )
 
 
-def _lags_behind_goals(comparison: Comparison) -> list[tuple[str, plots.Figure]]:
-    """For each stretch, angles minus goals, since the angles themselves hide a degree or two."""
+def _lags_behind_targets(comparison: Comparison) -> list[tuple[str, plots.Figure]]:
+    """For each stretch, angles minus targets, since the angles themselves hide a degree or two."""
     predictor, diagnosis = comparison.predictor, comparison.diagnosis
     if predictor is None or diagnosis is None:
         return []
@@ -41,7 +41,7 @@ def _lags_behind_goals(comparison: Comparison) -> list[tuple[str, plots.Figure]]
             panels[f"{name} (°)"] = [
                 plots.band(t, simulated.min(axis=1), simulated.max(axis=1), "simulated robots"),
                 plots.line(t, real, "real run", plots.INK),
-                plots.line(t, fitted, "best fit", plots.ORANGE, dash="dot"),
+                plots.line(t, fitted, "closest simulated robot", plots.ORANGE, dash="dot"),
             ]
         figures.append((stretch.title, plots.stacked(panels, x="time (s)")))
     return figures

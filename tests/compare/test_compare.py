@@ -127,6 +127,29 @@ def test_a_blocked_joint_leads_with_the_stop_and_proposes_nothing(arm, tmp_path)
     assert (result.suspects, result.proposed_ranges, result.updated_profile) == ([], None, None)
 
 
+def test_a_weak_joint_that_stalls_is_no_collision(arm, tmp_path):
+    stiffness = arm.params.value("stiffness", "shoulder_lift") / 4.5
+    policy = arm.waving("reaching.onnx", ARM_WAVES * [[1], [0]])
+    result = arm.compare(arm.run(tmp_path, f"shoulder_lift.stiffness={stiffness}", policy=policy, duration=6))
+    assert [(event.kind, event.reason) for event in result.events] == [("stop", "blocked")]
+    assert [(s.joint, s.parameter) for s in result.suspects] == [("shoulder_lift", "stiffness")]
+    assert result.updated_profile.params().value("stiffness", "shoulder_lift") == pytest.approx(stiffness, rel=0.2)
+
+
+def test_a_stall_that_a_jam_explains_as_well_is_not_decided(arm, tmp_path):
+    slow = arm.waving("lifting.onnx", ARM_WAVES * [[0.3], [0.2]])
+    result = arm.compare(arm.run(tmp_path, "shoulder_lift.torque_limit=0.5", policy=slow, duration=6))
+    assert "held or too weak" in result.summary
+    assert [(other.joint, other.parameter) for other in result.alternatives] == [("shoulder_lift", "torque_limit")]
+    assert (result.verdict, result.suspects, result.updated_profile) == ("outside", [], None)
+
+
+def test_a_joint_that_an_obstacle_held_from_the_start_is_not_called_weak(arm, tmp_path):
+    result = arm.compare(arm.run(tmp_path, "elbow_flex.obstacle=0.1"))
+    assert result.summary.startswith("A safety stop (blocked)")
+    assert (result.verdict, result.suspects, result.updated_profile) == ("outside", [], None)
+
+
 def test_a_run_in_which_nothing_moves_cannot_tell(arm, tmp_path):
     assert arm.compare(arm.run(tmp_path, policy=arm.waving("still.onnx", 0 * ARM_WAVES))).verdict == "cannot_tell"
 
@@ -214,8 +237,11 @@ def test_a_loop_too_slow_for_the_policy_is_blamed_on_latency(arm, tmp_path):
 
 def test_each_recording_in_a_folder_is_judged_at_its_own_supply(arm, tmp_path):
     arm.run(tmp_path, name="full.mcap")
-    arm.run(tmp_path, "voltage=9.5", name="low.mcap")
+    arm.run(tmp_path, "voltage=9.5@5.2", name="low.mcap")
+    arm.run(tmp_path, "cut=3@2", name="aborted.mcap")
     result = arm.compare(tmp_path, arm.policy)
+    assert result.suspects[0].since == pytest.approx(5.2, abs=0.1)
+    assert [note for note in result.notes if note.startswith("Left out") and "aborted.mcap" in note]
     assert [(s.parameter, s.value, s.log) for s in result.suspects] == [("voltage", pytest.approx(9.5, abs=0.2), "low")]
     assert (result.mechanism_missing, result.events) == (False, [])
     softer = result.updated_profile.estimates("portable")["elbow_flex"]["stiffness"].value
@@ -267,10 +293,7 @@ def walk(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("joint", "parameter", "value", "within"),
-    [
-        ("left_ankle", "friction", 0.25, 0.25),
-        pytest.param(None, "torque_limit", 1.4, 0.1, marks=pytest.mark.xfail(reason="A 4 s walk gives 1.56 N m")),
-    ],
+    [("left_ankle", "friction", 0.25, 0.25), (None, "torque_limit", 1.4, 0.1), (None, "acceleration_limit", 8, 0.1)],
 )
 def test_a_walking_ducks_fault_is_named_with_its_size(walk, tmp_path, joint, parameter, value, within):
     first = walk(tmp_path, f"{joint}.{parameter}={value}".removeprefix("None.")).suspects[0]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
+from robot_bridge.cli.next_step import NextStep, next_step, robot_source
 from robot_bridge.cli.options import ROBOTS, Calibration, Json, Loads, Overwrite, Seed, Units
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from robot_bridge.compare.result import CompareResult
 
 SHOWN_METRICS = 8
+VERDICTS = {
+    "inside": "Inside: this is a run that simulation predicts.",
+    "outside": "Outside: this is not a run that simulation predicts.",
+    "cannot_tell": "Cannot tell: this run shows too little.",
+}
 
 
 def compare(
@@ -36,7 +42,7 @@ def compare(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Say whether a real run is one that simulation predicted, and if not, why not."""
+    """Say whether the robot moved as simulation predicts, and if not, what differs."""
     from robot_bridge import api
 
     with progress_bar() as progress:
@@ -59,33 +65,47 @@ def compare(
             overwrite=overwrite,
             progress=progress,
         )
-    emit(result, as_json, show)
+    emit(result, as_json, show, _next_step(result, profile, policy, contract))
     if result.verdict == "outside":
         raise typer.Exit(1)
 
 
+def _next_step(result: "CompareResult", profile: Path, policy: Path | None, contract: str | None) -> NextStep:
+    if result.profile:
+        return step_with_updated_profile(result.profile, policy, contract=contract)
+    if result.verdict == "outside":
+        return next_step("look the robot over, and check its servos", "doctor", robot=robot_source(profile, ""))
+    if result.verdict == "cannot_tell":
+        return next_step("see how to record a run with more motion", "run", "--help")
+    if policy is None:
+        return next_step("train on this profile", "export", profile, to="mujoco")
+    return next_step("try the policy in harder conditions", "evaluate", policy, profile=profile, contract=contract)
+
+
+def step_with_updated_profile(profile: Path, policy: Path | None, **options: object) -> NextStep:
+    """What to do about a robot that differs from its profile, short of mending it."""
+    if policy is None:
+        return next_step("mend the robot, or train for it as it is now", "export", profile, to="mujoco")
+    purpose = "mend the robot, or see whether the policy copes with it as it is now"
+    return next_step(purpose, "evaluate", policy, profile=profile, **options)
+
+
 def show(console: "Console", result: "CompareResult") -> None:
-    """Print a comparison for people."""
-    console.print(result.summary)
-    for suspect in result.suspects:
-        console.print(f"  {suspect.parameter}: {suspect.hint}")
-    rows = [
-        (
-            f"{m.name} ({m.source})",
-            m.joint or "",
-            f"{m.value:.3g} {m.unit}",
-            f"{m.low:.3g} to {m.high:.3g}",
-            f"{m.percentile:.0f}",
-            "inside" if m.inside else "OUTSIDE",
-        )
-        for m in result.metrics[:SHOWN_METRICS]
-    ]
-    columns = "metric", "joint", "run", "limits", "percentile", ""
-    console.print(table(columns, rows, f"\nThe {len(rows)} metrics furthest from the {result.plants} simulated robots"))
+    """Print a comparison for people. The answer comes last, where a terminal leaves it in view."""
+    outside = [metric for metric in result.metrics if not metric.inside and metric.unit != "σ"]
+    if outside and not result.suspects:
+        rows = [
+            (m.label, m.joint or "", f"{m.value:.3g}{m.unit}", f"{m.low:.3g} to {m.high:.3g}{m.unit}")
+            for m in outside[:SHOWN_METRICS]
+        ]
+        console.print(table(("what differs", "joint", "this run", "simulation allows"), rows))
     for note in result.notes:
         console.print(f"Note: {note}")
-    if result.ranges:
-        console.print(f"The profile with these values, for export and train: {result.profile}")
-        console.print(f"Ranges that cover the robot both as it was and as it is: {result.ranges}")
     if result.report:
         console.print(f"Report: {result.report}")
+    if result.profile:
+        console.print(f"The profile of the robot as it is now: {result.profile}")
+        console.print(f"Ranges that cover it both as it was and as it is: {result.ranges}")
+    console.print(f"\n{VERDICTS[result.verdict]}\n{result.summary}")
+    for suspect in result.suspects:
+        console.print(suspect.hint)
