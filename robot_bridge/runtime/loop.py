@@ -25,6 +25,7 @@ from robot_bridge.runtime.session import Session
 from robot_bridge.types import Array
 
 LATE_SHARE, FEW_TICKS = 0.1, 5
+SLOWING_TIME = 1.0  # s of stepping on the spot
 HUNG_CHUNK = 3  # Times as long as the network has lately needed.
 
 
@@ -117,6 +118,9 @@ class PolicyLoop(Listener):
         while not (steering.finished or steering.switching) and self.elapsed < end:
             self._tick()
             self.elapsed = session.state.t - started
+        if steering.switching and session.stands and self.controller.ticks and not self.is_waiting:
+            self._slow_down()
+            self.elapsed = session.state.t - started
 
     def truth(self) -> Truth | None:
         """None on a real robot, or if the emulator has gone."""
@@ -165,14 +169,17 @@ class PolicyLoop(Listener):
             self.controller.policy.network.cancel()
 
     def _tick(self) -> None:
-        if self.cameras:
-            self.cameras.look(self.session, self.elapsed)
-            self.cameras.record(self.session)
+        self._look()
         self.steering.update(self.elapsed, self.session.state)
         if self.is_waiting:
             self._wait()
         else:
             self._act()
+
+    def _look(self) -> None:
+        if self.cameras:
+            self.cameras.look(self.session, self.elapsed)
+            self.cameras.record(self.session)
 
     def _act(self) -> None:
         session, controller = self.session, self.controller
@@ -188,6 +195,13 @@ class PolicyLoop(Listener):
         if self._has_stalled:
             self._has_stalled = False
             self._start_afresh()
+
+    def _slow_down(self) -> None:
+        """A walker that is stopped in full stride may topple, and a switch of policy can wait for it."""
+        self.controller.commands.zero()
+        for _ in range(round(SLOWING_TIME * self.controller.rate)):
+            self._look()
+            self._act()
 
     def _require_living_network(self) -> None:
         """The loop goes on sending while it waits for a chunk, so the watchdog sees no hang."""

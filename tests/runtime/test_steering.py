@@ -152,8 +152,8 @@ def test_the_gamepad_switches_between_walking_and_standing(trial, policy, walker
     t = trial("open-duck")
     pad.plug()
     stand = policy(14, commands=RANGES, rate=25, action={"mode": "offset", "scale": 0.01})
-    script(t.emulator, (0, pad.tilt(1, -1)), (2.5, pad.press(10)), (3, pad.release(10)), (6, pad.press(10)))
-    result = api.run(walker, t.emulator, steer="gamepad", switch_to=[stand], duration=4.5, record="first.mcap")
+    script(t.emulator, (0, pad.tilt(1, -1)), (2.5, pad.press(10)), (3, pad.release(10)), (7, pad.press(10)))
+    result = api.run(walker, t.emulator, steer="gamepad", switch_to=[stand], duration=6.5, record="first.mcap")
     sessions = [*result.earlier, result]
     assert [(Path(each.policy).stem, round(each.rate_hz)) for each in sessions] == [
         (walker.stem, 50),
@@ -162,7 +162,10 @@ def test_the_gamepad_switches_between_walking_and_standing(trial, policy, walker
     ]
     assert sessions[0].distance_m > 0.05 > abs(sessions[1].distance_m) and not result.fell
     assert len({each.recording for each in sessions}) == 3
-    assert sum(each.duration_s for each in sessions) == pytest.approx(4.5, abs=0.03)
+    assert sum(each.duration_s for each in sessions) == pytest.approx(6.5, abs=0.03)
+    signals = read_recording(sessions[0].recording).signals
+    speeds = signals["command"][signals["phase"] == Phase.POLICY, 0]
+    assert speeds[-51] > 0 and not speeds[-50:].any()  # It steps on the spot before it stops.
 
 
 def test_a_press_while_the_robot_moves_by_itself_may_stop_it_but_never_starts_it(trial, policy, keys, monkeypatch):
