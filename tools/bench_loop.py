@@ -4,6 +4,7 @@
 
 The port is a pty whose far end answers with wire time. The Duck's IMU and switch drivers read stand-in registers
 and pins, so the kernel's share of an I2C transfer is not counted. Runs record, and show the live view on a pty.
+Bus errors mean that the computer was too busy for the far end to answer in time, and retries then add to the CPU.
 """
 
 import argparse
@@ -145,11 +146,15 @@ def main() -> None:
         walk = "--command", "vx=0.15", "--duration", SIMULATED_SECONDS
         simulated = run_command(folder, walker, "--port", "sim://open-duck", *walk) if options.policy else None
 
-    print("| Run | CPU a tick, ms | Ticks | Late | 99 % start within, ms | Drift, ms | Memory, MB | Ready to arm, s |")
-    print("|---|---|---|---|---|---|---|---|")
+    print(
+        "| Run | CPU a tick, ms | Ticks | Late | Bus errors | 99 % start within, ms | Drift, ms | Memory, MB "
+        "| Ready to arm, s |"
+    )
+    print("|---|---|---|---|---|---|---|---|---|")
     for label, run in ("Open Duck, 50 Hz", duck), ("SO-101, 200 Hz", arm):
         print(
-            f"| {label} | {run['cpu'] * 1e3:.2f} | {run['ticks']} | {run['late_ticks']} | {run['lateness_p99_ms']:.2f} "
+            f"| {label} | {run['cpu'] * 1e3:.2f} | {run['ticks']} | {run['late_ticks']} "
+            f"| {sum(run['bus_errors'].values())} | {run['lateness_p99_ms']:.2f} "
             f"| {run['drift'] * 1e3:.2f} | {run['megabytes']:.0f} | {run['ready']:.2f} |"
         )
     print(f"\nThe SDK's bus tick takes {sdk_cpu * 1e3:.2f} ms. A Duck tick is {duck['cpu'] / sdk_cpu:.2f} of that.")

@@ -193,7 +193,7 @@ class Bus:
         wire_time = self.wire_time(len(request) + len(ids) * (length + REPLY_GAP))
         due = transport.now() + wire_time
         received = transport.read(len(ids) * length, wire_time + wait.rest)
-        if received != request and (replies := packets.parse_in_order(received, ids, size)):
+        if received != request and (replies := packets.parse_in_order(received, tuple(ids), size)):
             return replies
         replies, unfinished = _replies_in(received, request, ids, size)
         while ids[-1] not in replies:  # Servos answer in order, so nothing follows the last one's reply.

@@ -1,14 +1,14 @@
 """Feetech's wire format: `FF FF id length code payload checksum`. The code is an instruction or a status."""
 
-import struct
-from collections.abc import Sequence
 from enum import IntEnum, IntFlag
 from functools import lru_cache, partial
+from struct import Struct
 from typing import NamedTuple
 
 HEADER = b"\xff\xff"
 BROADCAST = 254
 OVERHEAD = 6  # A frame's bytes besides its payload.
+RIGHT_SUMS = frozenset(range(0xFF, 1 << 17, 0x100))  # Of a frame's bytes from the ID to the checksum.
 
 
 class Instruction(IntEnum):
@@ -105,18 +105,17 @@ def parse(buffer: bytes) -> tuple[list[Packet], bytes]:
     return frames, buffer[unfinished:]
 
 
-def parse_in_order(buffer: bytes, ids: Sequence[int], size: int) -> dict[int, Packet] | None:
+def parse_in_order(buffer: bytes, ids: tuple[int, ...], size: int) -> dict[int, Packet] | None:
     """`parse` for the usual case, at a fraction of its cost: one reply of `size` bytes from each of `ids`, by ID.
 
     Returns None unless the buffer is just that.
     """
-    count, length = len(ids), size + OVERHEAD
-    frames, fields, starts = _layout(tuple(ids), size)
-    if len(buffer) != count * length or b"".join([buffer[byte::length] for byte in range(4)]) != starts:
+    starts, right_starts, bodies, fields = _layout(ids, size)
+    if len(buffer) != starts.size or starts.unpack(buffer) != right_starts:
         return None
-    if buffer.count(HEADER) != count:  # A frame may hide another.
+    if buffer.count(HEADER) != len(ids):  # A frame may hide another.
         return None
-    if {sum(body) & 0xFF for body in frames.unpack(buffer)} != {0xFF}:
+    if not RIGHT_SUMS.issuperset(map(sum, bodies.unpack(buffer))):
         return None
     return dict(zip(ids, map(_packet, fields.iter_unpack(buffer)), strict=True))
 
@@ -125,10 +124,11 @@ _packet = partial(tuple.__new__, Packet)
 
 
 @lru_cache(maxsize=64)
-def _layout(ids: tuple[int, ...], size: int) -> tuple[struct.Struct, struct.Struct, bytes]:
-    """What each reply's checksum covers; one reply's fields; and the replies' first four bytes, column by column."""
-    starts = HEADER * len(ids) + bytes(ids) + bytes([size + 2]) * len(ids)
-    return struct.Struct(f"2x{size + 4}s" * len(ids)), struct.Struct(f"2xBxB{size}sx"), starts
+def _layout(ids: tuple[int, ...], size: int) -> tuple[Struct, tuple[bytes, ...], Struct, Struct]:
+    """The replies' first four bytes and what they should be; what their checksums cover; and one reply's fields."""
+    right_starts = tuple(HEADER + bytes((servo, size + 2)) for servo in ids)
+    starts, bodies = Struct(f"4s{size + 2}x" * len(ids)), Struct(f"2x{size + 4}s" * len(ids))
+    return starts, right_starts, bodies, Struct(f"2xBxB{size}sx")
 
 
 def _end_of(buffer: bytes, start: int) -> int:
@@ -137,7 +137,7 @@ def _end_of(buffer: bytes, start: int) -> int:
 
 def _is_valid(buffer: bytes, start: int, end: int) -> bool:
     whole = start + OVERHEAD <= end <= len(buffer)
-    return whole and buffer[start + 2] <= BROADCAST and sum(buffer[start + 2 : end]) & 0xFF == 0xFF
+    return whole and buffer[start + 2] <= BROADCAST and sum(buffer[start + 2 : end]) in RIGHT_SUMS
 
 
 def _hides_a_frame(buffer: bytes, start: int, end: int) -> bool:

@@ -1,11 +1,10 @@
 """The one block read that a control loop makes each tick."""
 
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_, sub
+from operator import sub
+from struct import Struct
 
 import numpy as np
 
@@ -23,6 +22,8 @@ TRIALS = 8
 FAILURES_PER_TICK = 3
 LONGEST_APART = 256
 UNKNOWN_FLAGS = 0xD0
+POSSIBLE_STATUSES = frozenset(status for status in range(256) if not status & UNKNOWN_FLAGS)
+VOLTS = [tenths / 10 for tenths in range(256)]
 JITTER, FASTEST_TURN = 256, 13_000  # Counts, and counts/s: four times a servo's top speed.
 
 
@@ -48,8 +49,9 @@ _BASIC = "HHHBB"  # Position, speed, load, voltage and temperature.
 _DETAILED = _BASIC + "3xHH"  # Also the setpoint and the current.
 
 
-def _signed(words: Sequence[int], sign_bit: int) -> list[int]:
-    sign = 1 << sign_bit
+def _signed(words: Sequence[int], sign_bit: int) -> Sequence[int]:
+    if max(words) < (sign := 1 << sign_bit):
+        return words
     return [-(word & sign - 1) if word & sign else word & sign - 1 for word in words]
 
 
@@ -63,7 +65,8 @@ class Poller:
     def __init__(self, bus: Bus, ids: Sequence[int], detailed: bool = False) -> None:
         self.bus, self.ids, self.detailed = bus, tuple(ids), detailed
         layout = _DETAILED if detailed else _BASIC
-        self._layout, self._size = struct.Struct("<" + layout), struct.calcsize("<" + layout)
+        self._size, self._layout = Struct("<" + layout).size, Struct("<" + layout * len(self.ids))
+        self._as_arrays = Struct(f"{2 * len(self.ids)}q{5 * len(self.ids)}d")
         self._latest = {servo: Packet(servo, 0, bytes(self._size)) for servo in self.ids}
         self._last_said: dict[int, tuple[int, float]] = {}
         self._all_said: tuple[Sequence[int], float] | None = None  # Newer than that: the last poll, if it was sound.
@@ -85,36 +88,37 @@ class Poller:
             replies |= heard
             if len(heard) == len(missing):
                 self.latency = max(self.latency, latency)
-        if len(replies) == len(self.ids) and self._all_said:  # The usual tick, on which nothing is in doubt.
-            status, words = self._unpacked(self._latest | replies)
-            turns = map(abs, map(sub, words[0], self._all_said[0]))
-            if not reduce(or_, status) & UNKNOWN_FLAGS and max(turns) <= JITTER:
-                self._latest.update(replies)
+        if self._all_said and tuple(replies) == self.ids:  # The usual tick, on which nothing is in doubt.
+            status, words = self._unpacked(replies)
+            turns = map(sub, words[:: len(words) // len(status)], self._all_said[0])
+            if POSSIBLE_STATUSES.issuperset(status) and max(map(abs, turns)) <= JITTER:
+                self._latest = replies
                 return self._feedback(t, replies, status, words)
         self._latest.update(replies := self._believable(replies, t))
         return self._feedback(t, replies, *self._unpacked(self._latest))
 
-    def _unpacked(self, replies: dict[int, Packet]) -> tuple[Sequence[int], list[Sequence[int]]]:
-        """Each servo's status, and each register's values."""
+    def _unpacked(self, replies: dict[int, Packet]) -> tuple[Sequence[int], Sequence[int]]:
+        """Each servo's status, and the registers' values of one servo after another."""
         _, status, payloads = zip(*replies.values(), strict=True)
-        return status, list(zip(*map(self._layout.unpack, payloads), strict=True))
+        return status, self._layout.unpack(b"".join(payloads))
 
-    def _feedback(
-        self, t: float, heard: dict[int, Packet], status: Sequence[int], words: list[Sequence[int]]
-    ) -> Feedback:
-        """Plain numbers until the end, since each NumPy call is slow on a processor that has just woken."""
-        position, speed, load, voltage, heat, *details = words
-        if complete := len(heard) == len(self.ids):
-            fresh, self._heard_at, self._all_said = self._all_fresh, [t] * len(heard), (position, t)
+    def _feedback(self, t: float, heard: dict[int, Packet], status: Sequence[int], words: Sequence[int]) -> Feedback:
+        """Plain numbers until the end, since each kind of NumPy call is slow on a processor that has just woken."""
+        count = len(status)
+        each = len(words) // count
+        if complete := len(heard) == count:
+            fresh, self._heard_at, self._all_said = self._all_fresh, [t] * count, (words[::each], t)
         else:
             fresh = np.array([servo in heard for servo in self.ids])
             self._heard_at = np.where(fresh, t, self._heard_at).tolist()
-        whole = np.array([status, *[_signed(values, 15) for values in (position, *details)]])
-        volts = [tenths / 10 for tenths in voltage]
-        real = np.array([self._heard_at, _signed(speed, 15), _signed(load, 10), volts, heat], float)
+        position, speed, load = _signed(words[::each], 15), _signed(words[1::each], 15), _signed(words[2::each], 10)
+        volts, heat = map(VOLTS.__getitem__, words[3::each]), words[4::each]
+        packed = bytearray(self._as_arrays.pack(*status, *position, *self._heard_at, *speed, *load, *volts, *heat))
+        whole = np.ndarray((2, count), np.int64, packed)
+        real = np.ndarray((5, count), float, packed, whole.nbytes)
         feedback = Feedback(t, complete, fresh, real[0], whole[0], whole[1], real[1], real[2], real[3], real[4])
-        if details:
-            feedback.setpoint, feedback.current = whole[2], whole[3]
+        if self.detailed:
+            feedback.setpoint, feedback.current = np.array([_signed(words[5::each], 15), _signed(words[6::each], 15)])
         return feedback
 
     def _believable(self, replies: dict[int, Packet], t: float) -> dict[int, Packet]:
@@ -132,7 +136,7 @@ class Poller:
             self._last_said[servo] = position, t
             turn = (position - last_position) % COUNTS_PER_TURN
             is_near = min(turn, COUNTS_PER_TURN - turn) <= JITTER + FASTEST_TURN * (t - last_time)
-            if not reply.code & UNKNOWN_FLAGS and (is_near or self._is_near_last_believed(servo, position)):
+            if reply.code in POSSIBLE_STATUSES and (is_near or self._is_near_last_believed(servo, position)):
                 believed[servo] = reply
             else:
                 self.bus.misses[servo] += 1

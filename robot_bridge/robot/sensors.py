@@ -61,7 +61,7 @@ class SensorReading(NamedTuple):
 
     def state(self, t: float, position: Array, speed: Array) -> State:
         """These readings together with the joints'."""
-        extra = {name: values.copy() for name, values in self.extra.items()}
+        extra = {name: values.copy() for name, values in self.extra.items()} if self.extra else {}
         return State(t, position, speed, self.gyro, self.accelerometer, self.gravity, self.contacts, extra)
 
 
@@ -81,15 +81,15 @@ class Sensors:
     def read(self, now: float) -> SensorReading:
         """Every sensor's newest values at the time `now`, in s."""
         contacts = self.feet.read() if self.feet else None
-        outages = {name: outage for name in self.extra if (outage := self._read_extra(name, now))}
+        outages = {name: outage for name in self.extra if (outage := self._read_extra(name, now))} if self.extra else {}
         extra = dict(self._extra_values)
         if self.imu is None:
             return SensorReading(None, None, None, contacts, 0.0, extra, outages)
         sample = self.imu.read()
         if sample is not None and sample != self._sample:
             self._sample, self._imu_live_at = sample, now
-        gyro, accelerometer, gravity = np.array(self._sample)
-        return SensorReading(gyro, accelerometer, gravity, contacts, now - self._imu_live_at, extra, outages)
+        values = np.array([*self._sample.gyro, *self._sample.accelerometer, *self._sample.gravity])
+        return SensorReading(values[:3], values[3:6], values[6:], contacts, now - self._imu_live_at, extra, outages)
 
     def _read_extra(self, name: str, now: float) -> Outage | None:
         age = now - self._extra_live_at[name]

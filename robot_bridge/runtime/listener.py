@@ -36,6 +36,12 @@ class Listeners(list[Listener]):
     def __init__(self, watchdog: Watchdog, warn: Callable[[str], None]) -> None:
         super().__init__()
         self._watchdog, self._warn = watchdog, warn
+        self.any_hears_ticks = False
+
+    def add(self, listener: Listener) -> None:
+        """Tell this one too."""
+        self.append(listener)
+        self.any_hears_ticks |= getattr(listener.on_tick, "__func__", None) is not Listener.on_tick
 
     def tell(self, event: Event, *arguments: object) -> None:
         """Call each one's method of that name. What one raises is passed on."""

@@ -185,8 +185,8 @@ class PolicyLoop(Listener):
         session, controller = self.session, self.controller
         if not controller.ticks:
             session.enter_phase(Phase.POLICY)
-        values = controller.commands.values
-        session.cycle.monitors.body.expects_steps = not self._walking or any(values[c] for c in self._walking)
+        values = controller.commands.values.tolist()
+        session.cycle.monitors.body.expects_steps = not self._walking or any(map(values.__getitem__, self._walking))
         wanted = controller.step(self._following_state() if session.dry_run else session.state)
         self._require_living_network()
         self.ticks += 1

@@ -99,7 +99,7 @@ class Servos:
 
     def read(self, last_chance: Sequence[int] = ()) -> Reading:
         """Joints on their `last_chance` are waited for at length if they miss their turn."""
-        raw = self._poller.poll([self.ids[joint] for joint in last_chance])
+        raw = self._poller.poll([self.ids[joint] for joint in last_chance] if last_chance else ())
         reading = Reading(
             raw.t,
             raw.complete,

@@ -174,7 +174,7 @@ class Session:
 
     def add_listener(self, listener: Listener) -> None:
         """Tell `listener` of each tick, and of the stop."""
-        self._listeners.append(listener)
+        self._listeners.add(listener)
 
     def set_on_stand(self, on_stand: bool) -> None:
         """Say whether a legged robot hangs on a stand, where it can go limp at the end."""
@@ -316,12 +316,12 @@ class Session:
         """Raise for a signal or a full disk, between two packets."""
         if self.watchdog.signals:
             raise self.watchdog.interruption()
-        if self.recorder and self.recorder.error:
-            raise disk_stop(self.recorder.error)
+        if (recorder := self.cycle.recorder) and recorder.error:
+            raise disk_stop(recorder.error)
 
     def after_read(self) -> None:
         """Tell the listeners."""
-        if self._listeners:  # Most runs have none, and need no copy of the target.
+        if self._listeners.any_hears_ticks:  # Most runs have none, and need no copy of the target.
             self._listeners.tell("on_tick", self.state, self.target)
 
     def heeds(self, stop: Stop) -> bool:

@@ -127,7 +127,7 @@ def test_the_quick_parser_gives_what_the_thorough_one_does_or_nothing(rows, dama
     buffer = bytearray(b"".join(packets.encode(servo, row[0], bytes(row[1:])) for servo, row in rows.items()))
     if damage:
         buffer[damage[0] % len(buffer)] ^= damage[1]
-    found = packets.parse_in_order(bytes(buffer), list(rows), 4)
+    found = packets.parse_in_order(bytes(buffer), tuple(rows), 4)
     if damage or buffer.count(packets.HEADER) > len(rows):
         assert found is None
     else:
