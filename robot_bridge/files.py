@@ -1,7 +1,11 @@
 """Bounded reads and validated documents. `outputs.py` does the writing."""
 
+import io
 import json
+import pickle
+import pickletools
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,6 +70,28 @@ def read_toml(path: StrPath) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML: {error}.\nFix that line.") from None
+
+
+def unpickled(content: bytes, stand_ins: Mapping[str, type] | None = None) -> Any:
+    """A pickle's plain data, read without running anything in it. Raises ValueError.
+
+    `stand_ins` are classes of our own that take the place of those that it may name, such as `numpy.dtype`.
+    """
+
+    class PlainDataUnpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> type:
+            if stand_in := (stand_ins or {}).get(f"{module}.{name}"):
+                return stand_in
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and may hold only numbers")
+
+    try:
+        if any(
+            code.name.endswith("PUT") and (slot or 0) > len(content) for code, slot, _ in pickletools.genops(content)
+        ):
+            raise pickle.UnpicklingError("it asks for far more memory than its size needs")
+        return PlainDataUnpickler(io.BytesIO(content)).load()
+    except Exception as error:  # pickle documents no closed set of errors.
+        raise ValueError(error) from None
 
 
 def validated(schema: type[ModelT], content: Any, source: StrPath, kind: str) -> ModelT:

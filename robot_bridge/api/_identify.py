@@ -1,6 +1,7 @@
 """`identify`: record the robot or read its logs, then fit them."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -73,10 +74,13 @@ class FitConfig:
     variant: str | None = None
     exact_masses: bool = False
     previous: Profile | None = None
+    weight: float | None = None
 
     def __post_init__(self) -> None:
         if self.payload is not None and not 0 <= self.payload <= HEAVIEST_PAYLOAD:
             raise InputError(f"a payload of {self.payload:g} kg is not possible.\nGive `payload` in kg: 0.04 for 40 g.")
+        if self.weight is not None and not 0 < self.weight < math.inf:
+            raise InputError(f"a weight of {self.weight:g} kg is not possible.\nGive `weight` in kg, such as 2.1.")
         if self.variant:
             find_variant(self.variant)
 
@@ -91,6 +95,7 @@ def identify(
     payload: float | None = None,
     variant: str | None = None,
     exact_masses: bool = False,
+    weight: float | None = None,
     previous: StrPath | Profile | None = None,
     record_only: bool = False,
     repeat: int = 1,
@@ -108,13 +113,14 @@ def identify(
 
     Args:
         port: A serial port or a `sim://` URL. By default, the one attached adapter.
-        logs: Log files or folders to fit, in place of moving a robot.
+        logs: Log files or folders to fit, in place of moving a robot. Recordings of `run`, such as walks, count too.
         log_config: What those do not say themselves. Its `robot`, `calibration` and `loads` serve a port too.
         out: The folder for the results. By default a new one under ./out; False writes nothing.
         overwrite: Replace earlier results there. This call's own inputs are never replaced.
         payload: What the robot carries at its payload site, in kg.
         variant: The servo type, such as `sts3215-7.4v`.
         exact_masses: Trust the model's link masses, which narrows the intervals.
+        weight: What the whole robot weighed as it walked, in kg. It narrows the intervals of a walk's fit.
         previous: An earlier profile. Joints that have changed since are pointed out.
         record_only: Record, and leave the fit for later.
         repeat: How many times to record.
@@ -134,13 +140,13 @@ def identify(
         BridgeError: The motion is over and the robot limp, but its recording could not be fitted or the fit written.
     """
     reading = with_log_options(log_config, log_options)
-    fitting = FitConfig(payload, variant, exact_masses, None if previous is None else load_profile(previous))
+    fitting = FitConfig(payload, variant, exact_masses, None if previous is None else load_profile(previous), weight)
     limits = safety or SafetyConfig()
     limits = limits if payload is None else replace(limits, payload=payload)
     limits = limits if table_height is None else replace(limits, table_height=table_height)
     require_seed(seed)
     if logs is None:
-        _check_recording(reading, repeat, record_only and out is False)
+        _check_recording(reading, repeat, record_only and out is False, weight)
     elif port is not None or record_only or repeat > 1 or policy or contract:
         raise InputError(
             "`logs` fits what was already recorded.\nLeave out `port`, `record_only`, `repeat` and `policy`."
@@ -188,7 +194,9 @@ def fit_command(recordings: Iterable[Path]) -> str:
     return shell_command("identify", *(word for path in recordings for word in ("--log", path)))
 
 
-def _check_recording(reading: LogConfig, repeat: int, is_discarded: bool) -> None:
+def _check_recording(reading: LogConfig, repeat: int, is_discarded: bool, weight: float | None) -> None:
+    if weight:
+        raise InputError("`weight` serves the fit of a walk, and none was given.\nGive one in `logs`, or leave it out.")
     if not 1 <= repeat <= MOST_REPEATS:
         raise InputError(f"`repeat` cannot be {repeat}.\nGive a number from 1 to {MOST_REPEATS}.")
     if is_discarded:
@@ -262,7 +270,7 @@ def _fit(
 
     from robot_bridge.api._fitting import fit_and_score  # Only now, since a robot's computer may only record.
 
-    fitted = fit_and_score(logs, config.variant, config.exact_masses, config.previous, progress)
+    fitted = fit_and_score(logs, config, progress)
     if folder:
         contents: tuple[Content, ...] = fitted.profile, fitted.ranges, fitted.model_xml, fitted.report()
         write_results({folder / name: content for name, content in zip(RESULT_FILES, contents, strict=True)}, overwrite)

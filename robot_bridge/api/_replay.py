@@ -11,19 +11,25 @@ from robot_bridge.identify.fit.meaning import reconciled
 from robot_bridge.identify.fit.refusals import objections
 from robot_bridge.identify.fit.scoring import score
 from robot_bridge.identify.fit.screening import without_spikes
+from robot_bridge.identify.walk.footing import is_on_its_feet
+from robot_bridge.identify.walk.replay import FloorReplay
+from robot_bridge.identify.walk.signals import has_imu
 from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
 from robot_bridge.logs.load import load_logs, protect_inputs
 from robot_bridge.logs.log import Log
 from robot_bridge.outputs import require_free, write_results
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
-from robot_bridge.physics.scene import scene_spec
+from robot_bridge.physics.scene import closed_loop_spec, scene_spec
 from robot_bridge.profile.profile import Profile, Score, load_profile
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.zeros import under_calibration
 from robot_bridge.report.spreadsheet import csv_text
-from robot_bridge.types import Progress, StrPath, no_progress
+from robot_bridge.types import Array, Progress, StrPath, no_progress
 
 logger = logging.getLogger(__name__)
+
+ON_FLOOR = "{} is a walk, so it is simulated on a floor, and starts again from the measured motion every half second."
+AS_IF_HANGING = "{} is a walk with no gyro or no accelerometer, so it is replayed as if on a stand, which is too light."
 
 
 class ReplayResult(Score):
@@ -73,10 +79,10 @@ def replay(
     protect_inputs(targets, [log.source for log in read], config)
     require_free(targets, overwrite)
 
-    if model is None:
-        predictions = replay_logs(_as_logged(loaded, read), read, progress)
-    else:
-        predictions = replay_mjcf(scene_spec(robot, "free", model), read, loaded.params(), progress)
+    walks = [log for log in read if is_on_its_feet(log)]
+    on_floor = [log for log in walks if has_imu(log)]
+    predicted = _predicted(loaded, model, [log for log in read if log not in on_floor], on_floor, progress)
+    predictions = [predicted[log] for log in read]
     tables = (np.column_stack([log.t, prediction]) for log, prediction in zip(read, predictions, strict=True))
     texts = {path: csv_text(["t", *robot.joint_names], rows) for path, rows in zip(targets, tables, strict=False)}
     write_results(texts, overwrite)
@@ -87,8 +93,27 @@ def replay(
         **dict(score(robot, list(errors.values()))),
         logs={name: score(robot, [error]) for name, error in errors.items()},
         spikes=sum(map(len, spikes)),
-        remarks=_remarks(cleaned),
+        remarks=(
+            *((ON_FLOOR if log in on_floor else AS_IF_HANGING).format(log.name) for log in walks),
+            *_remarks([clean for clean, log in zip(cleaned, read, strict=True) if log not in walks]),
+        ),
     )
+
+
+def _predicted(
+    profile: Profile, model: StrPath | None, fixed: Sequence[Log], on_floor: Sequence[Log], progress: Progress
+) -> dict[Log, Array]:
+    params, predictions = profile.params(), []
+    if fixed and model is None:
+        predictions += replay_logs(_as_logged(profile, fixed), fixed, progress)
+    elif fixed:
+        predictions += replay_mjcf(scene_spec(params.robot, "free", model), fixed, params, progress)
+    if on_floor and model is None:
+        predictions += FloorReplay(on_floor, params).by_law(_as_logged(profile, on_floor), on_floor, progress)
+    elif on_floor:
+        spec = closed_loop_spec(params.robot, mjcf=model)
+        predictions += FloorReplay(on_floor, params).by_mjcf(spec, on_floor, progress)
+    return dict(zip([*fixed, *on_floor], predictions, strict=True))
 
 
 def _remarks(logs: Sequence[Log]) -> tuple[str, ...]:

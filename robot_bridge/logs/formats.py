@@ -10,6 +10,7 @@ from robot_bridge.logs.config import LogConfig
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.repairs import repaired
+from robot_bridge.logs.saved_observations import read_saved_observations
 from robot_bridge.logs.unpack import kind_suffix
 
 Matcher = Callable[[Path], bool]
@@ -42,6 +43,7 @@ FORMATS = [
     LogFormat("one of its .parquet files", _files(".parquet"), lerobot.read_file),
     LogFormat("a SAGE folder", sage.is_sage, sage.read_sage),
     LogFormat("a BAM log (.json)", _files(".json"), bam.read_bam),
+    LogFormat("a Duck's robot_saved_obs.pkl", _files(".pkl"), read_saved_observations),
 ]
 
 

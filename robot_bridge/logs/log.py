@@ -63,6 +63,10 @@ class Log:
         duty: -1 to 1, positive towards larger angles.
         current: Supply amperes, unsigned.
         voltage: As each servo read it, in V.
+        gyro: The trunk's rate of turn in the IMU's frame, in rad/s, shape (rows, 3).
+        accelerometer: Likewise, in m/s², with gravity.
+        gravity: Likewise: the way down, as a unit vector.
+        contacts: 1 where a foot's switch is closed, shape (rows, feet).
         supply_voltage: Volts.
         variant: The servo type, such as `sts3215-12v`.
         loop_latency: Seconds from a reading to the arrival of the goal that answers it.
@@ -93,6 +97,10 @@ class Log:
     duty: Array | None = None
     current: Array | None = None
     voltage: Array | None = None
+    gyro: Array | None = None
+    accelerometer: Array | None = None
+    gravity: Array | None = None
+    contacts: Array | None = None
     supply_voltage: float | None = None
     variant: str | None = None
     loop_latency: float | None = None

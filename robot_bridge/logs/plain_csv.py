@@ -8,6 +8,7 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.config import LogConfig
+from robot_bridge.logs.csv_body import body_columns, body_values, with_body
 from robot_bridge.logs.csv_columns import AngleColumns, angle_columns, time_columns
 from robot_bridge.logs.csv_units import agreed_unit, in_radians
 from robot_bridge.logs.joints import with_idle_gripper
@@ -23,7 +24,6 @@ from robot_bridge.types import Array
 EXPECTED = 'time, goal and position columns (name an unusual time column with `columns="time=NAME"`)'
 EPISODE_TITLES = (["episode"], ["episode", "index"])
 LOOKALIKE = 0.3  # A signal that differs from the goal by less than this share of its spread could be the goal.
-WALKING = 0.2  # rad/s of standard deviation in the trunk's turning. A Duck's walk gives about 0.5.
 EVEN_WITHIN = 1e-3  # s: what rounding to milliseconds leaves. Few real loops are this steady for a whole log.
 
 
@@ -34,7 +34,7 @@ class _Rows(NamedTuple):
     times: Array  # (rows, 2): when the row was read, and when its goal was sent, in s.
     episodes: Array
     angles: Array  # (rows, columns): goals, then positions.
-    gyro: Array  # (rows, axes), with no axes if the file has none.
+    body: Array  # (rows, columns): a walker's IMU and foot switches, if the file has them.
 
 
 def read_csv(path: Path, config: LogConfig) -> list[Log]:
@@ -55,9 +55,7 @@ def read_csv(path: Path, config: LogConfig) -> list[Log]:
         whole = replace(whole, load=config.bench_loads.only())
     elif robot.source == "pendulum":
         whole = whole.noted("No `loads` was given, so the pendulum model's own weight is assumed.")
-    if robot.kind == "legged":
-        whole = replace(whole, on_its_feet=bool(np.nan_to_num(rows.gyro).std(axis=0).max(initial=0) > WALKING))
-        whole = whole.noted(f"The {robot.title} is replayed as if it hung on a stand, which is wrong for a walk.")
+    whole = with_body(whole, table.columns, rows.body)
     if len(columns.goals) < len(robot.joints):
         whole = with_idle_gripper(whole, "the log has no columns for it")
     if is_frame_count(table.columns[time_columns(table.columns, config)[0]]):
@@ -99,7 +97,7 @@ def _read_rows(table: Table, columns: AngleColumns, config: LogConfig) -> _Rows:
     sent = next((place for place, title in enumerate(titles) if is_sending_time(title)), time)
     episode = [place for place, title in enumerate(titles) if _is_episode(title)][:1]
     places = [title.place for title in (*columns.goals.values(), *columns.positions.values())]
-    gyro = [place for place, title in enumerate(titles) if "gyro" in words(title) and columns.robot.kind == "legged"]
+    body = [place for own in body_columns(titles, columns.robot).values() for place in own]
     parts: list[_Rows] = []
     for block in table.blocks():
         if not parts and "goal" not in config.column_names:
@@ -109,7 +107,7 @@ def _read_rows(table: Table, columns: AngleColumns, config: LogConfig) -> _Rows:
         times = np.column_stack([t, np.where(np.isnan(goal_t), t, goal_t)])
         episodes = table.numbers(block, episode).sum(axis=1)
         parts.append(
-            _Rows(np.array(block.lines), times, episodes, table.numbers(block, places), table.numbers(block, gyro))
+            _Rows(np.array(block.lines), times, episodes, table.numbers(block, places), body_values(table, block, body))
         )
     return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
 

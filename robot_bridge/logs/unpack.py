@@ -7,7 +7,7 @@ from pathlib import Path
 
 from robot_bridge.errors import InputError
 
-_SUFFIXES = (".gz", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".mcap", ".parquet")
+_SUFFIXES = (".gz", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".mcap", ".parquet", ".pkl")
 
 
 def is_gzipped(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """Predict logs in coupled MuJoCo from their goals and first pose alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import mujoco
@@ -19,6 +19,9 @@ MAX_BATCH = 256
 HELD_WITHIN = 0.15  # rad. A first goal this near the first pose was already being held, with droop.
 STAGE = "Replaying"
 SIMILAR_LENGTH = 0.75  # The least share of a batch's longest log that another must have to join it.
+
+Start = Callable[[VectorSim, Sequence[Log]], None]
+"""Puts robot i of a simulator where log i begins."""
 
 
 def first_pose(log: Log) -> Array:
@@ -48,7 +51,7 @@ def replay_logs(params: Sequence[RobotParams], logs: Sequence[Log], progress: Pr
     Gains are the log's. The acceleration setting is the log's if it recorded one, and else the robot's.
     Pass `as_logged(params, log)` to use the log's supply and load too.
     """
-    return _replay(scene_spec(logs[0].robot, "free"), params, logs, progress, law=True)
+    return replay_in(scene_spec(logs[0].robot, "free"), params, logs, progress, law=True)
 
 
 def replay_mjcf(
@@ -60,25 +63,36 @@ def replay_mjcf(
     """
     stated = mjcf_params(spec, logs[0].robot).changed("sample_lag", 0.0)
     if params is None or stated.robot.kind != "bench":
-        return _replay(spec, [stated] * len(logs), logs, progress, law=False)
+        return replay_in(spec, [stated] * len(logs), logs, progress, law=False)
     loaded = [replace(stated, link_mass=params.link_mass, bench_load=log.load or params.bench_load) for log in logs]
-    return _replay(spec, loaded, logs, progress, law=False)
+    return replay_in(spec, loaded, logs, progress, law=False)
 
 
-def _replay(
-    spec: mujoco.MjSpec, params: Sequence[RobotParams], logs: Sequence[Log], progress: Progress, law: bool
+def _at_rest(sim: VectorSim, logs: Sequence[Log]) -> None:
+    pose = np.array([first_pose(log) for log in logs])
+    sim.reset(pose, setpoint=first_setpoint(pose, np.array([log.goal[0] for log in logs])))
+
+
+def replay_in(
+    spec: mujoco.MjSpec,
+    params: Sequence[RobotParams],
+    logs: Sequence[Log],
+    progress: Progress,
+    law: bool,
+    start: Start = _at_rest,
 ) -> list[Array]:
+    """Robot i's prediction of log i in the scene `spec`, under the servo `law` or else the model's own actuators."""
     predictions = [np.empty_like(log.goal) for log in logs]
     total, done = sum(log.t[-1] for log in logs), 0.0
     for group in _of_similar_length(logs):
         sim = VectorSim(spec, [params[i] for i in group], law=law, quantised=False)
-        for elapsed in _predict(sim, [logs[i] for i in group], [predictions[i] for i in group]):
+        for elapsed in _predict(sim, [logs[i] for i in group], [predictions[i] for i in group], start):
             progress(STAGE, min((done + len(group) * elapsed) / max(total, sim.timestep), 1.0))
         done += sum(logs[i].t[-1] for i in group)
     return predictions
 
 
-def _predict(sim: VectorSim, logs: Sequence[Log], predictions: Sequence[Array]) -> Iterator[float]:
+def _predict(sim: VectorSim, logs: Sequence[Log], predictions: Sequence[Array], start: Start) -> Iterator[float]:
     """Fill in robot i's prediction of log i a block at a time, and yield the seconds done after each."""
     for index, (log, params) in enumerate(zip(logs, sim.params, strict=True)):
         settings = log.settings
@@ -86,8 +100,7 @@ def _predict(sim: VectorSim, logs: Sequence[Log], predictions: Sequence[Array]) 
             pairs = zip(settings, params.settings, strict=True)
             settings = tuple(logged.model_copy(update={"acceleration": own.acceleration}) for logged, own in pairs)
         sim.configure(settings, index)
-    pose = np.array([first_pose(log) for log in logs])
-    sim.reset(pose, setpoint=first_setpoint(pose, np.array([log.goal[0] for log in logs])))
+    start(sim, logs)
 
     dt, delays = sim.timestep, [params.value("delay") for params in sim.params]
     lags = [params.servos["sample_lag"] for params in sim.params]

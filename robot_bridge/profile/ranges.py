@@ -12,7 +12,7 @@ from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, PARAMETERS, S
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range
-from robot_bridge.profile.walker_ranges import training_margins, walker_ranges
+from robot_bridge.profile.walker_ranges import mass_allowances, training_margins, walker_ranges
 from robot_bridge.profile.zeros import as_run
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import StrPath
@@ -213,15 +213,15 @@ def _world_ranges(profile: Profile, robot: Robot, payload: float) -> list[Range]
             parameter=MASS,
             target=body,
             centre=1,
-            low=1 / LINK_MASS_ALLOWANCE,
-            high=LINK_MASS_ALLOWANCE,
+            low=1 / allowance,
+            high=allowance,
             distribution="log_uniform",
             operation="scale",
             resample="environment",
             measured=body in profile.link_mass and profile.link_mass[body].source == "fitted",
             reason="printed parts and cables differ from the drawing; inertia scales with mass",
         )
-        for body in robot.links
+        for body, allowance in mass_allowances(profile, LINK_MASS_ALLOWANCE).items()
     ]
     if robot.payload_site:
         low, high = 0.8 * payload, 1.2 * payload + 0.01

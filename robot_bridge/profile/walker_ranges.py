@@ -88,6 +88,15 @@ def walker_ranges(profile: Profile) -> list[Range]:
     return ranges
 
 
+def mass_allowances(profile: Profile, usual: float) -> dict[str, float]:
+    """The factor either way on each link's mass: `usual`, or for a trunk that a walk has weighed its wider interval."""
+    robot = profile.description()
+    allowances = dict.fromkeys(robot.links, usual)
+    if robot.kind == "legged" and (trunk := profile.link_mass.get(robot.links[0])) and _is_fitted(trunk):
+        allowances[robot.links[0]] = max(usual, trunk.high / trunk.value)
+    return allowances
+
+
 def training_margins(profile: Profile, likely: Sequence[Range]) -> tuple[Range, ...]:
     """How far training goes beyond the law's `likely` ranges: as far as upstream, unless it was measured."""
     robot = profile.description()

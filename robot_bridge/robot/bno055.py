@@ -1,19 +1,17 @@
 """Bosch's BNO055 IMU over I²C, mounted as in the Open Duck Mini."""
 
-import io
 import math
 import pickle
-import pickletools
 import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple, NoReturn, Protocol
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from robot_bridge.errors import BridgeError, InputError, install_advice
-from robot_bridge.files import read_bytes, validated
+from robot_bridge.files import read_bytes, unpickled, validated
 from robot_bridge.robot.sensors import ImuSample
 from robot_bridge.types import Array, StrPath
 
@@ -215,21 +213,12 @@ def open_i2c(number: int = I2C_BUS) -> I2cBus:
         ) from None
 
 
-class _PlainDataUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and may hold only numbers")
-
-
 def load_imu_calibration(path: StrPath) -> ImuCalibration:
     """Read the runtime's `imu_calib_data.pkl` without running anything in it."""
     content = read_bytes(path, limit=2**20)
     try:
-        if any(
-            code.name.endswith("PUT") and (slot or 0) > len(content) for code, slot, _ in pickletools.genops(content)
-        ):
-            raise pickle.UnpicklingError("it asks for far more memory than its size needs")
-        offsets = _PlainDataUnpickler(io.BytesIO(content)).load()
-    except Exception as error:  # pickle documents no closed set of errors.
+        offsets = unpickled(content)
+    except ValueError as error:
         raise InputError(f"{path} is not an IMU calibration: {error}.\nCalibrate the IMU again.") from None
     return validated(ImuCalibration, offsets, path, "IMU calibration")
 

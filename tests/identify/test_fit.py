@@ -186,7 +186,6 @@ def test_a_duck_too_slow_for_its_gait_is_told_why(simulate_log, variant, voltage
         (lambda log: {"t": 1000 * log.t}, "unit of time"),
         (lambda log: {"goal": np.roll(log.position, -1, axis=0)}, "limp and moved by hand"),
         (lambda log: {"goal": np.radians(log.goal)}, "units differ"),
-        (lambda log: {"on_its_feet": True}, "on a stand"),
     ],
 )
 def test_a_log_that_cannot_support_a_fit_is_refused_with_the_reason(simulate_log, spoil, reason):

@@ -22,9 +22,8 @@ ASSUMED_LATENCY = Estimate(value=0.0, low=0.0, high=0.008, source="prior")
 def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
     """A profile with no MJCF forms or scores yet."""
     params, robot = fit.start, fit.start.robot
-    uncertainty = assess(fit.solution, fit.tracks)
+    uncertainty = fit.uncertainty or assess(fit.solution, fit.tracks)
     keys = fit.solution.prior.keys
-    spread = repeat_spread(fit.solution, fit.tracks, fit.parents)
     seen = {track.joint: seen_torque(track, params, fit.solution.values) for track in fit.tracks}
     notes = [note for log in logs for note in log.notes]
     if fit.inference:
@@ -49,10 +48,7 @@ def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
         seen_torque={joint: round(torque, 3) for joint, torque in seen.items()},
         link_mass={link: uncertainty.estimate((MASS, link)) for link in robot.links if (MASS, link) in keys},
         loadings=uncertainty.loadings(robot.joint_names),
-        repeat_spread={
-            joint: {p: round(spread[p, joint], 5) for p in SERVO_PARAMETERS if (p, joint) in spread}
-            for joint in (robot.joint_names if spread else ())
-        },
+        repeat_spread=repeats_of(fit),
         provenance=Provenance(
             tool=f"robot-bridge {version('robot-bridge')}",
             created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -60,6 +56,15 @@ def law_profile(fit: LawFit, logs: Sequence[Log]) -> Profile:
             notes=tuple(dict.fromkeys(notes)),
         ),
     )
+
+
+def repeats_of(fit: LawFit) -> dict[str, dict[str, float]]:
+    """A profile's `repeat_spread`."""
+    spread = repeat_spread(fit.solution, fit.tracks, fit.parents)
+    return {
+        joint: {p: round(spread[p, joint], 5) for p in SERVO_PARAMETERS if (p, joint) in spread}
+        for joint in (fit.start.robot.joint_names if spread else ())
+    }
 
 
 def _joint_estimates(fit: LawFit, uncertainty: Uncertainty, joint: str, seen: float) -> dict[str, Estimate]:

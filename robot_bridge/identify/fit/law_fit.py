@@ -18,6 +18,7 @@ from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.fit.solver import Solution, solve, starting_at, typical_error
 from robot_bridge.identify.fit.stall import near_stall
+from robot_bridge.identify.fit.uncertainty import Uncertainty
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.robot_params import RobotParams, typical_params
 from robot_bridge.profile.variants import find_variant
@@ -42,13 +43,14 @@ class LawFit:
     parents: Array  # The log of each stretch.
     inference: InferredAcceleration | None
     flaws: list[Flaw]
+    uncertainty: Uncertainty | None = None  # From a fit that works out its own.
 
 
 def fit_law(
     logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None, mass_spread: float, advance: Callable[[], None]
 ) -> LawFit:
     """Fit roughly; use that to find collisions and unrecorded settings; then fit what is left with care."""
-    params, supplies = _starting_point(logs, pieces, variant)
+    params, supplies = starting_point(logs, pieces, variant)
     tracks = make_tracks(pieces, supplies)
     parents = np.array([piece.parent for piece in pieces])
     values: dict[Key, float] = {}
@@ -60,7 +62,7 @@ def fit_law(
         if not all(log.acceleration_recorded for log in logs):
             inference = infer_acceleration(tracks, parents, logs, params, values)
             params, values = _with_inference(params, values, logs, inference)
-        tracks = _with_limits(tracks, pieces, params, inference)
+        tracks = with_limits(tracks, pieces, params, inference)
         if not rough:
             simulated = np.column_stack([run_candidates(track, params, values)[:, 0] for track in tracks])
             pieces, flaws = _without_collisions(pieces, simulated)
@@ -97,7 +99,7 @@ def _solved(
     return solution
 
 
-def _starting_point(
+def starting_point(
     logs: Sequence[Log], pieces: Sequence[Piece], variant: str | None
 ) -> tuple[RobotParams, list[Array | float]]:
     """Typical servos at the logs' usual settings and supply, and each piece's supply as a share of that."""
@@ -146,7 +148,7 @@ def _with_inference(
     return params, {key: value for key, value in values.items() if key[0] != "acceleration_limit"}
 
 
-def _with_limits(
+def with_limits(
     tracks: list[Track], pieces: Sequence[Piece], params: RobotParams, inference: InferredAcceleration | None
 ) -> list[Track]:
     """Only the profile's own acceleration setting is fitted; others take their register's value."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from robot_bridge.identify.fit import forms, law_fit
 from robot_bridge.identify.fit.balance import Moments
@@ -49,8 +50,7 @@ class Fit:
     flaws: list[Flaw]
 
 
-@dataclass(frozen=True)
-class _Attempt:
+class Attempt(NamedTuple):
     """The law, fitted to logs as they were reconciled, with what was held out or left out of that fit."""
 
     logs: list[Log]
@@ -66,39 +66,49 @@ def fit_logs(
 ) -> Fit:
     """Fit the law and both MJCF forms. `mass_spread` scales how far link masses may be from the model's."""
     progress(STAGE, 0.0)
+    advance = counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
+    fit = completed(first_fit(logs, variant, mass_spread, advance), advance)
+    progress(STAGE, 1.0)
+    return fit
+
+
+def first_fit(logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]) -> Attempt:
+    """The law alone, fitted to those of `logs` in which something moves."""
     moving = with_motion(logs)
     despiked, spikes = zip(*map(without_spikes, moving), strict=True)
-    advance = _counter(progress, law_fit.FIRST_ROUNDS + law_fit.LAST_ROUNDS + 2 * forms.ROUNDS)
     best = _best_attempt(despiked, variant, mass_spread, advance)
+    still = [f"{log.name} has no motion, and was left out." for log in logs if log not in moving]
+    flaws = [*(flaw for found in spikes for flaw in found), *best.flaws]
+    return best._replace(flaws=flaws, notes=[*best.notes, *still])
+
+
+def completed(best: Attempt, advance: Callable[[], None]) -> Fit:
+    """The profile of a fitted law, with both MJCF forms."""
     cleaned, fitted, held_out, law = best.logs, best.fitted, best.held_out, best.law
     check_possible(law, cleaned)
     profile = law_profile(law, cleaned)
     params = profile.params()
-    still = [f"{log.name} has no motion, and was left out." for log in logs if log not in moving]
     provenance = {
         "seconds_fitted": round(sum(float(piece.log.t[-1]) for piece in fitted), 1),
         "seconds_held_out": round(sum(float(piece.log.t[-1]) for piece in held_out), 1),
-        "notes": (*profile.provenance.notes, *best.notes, *still),
+        "notes": (*profile.provenance.notes, *best.notes),
     }
-    completed = {
+    additions = {
         "forms": {
             form: forms.fit_form(form, params, profile.joints, cleaned[0].payload or 0.0, law.tracks, advance)
             for form in ("mjcf", "portable")
         },
         "provenance": profile.provenance.model_copy(update=provenance),
     }
-    progress(STAGE, 1.0)
     inferred = law.inference.by_log if law.inference else {}
     return Fit(
-        with_doubts(profile.model_copy(update=completed), doubts_about(law, cleaned)),
+        with_doubts(profile.model_copy(update=additions), doubts_about(law, cleaned)),
         [_with_setting(piece, inferred.get(piece.parent)) for piece in held_out],
-        [*(flaw for found in spikes for flaw in found), *best.flaws, *law.flaws],
+        [*best.flaws, *law.flaws],
     )
 
 
-def _best_attempt(
-    logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]
-) -> _Attempt:
+def _best_attempt(logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]) -> Attempt:
     """A real arm's friction blurs the quick account of gravity, so a convention that it only suspects gets a fit."""
     best = _attempt(logs, variant, mass_spread, advance)
     if logs[0].robot.kind != "arm" or any(log.stop_reason is not None for log in logs):
@@ -115,7 +125,7 @@ def _best_attempt(
     return rival if fit_error(rival.law) < CLEARLY_BETTER * error else best
 
 
-def _attempt(logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]) -> _Attempt:
+def _attempt(logs: Sequence[Log], variant: str | None, mass_spread: float, advance: Callable[[], None]) -> Attempt:
     cleaned = reconciled(logs)
     fitted, held_out, gaps = split(cleaned)
     held_out = [held_out[k] for k in evenly_spaced(held_out, SCORED_JOINT_SECONDS / len(logs[0].robot.joints))]
@@ -126,7 +136,7 @@ def _attempt(logs: Sequence[Log], variant: str | None, mass_spread: float, advan
     if not (variant or any(log.variant or log.supply_voltage for log in cleaned)) and seems_weaker_type(law):
         law = law_fit.fit_law(cleaned, fitted, WEAKER_TYPE, mass_spread, lambda: None)
         notes = [WEAKER_TYPE_NOTE, *notes]
-    return _Attempt(cleaned, fitted, held_out, [*gaps, *clamps], notes, law)
+    return Attempt(cleaned, fitted, held_out, [*gaps, *clamps], notes, law)
 
 
 def _within_memory(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:
@@ -138,13 +148,13 @@ def _within_memory(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:
     return [pieces[k] for k in chosen], [f"The fit used an evenly spaced {share:.0%} of the motion, which is ample."]
 
 
-def _counter(progress: Progress, total: int) -> Callable[[], None]:
+def counter(progress: Progress, total: int) -> Callable[[], None]:
     counts = iter(range(1, total + 1))
     return lambda: progress(STAGE, next(counts) / total)
 
 
 def _with_setting(piece: Piece, register: int | None) -> Piece:
-    if register is None:
+    if register is None or piece.log.acceleration_recorded:
         return piece
     settings = tuple(joint.model_copy(update={"acceleration": register}) for joint in piece.log.settings)
     return replace(piece, log=replace(piece.log, settings=settings, acceleration_recorded=True))

@@ -33,7 +33,7 @@ def with_motion(logs: Sequence[Log]) -> list[Log]:
     """The logs in which something moves. Raises if there is too little, or a position ignores its goal."""
     moving = []
     for log in logs:
-        _check_kind(log)
+        _check_rate(log)
         followed = [_follows(log, joint) for joint in range(len(log.robot.joints))]
         if any(followed):
             moving.append(log)
@@ -62,12 +62,7 @@ def objections(logs: Sequence[Log]) -> Iterator[str]:
             yield first.upper() + rest.replace("\n", " ")
 
 
-def _check_kind(log: Log) -> None:
-    if log.on_its_feet:
-        raise InputError(
-            f"{log.source} was recorded with the robot on its feet, where the floor's forces are unknown.\n"
-            "Hang it on a stand and run: robot-bridge identify"
-        )
+def _check_rate(log: Log) -> None:
     if log.row_interval > 1 / SLOWEST_RATE:
         raise InputError(
             f"{log.source} has a sample every {log.row_interval:.3g} s, too slow to show a servo's response.\n"

@@ -1,14 +1,16 @@
 """Scores predictions that were made from goals and a first pose alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from robot_bridge.identify.fit.segments import Piece
+from robot_bridge.logs.log import Log
 from robot_bridge.physics.replay import as_logged, replay_logs
 from robot_bridge.profile.profile import Envelope, Profile, Score
 from robot_bridge.profile.ranges import ranges_for
+from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import draw_units
 from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -63,13 +65,17 @@ class Band:
     high: Array
 
 
-def envelope(profile: Profile, pieces: Sequence[Piece]) -> tuple[Envelope, dict[int, Band]]:
+def envelope(
+    profile: Profile,
+    pieces: Sequence[Piece],
+    replay: Callable[[Sequence[RobotParams], Sequence[Log]], list[Array]] = replay_logs,
+) -> tuple[Envelope, dict[int, Band]]:
     """How much held-out motion lies among robots drawn from the ranges, and the band for each piece tried."""
     chosen = evenly_spaced(pieces, ENVELOPE_SECONDS)
     drawn = draw_units(profile.params(), ranges_for(profile), ENVELOPE_ROBOTS)
     logs = [pieces[index].log for index in chosen for _ in drawn]
     robots = [as_logged(params, log, payload=False) for params, log in zip(drawn * len(chosen), logs, strict=True)]
-    predictions = replay_logs(robots, logs)
+    predictions = replay(robots, logs)
     bands, inside, widths = {}, [], []
     for k, index in enumerate(chosen):
         piece, predicted = pieces[index], predictions[k * len(drawn) : (k + 1) * len(drawn)]

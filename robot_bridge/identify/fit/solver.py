@@ -120,7 +120,7 @@ def solve(
         gradient += evidence.information @ solution.unknowns - evidence.pull
         # Where the law itself fits less well, it takes more evidence to single out a servo.
         trust = min(GOOD_FIT / float(np.median([loss.typical for loss in losses])), 1) ** 2
-        solution.cause_variance = _pooled_variance(solution, trust * information, trust * gradient)
+        solution.cause_variance = pooled_variance(solution, trust * information, trust * gradient)
         precision = np.linalg.inv(solution.prior_covariance)
 
         gradient += precision @ (solution.unknowns - prior.centre)
@@ -167,7 +167,7 @@ def _trial_points(solution: Solution, hessian: Array, gradient: Array) -> Array:
     return np.clip(points, prior.low, prior.high).T
 
 
-def _pooled_variance(solution: Solution, information: Array, gradient: Array) -> Array:
+def pooled_variance(solution: Solution, information: Array, gradient: Array) -> Array:
     """Let the data widen a servo's departure from its siblings, by expectation-maximisation of a Student prior."""
     prior = solution.prior
     own = prior.may_stand_out

@@ -5,6 +5,7 @@ down, that settles every joint's load. With two, the legs may also strain agains
 """
 
 from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 import mujoco
@@ -55,13 +56,30 @@ class WalkingLoads(NamedTuple):
     covariance: Array
 
 
-class Walker:
-    """A robot's links, in its trunk's frame and measured from its IMU."""
+class Soles(NamedTuple):
+    """Each foot's sole, in the trunk's frame and measured from the IMU. Shapes begin (rows, feet).
 
-    def __init__(self, robot: Robot) -> None:
+    Attributes:
+        corners: Of the box around it, in m, shape (..., 8, 3).
+        length: The unit vector along its longest side.
+        spin: Its rate of turn against the trunk, in rad/s.
+    """
+
+    corners: Array
+    length: Array
+    spin: Array
+
+
+class Walker:
+    """A robot's links, in its trunk's frame and measured from its IMU.
+
+    `strain` scales how hard the legs are thought to strain against each other while both feet are down.
+    """
+
+    def __init__(self, robot: Robot, strain: float = 1.0) -> None:
         spec = scene_spec(robot, "free")
         joints, feet = ([part.name for part in find(spec, robot)] for find in (find_joints, find_feet))
-        self._robot = robot
+        self._robot, self._foot_wrench = robot, strain * np.array(FOOT_WRENCH)
         self._model = model = compile_spec(spec)
         self._joints, self._feet = [model.joint(name).id for name in joints], [model.geom(name).id for name in feet]
         self._names = [model.body(body).name for body in range(model.nbody)]
@@ -71,11 +89,31 @@ class Walker:
             self._carries[body] |= self._carries[model.body_parentid[body]]
         self._legs = self._carries[model.geom_bodyid[self._feet]]
 
-    def loads(self, t: Array, angles: Array, body: BodySignals) -> WalkingLoads:
-        """The loads along one unbroken stretch. `angles` has shape (rows, joints), with no reading missing."""
+    @property
+    def link_masses(self) -> dict[str, float]:
+        """The model's, in kg."""
+        return {link: float(self._masses[self._names.index(link)]) for link in self._robot.links}
+
+    def soles(self, t: Array, angles: Array) -> Soles:
+        """Where the feet are along one unbroken stretch."""
+        frames = self._frames(Batch(self._model, len(t), 1), angles)
+        centres, halves = np.split(self._model.geom_aabb[self._feet], 2, axis=1)
+        corners = centres[:, None] + halves[:, None] * np.array(list(product((-1, 1), repeat=3)))
+        turns = frames["sole_turns"]
+        return Soles(
+            frames["soles"][:, :, None] + np.einsum("rfij,fcj->rfci", turns, corners),
+            np.einsum("rfij,fj->rfi", turns, np.eye(3)[halves.argmax(axis=1)]),
+            self._legs @ (frames["axes"] * np.gradient(angles, t, axis=0)[..., None]),
+        )
+
+    def loads(self, t: Array, angles: Array, body: BodySignals, delay: float | None = None) -> WalkingLoads:
+        """The loads along one unbroken stretch. `angles` has shape (rows, joints), with no reading missing.
+
+        `delay` is the IMU's, in s. By default it is found from this stretch.
+        """
         batch = Batch(self._model, len(t), 1)
         frames = self._frames(batch, angles)
-        delay = self._imu_delay(t, angles, frames, body)
+        delay = self._imu_delay(t, angles, frames, body) if delay is None else delay
         links = [index for index, name in enumerate(self._names) if name in (*self._robot.links, PAYLOAD)]
         weighed = np.array(self._names) != PAYLOAD
 
@@ -99,7 +137,8 @@ class Walker:
         return WalkingLoads([*causes, *nudged], np.dstack([loads[..., links], *slopes]), covariance)
 
     def _frames(self, batch: Batch, angles: Array) -> dict[str, Array]:
-        fields = {name: batch.bind(name) for name in ("xipos", "ximat", "xaxis", "xanchor", "geom_xpos", "site_xpos")}
+        names = "xipos", "ximat", "xaxis", "xanchor", "geom_xpos", "geom_xmat", "site_xpos"
+        fields = {name: batch.bind(name) for name in names}
         batch.bind("qpos")[:, self._model.jnt_qposadr[self._joints]] = angles
         batch.forward(np.arange(len(angles)), mujoco.mjtStage.mjSTAGE_POS)
         imu = fields["site_xpos"][:, [self._model.site(self._robot.imu_site).id]]
@@ -109,6 +148,7 @@ class Walker:
             "axes": fields["xaxis"][:, self._joints],
             "anchors": fields["xanchor"][:, self._joints] - imu,
             "soles": fields["geom_xpos"][:, self._feet] - imu,
+            "sole_turns": fields["geom_xmat"][:, self._feet].reshape(len(angles), -1, 3, 3),
         }
 
     def _imu_delay(self, t: Array, angles: Array, frames: Mapping[str, Array], body: BodySignals) -> float:
@@ -144,7 +184,7 @@ class Walker:
         for foot, leg in enumerate(self._legs):
             moved = np.tile(np.eye(WRENCH), (len(contacts), 1, 1))
             moved[:, 3:, :3] = np.cross(frames["soles"][:, foot, None], np.eye(3)).swapaxes(1, 2)
-            on_trunk.append(moved * FOOT_WRENCH * contacts[:, foot, None, None])
+            on_trunk.append(moved * self._foot_wrench * contacts[:, foot, None, None])
             on_joints.append(_screws(frames) @ on_trunk[-1] * leg[:, None])
         trunk, joints = np.concatenate(on_trunk, axis=-1), np.concatenate(on_joints, axis=-1)
         shared = trunk @ joints.swapaxes(1, 2)
