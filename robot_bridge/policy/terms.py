@@ -146,10 +146,14 @@ def _own_sensor(term: Term, joints: JointMap) -> TermSignal:
 
 def _phase(term: Term, joints: JointMap) -> TermSignal:
     step, start = 2 * math.pi / ((term.period or 1) * joints.contract.rate), 2 * math.pi * term.shift
+    drivers = [joints.contract.command_names.index(name) for name in term.names]
 
     def read(tick: Tick) -> ArrayLike:
         angle = step * tick.count + start
         running = tick.count > 0 if term.starts_at_zero else True
+        if drivers:
+            is_driven = tick.commands[..., drivers].any(axis=-1, keepdims=True)
+            return (running & is_driven) * np.hstack([np.cos(angle), np.sin(angle)])
         if isinstance(angle, float):  # Several times quicker than NumPy, on the path of every real tick.
             return (math.cos(angle), math.sin(angle)) if running else (0.0, 0.0)
         return np.where(running, np.hstack([np.cos(angle), np.sin(angle)]), 0.0)

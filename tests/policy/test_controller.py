@@ -67,6 +67,13 @@ def test_sensor_is_observed_on_a_duck_and_refused_on_an_arm(sensor):
         controller([{"kind": sensor}])
 
 
+def test_a_phase_that_names_commands_is_zero_until_one_of_them_is_given():
+    running = controller([{"kind": "phase", "period": 0.08, "names": ["vx", "wz"]}])
+    assert_allclose(observed(running), [0, 0])
+    running.commands.set({"wz": -0.1})
+    assert_allclose(observed(running), [0, 1], atol=1e-6)
+
+
 def test_missing_sensor_reading_is_an_error():
     with pytest.raises(InputError, match="needs gyro"):
         controller([{"kind": "gyro"}], robot=DUCK).step(State(0.0, DUCK.home, DUCK.home))
