@@ -1,18 +1,30 @@
 """Quaternions (w, x, y, z) and vectors, along the last axis of arrays."""
 
 import numpy as np
+from numba import njit
 
 from robot_bridge.types import Array
 
 _CONJUGATE = np.array([1.0, -1.0, -1.0, -1.0])
-# Row i of a product is the sum over j of a[j] * b[_PARTNERS[i, j]] * _SIGNS[i, j].
-_PARTNERS = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]])
-_SIGNS = np.array([[1.0, -1, -1, -1], [1, 1, 1, -1], [1, -1, 1, 1], [1, 1, -1, 1]])
 
 
 def product(a: Array, b: Array) -> Array:
     """The rotation `b`, followed by `a`."""
-    return np.asarray((a[..., None, :] * b[..., _PARTNERS] * _SIGNS).sum(axis=-1))
+    both = np.empty((2, *np.broadcast(a, b).shape))
+    both[0], both[1] = a, b
+    _multiply(both.reshape(2, -1, 4))
+    return np.asarray(both[0])
+
+
+@njit(cache=True, nogil=True)
+def _multiply(both: Array) -> None:
+    """Replace each row of `both[0]` by its product with that of `both[1]`. NumPy is slow on rows of four."""
+    for row in range(both.shape[1]):
+        (w, x, y, z), (s, i, j, k) = both[0, row], both[1, row]
+        both[0, row, 0] = w * s - x * i - y * j - z * k
+        both[0, row, 1] = w * i + x * s + y * k - z * j
+        both[0, row, 2] = w * j - x * k + y * s + z * i
+        both[0, row, 3] = w * k + x * j - y * i + z * s
 
 
 def inverse(rotation: Array) -> Array:
