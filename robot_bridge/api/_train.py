@@ -32,7 +32,7 @@ __all__ = ["TrainConfig", "TrainResult", "train"]
 UNVARIED = 0.25  # The share of the robots in training that `vary` leaves alone.
 INSTALLING = (
     f"{install_advice('train')}\n"
-    "On Linux, first get PyTorch's small CPU build: pip install torch --index-url https://download.pytorch.org/whl/cpu"
+    "On Linux, first install PyTorch's small CPU build, as PyTorch's own install instructions describe."
 )
 
 

@@ -28,11 +28,9 @@ from robot_bridge.types import Array
 
 MOST_ROBOTS = 16_384
 DRAWN_AT_ONCE = 256
-WIDE_SHARE = (
-    0.25  # Of the episodes. Some of those robots cannot walk at all, and more of them would make a timid policy.
-)
-SECONDS_BETWEEN_PUSHES = 3.0  # On average.
-SOLVER_TOLERANCE = 1e-5  # Far finer than the differences between the robots.
+WIDE_SHARE = 0.1  # Of the episodes. Some of those robots cannot walk at all, and more would make a timid policy.
+SECONDS_BETWEEN_PUSHES = 1.0, 3.0
+LEAST_PUSH = 0.3  # Of the greatest. Smaller ones teach nothing.
 TRAINING_STREAM = 7  # So that no seed gives the robots that `evaluate` tests on.
 
 
@@ -87,10 +85,10 @@ class Environment:
         self._detector = BlockDetector(self._limiter)
         self._start = self._limiter.nearest(self.controller.start_pose)
         self._disturbances = Disturbances(params, self._rng.integers(2**32, size=count).tolist())
-        self._pushes = np.zeros(count)
+        self._pushes, self._until_push = np.zeros((2, count))
 
         spec = population.scene()
-        spec.compiler.discardvisual, spec.option.tolerance = True, SOLVER_TOLERANCE
+        spec.compiler.discardvisual, spec.option.tolerance = True, task.solver_tolerance
         self._substeps = math.ceil(round(self.controller.period / task.timestep, 6))
         timestep = self.controller.period / self._substeps
         self.sim = VectorSim(spec, params, loop_latency=True, threads=threads, timestep=timestep)
@@ -106,7 +104,7 @@ class Environment:
             targets,
             guarded,
         )
-        self._last_tick = np.zeros(count, int)
+        self._ticks_left = np.zeros(count, int)
         self._clock = 0
 
     def __len__(self) -> int:
@@ -128,14 +126,23 @@ class Environment:
         self.sim.set_params(params, places)
         self._disturbances.set_params(params, places)
         self._pushes[places] = [max(own.world["push"], self.task.training_push) for own in params]
+        length = max(round(self.task.episode_seconds * self.controller.rate), 1)
+        self._ticks_left[places] = self._rng.integers(length, size=len(places)) + 1 if stagger else length
+        self._begin(places)
+
+    def retry(self, which: Array) -> None:
+        """Start the robots of the mask `which` again, for the time that they have left. It costs less than `reset`."""
+        if which.any():
+            self._begin(np.flatnonzero(which))
+
+    def _begin(self, places: Array) -> None:
         self.sim.reset(self._start[places], places)
         self.task.place(self.sim, places, self._rng)
         for part in (self.controller, self._limiter, self._detector):
             part.reset(places)
         self.now.forget(places)
+        self._until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
         self.now.targets[places] = self._start[places, None]
-        length = max(round(self.task.episode_seconds * self.controller.rate), 1)
-        self._last_tick[places] = self._rng.integers(length, size=len(places)) + 1 if stagger else length
         self._draw_commands(places)
 
     def observe(self) -> Array:
@@ -160,6 +167,7 @@ class Environment:
 
         self._clock += 1
         now.ticks += 1
+        self._ticks_left -= 1
         now.targets = np.concatenate([target[:, None], now.targets[:, :-1]], axis=1)
         now.guarded = np.asarray(self._limiter.guarded.any(axis=1))
         failed = blocked | sim.diverged
@@ -167,7 +175,7 @@ class Environment:
             failed |= has_fallen(gravity_in_frame(sim.trunk.orientation))
         reward = np.where(failed, 0.0, self._reward())
         self._draw_commands(self._about_every(self.task.command_seconds))
-        return TickResult(reward, failed, (now.ticks >= self._last_tick) & ~failed)
+        return TickResult(reward, failed, (self._ticks_left <= 0) & ~failed)
 
     def _reward(self) -> Array:
         reward = np.asarray(self.task.reward(self.now), float)
@@ -196,11 +204,14 @@ class Environment:
             commands.values[places, commands.names.index(name)] = values
 
     def _push(self) -> None:
-        if self.sim.trunk:
-            places = self._about_every(SECONDS_BETWEEN_PUSHES)
-            share, turn = self._rng.random((2, len(places), 1))
-            bearing = np.hstack([np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)])
-            self.sim.trunk.velocity[places, :2] += self.now.difficulty * self._pushes[places, None] * share * bearing
+        if not self.sim.trunk:
+            return
+        self._until_push -= self.controller.period
+        places = np.flatnonzero(self._until_push <= 0)
+        self._until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
+        speed = self.now.difficulty * self._pushes[places] * self._rng.uniform(LEAST_PUSH, 1, len(places))
+        bearing = self._rng.uniform(0, 2 * np.pi, len(places))
+        self.sim.trunk.velocity[places, :2] += speed[:, None] * np.column_stack([np.cos(bearing), np.sin(bearing)])
 
 
 def training_contract(task: Task, population: Population, vary: Sequence[Range] = ()) -> Contract:

@@ -1,7 +1,6 @@
 """A biped's pose for walking, and how its legs move its feet from there."""
 
-from functools import cache
-from pathlib import Path
+from functools import lru_cache
 from typing import NamedTuple
 
 import mujoco
@@ -33,21 +32,16 @@ class StandingPose(NamedTuple):
     moves: Array
 
 
+@lru_cache(maxsize=16)
 def stance_of(robot: Robot) -> StandingPose:
     """The robot's stance, found from its model."""
     model = compiled_model(robot.mjcf)
     ids = {robot.find_joint(model.joint(index).name): index for index in range(model.njnt)}
-    joints = tuple(ids[joint] for joint in range(len(robot.joints)))
-    return _stance(robot.mjcf, joints, tuple(robot.home), tuple(robot.foot_geoms))
-
-
-@cache
-def _stance(mjcf: Path, joints: tuple[int, ...], home: tuple[float, ...], foot_geoms: tuple[str, ...]) -> StandingPose:
-    model = compiled_model(mjcf)
-    data, feet = mujoco.MjData(model), [model.geom(name).id for name in foot_geoms]
+    joints = [ids[joint] for joint in range(len(robot.joints))]
+    data, feet = mujoco.MjData(model), [model.geom(name).id for name in robot.foot_geoms]
     angles, dofs, trunk = (
-        model.jnt_qposadr[list(joints)],
-        model.jnt_dofadr[list(joints)],
+        model.jnt_qposadr[joints],
+        model.jnt_dofadr[joints],
         model.body_rootid[model.jnt_bodyid[joints[0]]],
     )
 
@@ -60,7 +54,7 @@ def _stance(mjcf: Path, joints: tuple[int, ...], home: tuple[float, ...], foot_g
             mujoco.mj_jacGeom(model, data, jacobian[:3], jacobian[3:], foot)
         return data.geom_xpos[feet].copy(), jacobians[:, ROWS][..., dofs]
 
-    pose = np.array(home)
+    pose = np.array(robot.home)
     wanted, jacobians = place(pose)
     legs = np.flatnonzero(jacobians.any(axis=(0, 1))).tolist()
     wanted[:, Z] -= RISE * (data.xpos[trunk, Z] - wanted[:, Z])

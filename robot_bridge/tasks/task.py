@@ -71,6 +71,9 @@ class Task(ScoredTask):
         command_seconds: How long commands stand in training before they are drawn again, on average.
         training_push: The greatest speed that a push adds to a walker in training, unless the ranges go higher, in m/s.
         timestep: The physics step in training, at most, in s. Tests always take the usual 2 ms.
+        solver_tolerance: MuJoCo's, in training. A coarser one is quicker, but light objects need a fine one.
+        foresight: How far ahead the learner counts rewards, in s, once the `difficulty` is full.
+        estimated: The usual sizes of the first `privileged` values, if the policy is to learn to work those out.
         exploration: The standard deviation of the actions as training starts.
         needs_table: Whether an arm must come closer to its table than the guard usually allows.
     """
@@ -79,6 +82,9 @@ class Task(ScoredTask):
     command_seconds = float("inf")
     training_push = 0.0
     timestep = 0.005
+    solver_tolerance = 1e-5
+    foresight = 0.5
+    estimated: tuple[float, ...] = ()
     exploration = 0.5
     needs_table = False
 

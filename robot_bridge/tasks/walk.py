@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -11,13 +11,13 @@ from robot_bridge.errors import InputError
 from robot_bridge.evaluate import metrics
 from robot_bridge.evaluate.scored_runs import LEAST_TURN
 from robot_bridge.evaluate.trace import Trace
-from robot_bridge.physics.actuators import AT_LIMIT
-from robot_bridge.physics.sensors import GEOM, find_feet, gravity_in_frame, heading_of
+from robot_bridge.physics.sensors import GEOM, find_feet
 from robot_bridge.policy.contract import Action, Command, Contract, Term
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror, mirror_of
-from robot_bridge.tasks.stance import YAW, StandingPose, X, Y, Z, stance_of
+from robot_bridge.tasks.stance import StandingPose, stance_of
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
+from robot_bridge.tasks.walk_reward import CYCLE_TICKS, LOADS, RATE, Walker, mean_velocity, walking_reward
 from robot_bridge.types import Array
 
 STEERING = ("vx", "vy", "wz")
@@ -34,17 +34,15 @@ WALKING_PACE = 0.1  # m/s. From here on, a run must be a walk by the rule.
 MOST_DRIFT = 0.1  # m/s from any slower command.
 TURN_LEVER = 0.25  # m. Makes an error of turn rate count like one of speed.
 
-RATE, CYCLE_TICKS, HISTORY = 50, 24, 3
 RANGES = {"vx": (-0.15, 0.2), "vy": (-0.12, 0.12), "wz": (-1.0, 1.0)}
 HEAD_SHARE, HEAD_REACH = 0.4, 1.0  # Of a head joint's range; rad at most.
-STANDING_SHARE, AXIS_SHARE, HEAD_MOVING_SHARE = 0.12, 0.55, 0.4  # Of the commands in training.
-LEAST_COMMAND = 0.15  # Of its range, so that a slow walk can be told from standing.
-FOOT_LIFT = 0.02  # m
-MARCH_LIFT, MARCH_LEAD = 0.01, 0.7  # m; rad by which targets lead the feet
-SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait's own sway.
-LOADS = "first_foot_force", "second_foot_force"
+STANDING_SHARE, AXIS_SHARE, HEAD_MOVING_SHARE = 0.12, 0.5, 0.4  # Of the commands in training.
+LEAST_COMMAND = 0.1  # Of its range.
+STEP_TICKS = CYCLE_TICKS // 2
+# What the value network is told of each robot, with a factor that brings it to about 1.
+FLAWS = {"com_x": 20, "com_y": 20, "com_z": 20, "floor_friction": 1, "imu_delay": 20, "slope": 10, "side_slope": 10}
+SIDEWAYS_FLAWS = "com_y", "side_slope"
 NET_FORCE = [2, 3, 1]  # A contact sensor's parameters for giving the sum of its forces, along the world's axes.
-DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
 
 
 @dataclass(frozen=True)
@@ -63,9 +61,12 @@ class Walk(Task):
     least_duration = 2.0
     episode_seconds = 20.0
     command_seconds = 4.0
-    training_push = 0.7
-    timestep = 0.02 / 3
-    exploration = 0.2
+    training_push = 0.6
+    timestep = 0.01
+    solver_tolerance = 0.03
+    exploration = 0.25
+    foresight = 1.3
+    estimated = (0.17, 0.17, 0.7, 0.12, 0.12, 0.5)  # The velocity, and its mean.
 
     @property
     def rule(self) -> str:
@@ -104,13 +105,14 @@ class Walk(Task):
             raise InputError(f"the {robot.title} lacks two legs or an IMU to walk with.\nChoose another `task`.")
         stance = stance_of(robot)
         legs, head = tuple(robot.joint_names[joint] for joint in stance.legs), _head_ranges(robot, stance)
+        of_legs: dict[str, Any] = {"joints": legs, "relative": True, "scale": 4}
         # Real foot switches often stick, and the speed register is coarse, so neither is observed.
         observations = [
-            Term(kind="gyro", scale=0.5, history=HISTORY),
-            Term(kind="gravity", scale=3, history=HISTORY),
-            Term(kind="joint_position", joints=legs, relative=True, scale=4, history=HISTORY),
-            Term(kind="last_target", joints=legs, relative=True, scale=4, history=HISTORY),
-            Term(kind="phase", period=CYCLE_TICKS / RATE),
+            *(Term(kind="gyro", scale=0.5, delay=age) for age in (0, 1, 2, 4, 7, STEP_TICKS)),
+            *(Term(kind="gravity", scale=3, delay=age) for age in (0, 4, STEP_TICKS)),
+            *(Term(kind="joint_position", **of_legs, delay=age) for age in (0, 1, 4, STEP_TICKS)),
+            *(Term(kind="last_target", **of_legs, delay=age) for age in (0, 1, 4)),
+            Term(kind="phase", period=CYCLE_TICKS / RATE, names=STEERING),  # With no clock, it stands still.
             Term(kind="command", names=STEERING, scale=(8, 8, 2)),
         ]
         if head:
@@ -122,7 +124,7 @@ class Walk(Task):
             start_pose=tuple(robot.home.tolist()),
             observations=tuple(observations),
             observation_clip=(-10, 10),
-            action=Action(mode="offset", joints=legs, commanded=tuple(head), clip=(-1, 1), scale=0.6),
+            action=Action(mode="offset", joints=legs, commanded=tuple(head), clip=(-1, 1), scale=0.6, smoothing=0.5),
             commands={name: Command(low=low, high=high) for name, (low, high) in (RANGES | head).items()},
         )
 
@@ -139,112 +141,22 @@ class Walk(Task):
         return commands | {name: anywhere[name] * looking for name in contract.action.commanded}
 
     def reward(self, step: Step) -> Array:
-        body, wanted = _Body.of(step), step.command(*STEERING)
-        standing, stance = np.asarray(~wanted.any(axis=1)), stance_of(step.sim.robot)
-        mean = step.memory("mean_velocity", 3)
-        mean[:] = _mean_over_a_cycle(step, body.velocity)
-        imitation = 4 * (1 - step.difficulty) ** 2 * _imitating(step, stance, wanted)
-        gains = imitation + _following(body.velocity - wanted, mean - wanted) + _stepping(step, body, standing)
-        costs = _unsteadiness(step, body, stance) + (0.2 + 0.8 * step.difficulty) * _strain(step, stance, standing)
-        return np.maximum(gains - costs, 0) / 5
+        return walking_reward(step, stance_of(step.sim.robot), step.command(*STEERING))
 
     def privileged(self, step: Step) -> Array:
-        body, servos = _Body.of(step), step.sim.servos
-        left, right = body.contacts.T
+        walker, servos, flaws = Walker.of(step), step.sim.servos, step.memory("flaws", len(FLAWS))
+        for new in np.flatnonzero(step.ticks == 0):
+            flaws[new] = [step.sim.params[new].world[name] * scale for name, scale in FLAWS.items()]
+        left, right = walker.contacts.T
+        trunk = [walker.velocity, mean_velocity(step), walker.gravity[:, :2], walker.spin[:, :2]]
+        feet = [10 * walker.foot_difference, left - right, left + right]
         strength, delay = servos["torque_limit"].mean(axis=1), servos["delay"].mean(axis=1)
-        feet = [body.foot_difference, left - right, left + right]
-        return np.column_stack(
-            [body.velocity, step.memory("mean_velocity", 3), body.gravity[:, :2], *feet, strength, delay]
-        )
+        return np.column_stack([*trunk, *feet, strength, 20 * delay, flaws])
 
     def mirror(self, robot: Robot) -> Mirror | None:
-        velocity, gravity, feet, servos = (1, -1, -1), (1, -1), (-1, -1, 1), (1, 1)
-        return mirror_of(self.contract(robot), robot, (*velocity, *velocity, *gravity, *feet, *servos))
-
-
-class _Body(NamedTuple):
-    """The truth about each walker.
-
-    Attributes:
-        velocity: vx, vy and wz.
-        foot_difference: How far the first foot is above the other.
-    """
-
-    velocity: Array
-    gravity: Array
-    spin: Array
-    foot_difference: Array
-    contacts: Array
-
-    @classmethod
-    def of(cls, step: Step) -> "_Body":
-        trunk, seen = step.sim.trunk, step.sim.sensors.signals(step.sim.sensordata)
-        assert trunk is not None
-        gravity = gravity_in_frame(trunk.orientation)
-        ahead = (trunk.velocity[:, 0] + 1j * trunk.velocity[:, 1]) * np.exp(-1j * heading_of(trunk.orientation))
-        velocity = np.column_stack([ahead.real, ahead.imag, -(trunk.spin * gravity).sum(axis=1)])
-        heights = seen["feet"][:, 2::3]
-        return cls(velocity, gravity, trunk.spin, heights[:, 0] - heights[:, 1], np.minimum(seen["contacts"], 1))
-
-
-def _mean_over_a_cycle(step: Step, velocity: Array) -> Array:
-    """A whole cycle's mean has no sway in it, so its error can be asked to be small."""
-    recent = step.memory("velocities", 3, CYCLE_TICKS)
-    recent[np.arange(len(recent)), :, step.ticks % CYCLE_TICKS] = velocity
-    return recent.mean(axis=2)
-
-
-def _following(error: Array, mean_error: Array) -> Array:
-    """Wide bells lead a beginner to the command, and sharp peaks make the last few percent pay."""
-    speed, mean_speed = np.hypot(error[:, 0], SWAY_WEIGHT * error[:, 1]), np.hypot(mean_error[:, 0], mean_error[:, 1])
-    mean_turn = np.abs(mean_error[:, 2])
-    moving = 1.5 * np.exp(-speed / 0.15) + 0.8 * _bell(mean_speed, 0.12) + 0.8 * np.exp(-mean_speed / 0.04)
-    return moving + 0.2 * _bell(error[:, 2], 1.0) + 0.5 * _bell(mean_turn, 0.5) + 0.5 * np.exp(-mean_turn / 0.12)
-
-
-def _stepping(step: Step, body: _Body, standing: Array) -> Array:
-    """The feet rise in turn with the phase, which makes a gait appear within the first minute."""
-    swing = np.where(standing, 0, np.sin(2 * np.pi * step.ticks / CYCLE_TICKS))
-    lifted = np.column_stack([swing, -swing])
-    misplaced = np.where(body.contacts > 0, lifted > DOUBLE_SUPPORT, lifted <= 0).mean(axis=1)
-    # Shifting its weight pays a beginner long before a foot leaves the floor.
-    first, second = (np.abs(step.sensor(name)[:, 2]) for name in LOADS)
-    beginning = (1 - 0.8 * step.difficulty) * swing * (second - first) / (first + second + 1)
-    return 0.8 * beginning + 1.2 * _bell(body.foot_difference - FOOT_LIFT * swing, 0.014) + 0.6 * (1 - misplaced)
-
-
-def _imitating(step: Step, stance: StandingPose, wanted: Array) -> Array:
-    """Nearness to the targets of a plain march. A beginner that is left to itself settles for standing."""
-    phase = 2 * np.pi * step.ticks / CYCLE_TICKS + MARCH_LEAD
-    half_stride = -np.cos(phase) * CYCLE_TICKS / RATE / 4
-    vx, vy, wz = wanted.T
-    march = stance.pose[stance.legs]
-    for side, (_, across), moves in zip((1, -1), stance.feet, stance.moves, strict=True):
-        lift = MARCH_LIFT * np.sin(phase) * wanted.any(axis=1)
-        foot = np.column_stack([half_stride * (vx - wz * across), half_stride * vy, half_stride * wz, lift])
-        march = march + side * foot @ moves[[X, Y, YAW, Z]]
-    return 1 / (1 + np.square(step.targets[:, 0, stance.legs] - march).sum(axis=1) / 0.3)
-
-
-def _unsteadiness(step: Step, body: _Body, stance: StandingPose) -> Array:
-    lean, rocking = np.square(body.gravity[:, :2]).sum(axis=1), np.square(body.spin[:, :2]).sum(axis=1)
-    straying = np.square(step.targets[:, 0] - step.default_pose)[:, stance.legs].sum(axis=1)
-    return 10 * lean + 0.03 * rocking + 0.3 * straying
-
-
-def _strain(step: Step, stance: StandingPose, standing: Array) -> Array:
-    """Chatter, heat, motors at their limit, and fidgeting when told to stand."""
-    legs, servos = stance.legs, step.sim.servos
-    now, before, earlier = step.targets[:, :, legs].swapaxes(0, 1)
-    effort = np.abs(servos["torque"][:, legs]) / np.maximum(servos["torque_limit"][:, legs], 1e-3)
-    chatter = np.square(now - 2 * before + earlier).sum(axis=1)
-    fidgeting = standing * np.abs(servos["speed"][:, legs]).mean(axis=1)
-    heat = np.square(servos["torque"][:, legs]).mean(axis=1)
-    return 0.6 * chatter + 0.15 * heat + 0.4 * (effort > AT_LIMIT - 0.1).mean(axis=1) + 0.5 * fidgeting
-
-
-def _bell(error: Array, width: float) -> Array:
-    return np.exp(-np.square(error / width))
+        velocity, gravity, spin, feet, servos = (1, -1, -1), (1, -1), (-1, 1), (-1, -1, 1), (1, 1)
+        flaws = [-1 if name in SIDEWAYS_FLAWS else 1 for name in FLAWS]
+        return mirror_of(self.contract(robot), robot, (*velocity, *velocity, *gravity, *spin, *feet, *servos, *flaws))
 
 
 def _head_ranges(robot: Robot, stance: StandingPose) -> dict[str, tuple[float, float]]:

@@ -36,7 +36,7 @@ class TrainConfig:
     samples: int | None = None
     vary: Vary = ()
     seed: int = 0
-    num_envs: int = 256
+    num_envs: int = 512
     plants: int = 32
     jobs: int | None = None
 

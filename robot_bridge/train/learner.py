@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from rsl_rl.algorithms import PPO
-from rsl_rl.extensions import Symmetry
 from rsl_rl.models import MLPModel
 from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
@@ -17,20 +16,23 @@ from tensordict import TensorDict
 from robot_bridge.errors import InputError
 from robot_bridge.policy.writing import policy_bytes
 from robot_bridge.tasks.environment import Environment
-from robot_bridge.tasks.mirror import Mirror, Swap
+from robot_bridge.tasks.mirror import Swap
+from robot_bridge.train.estimation import Estimation
+from robot_bridge.train.symmetry import Symmetric
 from robot_bridge.types import Array
 
 HIDDEN = (128, 128)
-ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 3, 8
-DISCOUNT, LAMBDA = 0.96, 0.9
+ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 3, 12
+LAMBDA = 0.92
+BEGINNERS_FORESIGHT = 0.4  # s. One that looks further fears a fall too much to try a step.
 FIRST_OUTPUT_SCALE = 0.1  # So that training starts near the default pose, and with level values.
-REWARD_SCALE = 0.3  # Much smaller values would drown in the noise of the critic's own updates.
+USUAL_VALUE = 8.0  # What a steady reward of 1 is worth. Much less would drown in the noise of the critic's updates.
 MOST_THREADS = 8  # More only get in each other's way on networks this small.
 GROUPS = {"actor": ["observation"], "critic": ["observation", "privileged"]}
 # Each of these goes from its first value to its second as the budget is spent.
-LEARNING_RATE = 1e-3, 1e-4
-ENTROPY = 0.004, 0.0
-MOST_EXPLORATION = 1.1, 0.2  # Of the task's. A policy that ends up with little noise behaves the same without any.
+LEARNING_RATE = 1.2e-3, 5e-5
+ENTROPY = 0.007, 0.0
+MOST_EXPLORATION = 1.0, 0.3  # Of the task's. A policy that ends up with little noise behaves the same without any.
 
 
 class Learner:
@@ -52,20 +54,30 @@ class Learner:
         critic = MLPModel(seen, GROUPS, "critic", 1, HIDDEN, "elu", True)
         for values in (*self._actor.mlp.output_layer.parameters(), *critic.mlp.output_layer.parameters()):
             values.data *= FIRST_OUTPUT_SCALE
-        critic.mlp.output_layer.bias.data.fill_(REWARD_SCALE / (1 - DISCOUNT))
+        critic.mlp.output_layer.bias.data.fill_(USUAL_VALUE)
         self._ppo = PPO(
             self._actor,
             critic,
             RolloutStorage("rl", len(environment), ROLLOUT_TICKS, seen, [actions]),
             num_learning_epochs=EPOCHS,
             num_mini_batches=MINIBATCHES,
-            gamma=DISCOUNT,
             lam=LAMBDA,
             schedule="fixed",
             use_clipped_value_loss=False,
+            use_mixed_precision=_has_bfloat16(),
         )
+        trained = torch.nn.ModuleList([self._actor, critic])
+        if task.estimated:
+            self._ppo.symmetry = Estimation(self._actor, task.estimated)
+            trained.append(self._ppo.symmetry)
+        self._ppo.optimizer = torch.optim.Adam(trained.parameters(), fused=True)
+        self._saved = {"networks": trained, "optimiser": self._ppo.optimizer}
+        self._symmetric = []
         if mirror := task.mirror(environment.population.robot):
-            self._ppo.symmetry = _MirrorImages(mirror, _with_images, use_data_augmentation=True)
+            self._symmetric = [
+                Symmetric(self._actor, [mirror.observation], mirror.action),
+                Symmetric(critic, [mirror.observation, mirror.privileged], Swap(np.zeros(1, int), np.ones(1))),
+            ]
         self.samples_a_round = len(environment) * ROLLOUT_TICKS
 
     def improve(self, spent: float) -> float:
@@ -79,17 +91,23 @@ class Learner:
             float(np.interp(spent, (0, 1), ends)) for ends in (LEARNING_RATE, ENTROPY, MOST_EXPLORATION)
         )
         self._actor.distribution.log_std_param.data.clamp_(max=np.log(most * environment.task.exploration))
+        ahead = np.interp(environment.now.difficulty, (0, 1), (BEGINNERS_FORESIGHT, environment.task.foresight))
+        ppo.gamma = float(np.exp(-environment.controller.period / ahead))
         with torch.no_grad():
-            for _ in range(ROLLOUT_TICKS):
+            for tick in range(1, ROLLOUT_TICKS + 1):
                 reward, failed, timed_out = environment.step(ppo.act(self._seen).numpy())
+                timed_out &= tick == ROLLOUT_TICKS  # New robots cost far less when they all come together.
                 ended = failed | timed_out
-                environment.reset(ended)
+                environment.retry(failed)
+                environment.reset(timed_out)
                 self._seen = self._observe()
-                scaled = _tensor(reward * REWARD_SCALE)
+                scaled = _tensor(reward * USUAL_VALUE * (1 - ppo.gamma))
                 ppo.process_env_step(self._seen, scaled, _tensor(ended), {"time_outs": _tensor(timed_out)})
                 rewards.append(reward.mean())
             ppo.compute_returns(self._seen)
         ppo.update()
+        for network in self._symmetric:
+            network.even_normaliser()
         return float(np.mean(rewards))
 
     def policy(self) -> bytes:
@@ -104,13 +122,15 @@ class Learner:
     def state(self) -> bytes:
         """Both networks, their normalisers and the optimiser, for `restore`."""
         file = io.BytesIO()
-        torch.save(self._ppo.save(), file)
+        torch.save({name: part.state_dict() for name, part in self._saved.items()}, file)
         return file.getvalue()
 
     def restore(self, path: Path) -> None:
         """Go on from a file that holds a `state`. It is read as data, and runs no code."""
         try:
-            self._ppo.load(torch.load(path, weights_only=True), None, strict=True)
+            state = torch.load(path, weights_only=True)
+            for name, part in self._saved.items():
+                part.load_state_dict(state[name])
         except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, pickle.UnpicklingError):
             raise InputError(f"{path} is damaged, or is not this task's.\nTrain anew, without `resume`.") from None
 
@@ -118,18 +138,6 @@ class Learner:
         environment = self._environment
         seen = {"observation": environment.observe(), "privileged": environment.task.privileged(environment.now)}
         return TensorDict({name: _tensor(values) for name, values in seen.items()}, [len(environment)])
-
-
-class _MirrorImages(Symmetry):
-    """Learns from each sample's mirror image too, and skips a pass through the actor that only serves a log."""
-
-    def compute_loss(self, *batch: object) -> torch.Tensor:
-        return torch.zeros(())
-
-
-def _with_images(env: Mirror, obs: TensorDict, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor]:
-    doubled = {name: _doubled(values, getattr(env, name)) for name, values in obs.items()}
-    return TensorDict(doubled, [2 * len(obs)]), _doubled(actions, env.action)
 
 
 @contextmanager
@@ -143,8 +151,10 @@ def using_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _doubled(values: torch.Tensor, swap: Swap) -> torch.Tensor:
-    return torch.cat([values, _tensor(values.numpy().take(swap.columns, axis=1) * swap.signs.astype(np.float32))])
+def _has_bfloat16() -> bool:
+    """Whether the CPU multiplies such short numbers itself, which saves a third of an update. Elsewhere it is slow."""
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()  # Older PyTorch does not tell.
+    return bool(capabilities.get("avx512_bf16"))
 
 
 def _tensor(values: Array) -> torch.Tensor:

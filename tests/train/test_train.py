@@ -71,7 +71,7 @@ def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
     second = cli(*walk, "--resume", tmp_path).json
     assert [entry["samples"] for entry in second["checkpoints"]] == [ROUND, 2 * ROUND]
     state = torch.load(tmp_path / "checkpoints" / "learner.pt", weights_only=True)
-    assert [state[f"{part}_state_dict"]["obs_normalizer.count"] for part in ("actor", "critic")] == [2 * ROUND] * 2
+    assert [state["networks"][f"{network}.obs_normalizer.count"] for network in (0, 1)] == [2 * ROUND] * 2
 
     (tmp_path / "checkpoints" / "learner.pt").write_bytes(b"not a checkpoint")
     assert "is damaged" in cli(*walk, "--resume", tmp_path, status=2).stderr
@@ -92,6 +92,22 @@ def test_the_onnx_file_computes_what_the_actor_does():
     seen = learner._seen
     (actions,) = Network(learner.policy()).session.run(None, {"obs": seen["observation"].numpy()})
     assert_allclose(actions, learner._actor(seen).detach(), atol=1e-5)
+
+
+def test_a_walker_that_has_learned_answers_a_mirrored_observation_with_the_mirrored_action():
+    from robot_bridge.policy.network import Network
+    from robot_bridge.train.learner import Learner, using_threads
+
+    environment = robot_bridge.make_env("walk", robot="open-duck", num_envs=4).environment
+    learner = Learner(environment, seed=0)
+    with using_threads(1):
+        learner.improve(0.0)
+    seen, session = environment.observe(), Network(learner.policy()).session
+    observation, action, _ = environment.task.mirror(environment.population.robot)
+    mirrored = (seen[:, observation.columns] * observation.signs).astype(np.float32)
+    plain, image = (session.run(None, {"obs": values})[0] for values in (seen, mirrored))
+    assert np.abs(plain - image).max() > 0.01
+    assert_allclose(image, plain[:, action.columns] * action.signs, atol=1e-5)
 
 
 def test_without_the_extra_it_says_how_to_install_it(cli, monkeypatch):
