@@ -16,6 +16,7 @@ from robot_bridge.identify.fit.link_torques import COUPLING, JointLoads
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.identify.fit.problem import run_candidates
 from robot_bridge.identify.walk.loads import Walker, resampled
+from robot_bridge.identify.walk.signals import supply_of
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range
@@ -223,7 +224,7 @@ def _stirred(goals: Array) -> Array:
 
 def _tracks_of(stretches: Sequence[Stretch], params: RobotParams) -> list[Track]:
     """Each joint's goals and loads, under each stretch's own supply, gains and acceleration setting."""
-    supplies = [one.supply(params.world["voltage"]) / params.reference_voltage for one in stretches]
+    supplies = [supply_of(one.log, params.world["voltage"]) / params.reference_voltage for one in stretches]
     tracks = make_tracks(stretches, supplies)
     for joint, track in enumerate(tracks):
         logged = [one.log.settings[joint] for one in stretches]

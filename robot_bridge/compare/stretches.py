@@ -14,7 +14,9 @@ from robot_bridge.compare.result import Event
 from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
 from robot_bridge.identify.fit.segments import Piece
-from robot_bridge.identify.walk.loads import BodySignals, resampled
+from robot_bridge.identify.walk.footing import is_on_its_feet
+from robot_bridge.identify.walk.loads import BodySignals
+from robot_bridge.identify.walk.signals import body_signals, has_imu, supply_of
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase
@@ -22,9 +24,9 @@ from robot_bridge.types import Array
 
 WORKING = (Phase.POLICY, Phase.EXCITATION, Phase.HELD_OUT)  # Easing and parking start or end on the table.
 GRIPPED = "The gripper closed on something. It is not judged while it holds on."
+NO_IMU = "{} is a walk, which cannot be judged without a gyro and an accelerometer."
 SHORTEST_LOG = 0.3  # s
 LEAST_READINGS = 0.5  # Share of a joint's positions that must be there.
-STILL_TRUNK = 0.1  # rad/s of scatter in the gyro, under which a robot is on a stand.
 STILL_JOINT = math.radians(1.0)  # rad of travel, under which a joint has not moved.
 WARM_UP = 0.4  # s for a simulated joint to settle under its load, or a jaw to recover from a grip.
 LONGEST_LEAD_IN = 0.7  # Share of a short log that may go to settling.
@@ -44,13 +46,6 @@ class Stretch(Piece):
         """Its log's name, and when its judged rows begin and end."""
         first, last = self.start + self.log.t[[int(self.counted.any(axis=1).argmax()), -1]]
         return f"{self.log.name}, {first:.0f}–{last:.0f} s"
-
-    def supply(self, otherwise: float) -> Array:
-        """The volts at the servos on each row. Their median outvotes one's wild reading."""
-        log = self.log
-        if log.voltage is None or not np.isfinite(log.voltage).any(axis=0).all():
-            return np.full(len(log.t), log.supply_voltage or otherwise)
-        return np.asarray(np.median(resampled(log.voltage, log.t, log.t), axis=1))
 
     def rows(self, first: int, end: int, judged_from: int = 0) -> Self:
         """Only these rows, of which the first are simulated but not judged while the robot settles."""
@@ -103,7 +98,7 @@ class RealRun:
         if self.log.voltage is None or stated is None or not self.stretches:
             return stated, None
         t = np.concatenate([stretch.start + stretch.log.t for stretch in self.stretches])
-        volts = np.concatenate([stretch.supply(stated) for stretch in self.stretches])
+        volts = np.concatenate([supply_of(stretch.log, stated) for stretch in self.stretches])
         last, full = float(volts[t > t[-1] - SUPPLY_SECONDS].max()), t[volts >= (1 - SAG) * stated]
         return (stated, None) if last >= (1 - SAG) * stated else (last, float(full[-1]) if full.size else None)
 
@@ -129,8 +124,13 @@ def runs_of(sources: Sequence[Recording | Log]) -> tuple[dict[int, RealRun], lis
 def run_of_log(log: Log, number: int = 0) -> RealRun:
     """Another tool's log, which is the `number`th of those compared."""
     log = _checked(without_spikes(log)[0])
-    whole = Stretch(log, number, 0.0, np.isfinite(log.position))
-    return RealRun(log, _unbroken(whole, np.ones(len(log.t), bool)), notes=log.notes)
+    on_feet = is_on_its_feet(log)
+    if on_feet and not has_imu(log):
+        return RealRun(log, [], on_feet=True, notes=[*log.notes, NO_IMU.format(log.name)])
+    body = body_signals(log) if on_feet else None
+    events = body_events(log, log.t, body) if body else []
+    whole = Stretch(log, number, 0.0, np.isfinite(log.position), body)
+    return RealRun(log, _unbroken(whole, log.t < undisturbed_until(events)), events, on_feet, log.notes)
 
 
 def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
@@ -151,7 +151,8 @@ def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
     log = _checked(without_spikes(recording.log(rows))[0])
     t = signals["t"][rows]
     gripping = t[:, None] - np.maximum.accumulate(np.where(find_grips(recording)[rows], t[:, None], -np.inf)) <= WARM_UP
-    body = _body_signals(recording, rows) if _on_feet(recording, rows, log) else None
+    sensed = all(own is not None and np.isfinite(own).any() for own in (log.gyro, log.accelerometer))
+    body = body_signals(log) if sensed and recording.header.purpose == "run" and is_on_its_feet(log) else None
     events = body_events(log, t, body) if body else []
     wanted = is_working[rows] & (t < undisturbed_until(events))
     stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, body), wanted)
@@ -165,27 +166,6 @@ def _unbroken(whole: Stretch, wanted: Array) -> list[Stretch]:
         whole.rows(low + first, low + end) for low, high in pairwise(gaps) for first, end in runs(wanted[low:high])
     )
     return [part for part in parts if part.is_usable]
-
-
-def _on_feet(recording: Recording, rows: slice, log: Log) -> bool:
-    """A trunk on a stand is still. Open foot switches prove nothing, since they may be unplugged."""
-    signals = recording.signals
-    if recording.robot.kind != "legged" or recording.header.purpose != "run":
-        return False
-    if not all(name in signals and np.isfinite(signals[name][rows]).any() for name in BodySignals._fields[:3]):
-        return False
-    return log.on_its_feet or np.nan_to_num(signals["gyro"][rows]).std() > STILL_TRUNK
-
-
-def _body_signals(recording: Recording, rows: slice) -> BodySignals:
-    """A foot whose switch never closes may be down at any time."""
-    signals, t = recording.signals, recording.signals["t"][rows]
-    contacts = np.ones((len(t), len(recording.robot.foot_geoms)))
-    if "contacts" in signals:
-        closed = signals["contacts"][rows] != 0
-        contacts[:] = closed | ~closed.any(axis=0)
-    gyro, accelerometer, gravity = (resampled(signals[name][rows], t, t) for name in BodySignals._fields[:3])
-    return BodySignals(gyro, accelerometer, gravity, contacts)
 
 
 def _checked(log: Log) -> Log:

@@ -31,7 +31,7 @@ def _is_live(signal: Array) -> bool:
 
 
 def body_signals(log: Log) -> BodySignals:
-    """Of a log that `has_imu`. A foot whose switch never closes may be down at any time."""
+    """Of a log with a gyro and an accelerometer. A foot whose switch never closes may be down at any time."""
     assert log.gyro is not None
     assert log.accelerometer is not None
     gyro, accelerometer = (resampled(signal, log.t, log.t) for signal in (log.gyro, log.accelerometer))
