@@ -9,6 +9,7 @@ from pytest import approx
 from robot_bridge import api
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
+from robot_bridge.identify.fit.pipeline import fit_logs
 from robot_bridge.identify.walk.body import Body, values_of
 from robot_bridge.identify.walk.footing import is_on_its_feet
 from robot_bridge.identify.walk.loads import Walker
@@ -151,6 +152,7 @@ def test_a_csv_is_known_for_a_walk_by_its_knees_and_brings_its_imu(cli, folder, 
     [
         (lambda log: log.rows(slice(100)), "lasts 2.0 s"),
         (lambda log: replace(log, gyro=log.gyro[:, [1, 0, 2]]), "its axes are not"),
+        (lambda log: replace(log, gyro=np.where(log.t[:, None] > 7, np.nan, log.gyro)), "missing for 1.0 s"),
         (lambda log: replace(log, gyro=0 * log.gyro), "do not change"),
         (lambda log: replace(log, accelerometer=-log.accelerometer, gravity=None), "where an upright one"),
         (
@@ -181,6 +183,14 @@ def test_the_legs_show_which_foot_is_down_when_the_switches_do_not(folder, miswi
 def test_a_weight_must_be_in_kilograms_and_for_a_walk(folder, name, weight, message):
     with pytest.raises(InputError, match=message):
         api.identify(logs=folder / f"{name}.mcap", weight=weight, out=False)
+
+
+def test_a_run_adds_to_an_arms_own_measurement(demo_folder):
+    before = load_profile(demo_folder / "profile.json")
+    after = fit_logs(load_logs([demo_folder / "recording.mcap", demo_folder / "run.mcap"])).profile
+    assert after.provenance.seconds_fitted > before.provenance.seconds_fitted + 2
+    for joint, estimates in before.joints.items():
+        assert after.joints[joint]["stiffness"].value == approx(estimates["stiffness"].value, rel=0.05)
 
 
 def test_a_real_ducks_one_stride_is_named_as_too_little(data):

@@ -17,7 +17,7 @@ from robot_bridge.identify.walk import beliefs
 from robot_bridge.identify.walk.body import Body
 from robot_bridge.identify.walk.loads import Walker
 from robot_bridge.identify.walk.signals import supply_of
-from robot_bridge.identify.walk.solver import WalkProblem
+from robot_bridge.identify.walk.solver import WalkFit
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.types import Array
@@ -69,13 +69,13 @@ def fit_walking_law(
     is_untimed = any(np.array_equal(walk.t, walk.goal_t) for walk in walks)
     evidence = beliefs.weighing(prior, walker.link_masses, weight - params.world["payload"]) if weight else None
     solution = starting_at(beliefs.with_unknown_latency(prior) if is_untimed else prior, limits, evidence)
-    problem = WalkProblem([Body(piece.log, walker) for piece in pieces], tracks, params, solution.prior)
-    problem.solve(solution, advance)
+    fit = WalkFit([Body(piece.log, walker) for piece in pieces], tracks, params, solution)
+    fit.solve(advance)
 
     uncertainty = _assessed(solution, usual, known, robot.links[0])
     if known and is_untimed:
         _keep_delays(uncertainty, prior)
-    loaded = [_weighed(*pair, walker, solution) for pair in zip(tracks, problem.loads.T, strict=True)]
+    loaded = [_weighed(*pair, walker, solution) for pair in zip(tracks, fit.loads.T, strict=True)]
     loaded = list(map(_joined, stand.tracks, loaded)) if stand else loaded
     parents = np.zeros(len(loaded[0].stretches), int)
     return LawFit(

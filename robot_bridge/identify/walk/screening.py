@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from robot_bridge.errors import InputError
+from robot_bridge.identify.fit.screening import runs
 from robot_bridge.identify.walk.loads import Walker, resampled
 from robot_bridge.identify.walk.signals import body_signals, has_imu, has_turned_axes
 from robot_bridge.logs.log import Log
+from robot_bridge.logs.repairs import LONGEST_BLANK
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.robot.state import has_fallen
 
@@ -61,6 +63,8 @@ def _faults(log: Log, fell: bool) -> list[str]:
         lacking = [name for name in ("gyro", "accelerometer") if getattr(log, name) is None]
         state = f"it has no {' or '.join(lacking)}" if lacking else "its IMU's readings do not change"
         faults.append(f"{state}, from which the floor's forces are worked out")
+    elif (blank := _longest_blank(log)) > LONGEST_BLANK:
+        faults.append(f"its IMU's readings are missing for {blank:.1f} s on end")
     elif np.linalg.norm((mean := body_signals(log).accelerometer.mean(axis=0)) - [0, 0, GRAVITY]) > UPRIGHT_WITHIN:
         x, y, z = mean
         faults.append(
@@ -70,6 +74,12 @@ def _faults(log: Log, fell: bool) -> list[str]:
     elif not faults and _axes_are_turned(log):
         faults.append("its gyro does not turn as the legs do, so its axes are not x ahead, y left and z up")
     return faults
+
+
+def _longest_blank(log: Log) -> float:
+    signals = np.hstack([own for own in (log.gyro, log.accelerometer, log.gravity) if own is not None])
+    lost = ~np.isfinite(signals).all(axis=1) & (True if log.in_transit is None else ~log.in_transit)
+    return max((end - first for first, end in runs(lost)), default=0) * log.row_interval
 
 
 def _axes_are_turned(log: Log) -> bool:
