@@ -150,7 +150,8 @@ def test_a_csv_is_known_for_a_walk_by_its_knees_and_brings_its_imu(cli, folder, 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda log: log.rows(slice(100)), "lasts 2.0 s"),
+        (lambda log: log.rows(slice(100)), "steps last 2.0 s"),
+        (lambda log: replace(log, goal=0 * log.goal + log.robot.home), "steps last 0.0 s"),
         (lambda log: replace(log, gyro=log.gyro[:, [1, 0, 2]]), "its axes are not"),
         (lambda log: replace(log, gyro=np.where(log.t[:, None] > 7, np.nan, log.gyro)), "missing for 1.0 s"),
         (lambda log: replace(log, gyro=0 * log.gyro), "do not change"),
@@ -194,5 +195,5 @@ def test_a_run_adds_to_an_arms_own_measurement(demo_folder):
 
 
 def test_a_real_ducks_one_stride_is_named_as_too_little(data):
-    with pytest.raises(InputError, match=r"is a walk on the floor, but it lasts 0\.6 s.*no accelerometer"):
+    with pytest.raises(InputError, match=r"is a walk on the floor, but its steps last 0\.6 s.*no accelerometer"):
         api.identify(logs=data / "owners-logs" / "duck-walk-cycle", out=False)

@@ -94,6 +94,11 @@ class Walker:
         """The model's, in kg."""
         return {link: float(self._masses[self._names.index(link)]) for link in self._robot.links}
 
+    @property
+    def in_legs(self) -> Array:
+        """Which joints carry a foot."""
+        return np.asarray(self._legs.any(axis=0))
+
     def soles(self, t: Array, angles: Array) -> Soles:
         """Where the feet are along one unbroken stretch."""
         frames = self._frames(Batch(self._model, len(t), 1), angles)
