@@ -48,128 +48,151 @@ class Trailing(NamedTuple):
     lowest: Array
     highest: Array
 
-    @property
-    def distance(self) -> Array:
-        return np.asarray(np.maximum(np.maximum(-self.lowest, self.highest), 0))
+
+class Step(NamedTuple):
+    """Safe targets, (robots, joints).
+
+    Attributes:
+        guarded: Whether each robot's step would have met the table, and the arm itself: (robots, 2).
+        paced: Whether it was changed for another reason: it came near too fast, or the arm trailed. Both are None if no
+            step came near anything.
+    """
+
+    targets: Array
+    guarded: Array | None = None
+    paced: Array | None = None
 
 
 class Avoidance:
     """Keeps the targets of a batch of arms clear.
 
+    Measuring is what costs time, so an arm is measured again only once it could have used up the room that it had.
+
     Args:
         model: The arms' clearances.
         stiffness: Of each servo, (robots, joints), in N m/rad.
         acceleration: Each servo's limit, (robots, joints), in rad/s². It may be infinite.
-
-    Attributes:
-        guarded: Whether each robot's last step would have met the table, and the arm itself: (robots, 2).
-        paced: Whether that step was changed for another reason: it came near too fast, or the arm trailed.
+        limits: The lowest and the highest target of each joint, in rad.
     """
 
-    def __init__(self, model: ClearanceModel, stiffness: Array, acceleration: Array) -> None:
-        self._model, self.stiffness, self._acceleration = model, stiffness, acceleration
-        self.guarded, self.paced = np.zeros((len(stiffness), 2), bool), np.zeros(len(stiffness), bool)
+    def __init__(self, model: ClearanceModel, stiffness: Array, acceleration: Array, limits: Array) -> None:
+        self._model, self.stiffness, self._limits = model, stiffness, limits
+        self._braking = 1 / (2 * acceleration)
         self._sent = np.full(stiffness.shape, np.nan)
         self._least = np.zeros((len(stiffness), len(model.steepness)))
-        self._measured_at: Array | None = None
-        self._tilting = model.steepness * ~model.turntables
-        self._curvature = CURVATURE / np.maximum(self._tilting.max(axis=1, initial=0), MARGIN)
+        self._spare, self._measured_at = np.full_like(self._least, -np.inf), np.zeros(stiffness.shape)
+        self._allowed = Trailing(*np.zeros((2, *stiffness.shape)))
+        self._steepness = model.steepness.T.copy()
+        tilting = model.levers * ~model.turntables
+        self._tilting = tilting.T * np.sqrt(CURVATURE / np.maximum(tilting.max(axis=1, initial=0), MARGIN))
 
-    def step(self, previous: Array, wanted: Array, bounds: tuple[Array, Array], arms: Arms | None) -> Array:
-        """The safe targets that are nearest to `wanted`, within the low and high `bounds`. All are (robots, joints)."""
-        step = wanted - previous
-        self.guarded[:], self.paced[:] = False, False
-        if not self._is_far_from_everything(previous, step, arms):
-            wanted = wanted + (self._bent(previous, step, bounds, arms) - step)
-        self._sent = wanted
-        return wanted
+    def step(self, previous: Array, wanted: Array, max_step: float, arms: Arms | None) -> Step:
+        """The safe targets that are nearest to `wanted`, within the limits and within `max_step` rad of `previous`."""
+        taken, step, strayed = Step(wanted), wanted - previous, np.abs(previous - self._measured_at)
+        # However an arm trails, a target that stays where it is has only to be clear.
+        if np.count_nonzero(step) or np.count_nonzero(strayed.dot(self._steepness) > self._spare):
+            course = self._course(previous, arms)
+            is_near = self._most_loss(step, self._trailing(course), strayed)[0] > self._spare
+            if np.count_nonzero(is_near):
+                taken = self._bent(np.flatnonzero(is_near.any(axis=1)), previous, wanted, max_step, course, arms)
+        self._sent = taken.targets
+        return taken
 
     def sent(self, targets: Array) -> None:
         """Say that these went out in place of the last step's. Any overlap that they add is then undone."""
         self._sent = targets
 
-    def _bent(self, previous: Array, step: Array, bounds: tuple[Array, Array], arms: Arms | None) -> Array:
-        measured = self._model.measure(previous, self.stiffness)
-        self._measured_at, self._sag = previous.copy(), measured.sag
+    def _bent(
+        self, near: Array, previous: Array, wanted: Array, max_step: float, course: Trailing, arms: Arms | None
+    ) -> Step:
+        """Measure the robots that may be `near` something, and bend the steps of those that are."""
         touches = arms is not None and self._model.may_touch
-        self._spare = beyond_least = self._spare_clearances(previous, measured.clearances)
-        if touches:
-            self._spare, beyond_least = self._before_and_after_touch(previous, measured)
-        trailing = self._trailing(previous, arms)
-        at_risk = self._most_loss(step, trailing)
-        if (at_risk <= self._spare).all():
-            return step
+        measured, beyond_least = self._measure(near, previous, touches)
+        step, trailing = wanted - previous, self._trailing(course)
+        at_risk, curving = self._most_loss(step, trailing)
+        poses = np.flatnonzero((at_risk > self._spare)[near].any(axis=1))
+        if not len(poses):
+            return Step(wanted)
 
-        urgency = (at_risk - np.minimum(self._spare, 0)) / np.maximum(self._spare, MARGIN)
-        watched = _largest(urgency, WATCHED_CHECKS)
-        slopes = self._model.slopes(measured, watched).astype(float)
-        robots = np.arange(len(step))[:, None]
-        spare = self._spare[robots, watched]
+        robots = near[poses]
+        spare, step, start = (values.take(robots, axis=0) for values in (self._spare, step, previous))
+        watched = _largest((at_risk[robots] - np.minimum(spare, 0)) / np.maximum(spare, MARGIN), WATCHED_CHECKS)
+        slopes = self._model.slopes(measured, poses, watched).astype(float)
+        spare, beyond_least = self._spare[robots[:, None], watched], beyond_least[poses[:, None], watched]
         if arms is not None and touches:
-            spare = np.minimum(spare + _creep(slopes, previous, measured.sag, arms), beyond_least[robots, watched])
-        slid = _slid(step, slopes, -APPROACH * spare, bounds[0] - previous, bounds[1] - previous)
-        bent = _paced(slid, slopes, spare - self._curving(trailing)[robots, watched], trailing)
+            creep = _creep(slopes, arms.position[robots] - start, measured.sag[poses], arms.seconds)
+            spare = np.minimum(spare + creep, beyond_least)
+        # A joint that starts outside its range may stay where it is, but go no further out.
+        low, high = self._limits[:, None] - start
+        bounds = np.maximum(np.minimum(low, 0), -max_step), np.minimum(np.maximum(high, 0), max_step)
+        slid = _slid(step, slopes, -APPROACH * spare, *bounds)
+        room = spare if curving is None else spare - curving[robots[:, None], watched]
+        change = _paced(slid, slopes, room, Trailing(trailing.lowest[robots], trailing.highest[robots])) - step
 
-        changed = np.abs(bent - step).max(axis=1) > NOTICEABLE
-        left = beyond_least[robots, watched] + np.einsum("rcj,rj->rc", slopes, step)
-        would_hit = changed[:, None] & (left < 0)
+        targets, guarded, paced = wanted.copy(), np.zeros((len(wanted), 2), bool), np.zeros(len(wanted), bool)
+        targets[robots] += change
+        changed = np.abs(change).max(axis=1) > NOTICEABLE
+        would_hit = changed[:, None] & (beyond_least + _along(slopes, step) < 0)
         of_table = watched < self._model.table_checks
-        self.guarded = np.column_stack([(would_hit & of_table).any(axis=1), (would_hit & ~of_table).any(axis=1)])
-        self.paced = changed & ~would_hit.any(axis=1)
-        return bent
+        guarded[robots, 0], guarded[robots, 1] = (would_hit & of_table).any(axis=1), (would_hit & ~of_table).any(axis=1)
+        paced[robots] = changed & ~would_hit.any(axis=1)
+        return Step(targets, guarded, paced)
 
-    def _is_far_from_everything(self, previous: Array, step: Array, arms: Arms | None) -> bool:
-        """Judged from the last measurement, which saves most of them in the open."""
-        if self._measured_at is None:
-            return not len(self._model.steepness)
-        strayed = np.abs(previous - self._measured_at) @ self._model.steepness.T
-        return bool((strayed + self._most_loss(step, self._trailing(previous, arms)) <= self._spare).all())
+    def _measure(self, near: Array, previous: Array, touches: bool) -> tuple[Measurement, Array]:
+        """Note what each check of these robots may still lose. Returns that in all, which is more after a touch.
 
-    def _most_loss(self, step: Array, trailing: Trailing) -> Array:
-        """A check with more than this to spare changes nothing."""
-        distance = trailing.distance
-        loss = (np.abs(step) / APPROACH + distance) @ self._model.steepness.T
-        return np.asarray(loss + self._curving(trailing) if distance.any() else loss)
-
-    def _curving(self, trailing: Trailing) -> Array:
-        return np.asarray(self._curvature * (trailing.distance @ self._tilting.T) ** 2)
-
-    def _spare_clearances(self, previous: Array, clearances: Array) -> Array:
-        """What each check may still lose. A folded arm starts with overlap, which may only shrink."""
-        self._least[(previous != self._sent).any(axis=1)] = -np.inf  # Something else has moved that arm's targets.
-        self._least = np.maximum(self._least, np.minimum(clearances, MARGIN))
-        return np.asarray(clearances - self._least)
-
-    def _before_and_after_touch(self, previous: Array, measured: Measurement) -> tuple[Array, Array]:
-        """What each check of an arm that may touch can lose before it could be touching, and in all.
-
-        Such an arm may also lie down folded, as it does between a person's episodes, where it leans on itself.
+        A folded arm starts with overlap, which may only shrink. One that may touch may also lie down folded, as it does
+        between a person's episodes, where it leans on itself.
         """
-        tables, clearances = self._model.table_checks, measured.clearances
-        in_fold = self._model.is_nearly_folded(previous)[:, None] & (np.arange(clearances.shape[1]) >= tables)
-        self._least = np.where(in_fold, np.minimum(self._least, clearances), self._least)
-        before = clearances - self._least
-        in_all = np.where(in_fold, np.maximum(before, clearances + FOLD_DEPTH), before)
-        before[:, :tables] = np.minimum(before[:, :tables], np.maximum(measured.before_touch, 0))
-        return before, in_all
+        robots = slice(None) if len(near) == len(previous) else near
+        poses = self._measured_at[robots] = previous[robots]
+        measured = self._model.measure(poses, self.stiffness[robots])
+        clearances, least = measured.clearances.astype(float, order="C"), self._least[robots]
+        if np.count_nonzero(is_moved := poses != self._sent[robots]):  # Something else has moved those targets.
+            least[is_moved.any(axis=1)] = -np.inf
+        least = np.maximum(least, np.minimum(clearances, MARGIN))
+        spare = in_all = clearances - least
+        if touches:
+            tables = self._model.table_checks
+            in_fold = self._model.is_nearly_folded(poses)[:, None] & (np.arange(clearances.shape[1]) >= tables)
+            least = np.where(in_fold, np.minimum(least, clearances), least)
+            spare = clearances - least
+            in_all = np.where(in_fold, np.maximum(spare, clearances + FOLD_DEPTH), spare)
+            spare[:, :tables] = np.minimum(spare[:, :tables], np.maximum(measured.before_touch, 0))
+        self._least[robots], self._spare[robots] = least, spare
+        self._allowed.lowest[robots] = np.maximum(measured.sag, 0) + USUAL_LAG
+        self._allowed.highest[robots] = np.minimum(measured.sag, 0) - USUAL_LAG
+        return measured, in_all
 
-    def _trailing(self, previous: Array, arms: Arms | None) -> Trailing:
+    def _most_loss(self, step: Array, trailing: Trailing, strayed: Array | None = None) -> tuple[Array, Array | None]:
+        """A check with more than this to spare changes nothing. Also returns the part that is kept for curvature."""
+        distance = np.maximum(np.maximum(-trailing.lowest, trailing.highest), 0.0)
+        motion = np.abs(step) / APPROACH
+        if strayed is not None:
+            motion += strayed
+        if not np.count_nonzero(distance):
+            return motion.dot(self._steepness), None
+        curving = np.square(distance.dot(self._tilting))
+        return (motion + distance).dot(self._steepness) + curving, curving
+
+    def _course(self, previous: Array, arms: Arms | None) -> Trailing:
+        """`Trailing`, before anything is allowed for."""
         if arms is None:
             return Trailing(np.full_like(previous, np.pi), np.full_like(previous, -np.pi))
         lag = arms.position - previous
-        stop = lag + arms.speed * (COASTING_TIME + np.abs(arms.speed) / (2 * self._acceleration))
-        return Trailing(
-            np.minimum(lag, stop) + np.maximum(self._sag, 0) + USUAL_LAG,
-            np.maximum(lag, stop) + np.minimum(self._sag, 0) - USUAL_LAG,
-        )
+        stop = lag + arms.speed * (COASTING_TIME + np.abs(arms.speed) * self._braking)
+        return Trailing(np.minimum(lag, stop), np.maximum(lag, stop))
+
+    def _trailing(self, course: Trailing) -> Trailing:
+        return Trailing(course.lowest + self._allowed.lowest, course.highest + self._allowed.highest)
 
 
-def _creep(slopes: Array, previous: Array, sag: Array, arms: Arms) -> Array:
+def _creep(slopes: Array, lag: Array, sag: Array, seconds: float) -> Array:
     """The clearance that a touching check seems to have: one slow step, unless the arm has stopped following."""
-    lead = np.einsum("rcj,rj->rc", slopes, arms.position - previous)
-    from_sag = np.maximum(-np.einsum("rcj,rj->rc", slopes, sag), 0)
+    lead = _along(slopes, lag)
+    from_sag = np.maximum(-_along(slopes, sag), 0)
     allowed = np.minimum(TOUCH_LEAD, TOUCH_TURN * np.linalg.norm(slopes, axis=2))
-    return np.asarray((allowed + from_sag - lead).clip(0, TOUCH_SPEED * arms.seconds / APPROACH))
+    return np.asarray((allowed + from_sag - lead).clip(0, TOUCH_SPEED * seconds / APPROACH))
 
 
 def _largest(values: Array, count: int) -> Array:
@@ -183,23 +206,23 @@ def _slid(step: Array, slopes: Array, least_gain: Array, low: Array, high: Array
 
     This is Hildreth's method: each round moves along the slope of the one check that is furthest from its due.
     """
-    robot = np.arange(len(step))
+    firsts, every_slope = np.arange(0, least_gain.size, least_gain.shape[1]), slopes.reshape(-1, step.shape[1])
     squares = np.einsum("rcj,rcj->rc", slopes, slopes) + FLAT
     pushes, lengths = np.zeros(least_gain.shape), np.sqrt(squares)
     unbounded = slid = step
     for _ in range(PROJECTIONS):
-        shortfall = least_gain - np.einsum("rcj,rj->rc", slopes, slid)
+        shortfall = least_gain - _along(slopes, slid)
         changes = np.maximum(shortfall / squares, -pushes)
         moves = np.abs(changes) * lengths
-        if not (unsettled := moves.max(axis=1) > SETTLED).any():
+        check = moves.argmax(axis=1) + firsts
+        if not np.count_nonzero(unsettled := moves.take(check) > SETTLED):
             break
-        check = moves.argmax(axis=1)
-        change = changes[robot, check] * unsettled
-        pushes[robot, check] += change
-        unbounded = unbounded + change[:, None] * slopes[robot, check]
+        change = changes.take(check) * unsettled
+        pushes.put(check, pushes.take(check) + change)
+        unbounded = unbounded + change[:, None] * every_slope.take(check, axis=0)
         slid = np.minimum(np.maximum(unbounded, low), high)
     # In a tight corner the rounds run out, and the arm takes only as much of the step as is safe.
-    loss, allowed = -np.einsum("rcj,rj->rc", slopes, slid), np.maximum(-least_gain, 0) + MARGIN / 2
+    loss, allowed = -_along(slopes, slid), np.maximum(-least_gain, 0) + MARGIN / 2
     return np.asarray(slid * (allowed / np.maximum(loss, allowed)).min(axis=1, keepdims=True))
 
 
@@ -214,6 +237,11 @@ def _paced(step: Array, slopes: Array, spare: Array, trailing: Trailing) -> Arra
         return step
     shares = allowed / np.maximum(loss, allowed)
     return np.asarray(step * np.where(changes < 0, shares[..., None], 1).min(axis=1))
+
+
+def _along(slopes: Array, motion: Array) -> Array:
+    """What each check gains by `motion` (robots, joints)."""
+    return np.asarray(np.matmul(slopes, motion[..., None])[..., 0])
 
 
 def _summed(values: Array) -> Array:

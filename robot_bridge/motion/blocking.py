@@ -67,7 +67,7 @@ class BlockDetector:
         """Which joints are blocked, given readings of `position` in rad and `duty`, `seconds` after the last."""
         effort = np.abs(duty)
         pushing = effort >= self._watched_from
-        if self._is_idle and not pushing.any():
+        if self._is_idle and not np.count_nonzero(pushing):
             return self._none
         afresh = (np.abs(position - self._stood_at) > STILL) | (self._in_all == 0)
         self._stood_at = np.where(afresh, position, self._stood_at)

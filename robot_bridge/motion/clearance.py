@@ -12,7 +12,7 @@ import numpy as np
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.errors import InputError
 from robot_bridge.motion.config import SafetyConfig
-from robot_bridge.motion.kinematics import Kinematics, kinematics_of
+from robot_bridge.motion.kinematics import Kinematics, combined, kinematics_of
 from robot_bridge.motion.shapes import Boxes, joints_carried_by, shapes_of
 from robot_bridge.types import Array
 
@@ -24,7 +24,8 @@ PRESS_DEPTH = 0.03  # m below the table that a target may lie when touching is a
 NEARLY_FOLDED = 0.75  # rad from the rest pose, on each joint that folds
 ROUNDED_EDGE = 0.15  # rad of tilt over which a face's nearest point passes from one edge to the other
 UPRIGHT = 0.999  # An axis's share along the vertical.
-NEXT, LAST = [1, 2, 0], [2, 0, 1]
+NEXT_THEN_LAST, LAST_THEN_NEXT = np.array([1, 2, 0, 2, 0, 1]), np.array([2, 0, 1, 1, 2, 0])
+UP = np.array([0, 0, 1], np.float32)
 
 
 class Measurement(NamedTuple):
@@ -35,7 +36,7 @@ class Measurement(NamedTuple):
         before_touch: Those of the table's checks as if it could not be touched, (poses, table checks).
         sag: The most that each joint hangs below its target, (poses, joints), in rad.
         boxes: Where the shapes are.
-        shafts: Each joint's direction and a point on it, (2, joints, xyz, poses).
+        twists: Each joint's direction, and then how fast it would move a point at the origin: (joints, 6, poses).
         face_clearances: Each pair's clearance across each of its faces, (pairs, 6, poses).
         face_normals: Those faces' normals.
     """
@@ -44,9 +45,24 @@ class Measurement(NamedTuple):
     before_touch: Array
     sag: Array
     boxes: Boxes
-    shafts: Array
+    twists: Array
     face_clearances: Array
     face_normals: Array
+
+
+class _Moved(NamedTuple):
+    """Each check's moving shape, (checks, xyz, poses), and the joints that move it, (joints, ..., poses).
+
+    Attributes:
+        tilts: The turn, in rad, that would undo its sag. `shifts` is what that does to its centre, in m.
+        origins: A point on each joint's shaft.
+    """
+
+    centres: Array
+    tilts: Array
+    shifts: Array
+    twists: Array
+    origins: Array
 
 
 class ClearanceModel:
@@ -61,14 +77,15 @@ class ClearanceModel:
         table_checks: How many of the checks, which come first, are of the table.
         may_touch: Whether the table may be touched.
         turntables: Which joints stand upright on the base, and so move nothing up or down.
-        steepness: The most that each clearance can change for each radian, (checks, joints), in m.
+        levers: How long each joint's lever on each check can be, with room for the allowances: (checks, joints), in m.
+        steepness: The most that each clearance can change for each radian, likewise.
     """
 
     def __init__(self, calibration: Calibration, safety: SafetyConfig, offsets: Array | None = None) -> None:
         robot = calibration.robot
         self._kinematics = kinematics = kinematics_of(robot)
         self._safety, self._offsets = safety, np.zeros(len(robot.joints)) if offsets is None else offsets
-        self._table, self.may_touch = safety.table_height, safety.allow_table
+        self.may_touch = safety.allow_table
         upright = np.abs(kinematics.frames(robot.home)[1:, 2, 2]) >= UPRIGHT
         self.turntables = turntables = upright & (kinematics.moved_by[1:].sum(axis=1) == 1)
         spun, bounds = _doubts(kinematics, calibration.zero_bounds, turntables)
@@ -85,7 +102,13 @@ class ClearanceModel:
         self._turns[self.table_checks :] -= shapes.turned_by[shapes.first]
         pair_reach = np.maximum(shapes.reach[shapes.first], shapes.reach[shapes.second]) * shapes.between
         # The half again is for the allowances' own change.
-        self.steepness = 1.5 * np.vstack([shapes.reach[self._dipping] * ~turntables, pair_reach])
+        self.levers = 1.5 * np.vstack([shapes.reach[self._dipping] * ~turntables, pair_reach])
+        self.steepness = self.levers.copy()
+        if shapes.jaw is not None:  # It turns nothing, and only makes the spun boxes grow.
+            growth = shapes.fastest_growth[self._moving]
+            growth[self.table_checks :] += shapes.fastest_growth[shapes.first]
+            self.steepness[:, shapes.jaw] = np.minimum(self.levers[:, shapes.jaw], 1.5 * growth)
+        self._floor = (shapes.skin[self._dipping, None] + safety.table_height).astype(np.float32)
 
         self._rest = robot.rest
         self._folding = (robot.rest != robot.home) & ~np.array([joint.gripper for joint in robot.joints])
@@ -113,86 +136,80 @@ class ClearanceModel:
     def measure(self, poses: Array, stiffness: Array) -> Measurement:
         """Measure `poses` (poses, joints), held by servos of `stiffness` N m/rad."""
         poses = poses - self._offsets
-        frames = self._kinematics.frames(poses)
-        sag = (self._kinematics.gravity_torque_in(frames, self._safety.payload) / stiffness).clip(-MAX_SAG, MAX_SAG)
-        boxes = self._shapes.boxes(frames, poses)
-        shafts = frames[:, 1:, :3, 2:].transpose(3, 1, 2, 0).astype(np.float32, order="C")
-        # The metres that each shape's centre moves for a radian of each joint: (shapes, joints, xyz, poses).
-        levers = _cross(shafts[0], boxes.centres[:, None] - shafts[1])
-        sagged = sag.T.astype(np.float32)
-        as_sent, before_touch = self._above_table(boxes, shafts, levers, sagged)
+        columns = self._kinematics.columns(poses)
+        sag = self._kinematics.gravity_torque_in(columns, self._safety.payload) / stiffness
+        sag = np.minimum(np.maximum(sag, -MAX_SAG), MAX_SAG)
+        columns = columns.astype(np.float32)
+        boxes, directions, origins = self._shapes.boxes(columns, poses), columns[6::4], columns[7::4]
+        twists = np.concatenate([directions, _cross(origins, directions)], axis=1)
+        centres = boxes.centres.take(self._moving, axis=0)
+        lift = combined(self._turns, twists * sag.T.astype(np.float32)[:, None])
+        moved = _Moved(centres, lift[:, :3], _cross(lift[:, :3], centres) + lift[:, 3:], twists, origins)
+        as_sent, before_touch = self._above_table(boxes, moved)
         heights = as_sent + np.float32(PRESS_DEPTH) if self.may_touch else before_touch
-        gaps, normals = self._between_pairs(boxes, shafts, levers, sagged)
+        gaps, normals = self._between_pairs(boxes, moved)
         clearances = np.concatenate([heights, gaps.max(axis=1)])
-        return Measurement(clearances.T, before_touch.T, sag, boxes, shafts, gaps, normals)
+        return Measurement(clearances.T, before_touch.T, sag, boxes, twists, gaps, normals)
 
-    def slopes(self, measured: Measurement, checks: Array) -> Array:
-        """The metres by which `checks` (poses, some) gain for a radian of each joint: (poses, some, joints)."""
-        turns, checks = self._turns[checks], checks.T
-        boxes, moving = measured.boxes, self._moving[checks]
-        normal, on_own_face = self._normals(measured, checks)
+    def slopes(self, measured: Measurement, poses: Array, checks: Array) -> Array:
+        """The metres by which `checks` (poses, some) of these `poses` gain for a radian: (poses, some, joints)."""
+        boxes, moving, at = measured.boxes, self._moving[checks], poses[:, None]
+        normal, on_own_face = self._normals(measured, at, checks)
 
         # Contact comes at the nearest point of the shape that does not own the face.
         pointed = np.where(on_own_face, self._facing[checks], moving)
-        axes = _picked(boxes.axes, pointed)
-        along = np.einsum("cixn,cxn->cin", axes, normal) * np.where(on_own_face, np.float32(1), np.float32(-1))[:, None]
-        extent = along / np.sqrt(along * along + np.float32(ROUNDED_EDGE**2)) * _picked(boxes.half_sizes, pointed)
-        point = _picked(boxes.centres, pointed) + np.einsum("cin,cixn->cxn", extent, axes)
+        axes = boxes.axes[pointed, :, :, at]
+        along = np.einsum("ncix,ncx->nci", axes, np.where(on_own_face[..., None], normal, -normal))
+        extent = along / np.sqrt(along * along + np.float32(ROUNDED_EDGE**2)) * boxes.half_sizes[pointed, :, at]
+        point = boxes.centres[pointed, :, at] + np.einsum("nci,ncix->ncx", extent, axes)
 
         # A joint's slope is the moment about its shaft of a unit force along the normal at that point.
-        directions, origins = measured.shafts
-        forces = np.concatenate([_cross(point, normal), normal], axis=1).transpose(2, 0, 1).copy()
-        shafts = np.concatenate([directions, _cross(origins, directions)], axis=1).transpose(2, 1, 0).copy()
-        slopes = forces @ shafts * turns
+        forces = np.concatenate([_cross(point.T, normal.T, axis=0), normal.T]).T
+        slopes = np.ascontiguousarray(forces) @ np.ascontiguousarray(measured.twists.T[poses]) * self._turns[checks]
 
         if (jaw := self._shapes.jaw) is not None:
-            along = np.einsum("cixn,cxn->cin", _picked(boxes.axes, moving), normal)
-            growth = _picked(boxes.growth, moving)
-            slopes[..., jaw] = (along[:, 2] * growth[:, 3] - (np.abs(along) * growth[:, :3]).sum(axis=1)).T
+            along = np.einsum("ncix,ncx->nci", boxes.axes[moving, :, :, at], normal)
+            growth = self._shapes.growth[moving, :, boxes.jaw_samples[at]]
+            slopes[..., jaw] = along[..., 2] * growth[..., 3] - np.einsum("nci,nci->nc", np.abs(along), growth[..., :3])
         return np.asarray(slopes)
 
-    def _normals(self, measured: Measurement, checks: Array) -> tuple[Array, Array]:
-        """Of the face across which each of `checks` (some, poses) is measured, and whether its moving shape owns it."""
-        normal, on_own_face = np.zeros((len(checks), 3, checks.shape[1]), np.float32), np.zeros(checks.shape, bool)
-        normal[:, 2] = 1
-        rows, poses = np.nonzero(checks >= self.table_checks)
-        pairs = checks[rows, poses] - self.table_checks
-        faces = measured.face_clearances[pairs, :, poses].argmax(axis=1)
-        normal[rows, :, poses] = measured.face_normals[pairs, faces, :, poses]
-        on_own_face[rows, poses] = faces >= 3
-        return normal, on_own_face
+    def _normals(self, measured: Measurement, poses: Array, checks: Array) -> tuple[Array, Array]:
+        """Of the face across which each of `checks` is measured, and whether its moving shape owns that face."""
+        if not len(measured.face_normals):
+            return np.broadcast_to(UP, (*checks.shape, 3)), np.zeros(checks.shape, bool)
+        is_pair, pairs = checks >= self.table_checks, np.maximum(checks - self.table_checks, 0)
+        faces = measured.face_clearances[pairs, :, poses].argmax(axis=2)
+        return np.where(is_pair[..., None], measured.face_normals[pairs, faces, :, poses], UP), is_pair & (faces >= 3)
 
-    def _above_table(self, boxes: Boxes, shafts: Array, levers: Array, sag: Array) -> tuple[Array, Array]:
+    def _above_table(self, boxes: Boxes, moved: _Moved) -> tuple[Array, Array]:
         """Each shape's height as the targets have it, and the least that it could really be."""
-        directions, origins = shafts
-        dipping, turns = self._dipping, self._turns[: self.table_checks]
-        axes, half_sizes = boxes.axes[dipping], boxes.half_sizes[dipping]
-        centres = boxes.centres[dipping, 2] - (self._shapes.skin[dipping, None] + self._table).astype(np.float32)
-        as_sent = centres - (np.abs(axes[:, :, 2]) * half_sizes).sum(axis=1)
-        rises = levers[dipping, :, 2] * turns[..., None]
-        tilt = np.einsum("sj,jxn->sxn", turns, directions[:, :2] * sag[:, None])
-        sagged_axes = axes[:, :, 2] - tilt[:, :1] * axes[:, :, 1] + tilt[:, 1:] * axes[:, :, 0]
-        sagged = centres - (rises * sag).sum(axis=1) - (np.abs(sagged_axes) * half_sizes).sum(axis=1)
-        heights = np.minimum(as_sent, sagged) - np.float32(ZERO_SCATTER) * np.sqrt((rises * rises).sum(axis=1))
+        count, twists = self.table_checks, moved.twists
+        centres, tilt, turns = moved.centres[:count], moved.tilts[:count], self._turns[:count]
+        x, y, z = boxes.axes.take(self._dipping, axis=0).transpose(2, 0, 1, 3)
+        half_sizes, middles = boxes.half_sizes.take(self._dipping, axis=0), centres[:, 2] - self._floor
+        as_sent = middles - np.einsum("sin,sin->sn", np.abs(z), half_sizes)
+        sagged_z = z - tilt[:, :1] * y + tilt[:, 1:2] * x
+        sagged = middles - moved.shifts[:count, 2] - np.einsum("sin,sin->sn", np.abs(sagged_z), half_sizes)
+        rises = (twists[:, 0] * centres[:, 1:2] - twists[:, 1] * centres[:, :1] + twists[:, 5]) * turns[..., None]
+        scatter = np.float32(ZERO_SCATTER) * np.sqrt(np.einsum("sjn,sjn->sn", rises, rises))
+        heights = np.minimum(as_sent, sagged) - scatter
         for joint in self._doubted:  # Unlike the scatter, short sweeps could all err the same way.
-            tipping = np.abs(axes[:, :, 1] * directions[joint, 0] - axes[:, :, 0] * directions[joint, 1])
-            corner_rises = np.abs(rises[:, joint]) + (tipping * half_sizes).sum(axis=1)
-            above_shaft = np.maximum(boxes.centres[dipping, 2] - origins[joint, 2], 0)
-            drop = (
-                self._bounds[joint] * corner_rises + self._length_loss[: self.table_checks, joint, None] * above_shaft
-            )
+            tipping = np.abs(y * twists[joint, 0] - x * twists[joint, 1])
+            corner_rises = np.abs(rises[:, joint]) + np.einsum("sin,sin->sn", tipping, half_sizes)
+            above_shaft = np.maximum(centres[:, 2] - moved.origins[joint, 2], 0)
+            drop = self._bounds[joint] * corner_rises + self._length_loss[:count, joint, None] * above_shaft
             heights -= drop * turns[:, joint, None]
         return as_sent, heights
 
-    def _between_pairs(self, boxes: Boxes, shafts: Array, levers: Array, sag: Array) -> tuple[Array, Array]:
+    def _between_pairs(self, boxes: Boxes, moved: _Moved) -> tuple[Array, Array]:
         gaps, normals = self._shapes.face_gaps(boxes)
-        second, turns = self._shapes.second, self._turns[self.table_checks :, :, None, None]
-        levers = levers[second] * turns
-        gaps -= np.maximum(np.einsum("pfxn,pxn->pfn", normals, np.einsum("pjxn,jn->pxn", levers, sag)), 0)
+        pairs = slice(self.table_checks, None)
+        gaps -= np.maximum(np.einsum("pfxn,pxn->pfn", normals, moved.shifts[pairs]), 0)
         for joint in self._doubted:
-            gaps -= self._bounds[joint] * np.abs(np.einsum("pfxn,pxn->pfn", normals, levers[:, joint]))
-            from_shaft = (boxes.centres[second] - shafts[1, joint]) * turns[:, joint]
-            length_loss = self._length_loss[self.table_checks :, joint, None, None]
+            from_shaft = (moved.centres[pairs] - moved.origins[joint]) * self._turns[pairs, joint, None, None]
+            levers = _cross(moved.twists[joint, None, :3], from_shaft)
+            gaps -= self._bounds[joint] * np.abs(np.einsum("pfxn,pxn->pfn", normals, levers))
+            length_loss = self._length_loss[pairs, joint, None, None]
             gaps -= length_loss * np.maximum(np.einsum("pfxn,pxn->pfn", normals, from_shaft), 0)
         gaps -= self._kept_gaps
         return gaps, normals
@@ -209,12 +226,7 @@ def _doubts(kinematics: Kinematics, zero_bounds: Array, turntables: Array) -> tu
     return spun, bounds
 
 
-def _cross(a: Array, b: Array) -> Array:
-    """Of vectors (..., xyz, poses). NumPy's own takes several times as long."""
-    return a[..., NEXT, :] * b[..., LAST, :] - a[..., LAST, :] * b[..., NEXT, :]
-
-
-def _picked(values: Array, shapes: Array) -> Array:
-    """From `values` (shapes, ..., poses), those of each pose's own `shapes` (some, poses)."""
-    within_shape = np.arange(values[0].size).reshape(-1, shapes.shape[1])
-    return values.take(shapes[:, None] * values[0].size + within_shape).reshape(len(shapes), *values.shape[1:])
+def _cross(a: Array, b: Array, axis: int = 1) -> Array:
+    """Of vectors whose x, y and z lie along the first or the second `axis`. NumPy's own takes several times as long."""
+    products = a.take(NEXT_THEN_LAST, axis) * b.take(LAST_THEN_NEXT, axis)
+    return products[:, :3] - products[:, 3:] if axis else products[:3] - products[3:]

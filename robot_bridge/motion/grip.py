@@ -35,12 +35,13 @@ class Grip:
 
     Attributes:
         gripping: Which jaws hold something.
+        is_idle: Whether none of them holds anything or pushes.
     """
 
     def __init__(self, servos: ServoBatch, grip: float | None = None) -> None:
         self.gripping = np.zeros(servos.shape, bool)
         self._pushed_for, self._pushed_at, self._inwards = np.zeros((3, *servos.shape))
-        self._is_idle = True
+        self.is_idle = True
         self._error = grip_error(servos, grip)
 
     def reset(self, robots: Array | slice) -> None:
@@ -53,7 +54,7 @@ class Grip:
         `previous` has been the target for `seconds`.
         """
         pushing = np.abs(previous - position) >= self._error
-        if self._is_idle and not pushing.any():
+        if self.is_idle and not np.count_nonzero(pushing):
             return wanted
         moved = np.abs(position - self._pushed_at)
         inwards = np.where(self.gripping, self._inwards, np.sign(previous - position))
@@ -64,5 +65,5 @@ class Grip:
 
         self.gripping = (self.gripping & (moved <= SLIP)) | (self._pushed_for >= GRIP_TIME)
         self.gripping &= inwards * (wanted - position) > self._error
-        self._is_idle = not (pushing | self.gripping).any()
+        self.is_idle = not (pushing | self.gripping).any()
         return np.where(self.gripping, position + inwards * np.where(self.gripping, self._error, 0), wanted)

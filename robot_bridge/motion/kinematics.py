@@ -17,6 +17,8 @@ GRAVITY = 9.81
 # A turn by q about z is FIXED + COSINE cos q + SINE sin q.
 FIXED, COSINE = np.diag([0.0, 0, 1, 1]), np.diag([1.0, 1, 0, 0])
 SINE = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
+TURNS, PHASES = np.array([0.0, 1, 1]), np.array([0, 0, np.pi / 2])  # 1, cos q and sin q, each as a cosine.
+IDENTITY = np.eye(4)
 
 
 class Kinematics:
@@ -27,7 +29,7 @@ class Kinematics:
         self.tree = read_tree(robot)
         joints = len(robot.joints)
         mounts = np.array([self.tree.joints[joint].transform for joint in range(joints)])
-        self._fixed, self._cosine, self._sine = mounts @ FIXED, mounts @ COSINE, mounts @ SINE
+        self._parts = (mounts[:, None] @ np.array([FIXED, COSINE, SINE])).reshape(joints, 3, 16)
         self._chain = [(joint + 1, place.frame) for joint, place in self.tree.joints.items()]
 
         self.moved_by = np.zeros((joints + 1, joints), bool)  # Which joints carry each frame.
@@ -39,17 +41,30 @@ class Kinematics:
         self._moments = np.zeros((joints + 1, 4, 1))  # Each frame's mass times its centre, and then its mass.
         for place, mass in self.tree.masses:
             self._moments[place.frame] += mass * place.transform[:, 3:]
+        self._weights_with = lru_cache(maxsize=4)(self._weights)
 
     def frames(self, pose: Array) -> Array:
         """The world's frame and then each joint's, as transforms of shape (..., joints + 1, 4, 4)."""
-        angles = np.asarray(pose)[..., None, None]
-        frames = np.empty((*angles.shape[:-3], len(self.moved_by), 4, 4))
-        frames[..., 0, :, :] = FIXED + COSINE
-        frames[..., 1:, :, :] = self._fixed + self._cosine * np.cos(angles) + self._sine * np.sin(angles)
-        by_frame = frames.swapaxes(0, -3)
+        return self._frames(pose).swapaxes(0, 1).reshape(*np.shape(pose)[:-1], -1, 4, 4)
+
+    def columns(self, poses: Array) -> Array:
+        """Each frame's three axes and then its origin, as rows of shape (4 × frames, xyz, poses).
+
+        A point or a direction that is fixed to the links is a sum of these, so `combined` places many at once.
+        """
+        frames = self._frames(poses)
+        return frames[:, :, :3].transpose(0, 3, 2, 1).reshape(4 * len(frames), 3, -1)
+
+    def _frames(self, pose: Array) -> Array:
+        """Shape (joints + 1, poses, 4, 4)."""
+        angles = np.asarray(pose).reshape(-1, len(self._parts)).T
+        frames = np.empty((len(angles) + 1, angles.shape[1], 4, 4))
+        frames[0] = IDENTITY
+        shares = np.cos(angles[..., None] * TURNS - PHASES)
+        np.matmul(shares, self._parts, out=frames[1:].reshape(len(angles), -1, 16))
         for frame, parent in self._chain:
             if parent:
-                by_frame[frame] = by_frame[parent] @ by_frame[frame]
+                frames[frame] = frames[parent] @ frames[frame]
         return frames
 
     def site_pose(self, name: str | None, pose: Array) -> tuple[Array, Array]:
@@ -72,12 +87,19 @@ class Kinematics:
 
     def gravity_torque(self, pose: Array, payload: float = 0.0) -> Array:
         """N m that each joint must give to hold `pose`, with `payload` kg at the payload site."""
-        return self.gravity_torque_in(self.frames(pose), payload)
+        return self.gravity_torque_in(self.columns(pose), payload).reshape(np.shape(pose))
 
-    def gravity_torque_in(self, frames: Array, payload: float = 0.0) -> Array:
-        """`gravity_torque`, for a caller that has the pose's `frames` already."""
-        carried = self._carries @ (frames @ self._loaded(payload))[..., 0]
-        return GRAVITY * np.einsum("...jk,...jk->...j", lift_rates(frames), carried)
+    def gravity_torque_in(self, columns: Array, payload: float = 0.0) -> Array:
+        """`gravity_torque` as (poses, joints), for a caller that has the poses' `columns` already."""
+        axes, weights = columns[6::4], combined(self._weights_with(payload), columns)
+        return np.asarray((axes[:, 0] * weights[:, 1] - axes[:, 1] * weights[:, 0]).T)
+
+    def _weights(self, payload: float) -> Array:
+        """The sums of `columns` that give the weight on each joint, times its centre's offset from the joint."""
+        carried = self._carries[..., None] * self._loaded(payload)[..., 0]
+        joints = np.arange(len(carried))
+        carried[joints, joints + 1, 3] -= carried[..., 3].sum(axis=1)
+        return GRAVITY * carried.reshape(len(carried), -1)
 
     def inertia(self, pose: Array, payload: float = 0.0) -> Array:
         """kg m² that each joint swings at one pose, taking each link as a point."""
@@ -101,6 +123,11 @@ class Kinematics:
                 "Add a site to its model, and name it in the description as tip_site or payload_site."
             )
         return self.tree.sites[name]
+
+
+def combined(shares: Array, rows: Array) -> Array:
+    """Sums of `rows` (rows, ...), one for each row of `shares` (sums, rows)."""
+    return np.asarray(shares.dot(rows.reshape(len(rows), -1))).reshape(len(shares), *rows.shape[1:])
 
 
 def lift_rates(frames: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from robot_bridge.calibration.model import Calibration
-from robot_bridge.motion.avoidance import NOTICEABLE, SETTLED, Arms, Avoidance
+from robot_bridge.motion.avoidance import NOTICEABLE, SETTLED, Arms, Avoidance, Step
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.motion.grip import Grip
 from robot_bridge.motion.guard import PATH_STEP, WEAK_STIFFNESS, Guard
@@ -46,12 +46,13 @@ class Limiter:
         self.servos = servos = servos or ServoBatch(self.robot)
         margin = np.array([0.0 if joint.gripper else END_MARGIN for joint in self.robot.joints])[:, None]
         self.range = self.robot.limits.clip(calibration.travel[:, :1] + margin, calibration.travel[:, 1:] - margin)
-        self._low, self._high = self.range.T.copy()
+        self._low, self._high = np.tile(self.range.T[:, None], (servos.shape[0], 1))  # Equal shapes are quickest.
         self.grip = Grip(servos, self.safety.grip)
         is_jaw = np.array([joint.gripper for joint in self.robot.joints])
         self._has_jaw = bool(is_jaw.any())
         self._lead = np.where(is_jaw, np.inf, np.maximum(LEAST_LEAD, 2 * servos.error_for(servos.duty_cap)))
-        self.guarded, self.paced = np.zeros((servos.shape[0], 2), bool), np.zeros(servos.shape[0], bool)
+        self._unguarded = np.zeros((servos.shape[0], 2), bool), np.zeros(servos.shape[0], bool)
+        self.guarded, self.paced = self._unguarded
         self.guard: Guard | None = None
         self.learn_zeros(np.zeros(len(self.robot.joints)), calibration.zero_bounds)
 
@@ -83,27 +84,30 @@ class Limiter:
         wanted = np.minimum(np.maximum(wanted, position - lead), position + lead)
         strides = max(math.ceil(max_step / LONGEST_STRIDE), 1)
         target, arms = previous, Arms(position, speed, seconds / strides)
-        self.guarded, self.paced = np.zeros_like(self.guarded), np.zeros_like(self.paced)
-        is_moving = np.ones((len(previous), 1), bool)
+        self.guarded, self.paced = self._unguarded
+        is_moving = None
         for stride in range(1, strides + 1):
-            before, target = target, self._stride(self._avoidance, wanted, target, max_step / strides, arms)
-            if not is_moving.all():
+            before = target
+            target, guarded, paced = self._stride(self._avoidance, wanted, before, max_step / strides, arms)
+            if is_moving is not None:
                 target = np.where(is_moving, target, before)
                 self._avoidance.sent(target)
-            self.guarded |= self._avoidance.guarded & is_moving
-            self.paced |= self._avoidance.paced & is_moving[:, 0]
+            if guarded is not None and paced is not None:
+                if is_moving is not None:
+                    guarded, paced = self.guarded | guarded & is_moving, self.paced | paced & is_moving[:, 0]
+                self.guarded, self.paced = guarded, paced
             if stride < strides:
                 is_moving = np.abs(target - before).max(axis=1, keepdims=True) > NOTICEABLE
                 if not is_moving.any():
                     break
-        if self.grip.gripping.any():  # Easing a grip moves nothing, so nothing holds it back.
+        if not self.grip.is_idle and self.grip.gripping.any():  # Easing a grip moves nothing, so nothing holds it back.
             target = np.where(self.grip.gripping, _limited(wanted, previous, self._low, self._high, max_step), target)
             self._avoidance.sent(target)
         return target
 
     def in_range(self, pose: Array) -> Array:
         """`pose`, held to `range`."""
-        return np.asarray(pose.clip(self._low, self._high))
+        return np.asarray(pose.clip(self._low[0], self._high[0]))
 
     def nearest(self, pose: Array) -> Array:
         """For each robot, `pose` if it may be held, or else the nearest one that may: (robots, joints)."""
@@ -119,7 +123,8 @@ class Limiter:
         for _ in range(NEAREST_ROUNDS):
             if not is_moving.any():
                 break
-            before, reached = reached, np.where(is_moving, self._stride(avoidance, wanted, reached, PATH_STEP), reached)
+            before = reached
+            reached = np.where(is_moving, self._stride(avoidance, wanted, before, PATH_STEP).targets, before)
             is_moving = np.abs(reached - before).max(axis=1, keepdims=True) > 10 * SETTLED
         return reached
 
@@ -129,15 +134,12 @@ class Limiter:
 
     def _new_avoidance(self, guard: Guard) -> Avoidance:
         servos = self.servos
-        return Avoidance(guard.model, WEAK_STIFFNESS * servos.voltage * servos.p, servos.acceleration)
+        return Avoidance(guard.model, WEAK_STIFFNESS * servos.voltage * servos.p, servos.acceleration, self.range.T)
 
     def _stride(
         self, avoidance: Avoidance, wanted: Array, previous: Array, max_step: float, arms: Arms | None = None
-    ) -> Array:
-        # A joint that starts outside its range may stay where it is, but go no further out.
-        low = np.maximum(previous - max_step, np.minimum(self._low, previous))
-        high = np.minimum(previous + max_step, np.maximum(self._high, previous))
-        return avoidance.step(previous, _limited(wanted, previous, self._low, self._high, max_step), (low, high), arms)
+    ) -> Step:
+        return avoidance.step(previous, _limited(wanted, previous, self._low, self._high, max_step), max_step, arms)
 
 
 def _limited(wanted: Array, previous: Array, low: Array, high: Array, max_step: float) -> Array:

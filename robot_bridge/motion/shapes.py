@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.errors import InputError
-from robot_bridge.motion.kinematics import Kinematics
+from robot_bridge.motion.kinematics import Kinematics, combined
 from robot_bridge.motion.link_tree import Geom
 from robot_bridge.robot.model_faults import MAX_SHAPES
 from robot_bridge.types import Array
 
 CORNERS = np.array(list(product((-1, 1), repeat=3))).T
 JAW_ANGLES = np.linspace(-np.pi, np.pi, 2048, endpoint=False)
+JAW_STEP = float(JAW_ANGLES[1] - JAW_ANGLES[0])
 GROWTH_SPAN = 50  # Of those angles, each way.
 SAMPLED_POSES = 1024
 POSES_AT_ONCE = 128  # More would add tens of megabytes to the memory that `run` needs.
@@ -30,14 +31,13 @@ class Boxes(NamedTuple):
         axes: Each box's own three directions, (shapes, 3, xyz, poses).
         centres: (shapes, xyz, poses), in m.
         half_sizes: (shapes, 3, poses), in m.
-        growth: How a spun box changes for each radian of the jaw: its three half-sizes, and then its centre along
-            its last axis. (shapes, 4, poses), in m/rad.
+        jaw_samples: Each pose's place among the angles of `Shapes.growth`.
     """
 
     axes: Array
     centres: Array
     half_sizes: Array
-    growth: Array
+    jaw_samples: Array
 
 
 class Shapes:
@@ -51,6 +51,9 @@ class Shapes:
     Attributes:
         turned_by: Which joints turn each shape as a whole, (shapes, joints).
         reach: The furthest that any point of a shape can be from each joint that moves it, (shapes, joints), in m.
+        growth: How a spun box changes for each radian of the jaw: its three half-sizes, and then its centre along
+            its last axis. (shapes, 4, angles), in m/rad.
+        fastest_growth: The most that the jaw makes each spun box grow in any direction, in m/rad.
         first: One shape of each pair.
         second: The other.
     """
@@ -66,9 +69,16 @@ class Shapes:
         self.turned_by = moved_by.copy()
         self.reach = self._reach()
         self.jaw: int | None = None
-        self._spun_shapes = np.zeros(0, int)
+        self.fastest_growth = np.zeros(len(geoms))
+        self._sizes = np.pad(self._half_sizes, ((0, 0), (0, 1)))[..., None].astype(np.float32)
+        self.growth = np.zeros_like(self._sizes)
         if spun is not None:
             self._spin(spun)
+        places = np.zeros((4, len(geoms), len(kinematics.moved_by), 4), np.float32)
+        places[:, np.arange(len(geoms)), self._frame] = self._local.transpose(2, 0, 1)
+        # The sums of the kinematics' columns that give each shape's three axes, and then those that give the centres.
+        by_column = places.reshape(4, len(geoms), 4 * len(kinematics.moved_by))
+        self._places = np.vstack([*by_column[:3].swapaxes(0, 1), by_column[3]])
 
         # Neighbouring links nest in each other by design, and only the joint's range keeps them apart.
         pairs = [
@@ -77,46 +87,49 @@ class Shapes:
             if np.count_nonzero(moved_by[a] != moved_by[b]) > 1
             and frozenset((geoms[a].body, geoms[b].body)) not in kinematics.tree.excluded
         ]
-        self.first, self.second = np.array(pairs, int).reshape(-1, 2).T
+        self._choose_pairs(*np.array(pairs, int).reshape(-1, 2).T)
         could_meet = self._could_meet()
-        self.first, self.second = self.first[could_meet], self.second[could_meet]
+        self._choose_pairs(self.first[could_meet], self.second[could_meet])
         self.between = moved_by[self.first] != moved_by[self.second]
 
-    def boxes(self, frames: Array, poses: Array) -> Boxes:
-        """Where the shapes are at `poses` (poses, joints), whose `frames` these are."""
-        placed = (frames[:, self._frame, :3] @ self._local).transpose(1, 3, 2, 0).astype(np.float32, order="C")
-        axes, centres = placed[:, :3].copy(), placed[:, 3].copy()
-        half_sizes = np.empty_like(centres)
-        half_sizes[:] = self._half_sizes[..., None]
-        growth = np.zeros((len(placed), 4, len(poses)), np.float32)
-        if len(spun := self._spun_shapes):
-            jaw_angles = np.zeros(len(poses)) if self.jaw is None else poses[:, self.jaw]
-            sample = np.searchsorted(JAW_ANGLES[:-1], jaw_angles)
-            sizes, growth[spun] = self._spun_sizes[..., sample], self._spun_growth[..., sample]
-            half_sizes[spun] = sizes[:, :3]
-            centres[spun] += axes[spun, 2] * sizes[:, 3:]
-        return Boxes(axes, centres, half_sizes, growth)
+    def _choose_pairs(self, first: Array, second: Array) -> None:
+        self.first, self.second, self._pairs = first, second, np.column_stack([first, second])
+        self._skins = (self.skin[first] + self.skin[second]).astype(np.float32)[:, None, None]
+
+    def boxes(self, columns: Array, poses: Array) -> Boxes:
+        """Where the shapes are at `poses` (poses, joints), whose `Kinematics.columns` these are."""
+        placed, count = combined(self._places, columns.astype(np.float32, copy=False)), len(self.names)
+        axes, centres = placed[: 3 * count].reshape(count, 3, 3, len(poses)), placed[3 * count :]
+        jaw_angles = np.zeros(len(poses)) if self.jaw is None else poses[:, self.jaw]
+        sample = JAW_ANGLES[: self._sizes.shape[2] - 1].searchsorted(jaw_angles)
+        sizes = self._sizes.take(sample, axis=2)
+        centres += axes[:, 2] * sizes[:, 3:]
+        return Boxes(axes, centres, sizes[:, :3], sample)
 
     def face_gaps(self, boxes: Boxes) -> tuple[Array, Array]:
         """Each pair's gap across each of its six faces, (pairs, 6, poses), and their normals, (pairs, 6, xyz, poses).
 
         This is the separating-axis test: the distance is at least the widest gap. Normals point at the second shape.
         """
-        first, second = self.first, self.second
-        normals = np.concatenate([boxes.axes[first], boxes.axes[second]], axis=1)
-        apart = np.einsum("pfxn,pxn->pfn", normals, boxes.centres[second] - boxes.centres[first])
-        tilt = np.abs(np.einsum("pixn,pjxn->pijn", normals[:, :3], normals[:, 3:]))
-        first_half, second_half = boxes.half_sizes[first], boxes.half_sizes[second]
+        pairs, poses = len(self._pairs), boxes.centres.shape[-1]
+        axes, centres, halves = (part.take(self._pairs, axis=0) for part in boxes[:3])
+        normals = axes.reshape(pairs, 6, 3, poses)
+        apart = np.einsum("pfxn,pxn->pfn", normals, centres[:, 1] - centres[:, 0])
+        tilt = np.einsum("pixn,pjxn->pijn", axes[:, 0], axes[:, 1])
+        np.abs(tilt, out=tilt)
+        across = np.empty_like(halves)
+        np.einsum("pijn,pjn->pin", tilt, halves[:, 1], out=across[:, 0])
+        np.einsum("pijn,pin->pjn", tilt, halves[:, 0], out=across[:, 1])
+        across += halves
         gaps = np.abs(apart)
-        gaps[:, :3] -= first_half + np.einsum("pijn,pjn->pin", tilt, second_half)
-        gaps[:, 3:] -= second_half + np.einsum("pijn,pin->pjn", tilt, first_half)
-        gaps -= (self.skin[first] + self.skin[second]).astype(np.float32)[:, None, None]
+        gaps -= across.reshape(gaps.shape)
+        gaps -= self._skins
         normals *= np.copysign(np.float32(1), apart)[:, :, None]
         return gaps, normals
 
     def gaps(self, poses: Array) -> Array:
         """At most the distance within each pair, and negative where they overlap: (poses, pairs), in m."""
-        return self.face_gaps(self.boxes(self.kinematics.frames(poses), poses))[0].max(axis=1).T
+        return self.face_gaps(self.boxes(self.kinematics.columns(poses), poses))[0].max(axis=1).T
 
     def _reach(self) -> Array:
         reach = np.zeros(self.turned_by.shape)
@@ -141,11 +154,16 @@ class Shapes:
         corners = on_shaft[..., :3, :3] @ (self._half_sizes[spun, :, None] * CORNERS) + on_shaft[..., :3, 3:]
         radius = np.hypot(corners[:, :, 0], corners[:, :, 1]).max(axis=-1)
         near, far = corners[:, :, 2].min(axis=-1), corners[:, :, 2].max(axis=-1)
-        self._spun_sizes = np.stack([radius, radius, (far - near) / 2, (far + near) / 2]).transpose(2, 0, 1)
+        sizes = np.stack([radius, radius, (far - near) / 2, (far + near) / 2]).transpose(2, 0, 1)
+        self._sizes = self._sizes.repeat(len(JAW_ANGLES), axis=2)
+        self._sizes[spun] = sizes
         # Taken over a span, since a sudden change of slope would make a guarded jaw tremble.
-        ahead, behind = (np.roll(self._spun_sizes, shift, axis=-1) for shift in (-GROWTH_SPAN, GROWTH_SPAN))
-        self._spun_growth = (ahead - behind) / (2 * GROWTH_SPAN * (JAW_ANGLES[1] - JAW_ANGLES[0]))
-        self._spun_shapes = spun
+        ahead, behind = (np.roll(self._sizes, shift, axis=-1) for shift in (-GROWTH_SPAN, GROWTH_SPAN))
+        self.growth = (ahead - behind) / np.float32(2 * GROWTH_SPAN * JAW_STEP)
+        changes = np.abs(np.diff(sizes)) / JAW_STEP
+        self.fastest_growth[spun] = np.linalg.norm(
+            [changes[:, 0], changes[:, 1], changes[:, 2:].sum(axis=1)], axis=0
+        ).max(axis=1)
         self._frame[spun], self._local[spun] = kinematics.tree.joints[joint]
         self.turned_by[:, joint], self.reach[:, joint] = False, 0.0
 

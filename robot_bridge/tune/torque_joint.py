@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 from numba import njit
-from scipy.stats import qmc
 
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.profile.sampling import Range
@@ -63,6 +62,8 @@ class TorqueJoint:
 
     def unseen(self, count: int, seed: int) -> Array:
         """Only the bounds are published. A Sobol set fills them evenly, so that luck matters less than in 32 draws."""
+        from scipy.stats import qmc  # Slow to import, and tuning an arm has no use for it.
+
         return qmc.scale(qmc.Sobol(len(UNSEEN), seed=seed).random(count), *np.transpose(list(UNSEEN.values())))
 
     def errors(self, candidates: Array, robots: Array, seed: int = 0) -> Array:

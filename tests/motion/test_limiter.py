@@ -59,6 +59,14 @@ def test_a_robots_targets_do_not_depend_on_its_batch():
         assert alone[:, 0] == approx(together[:, robot], abs=1e-3)
 
 
+def test_no_clearance_changes_faster_with_the_jaw_than_the_guard_allows_for_between_measurements():
+    model, poses, stiffness = limiter_for().guard.model, random_poses(300), np.full(6, 10.0)
+    opened = poses + 0.1 * np.eye(6)[5]
+    change = model.measure(opened, stiffness).clearances - model.measure(poses, stiffness).clearances
+    with_jaw = model.steepness[:, 5] > 0
+    assert 0.3 < (np.abs(change[:, with_jaw]) / (0.1 * model.steepness[with_jaw, 5])).max() <= 1
+
+
 def test_targets_in_the_open_pass_unchanged():
     limiter, wanted = limiter_for(), ARM.home[None]
     for t in np.arange(1, 100) / 50:
