@@ -57,7 +57,7 @@ def sized_cases(n: int) -> Iterator[Case]:
     line = f"audit --model {MODEL} --ranges {RANGES} --samples {200 * n}"
     yield Case("audit", f"{200 * n} draws", line, partial(api.audit, MODEL, ranges=RANGES, samples=200 * n))
     if find_spec("rsl_rl"):
-        samples = 20_000 * n
+        samples = 10_000 * n
         call = partial(api.train, "reach", profile=PROFILE, samples=samples)
         yield Case(
             "train", f"{samples:,} samples", f"train --task reach --profile {PROFILE} --samples {samples}", call, True

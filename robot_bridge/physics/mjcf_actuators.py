@@ -173,8 +173,14 @@ class MjcfActuators:
 
     def _roll(self, goals: Array, count: int, record: Sequence[str]) -> dict[str, Array]:
         """Take `count` steps. `goals` has shape (robots, 1 or count, joints)."""
+        arriving = self._arriving(goals - self._values["zero_offset"][:, None], count)
+        if count == 1:  # A walker's late IMU asks for single steps, which are not worth the set-up of a rollout.
+            fields = {name: self.batch.bind(name) for name in record}
+            self._ctrl[:, self._controls] = arriving[:, 0]
+            self.batch.step()
+            return {name: values[:, None].copy() for name, values in fields.items()}
         control = np.repeat(self._ctrl[:, None], count, axis=1)
-        control[..., self._controls] = self._arriving(goals - self._values["zero_offset"][:, None], count)
+        control[..., self._controls] = arriving
         return dict(self.batch.rollout(count, control, record=record))
 
     def _arriving(self, goals: Array, count: int) -> Array:
