@@ -39,6 +39,10 @@ class Case(NamedTuple):
     mjcf: Path
     table_height: float = 0.0
 
+    @property
+    def commands(self) -> dict[str, float]:
+        return {"vx": 0.15} if self.robot.kind == "legged" else {}
+
 
 def plain_loop(case: Case, runs: int = 8) -> tuple[float, float]:
     """CPU seconds a step, inside `mj_step` and in all: one robot at a time, one inference a tick."""
@@ -49,7 +53,7 @@ def plain_loop(case: Case, runs: int = 8) -> tuple[float, float]:
     model = spec.compile()
     data, sensors = mujoco.MjData(model), BodySensors(model)
     controller, joints = Controller(load_policy(case.policy), case.robot), -len(case.robot.joints)
-    controller.commands.set({"vx": 0.15} if case.robot.kind == "legged" else {})
+    controller.commands.set(case.commands)
     steps, ticks = round(controller.period / TIMESTEP), round(SECONDS * controller.rate)
     inside, started = 0.0, time.thread_time()
     for _ in range(runs):
@@ -74,6 +78,7 @@ def evaluation(case: Case, law: bool, plants: int, jobs: int | None, folder: str
         case.policy,
         **robots,
         plants=plants,
+        commands=case.commands,
         sensitivity=False,
         jobs=jobs,
         out=folder,

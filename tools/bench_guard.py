@@ -36,7 +36,7 @@ def microseconds(centre: list[float], amplitude: float, robots: int, rate: float
 def main() -> None:
     print(f"{'µs a robot and tick':40}" + "".join(f"{robots:5} at once" for robots, _ in BATCHES))
     for name, motion in MOTIONS.items():
-        print(f"{name:40}" + "".join(f"{microseconds(*motion, *batch):13.0f}" for batch in BATCHES))
+        print(f"{name:40}" + "".join(f"{microseconds(*motion, *batch):13.1f}" for batch in BATCHES))
     poses = np.random.default_rng(0).uniform(*ARM.limits.T, (10_000, len(ARM.joints)))
     for voltage in (12, 5):
         table, itself = (Guard(Calibration.typical(ARM), voltage=voltage).clearance(poses) < 0).mean(axis=0)
