@@ -39,6 +39,8 @@ STEPS = [
         False,
     ),
     (["convert", ACT, "--rate", 30, "--out", "my act.onnx"], 0, ["inspect", "my act.onnx"], True),
+    (["identify", "--port", "sim://pendulum", "--record-only", "--out", "my bench"], 0, ["identify", "--log"], True),
+    (["replay", PROFILE, "--log", f"{MINE}/run.mcap"], 0, ["compare", f"{MINE}/run.mcap", "--profile", PROFILE], True),
     (["inspect", POLICY], 0, ["evaluate", POLICY, "--robot", "so101"], False),
     (["export", PROFILE, "--to", "mjcf"], 0, ["audit"], True),
     (["export", PROFILE, "--to", "mujoco"], 0, ["audit"], True),
@@ -69,7 +71,7 @@ def next_command(text):
 @pytest.mark.parametrize(("words", "status", "following", "paste"), STEPS, ids=[step[0][0] for step in STEPS])
 def test_a_command_ends_with_the_next_one(words, status, following, paste, cli, demo_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(demo_folder, MINE, ignore=shutil.ignore_patterns("*.html", "*.mcap"))
+    shutil.copytree(demo_folder, MINE, ignore=shutil.ignore_patterns("*.html", "recording.mcap"))
     printed = cli(*words, status=status).output
     require_plain(printed)
     suggested = next_command(printed)
@@ -82,6 +84,4 @@ def test_a_command_ends_with_the_next_one(words, status, following, paste, cli, 
 
 @pytest.mark.parametrize("name", ["", *PROGRAM.commands])
 def test_help_is_in_plain_words(name, cli):
-    if name in ("identify", "replay", "train", ""):
-        return
     require_plain(" ".join(cli(*name.split(), "--help").output.split()))

@@ -131,7 +131,7 @@ def _ranges_for(profile: Profile, given: StrPath | Ranges | None) -> Ranges:
     robot = profile.description()
     if "law" not in ranges.forms or load_robot(ranges.robot).joint_names != robot.joint_names:
         raise InputError(
-            f"the ranges have no 'law' form for the {robot.title}.\nUse the ranges.json that identify wrote."
+            f"the ranges are not for the {robot.title}'s full servo model.\nUse the ranges.json that identify wrote."
         )
     return ranges
 

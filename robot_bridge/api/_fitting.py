@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from robot_bridge.api._identify import FitConfig
 
 EXACT_MASS_SPREAD = 0.1  # Of the usual allowance: even weighed links have uncertain centres.
-STAGE = "Scoring on held-out motion"
+STAGE = "Scoring on motion that the fit did not see"
 STEPS = 5  # The law, three MJCFs and the ranges.
 
 

@@ -35,7 +35,7 @@ SO100_NOTE = (
 )
 RATE_NOTE = (
     "LeRobot stamps frames with frame / fps even when its loop ran slow, and logs actions before clipping them. "
-    "Delay, damping and speed from this dataset assume the nominal rate."
+    "Delay, damping and speed from this dataset assume the stated rate."
 )
 
 

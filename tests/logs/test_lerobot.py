@@ -67,7 +67,7 @@ def test_the_encoder_steps_give_the_unit_away(tmp_path, unit, version):
     assert position[:, :5] == pytest.approx(ANGLES, abs=1e-4)
     assert position[0, 5] == pytest.approx(-0.17453 + 100 * RADIANS_PER_COUNT, abs=1e-4)
     assert logs[1].goal[-1, 0] == pytest.approx(1350 * RADIANS_PER_COUNT), "clamped, as the servo does"
-    assert "nominal rate" in logs[0].notes[0]
+    assert "stated rate" in logs[0].notes[0]
 
 
 @pytest.mark.parametrize("unit", ["percent", "deg", "rad"])

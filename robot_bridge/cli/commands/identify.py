@@ -1,11 +1,13 @@
 """The `identify` command."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
+from robot_bridge.cli.next_step import NextStep, is_emulated, next_step
 from robot_bridge.cli.options import (
     AllowLeader,
     Calibration,
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 
 COLUMNS = {
     "stiffness": ("stiffness\n\nN m/rad", 1, 1),
-    "damping": ("damping\n\nNms/rad", 1, 2),
+    "damping": ("damping\n\nN m s/rad", 1, 2),
     "friction": ("friction\n\nN m", 1, 3),
     "armature": ("armature\n\nkg m²", 1, 4),
     "delay": ("delay\n\nms", 1000, 1),
@@ -99,31 +101,41 @@ def identify(
             confirm=confirmation(yes),
             progress=progress,
         )
-    emit(result, as_json, _show)
+    for_the_fit = {
+        "robot": robot, "payload": payload, "variant": variant, "loads": loads, "exact_masses": exact_masses,
+        "previous": previous, "out": result.folder, "overwrite": overwrite,
+    }  # fmt: skip
+    emit(result, as_json, _show, _next_step(result, port, for_the_fit))
+
+
+def _next_step(result: "IdentifyResult", port: str | None, for_the_fit: Mapping[str, object]) -> NextStep:
+    if result.outcome in ("holding", "unknown") and not is_emulated(port) and result.profile:
+        return next_step("support the robot, and let it go limp", "release", port=port, robot=for_the_fit["robot"])
+    if result.profile is None or result.folder is None:
+        return next_step("fit it, here or on another computer", "identify", logs=list(result.recordings), **for_the_fit)
+    profile = result.folder / "profile.json"
+    return next_step("get these servos into your own training", "export", profile, to="mujoco")
 
 
 def _show(out: "Console", result: "IdentifyResult") -> None:
-    from robot_bridge.api._identify import STATES, fit_command
+    from robot_bridge.api._identify import STATES
 
     if result.profile and result.folder:
         _show_profile(out, result.profile)
         out.print(f"Wrote profile.json, model.xml and ranges.json. The report: {result.folder / 'report.html'}")
-        _show_uses(out, result.folder)
+        _show_uses(out)
+        out.print(f"\n{_answer(result.profile)}")
     else:
-        out.print(f"Recorded. To fit it, here or elsewhere, run: {fit_command(result.recordings)}")
+        out.print("Recorded.")
     if result.outcome:
         out.print(STATES[result.outcome])
 
 
-def _show_uses(out: "Console", folder: Path) -> None:
-    from robot_bridge.bus.hints import shell_command
-
-    command = shell_command("export", folder / "profile.json", "--to", "mujoco")
+def _show_uses(out: "Console") -> None:
     out.print("Which file to use:")
-    out.print("  profile.json  To evaluate, compare and train. For your own MuJoCo loop, run:")
-    out.print(f"                {command}", soft_wrap=True)
-    out.print("                For a trainer, use --to playground, mjlab or isaaclab.")
-    out.print("  model.xml     Where only an MJCF will do. It lacks the full law.")
+    out.print("  profile.json  For evaluate, compare, train and tune, and for export to your own trainer:")
+    out.print("                --to mujoco, playground, mjlab or isaaclab.")
+    out.print("  model.xml     Where only an MJCF will do. It has plain MuJoCo actuators, not the full servo model.")
     out.print("  ranges.json   To randomise model.xml, or to edit for export --ranges.")
 
 
@@ -140,8 +152,16 @@ def _show_profile(out: "Console", profile: "Profile") -> None:
     ]
     out.print(table(["joint", *(heading for heading, _, _ in PROFILE_COLUMNS.values()), "seen\nload\nN m"], rows))
     priors = any("*" in text for row in rows for text in row[1:])
-    out.print(f"Intervals are 90 %.{' A value with * is a prior: this motion did not set it.' if priors else ''}")
+    out.print("Under each value is its 90% interval. The seen load is the largest that the joint drove in this motion.")
+    if priors:
+        out.print("A value with * is a typical one: this motion could not measure it.")
     for line in (*profile.provenance.notes, *profile.remarks):
         out.print(line)
+
+
+def _answer(profile: "Profile") -> str:
     stock, law, mjcf = (profile.scores[name].rms_deg for name in ("stock", "law", "mjcf"))
-    out.print(f"RMS error on held-out motion: stock model {stock:.2f}°, full law {law:.2f}°, model.xml {mjcf:.2f}°.")
+    return (
+        f"Replay error, on motion that the fit did not see: {law:.2f}° with the full servo model, "
+        f"{mjcf:.2f}° with model.xml, and {stock:.2f}° with the stock model."
+    )

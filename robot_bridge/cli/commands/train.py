@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from robot_bridge.cli.next_step import next_step
 from robot_bridge.cli.options import (
     ROBOTS,
     AllowTable,
@@ -36,7 +37,7 @@ def train(
     minutes: Annotated[float | None, Option(help="How long to train. Default: 10.")] = None,
     samples: Annotated[int | None, Option(help="Train on this many samples, however long it takes.")] = None,
     num_envs: Annotated[int, Option(help="Simulated robots that train side by side.")] = 512,
-    plants: Annotated[int, Option(*ROBOTS, help="Unseen robots in each test.")] = 32,
+    plants: Annotated[int, Option(*ROBOTS, help="Simulated robots in each test.")] = 32,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
     allow_table: AllowTable = False,
@@ -48,7 +49,7 @@ def train(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Train a policy for a task on the CPU, and keep the checkpoint that does best on unseen robots.
+    """Train a policy for a task on the CPU, and keep the checkpoint that does best in its tests.
 
     Ctrl-C ends it early and keeps the best so far. It needs the extra `train`.
     """
@@ -78,7 +79,18 @@ def train(
             overwrite=overwrite,
             progress=progress,
         )
-    emit(result, as_json, show)
+    assert result.policy is not None
+    policy = Path(result.policy)
+    same = {
+        "task": task, "profile": profile, "robot": robot, "model": model, "ranges": ranges, "calibration": calibration,
+        "max_speed": max_speed, "table_height": table_height, "allow_table": allow_table, "payload": payload,
+    }  # fmt: skip
+    if result.verdict == "no-go":
+        budget = {"vary": vary, "minutes": minutes, "samples": samples, "num_envs": num_envs, "jobs": jobs}
+        then = next_step("train it further", "train", **same, **budget, resume=policy.parent)
+    else:
+        then = next_step("find what hurts it most", "evaluate", policy, **same)
+    emit(result, as_json, show, then)
     raise Exit(INTERRUPTED if result.interrupted else 0)
 
 
@@ -87,5 +99,5 @@ def show(out: "Console", result: "TrainResult") -> None:
 
     out.print(f"{result.robot}, {result.task}: {effort(result)}.")
     out.print(f"Policy: {result.policy}, from {result.best}. It has been tried in simulation only.")
-    out.print(f"Report: {result.report}")
+    out.print(f"Report, where you can watch it move: {result.report}")
     out.print(f"{str(result.verdict).upper()}: {result.reason}")

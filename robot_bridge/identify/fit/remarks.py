@@ -79,7 +79,7 @@ def fits_poorly(profile: Profile) -> bool:
 def _poor_fit(profile: Profile) -> Iterator[str]:
     if fits_poorly(profile):
         yield (
-            "The fit predicts the held-out motion poorly. Unless the report shows collisions or clamped goals there, "
+            "The fit predicts new motion poorly. Unless the report shows collisions or clamped goals there, "
             "check the payload or loads, the units and the servo settings."
         )
 

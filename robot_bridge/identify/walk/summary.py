@@ -27,8 +27,8 @@ def describe_walk(profile: Profile, scores: Mapping[str, Score]) -> Iterator[str
         yield f"The IMU {', and '.join(imu)}."
     stock, law, mjcf = (scores[name].rms_deg for name in ("stock", "law", "mjcf"))
     yield (
-        f"Steps that were held out, simulated on a floor half a second at a time, are off by {stock:.2f}° with the "
-        f"stock model, {law:.2f}° with the full law and {mjcf:.2f}° with model.xml."
+        f"Steps that the fit did not see, simulated on a floor half a second at a time, are off by {stock:.2f}° with "
+        f"the stock model, {law:.2f}° with the full servo model and {mjcf:.2f}° with model.xml."
     )
 
 
