@@ -16,8 +16,7 @@ ERROR_ALLOWANCE = 3.5  # Factor by which the model may be worse than usual, in a
 MOST_FAULTS = 2
 FINALISTS = 4  # Faults that are fitted in full.
 ROUGH = 2  # Rounds of a fit that need only come close.
-GROSS = 2.0  # The distance from which a fault may have dragged the sound fit far off.
-GROSS_EVIDENCE = 15.0  # From which the strain between a walker's legs is worked out with the fault in place.
+GROSS_EVIDENCE = 25.0  # From which a fault may have dragged the sound fit far off.
 SECOND_EVIDENCE = 20.0  # More for a fault beside another or before a collision, which it may only be imitating.
 SECOND_SHARE = 0.1  # Or this share of the first fault's, since a gross fault is never fitted exactly.
 CLOSE = 3.0  # Evidence within which another fault cannot be told from the best.
@@ -111,15 +110,16 @@ def diagnose(predictor: Predictor, blocked: bool) -> RunDiagnosis:
 def _search(predictor: Predictor, extra: float = 0.0) -> RunDiagnosis:
     """The best robot with a few faults. The first needs `extra` more evidence than usual."""
     rough = fit_run(predictor, rounds=ROUGH)
-    if predictor.on_feet:  # A gross fault would be taken for strain between the legs.
-        gross = _finalists(predictor, rough, ROUGH, GROSS_EVIDENCE)[:1]
-        predictor.settle(min([rough, *gross], key=lambda fit: fit.cost + GROSS_EVIDENCE * len(fit.faults)).vector)
+    # A gross fault is looked for from the middle of the ranges, and must not be taken for strain between the legs.
+    gross = _finalists(predictor, fit_run(predictor, rounds=0), GROSS_EVIDENCE, ROUGH)[:1]
+    gross = [fit for fit in gross if rough.cost - fit.cost > GROSS_EVIDENCE]
+    predictor.settle([*gross, rough][0].vector)
     sound = best = fit_run(predictor, place=rough.place)
     found: list[Finding] = []
     alternatives: list[Finding] = []
     for _ in range(MOST_FAULTS if predictor.has_enough_motion else 0):
         more = max(SECOND_EVIDENCE, SECOND_SHARE * found[0].evidence) if found else extra
-        if not (fits := _finalists(predictor, best, extra=more)):
+        if not (fits := _finalists(predictor, best, more, known=() if found else gross)):
             break
         # A fault's fit may come upon a better place in the ranges, which is no evidence for the fault.
         before = min(best, fit_run(predictor, best.faults, fits[0].place, ROUGH), key=lambda fit: fit.cost)
@@ -135,27 +135,24 @@ def _search(predictor: Predictor, extra: float = 0.0) -> RunDiagnosis:
     return RunDiagnosis(sound, best, [one._replace(vector=best.vector) for one in found], alternatives)
 
 
-def _finalists(predictor: Predictor, fit: RunFit, rounds: int = ROUNDS, extra: float = 0.0) -> list[RunFit]:
-    """`fit` with one more fault, for the likeliest few that differ in joint or parameter, best first."""
-    dragged = not fit.faults and fit.distances.max() > GROSS
-    had = set(map(_key, fit.faults))
-    chosen: dict[Key, list[Fault]] = {}
-    for start in [fit, *([fit_run(predictor, rounds=0)] if dragged else [])]:
-        screened, likely = screen_faults(predictor, start), dict[Key, list[Fault]]()
-        for gain, fault in screened:
-            promising = gain > max((fault.evidence_needed(predictor.on_feet) + extra) / 3, screened[0][0] / 4)
-            if promising and not had & {_key(fault), (fault.cause.parameter, None)}:
-                likely.setdefault(_key(fault), []).append(fault)
-        chosen |= dict(list(likely.items())[:FINALISTS])
-
-    def cost(fit: RunFit) -> float:
-        return _cost_with_fault(predictor, fit) - CLOSE * _is_large(predictor, fit)
-
+def _finalists(
+    predictor: Predictor, fit: RunFit, extra: float, rounds: int = ROUNDS, known: Sequence[RunFit] = ()
+) -> list[RunFit]:
+    """`fit` with one more fault, for the likeliest few and those that are `known`, best first."""
+    had, screened = set(map(_key, fit.faults)), screen_faults(predictor, fit)
+    likely: dict[Key, list[Fault]] = {}
+    for gain, fault in screened:
+        promising = gain > max((fault.evidence_needed(predictor.on_feet) + extra) / 3, screened[0][0] / 4)
+        if promising and not had & {_key(fault), (fault.cause.parameter, None)}:
+            likely.setdefault(_key(fault), []).append(fault)
     # Of one parameter's variants, the first is the likeliest, and the second is there in case the slopes misled.
-    fitted = (
-        [fit_run(predictor, [*fit.faults, one], fit.place, rounds) for one in alike[:2]] for alike in chosen.values()
-    )
-    return sorted((min(fits, key=cost) for fits in fitted), key=cost)
+    faults = [fault for variants in list(likely.values())[:FINALISTS] for fault in variants[:2]]
+    fits = [fit_run(predictor, [*fit.faults, fault], fit.place, rounds) for fault in faults]
+    fits += [fit_run(predictor, one.faults, one.place, rounds) for one in known]
+    best: dict[Key, RunFit] = {}
+    for one in sorted(fits, key=lambda one: _cost_with_fault(predictor, one) - CLOSE * _is_large(predictor, one)):
+        best.setdefault(_key(one.faults[-1]), one)
+    return list(best.values())
 
 
 def _key(fault: Fault) -> Key:
