@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     verdict: str
     named: bool
     sized: bool
+    covered: bool
     seconds: float
 
 
@@ -121,17 +122,18 @@ def try_robot(index: int, fault: str | None, options: argparse.Namespace) -> Out
         result = api.compare(recording, profile, None if options.replay_alone else policy, seed=index, out=False)
     except InputError as error:  # The robot fell before its policy began.
         print(f"{index} ({kind}) {fault} on {joint}: {error}", flush=True)
-        return Outcome(fault, "refused", False, False, 0.0)
+        return Outcome(fault, "refused", False, False, False, 0.0)
     seconds = time.process_time() - began
-    named = sized = False
+    named = sized = covered = False
     true = 0.0
     if fault and result.suspects:
         first, parameter = result.suspects[0], FAULTS[fault][0][0]
         named, true = (first.parameter, first.joint) == (parameter, joint), params.value(parameter, joint)
         sized = named and abs(first.value / true - 1) <= SIZE_TOLERANCE
+        covered = named and first.low <= true <= first.high
     if not (sized if fault else result.verdict == "inside"):
         print(f"{index} ({kind}) {fault} on {joint} ({true:.3g}): {result.summary}", flush=True)
-    return Outcome(fault, result.verdict, named, sized, seconds)
+    return Outcome(fault, result.verdict, named, sized, covered, seconds)
 
 
 def report(outcomes: list[Outcome]) -> None:
@@ -144,12 +146,14 @@ def report(outcomes: list[Outcome]) -> None:
             sum(one.verdict == "outside" for one in group),
             sum(one.named for one in group),
             sum(one.sized for one in group),
+            sum(one.covered for one in group),
             f"{np.median([one.seconds for one in group]):.1f} ({max(one.seconds for one in group):.1f})",
         )
         for name, group in groups.items()
         if group
     ]
-    console().print(table(("fault", "robots", "outside", "named first", "and within 20 %", "CPU s (most)"), rows))
+    columns = "fault", "robots", "outside", "named first", "within 20 %", "in its interval", "CPU s (most)"
+    console().print(table(columns, rows))
 
 
 def main() -> None:
@@ -169,7 +173,7 @@ def main() -> None:
         options.keep.mkdir(exist_ok=True)
         walks = options.robot == "open-duck"
         if not options.profile:
-            api.identify(f"sim://{options.robot}?seed=1{'&stand=1' if walks else ''}", out=folder)
+            api.identify(f"sim://{options.robot}{'?stand=1' if walks else ''}", out=folder)
             options.profile = Path(folder, "profile.json")
         if walks and not options.policy:
             options.policy = [shipped("sim", "open-duck-gait.onnx")]

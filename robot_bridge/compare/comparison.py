@@ -105,7 +105,7 @@ def _worst_parts(parts: Sequence[Stretch], count: int, expected: Expected, progr
     """A long run is cut in `count`, and the part of each that is predicted worst stands for it."""
     errors: list[float] = []
     for first in range(0, len(parts), BATCH):
-        hanging = [replace(part, body=None) for part in parts[first : first + BATCH]]
+        hanging = [replace(part, on_feet=False) for part in parts[first : first + BATCH]]
         predictor = Predictor(hanging, expected.centre, (), expected.errors)
         squares = (predictor.predict(predictor.unknowns.middle[None])[..., 0] - predictor.measured) ** 2
         errors += [np.mean(squares[:, rows] * predictor.counted[:, rows]) for rows in predictor.slices]

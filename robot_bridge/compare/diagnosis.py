@@ -110,10 +110,11 @@ def diagnose(predictor: Predictor, blocked: bool) -> RunDiagnosis:
 def _search(predictor: Predictor, extra: float = 0.0) -> RunDiagnosis:
     """The best robot with a few faults. The first needs `extra` more evidence than usual."""
     rough = fit_run(predictor, rounds=ROUGH)
-    # A gross fault is looked for from the middle of the ranges, and must not be taken for strain between the legs.
+    # A gross fault is looked for from the middle of the ranges.
     gross = _finalists(predictor, fit_run(predictor, rounds=0), GROSS_EVIDENCE, ROUGH)[:1]
     gross = [fit for fit in gross if rough.cost - fit.cost > GROSS_EVIDENCE]
-    predictor.settle([*gross, rough][0].vector)
+    if not gross or gross[0].faults[0].cause.parameter != "payload":  # Strain could stand in for any weight.
+        predictor.settle([*gross, rough][0].vector)
     sound = best = fit_run(predictor, place=rough.place)
     found: list[Finding] = []
     alternatives: list[Finding] = []

@@ -7,6 +7,7 @@ import numpy as np
 
 from robot_bridge.compare.result import Event
 from robot_bridge.identify.walk.loads import BodySignals
+from robot_bridge.identify.walk.signals import body_signals
 from robot_bridge.logs.log import CUT_OFF, Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.motion.kinematics import GRAVITY
@@ -30,8 +31,9 @@ def stop_events(recording: Recording, log: str, time: float) -> list[Event]:
     return [Event(kind="stop", time=time, log=log, reason=recording.stop_reason, message="".join(said))]
 
 
-def body_events(log: Log, t: Array, body: BodySignals) -> list[Event]:
+def body_events(log: Log, t: Array) -> list[Event]:
     """A walker's first push and its fall, if it had them. `t` gives each row's time."""
+    body = body_signals(log)
     fallen = has_fallen(body.gravity)
     upright = int(fallen.argmax()) if fallen.any() else len(fallen)
     pushes = [time for push in PUSHES for time in _thrown_at(t, body, upright, *push)]

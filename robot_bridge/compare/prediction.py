@@ -16,7 +16,7 @@ from robot_bridge.identify.fit.link_torques import COUPLING, JointLoads
 from robot_bridge.identify.fit.priors import Key
 from robot_bridge.identify.fit.problem import run_candidates
 from robot_bridge.identify.walk.loads import Walker, resampled
-from robot_bridge.identify.walk.signals import supply_of
+from robot_bridge.identify.walk.signals import body_signals, supply_of
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range
@@ -65,7 +65,7 @@ class Predictor:
         self.stretches, self.params, self.errors = stretches, params, errors
         self._tracks = _tracks_of(stretches, params)
         self._covariance: Array | None = None
-        if stretches[0].body is not None:
+        if stretches[0].on_feet:
             self._put_on_floor()
         self._keys = [[*((name, track.joint) for name in FELT), *track.loads.causes] for track in self._tracks]
         self.unknowns = Unknowns(list(dict.fromkeys(key for keys in self._keys for key in keys)), params, ranges)
@@ -202,11 +202,8 @@ class Predictor:
 
     def _put_on_floor(self) -> None:
         walker = Walker(self.params.robot)
-        loads = [
-            walker.loads(one.log.t, resampled(one.log.position, one.log.t, one.log.t), one.body)
-            for one in self.stretches
-            if one.body is not None
-        ]
+        logs = [one.log for one in self.stretches]
+        loads = [walker.loads(log.t, resampled(log.position, log.t, log.t), body_signals(log)) for log in logs]
         self._covariance = np.concatenate([one.covariance for one in loads])
         self._strain = np.zeros(self._covariance.shape[:2])
         for joint, own in enumerate(np.concatenate([one.basis for one in loads]).swapaxes(0, 1)):

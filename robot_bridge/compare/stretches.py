@@ -15,8 +15,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.walk.footing import is_on_its_feet
-from robot_bridge.identify.walk.loads import BodySignals
-from robot_bridge.identify.walk.signals import body_signals, has_imu, supply_of
+from robot_bridge.identify.walk.signals import has_imu, supply_of
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase
@@ -37,9 +36,9 @@ SUPPLY_SECONDS, SAG = 1.0, 0.1  # A supply that is down by this share for a run'
 
 @dataclass(frozen=True)
 class Stretch(Piece):
-    """Unbroken motion, from `start` seconds on its log's clock. `body` is None unless the robot was on its feet."""
+    """Unbroken motion, from `start` seconds on its log's clock."""
 
-    body: BodySignals | None = None
+    on_feet: bool = False
 
     @property
     def title(self) -> str:
@@ -52,8 +51,7 @@ class Stretch(Piece):
         log, counted = self.log.rows(slice(first, end)), self.counted[first:end].copy()
         counted[log.t < min(WARM_UP, LONGEST_LEAD_IN * log.t[-1])] = False
         counted[: max(judged_from - first, 0)] = False
-        body = None if self.body is None else BodySignals(*(signal[first:end] for signal in self.body))
-        return replace(self, log=log, start=self.start + float(self.log.t[first]), counted=counted, body=body)
+        return replace(self, log=log, start=self.start + float(self.log.t[first]), counted=counted)
 
     def windows(self) -> list[Self]:
         """Parts of about WINDOW_SECONDS, each led in from a calm moment, since a simulated joint starts at rest."""
@@ -127,9 +125,8 @@ def run_of_log(log: Log, number: int = 0) -> RealRun:
     on_feet = is_on_its_feet(log)
     if on_feet and not has_imu(log):
         return RealRun(log, [], on_feet=True, notes=[*log.notes, NO_IMU.format(log.name)])
-    body = body_signals(log) if on_feet else None
-    events = body_events(log, log.t, body) if body else []
-    whole = Stretch(log, number, 0.0, np.isfinite(log.position), body)
+    events = body_events(log, log.t) if on_feet else []
+    whole = Stretch(log, number, 0.0, np.isfinite(log.position), on_feet)
     return RealRun(log, _unbroken(whole, log.t < undisturbed_until(events)), events, on_feet, log.notes)
 
 
@@ -152,12 +149,12 @@ def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
     t = signals["t"][rows]
     gripping = t[:, None] - np.maximum.accumulate(np.where(find_grips(recording)[rows], t[:, None], -np.inf)) <= WARM_UP
     sensed = all(own is not None and np.isfinite(own).any() for own in (log.gyro, log.accelerometer))
-    body = body_signals(log) if sensed and recording.header.purpose == "run" and is_on_its_feet(log) else None
-    events = body_events(log, t, body) if body else []
+    on_feet = sensed and recording.header.purpose == "run" and is_on_its_feet(log)
+    events = body_events(log, t) if on_feet else []
     wanted = is_working[rows] & (t < undisturbed_until(events))
-    stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, body), wanted)
+    stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, on_feet), wanted)
     notes = [*log.notes, GRIPPED] if gripping.any() else log.notes
-    return RealRun(log, stretches, [*events, *stop_events(recording, log.name, t[-1])], body is not None, notes)
+    return RealRun(log, stretches, [*events, *stop_events(recording, log.name, t[-1])], on_feet, notes)
 
 
 def _unbroken(whole: Stretch, wanted: Array) -> list[Stretch]:
