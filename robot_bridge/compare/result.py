@@ -29,7 +29,7 @@ class Metric(BaseModel):
     """One figure of the real run, against the same figure on every simulated robot.
 
     Attributes:
-        name: What was measured; docs/compare.md lists them.
+        name: What was measured; docs/compare-method.md lists them.
         source: The check that measured it.
         joint: None for the whole robot.
         unit: Of `value`, `median`, `low` and `high`. σ is a standard deviation.

@@ -107,11 +107,8 @@ def runs_of(sources: Sequence[Recording | Log]) -> tuple[dict[int, RealRun], lis
     refusals = []
     for number, source in enumerate(sources):
         try:
-            found[number] = (
-                run_of_recording(source, len(found))
-                if isinstance(source, Recording)
-                else run_of_log(source, len(found))
-            )
+            place = len(found)
+            found[number] = run_of_log(source, place) if isinstance(source, Log) else run_of_recording(source, place)
         except InputError as error:
             refusals.append(error)
     if not found:
@@ -132,13 +129,7 @@ def run_of_log(log: Log, number: int = 0) -> RealRun:
 
 def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
     """A recording of our own, however it ended."""
-    signals = recording.signals
-    is_working = np.isin(signals["phase"], WORKING)
-    # The row before has the goal from which a servo set off. A walker stands by then, so its warm-up can come first.
-    next_work = np.minimum.accumulate(np.where(is_working, signals["t"], np.inf)[::-1])[::-1]
-    is_working = np.r_[is_working[1:], False] | (
-        next_work - signals["t"] <= WARM_UP * (recording.robot.kind == "legged")
-    )
+    signals, is_working = recording.signals, _working_rows(recording)
     working = np.flatnonzero(is_working & np.isfinite(signals["position"]).all(axis=1))
     if len(working) < 2 or not signals["powered"][working].any():
         ending = f"it ended with {recording.stop_reason!r}" if recording.stop_reason else "it was cut off"
@@ -155,6 +146,13 @@ def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
     stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, on_feet), wanted)
     notes = [*log.notes, GRIPPED] if gripping.any() else log.notes
     return RealRun(log, stretches, [*events, *stop_events(recording, log.name, t[-1])], on_feet, notes)
+
+
+def _working_rows(recording: Recording) -> Array:
+    """With the row before, which has the goal from which a servo set off, and for a walker its warm-up."""
+    t, working = recording.signals["t"], np.isin(recording.signals["phase"], WORKING)
+    until_work = np.minimum.accumulate(np.where(working, t, np.inf)[::-1])[::-1] - t
+    return np.asarray(np.r_[working[1:], False] | (until_work <= (WARM_UP if recording.robot.kind == "legged" else 0)))
 
 
 def _unbroken(whole: Stretch, wanted: Array) -> list[Stretch]:
