@@ -102,10 +102,12 @@ def test_a_planted_fault_is_named_and_the_updated_profile_has_it(arm, tmp_path, 
 
 def test_a_fault_that_begins_during_the_run_is_dated_and_reaches_an_export(cli, arm, tmp_path):
     recording = arm.run(tmp_path, "wrist_flex.friction=0.5@7.5", duration=6)
-    result = cli("compare", recording, "--profile", arm.profile, "--out", tmp_path, "--json", status=1).json
+    told = cli("compare", recording, "--profile", arm.profile, "--out", tmp_path, "--json", status=1)
+    result = told.json
     (suspect,) = result["suspects"]
     assert (suspect["joint"], suspect["parameter"], result["events"]) == ("wrist_flex", "friction", [])
     assert (suspect["value"], suspect["since"]) == (pytest.approx(0.5, rel=0.2), pytest.approx(7.5, abs=0.3))
+    assert told.stderr.splitlines()[-1] == f"  robot-bridge export {result['profile']} --to mujoco"
     cli("export", result["profile"], "--to", "mujoco", "--out", tmp_path / "export")
     forms = all_ranges(load_profile(result["profile"])).forms.values()
     found = [r.centre for form in forms for r in form if (r.parameter, r.target) == ("friction", "wrist_flex")]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SHOWN_METRICS = 8
 VERDICTS = {
-    "inside": "Inside: this is a run that simulation predicts.",
+    "inside": "Inside: no fault of the robot shows.",
     "outside": "Outside: this is not a run that simulation predicts.",
     "cannot_tell": "Cannot tell: this run shows too little.",
 }
