@@ -24,7 +24,12 @@ from robot_bridge.profile.profile import load_profile
 
 TOOLS = Path(__file__).parent
 DATA = Path(os.environ["ROBOT_BRIDGE_DATA"])
-SETS = {"so101-lerobot": "rms_deg", "so101-mixed": "rms_deg", "pendulum-12v": "mae_deg"}
+SETS = {
+    "so101-lerobot": "rms_deg",
+    "so101-mixed": "rms_deg",
+    "pendulum-12v": "mae_deg",
+    "pendulum-sts3250-large": "mae_deg",
+}
 # A child's peak memory starts from its parent's, so a small process stands between.
 LAUNCHER = """
 import resource, subprocess, sys

@@ -16,8 +16,6 @@ from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.fit.zero_frame import ZeroFrame
 from robot_bridge.identify.walk.footing import is_on_its_feet
-from robot_bridge.identify.walk.pipeline import fit_walks
-from robot_bridge.identify.walk.replay import FloorReplay
 from robot_bridge.identify.walk.summary import describe_walk
 from robot_bridge.logs.log import Log
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
@@ -30,6 +28,7 @@ from robot_bridge.types import Array, Progress, no_progress
 
 if TYPE_CHECKING:
     from robot_bridge.api._identify import FitConfig
+    from robot_bridge.identify.walk.replay import FloorReplay
 
 EXACT_MASS_SPREAD = 0.1  # Of the usual allowance: even weighed links have uncertain centres.
 STAGE = "Scoring on motion that the fit did not see"
@@ -68,6 +67,8 @@ def fit_and_score(logs: Sequence[Log], config: "FitConfig", progress: Progress) 
 def _fit(logs: Sequence[Log], config: "FitConfig", progress: Progress) -> Fit:
     mass_spread = EXACT_MASS_SPREAD if config.exact_masses else 1
     if walks := [log for log in logs if log.on_its_feet]:
+        from robot_bridge.identify.walk.pipeline import fit_walks  # SciPy is slow to import, and only a walk needs it.
+
         on_stand = [log for log in logs if not log.on_its_feet]
         return fit_walks(
             walks, on_stand, variant=config.variant, mass_spread=mass_spread, weight=config.weight, progress=progress
@@ -83,7 +84,11 @@ def _scored(fit: Fit, progress: Progress) -> tuple[Profile, HeldOut]:
     profile, params = fit.profile, fit.profile.params()
     steps = [piece for piece in fit.held_out if piece.log.on_its_feet]
     pieces = [piece for piece in fit.held_out if not piece.log.on_its_feet] or steps
-    floor = FloorReplay([piece.log for piece in steps], params) if steps else None
+    floor = None
+    if steps:
+        from robot_bridge.identify.walk.replay import FloorReplay
+
+        floor = FloorReplay([piece.log for piece in steps], params)
     own_floor = floor if pieces is steps else None
     predictions = _predictions(profile, pieces, own_floor, progress)
     profile = profile.model_copy(update={"scores": _scores(pieces, predictions)})
@@ -99,7 +104,7 @@ def _scored(fit: Fit, progress: Progress) -> tuple[Profile, HeldOut]:
 
 
 def _predictions(
-    profile: Profile, pieces: Sequence[Piece], floor: FloorReplay | None, progress: Progress
+    profile: Profile, pieces: Sequence[Piece], floor: "FloorReplay | None", progress: Progress
 ) -> dict[str, list[Array]]:
     params, logs = profile.params(), [piece.log for piece in pieces]
     payloads = {log.payload for log in logs}
@@ -114,7 +119,8 @@ def _predictions(
 
 
 def _scores(pieces: Sequence[Piece], predictions: Mapping[str, Sequence[Array]]) -> dict[str, Score]:
-    return {name: score_pieces(pieces, predicted) for name, predicted in predictions.items()}
+    driven = [piece.driven() for piece in pieces]  # An MJCF actuator cannot go limp.
+    return {name: score_pieces(pieces if name == "law" else driven, found) for name, found in predictions.items()}
 
 
 def _held_out_collisions(fit: Fit, profile: Profile, held_out: HeldOut) -> Iterator[Flaw]:

@@ -21,7 +21,7 @@ from robot_bridge.physics.mjcf_actuators import MJCF_PARAMETERS, mjcf_params
 from robot_bridge.physics.scene import PAYLOAD, closed_loop_spec, find_joints
 from robot_bridge.policy.contract import OBJECT_SENSOR
 from robot_bridge.policy.policy import Policy
-from robot_bridge.profile.parameters import IMU_PARAMETERS, MASS, PARAMETERS, WALKER_PARAMETERS
+from robot_bridge.profile.parameters import IMU_PARAMETERS, LOGGER_PARAMETERS, MASS, PARAMETERS, WALKER_PARAMETERS
 from robot_bridge.profile.profile import Form, Profile, assumed_profile, load_profile
 from robot_bridge.profile.ranges import Ranges, load_ranges, ranges_for, training_ranges, voltage_as_strength
 from robot_bridge.profile.robot_params import EVERY_LINK, RobotParams, typical_params
@@ -247,11 +247,11 @@ def _ranges_about_model(params: RobotParams) -> tuple[Range, ...]:
 
 
 def _effective(spec: mujoco.MjSpec, params: RobotParams, law: bool) -> set[str]:
-    robot, lacking = params.robot, {"sample_lag"}
+    robot, lacking = params.robot, set(LOGGER_PARAMETERS)
     if not robot.imu_site:
         lacking |= {"gyro_noise", "accelerometer_noise", *IMU_PARAMETERS}
     if not (params.bench_load and params.bench_load.mass):
-        lacking |= {"bearing_friction"}
+        lacking |= {"bearing_friction", "bearing_damping"}
     if spec.body(PAYLOAD) is None:
         lacking |= {"payload"}
     if spec.sensor(OBJECT_SENSOR) is None:

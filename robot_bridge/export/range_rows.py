@@ -7,6 +7,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.profile.parameters import (
     CORE_PARAMETERS,
     IMU_PARAMETERS,
+    LOGGER_PARAMETERS,
     MASS,
     SERVO_PARAMETERS,
     WALKER_PARAMETERS,
@@ -20,8 +21,16 @@ from robot_bridge.profile.zeros import as_run
 from robot_bridge.robot.description import Robot
 
 IN_THE_STEP = (
-    *("speed_limit", "acceleration_limit", "derivative_gain", "duty_droop", "torque_bias", "stall_torque"),
-    *("drive_friction", "load_friction", "breakaway", "load_breakaway", "stribeck_speed"),
+    *(
+        "speed_limit",
+        "acceleration_limit",
+        "derivative_gain",
+        "feedback_lag",
+        "duty_droop",
+        "torque_bias",
+        "stall_torque",
+    ),
+    *("drive_friction", "load_friction", "breakaway", "load_breakaway", "stribeck_speed", "breakaway_time"),
 )
 EXPORTED = (*CORE_PARAMETERS, *IN_THE_STEP, "zero_offset", "backlash")
 
@@ -40,7 +49,7 @@ def trainer_ranges(profile: Profile, ranges: Ranges | None = None, whole_law: bo
     profile = as_run(profile)
     params, robot = profile.params(), profile.description()
     stated = ranges.for_training("law") if ranges else training_ranges(profile)
-    in_servos = [name for name in SERVO_PARAMETERS if name != "sample_lag"] if whole_law else list(EXPORTED)
+    in_servos = [name for name in SERVO_PARAMETERS if name not in LOGGER_PARAMETERS] if whole_law else list(EXPORTED)
     in_world = ["loop_latency", "position_noise", "speed_noise"]
     in_world += ["voltage", "supply_resistance"] if whole_law else []
     in_world += ["gyro_noise", "accelerometer_noise", *IMU_PARAMETERS] if robot.imu_site else []

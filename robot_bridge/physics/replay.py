@@ -102,13 +102,13 @@ def _predict(sim: VectorSim, logs: Sequence[Log], predictions: Sequence[Array], 
         sim.configure(settings, index)
     start(sim, logs)
 
-    dt, delays = sim.timestep, [params.value("delay") for params in sim.params]
+    dt, delays = sim.timestep, [(params.value("delay"), params.value("release_lead")) for params in sim.params]
     lags = [params.servos["sample_lag"] for params in sim.params]
     steps = int(max(log.t[-1] + lag.max() for log, lag in zip(logs, lags, strict=True)) / dt) + 2
     last = None
     for first in range(0, steps, BLOCK_STEPS):
         times = np.arange(first, min(first + BLOCK_STEPS, steps)) * dt
-        inputs = [inputs_at(log, times + dt / 2, delay) for log, delay in zip(logs, delays, strict=True)]
+        inputs = [inputs_at(log, times + dt / 2, *delay) for log, delay in zip(logs, delays, strict=True)]
         goals, powered = (np.stack(signal, axis=1) for signal in zip(*inputs, strict=True))
         positions = sim.follow(goals, powered)
         if last is not None:  # Rows between two blocks are interpolated too.
@@ -119,14 +119,16 @@ def _predict(sim: VectorSim, logs: Sequence[Log], predictions: Sequence[Array], 
         yield times[-1]
 
 
-def inputs_at(log: Log, times: Array, switch_delay: float = 0.0) -> tuple[Array, Array]:
+def inputs_at(log: Log, times: Array, switch_delay: float = 0.0, release_lead: float = 0.0) -> tuple[Array, Array]:
     """The goal in force, and whether torque is on, at each of `times`."""
 
     def rows(at: Array) -> Array:
         return np.maximum(np.searchsorted(log.goal_t, at, side="right") - 1, 0)
 
     goals = log.goal[rows(times)]
-    return goals, np.ones(goals.shape, bool) if log.powered is None else log.powered[rows(times - switch_delay)]
+    if log.powered is None:
+        return goals, np.ones(goals.shape, bool)
+    return goals, log.powered[rows(times - switch_delay)] & log.powered[rows(times - switch_delay + release_lead)]
 
 
 def _sample(prediction: Array, t: Array, lags: Array, times: Array, positions: Array) -> None:

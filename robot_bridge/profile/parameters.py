@@ -43,19 +43,34 @@ SERVO_PARAMETERS = {
     "load_friction": Parameter("", "dry friction per N m of load on the shaft", 0, 0.9),
     "drive_friction": Parameter("", "dry friction per N m of motor torque", 0, 0.9),
     "bearing_friction": Parameter("N m/kg", "dry friction per kg hung on a bench servo", 0, 1),
+    "bearing_damping": Parameter("1/s", "viscous drag per kg m² swung by a bench servo", 0, 50),
     "breakaway": Parameter("", "extra share of the no-load friction at standstill", 0, 5),
     "load_breakaway": Parameter("", "extra share of the load-dependent friction at standstill", 0, 5),
     "stribeck_speed": Parameter("rad/s", "the speed at which those extras have halved", 0.02, 3),
+    "breakaway_time": Parameter("s", "how long those extras take to come back after a fast move", 0, 10),
     "duty_droop": Parameter("", "share of torque per duty that is lost at full duty", 0, 0.45),
     "torque_bias": Parameter("N m", "steady pull of cables, and of rounded goals", -1, 1),
     "coast_damping": Parameter("N m s/rad", "viscous drag with torque off", 0, 20),
     "derivative_gain": Parameter("", "the D term's strength against the firmware's formula", 0, 10),
+    "feedback_lag": Parameter("s", "how late the servo's own loop sees the shaft's motion", 0, 0.02),
     "backlash": Parameter("rad", "total play in the gears", 0, 0.2),
+    "play_friction": Parameter("N m", "the least load that moves the shaft across that play", 0, 1),
     "sample_lag": Parameter("s", "how long after a log row's time the joint was read", 0, 0.05),
+    "release_lead": Parameter("s", "how much sooner than a goal a log's torque-off took effect", 0, 0.05),
     "zero_offset": Parameter("rad", "what the encoder reads at the model's zero", -3.2, 3.2),
 }
 
-LATER_PARAMETERS = ("stall_torque",)
+LOGGER_PARAMETERS = ("sample_lag", "release_lead")
+"""Those that belong to the program that made a log, so that only a replay uses them."""
+
+LATER_PARAMETERS = (
+    "stall_torque",
+    "bearing_damping",
+    "breakaway_time",
+    "release_lead",
+    "feedback_lag",
+    "play_friction",
+)
 """Those that the profiles of 0.2.0 lack. At 0, each leaves the law as it was then."""
 
 CENTRE_OF_MASS = ("com_x", "com_y", "com_z")

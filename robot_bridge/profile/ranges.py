@@ -8,7 +8,14 @@ from pydantic import Field, model_validator
 
 from robot_bridge.errors import InputError
 from robot_bridge.files import Document, read_json, validated
-from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, PARAMETERS, SERVO_PARAMETERS, require_possible
+from robot_bridge.profile.parameters import (
+    CORE_PARAMETERS,
+    LOGGER_PARAMETERS,
+    MASS,
+    PARAMETERS,
+    SERVO_PARAMETERS,
+    require_possible,
+)
 from robot_bridge.profile.profile import Estimate, Form, Profile
 from robot_bridge.profile.robot_params import operated
 from robot_bridge.profile.sampling import Range
@@ -150,7 +157,7 @@ def ranges_for(profile: Profile, form: Form = "law") -> tuple[Range, ...]:
             elif parameter == "torque_bias":
                 allowance = math.hypot(BIAS_ALLOWANCE, repeats)
                 ranges.append(_shifted(parameter, joint, estimate, allowance, "cables that shift"))
-            elif parameter in SERVO_PARAMETERS and parameter != "sample_lag" and estimate.value > 0:
+            elif parameter in SERVO_PARAMETERS and parameter not in LOGGER_PARAMETERS and estimate.value > 0:
                 shared = fit.loadings.get(joint, {}).get(parameter, {})
                 ranges.append(_scaled(robot, parameter, joint, estimate, shared, repeats))
     return (*ranges, *_world_ranges(profile, robot, fit.payload))

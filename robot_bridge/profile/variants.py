@@ -46,7 +46,7 @@ VARIANTS = {
     "sts3215-7.4v-1:191": Variant(7.4, 0.62, 1.9, 0.04, 0.0077, 8.9, 2.69, coast_damping=0.07),
     "sts3215-7.4v-1:147": Variant(7.4, 0.59, 2.24, 0.035, 0.0056, 11.1, 1.41, coast_damping=0.015),
     "sts3215-12v": Variant(12.0, 2.2, 4.44, 0.12, 0.028, 5.0, 2.94),
-    "sts3250": Variant(12.0, 1.45, 2.2, 0.06, 0.006, 8.2, 4.9, gain=1.1),
+    "sts3250": Variant(12.0, 1.45, 2.1, 0.03, 0.007, 8.3, 4.9, gain=1.08, coast_damping=0.01),
 }
 
 
@@ -82,15 +82,20 @@ def typical_values(variant: str, settings: ServoSettings, voltage: float) -> dic
         "load_friction": 0.1,
         "drive_friction": 0.05,
         "bearing_friction": 0.0,
+        "bearing_damping": 0.0,
         "breakaway": 0.3,
         "load_breakaway": 0.3,
         "stribeck_speed": 0.25,
+        "breakaway_time": 0.0,
         "duty_droop": duty_droop,
         "torque_bias": 0.0,
         "coast_damping": motor.coast_damping,
         "derivative_gain": 1.0,
+        "feedback_lag": 0.0,
         "backlash": 0.003,
+        "play_friction": 0.0,
         "sample_lag": 0.0,
+        "release_lead": 0.0,
         "zero_offset": 0.0,
     }
 

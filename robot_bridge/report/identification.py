@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_bridge.identify.fit.remarks import DETERMINED_BY
+from robot_bridge.identify.fit.remarks import DETERMINED_BY, fits_poorly
 from robot_bridge.identify.fit.scoring import Band
 from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.identify.fit.segments import Piece
@@ -15,10 +15,15 @@ from robot_bridge.report import plots
 from robot_bridge.report.page import page_text
 from robot_bridge.types import Array
 
-MODELS = {"stock": ("stock model", plots.ORANGE), "mjcf": ("model.xml", plots.GREEN), "law": ("full law", plots.BLUE)}
+MODELS = {
+    "stock": ("stock model", plots.ORANGE),
+    "mjcf": ("model.xml", plots.GREEN),
+    "law": ("full servo model", plots.BLUE),
+}
 SHOWN_FIRST = (*CORE_PARAMETERS, "output_torque")
 UNITS = {name: parameter.unit for name, parameter in SERVO_PARAMETERS.items()} | {"output_torque": "N m"}
 MEANINGS = {name: parameter.meaning for name, parameter in SERVO_PARAMETERS.items()}
+MEANINGS["output_torque"] = "the heaviest load that the shaft can lift"
 MOST_PIECES, MOST_FLAWS = 12, 60
 STEP_SIZE, STEP_SECONDS = 0.05, 0.3
 PAUSE = 0.5  # s drawn between pieces
@@ -47,6 +52,8 @@ def report_text(profile: Profile, held_out: HeldOut, flaws: Sequence[Flaw]) -> s
         "identification.html.j2",
         profile=profile,
         robot=robot,
+        advice=_advice(profile),
+        usable=_is_usable(profile),
         core=SHOWN_FIRST,
         others=[name for name in others if any(joint[name].high for joint in profile.joints.values())],
         units=UNITS,
@@ -60,6 +67,17 @@ def report_text(profile: Profile, held_out: HeldOut, flaws: Sequence[Flaw]) -> s
         flaws=sorted(flaws, key=lambda flaw: flaw.start - flaw.end)[:MOST_FLAWS],
         flaw_count=len(flaws),
     )
+
+
+def _is_usable(profile: Profile) -> bool:
+    return profile.scores["law"].rms_deg < profile.scores["stock"].rms_deg and not fits_poorly(profile)
+
+
+def _advice(profile: Profile) -> str:
+    ours, stock = (profile.scores[name].rms_deg for name in ("law", "stock"))
+    if not _is_usable(profile):
+        return f"Do not train on this profile yet: it is {ours:.2f}° off your robot, and the stock model {stock:.2f}°"
+    return f"Simulate with this profile: it is {ours:.2f}° off your robot, where the stock model is {stock:.2f}° off"
 
 
 def _shown_pieces(held_out: HeldOut) -> list[int]:
@@ -100,7 +118,9 @@ def _traces(held_out: HeldOut, shown: Sequence[int], flaws: Sequence[Flaw], *, e
             if (flaw.log, flaw.joint) == (piece.log.name, joint)
             and flaw.end > piece.start > flaw.start - piece.log.t[-1]
         ]
-    return plots.stacked(panels, x="held-out motion, s", shaded=shaded, panel_height=150 if len(panels) > 1 else 320)
+    return plots.stacked(
+        panels, x="motion that the fit did not see, s", shaded=shaded, panel_height=150 if len(panels) > 1 else 320
+    )
 
 
 def _step_responses(held_out: HeldOut) -> Iterator[tuple[str, plots.Figure]]:

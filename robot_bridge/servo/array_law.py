@@ -33,6 +33,7 @@ class ServoState(NamedTuple):
         change: That error's change over `D_WINDOW`, in rad.
         speed: The joint's speed at the last step, in rad/s.
         torque: The torque that was asked of the actuator at the last step, in N m.
+        looseness: How far the gears are shaken loose, from 0 to 1.
         pushed_for: Seconds that a jaw has pushed without moving, negative towards smaller angles.
         pushed_at: Where it began to, in rad.
     """
@@ -43,6 +44,7 @@ class ServoState(NamedTuple):
     change: Tensor
     speed: Tensor
     torque: Tensor
+    looseness: Tensor
     pushed_for: Tensor
     pushed_at: Tensor
 
@@ -50,10 +52,7 @@ class ServoState(NamedTuple):
 def start_servos(xp: ModuleType, position: Tensor, longest_delay: float, dt: float) -> ServoState:
     """Servos at rest at `position` (rad), with room for `longest_delay` (s) at physics steps of `dt` (s)."""
     past = xp.stack([position] * (int(longest_delay / dt) + 2), axis=-1)
-    zero = xp.zeros_like(position)
-    return ServoState(
-        past, rate=zero, smooth=zero, change=zero, speed=zero, torque=zero, pushed_for=zero, pushed_at=zero
-    )
+    return ServoState(past, *[xp.zeros_like(position)] * (len(ServoState._fields) - 1))
 
 
 def limit_grip(
@@ -123,6 +122,12 @@ def stall_loss(xp: ModuleType, torque: Tensor, back_emf: Tensor, friction: Tenso
     return xp.sign(torque * stall_torque) * (over - rounded + rounded * rounded / (4 * bend + 1e-9))
 
 
+def loosened(xp: ModuleType, looseness: Tensor, params: Mapping[str, Tensor], speed: Tensor, dt: float) -> Tensor:
+    """The next `looseness`. Speed shakes the gears loose at once, and they take a while to stick again."""
+    now = 1 - 1 / (1 + (speed / params["stribeck_speed"]) ** 2)
+    return now + xp.clip(looseness - now, 0, None) * params["breakaway_time"] / (params["breakaway_time"] + dt)
+
+
 def gear_losses(
     xp: ModuleType, state: ServoState, params: Mapping[str, Tensor], motor: Tensor, speed: Tensor, dt: float
 ) -> Tensor:
@@ -134,7 +139,7 @@ def gear_losses(
     # The shaft's load is whatever of the last step's torque did not go into the servo itself.
     load = state.torque - drag - rotor * (speed - state.speed) - params["friction"] * xp.tanh(speed / SLIDING_SPEED)
     loaded = params["drive_friction"] * abs(motor) + params["load_friction"] * abs(load)
-    slowness = 1 / (1 + (speed / params["stribeck_speed"]) ** 2)
+    slowness = 1 - state.looseness
     bound = loaded + slowness * (params["breakaway"] * params["friction"] + params["load_breakaway"] * loaded)
     lost = stall_loss(xp, motor, drag, bound + params["friction"], params["stall_torque"])
     # Up to that bound, friction gives what would stop the rotor.
@@ -177,15 +182,16 @@ def advance_servos(
     past = xp.concatenate([setpoint[..., None], state.past[..., :-1]], axis=-1)
 
     error = delayed(xp, past, (params["delay"] + params["loop_latency"]) / dt) - position
+    error = error + params["feedback_lag"] * speed
     error = error - xp.clip(error, -params["dead_zone"], params["dead_zone"])
     change = state.change + (error - state.smooth - state.change) * min(D_FILTER_RATE * dt, 1)
     smooth = state.smooth + change * dt / D_WINDOW
 
+    state = state._replace(looseness=loosened(xp, state.looseness, params, speed, dt))
     motor = motor_torque(xp, params, error, change)
     torque = motor + params["torque_bias"] + gear_losses(xp, state, params, motor, speed, dt)
     torque = xp.clip(torque, -params["torque_limit"], params["torque_limit"])
 
     speed = 1 * speed  # A copy, since the simulator may reuse its array.
-    return ServoState(past, rate, smooth, change, speed, torque, pushed_for, pushed_at), position + torque / params[
-        "stiffness"
-    ]
+    state = ServoState(past, rate, smooth, change, speed, torque, state.looseness, pushed_for, pushed_at)
+    return state, position + torque / params["stiffness"]

@@ -15,7 +15,7 @@ from robot_bridge.robot.settings import ACCELERATION_UNIT, RADIANS_PER_COUNT, Se
 from robot_bridge.servo import law
 from robot_bridge.types import Array
 
-CONSTANTS = ("torque_per_duty", "reference_voltage", "torque_constant", "hung_mass")
+CONSTANTS = ("torque_per_duty", "reference_voltage", "torque_constant", "hung_mass", "hung_inertia")
 INPUTS = (
     "goal",  # rad, as the encoder counts them
     "powered",  # 1 or 0
@@ -45,7 +45,7 @@ OUTPUTS = (
     "current",  # From the supply.
     "voltage",
 )
-MEMORY = ("steps", "play", "window_position", "window_error", "error_change", "error_sum")
+MEMORY = ("steps", "play", "looseness", "window_position", "window_error", "error_change", "error_sum")
 SERVO = np.dtype([(name, np.float64) for name in (*SERVO_PARAMETERS, *CONSTANTS, *INPUTS, *OUTPUTS, *MEMORY)])
 
 DUTY_REGISTER_SCALE = 1000  # Duty registers count in 0.1 % of full duty.
@@ -60,6 +60,7 @@ def apply_params(servos: Array, params: RobotParams) -> None:
         servos[name] = params.servos[name]
     servos["torque_per_duty"] = servos["stiffness"] / [DUTY_PER_RADIAN * settings.p for settings in params.settings]
     servos["hung_mass"] = params.bench_load.mass if params.bench_load else 0
+    servos["hung_inertia"] = params.bench_load.inertia if params.bench_load else 0
     servos["reference_voltage"] = params.reference_voltage
     servos["torque_constant"] = find_variant(params.variant).torque_constant
     servos["supply_voltage"] = params.world["voltage"]
@@ -160,7 +161,7 @@ def step_servo(
     step = int(s.steps)  # Since this robot's last reset.
     s.steps += 1
 
-    s.play = law.shift_play(s.play, speed, load, s.backlash, dt)
+    s.play = law.shift_play(s.play, speed, load, s.backlash, s.play_friction, dt)
     s.position = _encoder_angle(s, angle, s.play, quantised)
     # The supply's capacitors smooth the sag, which also keeps this explicit loop stable.
     s.voltage += SUPPLY_SMOOTHING * (max(s.supply_voltage - s.supply_resistance * drawn, 0.0) - s.voltage)
@@ -184,7 +185,7 @@ def step_servo(
     elif s.acceleration:
         setpoint -= law.counting_lag((newer - older) / dt)
 
-    error = law.past_dead_zone(setpoint - s.position, s.dead_zone)
+    error = law.past_dead_zone(setpoint - s.position + s.feedback_lag * speed, s.dead_zone)
     if step % window == 0:
         s.speed = (s.position - s.window_position) / (window * dt)
         s.window_position = s.position
@@ -205,10 +206,11 @@ def step_servo(
     back_emf = max(s.damping - s.coast_damping, 0.0) * speed * s.powered
     s.winding_current = (s.torque - back_emf) / s.torque_constant
     s.current = abs(s.duty * s.winding_current)
-    drag = s.damping if s.powered else s.coast_damping
+    drag = (s.damping if s.powered else s.coast_damping) + s.bearing_damping * s.hung_inertia
     loaded = law.loaded_friction(s.torque, load, s.drive_friction, s.load_friction)
     idle = s.friction + s.bearing_friction * s.hung_mass
-    bound = law.friction_bound(idle, loaded, speed, s.breakaway, s.load_breakaway, s.stribeck_speed)
+    s.looseness = law.loosened(s.looseness, speed, s.stribeck_speed, s.breakaway_time, dt)
+    bound = law.friction_bound(idle, loaded, s.looseness, s.breakaway, s.load_breakaway)
     torque = s.torque - law.stall_loss(s.torque, drag * speed, bound, supply * s.stall_torque)
     return torque - min(drag, s.armature / dt) * speed + s.torque_bias + s.extra_torque, bound
 

@@ -1,7 +1,7 @@
 """The servo law, one stage a function: goal, setpoint, duty, motor torque, friction.
 
 The stages are scalar and their constants are single precision, so that the fitter can run sixteen candidates in one
-SIMD register. Angles are radians and duty runs from -1 to 1. The equations are in docs/identification.md.
+SIMD register. Angles are radians and duty runs from -1 to 1. The equations are in docs/servo-model.md.
 """
 
 from typing import Any
@@ -99,12 +99,16 @@ def loaded_friction(torque: float, load: float, drive_friction: float, load_fric
 
 
 @stage
-def friction_bound(
-    idle: float, loaded: float, speed: float, breakaway: float, load_breakaway: float, stribeck_speed: float
-) -> float:
+def loosened(looseness: float, speed: float, stribeck_speed: float, breakaway_time: float, dt: float) -> float:
+    """How far the gears are shaken loose, from 0 to 1. Speed does it at once, and they take a while to stick again."""
+    now = speed * speed / (stribeck_speed * stribeck_speed + speed * speed)
+    return now + max(looseness - now, ZERO) * breakaway_time / (breakaway_time + dt)
+
+
+@stage
+def friction_bound(idle: float, loaded: float, looseness: float, breakaway: float, load_breakaway: float) -> float:
     """The most that dry friction can hold: more at standstill than when sliding."""
-    slowness = stribeck_speed * stribeck_speed / (stribeck_speed * stribeck_speed + speed * speed)
-    return idle + loaded + slowness * (breakaway * idle + load_breakaway * loaded)
+    return idle + loaded + (ONE - looseness) * (breakaway * idle + load_breakaway * loaded)
 
 
 @stage
@@ -123,8 +127,8 @@ def stall_loss(torque: float, back_emf: float, friction: float, stall_torque: fl
 
 
 @stage
-def shift_play(play: float, speed: float, load: float, backlash: float, dt: float) -> float:
+def shift_play(play: float, speed: float, load: float, backlash: float, play_friction: float, dt: float) -> float:
     """Where the shaft sits in the gears' play: left behind when the motor turns, and pressed over by its load."""
     # While the motor works against the load, the load is a reaction and cannot push the shaft backwards.
-    drift = PLAY_MOBILITY * load if load * speed < single(1e-5) else ZERO
+    drift = PLAY_MOBILITY * (load - clip(load, play_friction)) if load * speed < single(1e-5) else ZERO
     return clip(play - (speed + drift) * dt, HALF * backlash)

@@ -170,7 +170,7 @@ def test_ranges_of_another_robot_form_joint_or_supply_are_refused(profiles):
     strange = Range(parameter="friction", target="knee", centre=1, low=1, high=1)
     for ranges, message in (
         (all_ranges(load_profile(profiles["open-duck"])), "not those of the SO-101"),
-        (Ranges(robot="so101", forms={"mjcf": ()}), "needs ranges of the law form"),
+        (Ranges(robot="so101", forms={"mjcf": ()}), "needs ranges for the full servo model"),
         (Ranges(robot="so101", forms={"law": (strange,)}), "friction of 'knee'"),
         (Ranges(robot="so101", forms={"law": ()}, supply_voltage=25), "hold at 25 V"),
     ):

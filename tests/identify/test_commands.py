@@ -44,7 +44,7 @@ def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
     mujoco.mj_step(model, data, 1000)
     assert data.qpos[0] == approx(0.5, abs=0.05)
     assert set(load_ranges(tmp_path / "ranges.json").forms) == {"law", "mjcf", "portable"}
-    assert "Simulation error goes from" in (tmp_path / "report.html").read_text()
+    assert "Simulate with this profile" in (tmp_path / "report.html").read_text()
     assert "already exist" in cli("identify", "--port", FIVE_VOLT_ARM, "--out", tmp_path, status=2).stderr
 
 
@@ -175,9 +175,10 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, argum
 @pytest.mark.parametrize(
     ("name", "measure", "target", "rival"),
     [
-        ("so101-lerobot", "rms_deg", 0.22, 0.59),
+        ("so101-lerobot", "rms_deg", 0.19, 0.59),
         ("so101-mixed", "rms_deg", 0.5, 0.6),
         ("pendulum-12v", "mae_deg", 0.7, None),
+        ("pendulum-sts3250-large", "mae_deg", 0.7, None),
     ],
 )
 def test_real_logs_are_predicted_within_the_targets(cli, data, tmp_path, name, measure, target, rival):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from robot_bridge.api._fitting import fit_and_score
+from robot_bridge.api._identify import FitConfig
 from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.joint_series import make_tracks
 from robot_bridge.identify.fit.kernel import OWN_ACCELERATION
@@ -18,6 +20,7 @@ from robot_bridge.profile.ranges import ranges_for
 from robot_bridge.profile.robot_params import random_params, typical_params
 from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.types import no_progress
 
 ARM = random_params(typical_params(load_robot("so101")), 3)
 BENCH = typical_params(load_robot("pendulum")).changed("damping", 0.7, "scale").changed("delay", 0.012)
@@ -123,9 +126,22 @@ def test_a_gripper_that_closes_on_something_is_no_reason_to_refuse_a_log(simulat
     assert ("gripper", "clamped goal") in {(flaw.joint, flaw.kind) for flaw in fit_logs([log]).flaws}
 
 
-def test_a_log_that_ends_with_torque_off_is_scored_on_its_powered_part(simulate_log):
-    fit = fit_logs([simulate_log(BENCH, 9, powered=np.arange(450)[:, None] < 150)])
-    assert all(piece.log.powered.all() for piece in fit.held_out)
+def test_a_weight_that_swings_with_torque_off_is_fitted_and_scored(simulate_log):
+    free = BENCH.changed("coast_damping", 0.015).changed("friction", 0.02).changed("armature", 0.01)
+    logs = [simulate_log(free, 6, seed, f"log{seed}", powered=np.arange(300)[:, None] < 145) for seed in range(6)]
+    fitted = fit_and_score(logs, FitConfig(), no_progress)
+    (piece,), (predicted,) = fitted.held_out.pieces, fitted.held_out.predictions["law"]
+    assert np.ptp(piece.log.position[150:]) > 0.5 and piece.counted[150:].all()
+    assert fitted.profile.scores["law"].rms_deg == approx(rms_deg(predicted - piece.log.position))
+    assert fitted.profile.scores["law"].rms_deg < 0.3 < fitted.profile.scores["mjcf"].rms_deg < 10
+    assert fitted.profile.joints["joint"]["coast_damping"].value == approx(0.015, rel=0.25)
+
+
+def test_a_limp_arm_that_lies_on_its_table_does_not_bend_the_fit(simulate_log):
+    log = simulate_log(ARM, 16)
+    log.position[600:] = log.position[600]
+    fit = fit_logs([replace(log, powered=np.tile(np.arange(800)[:, None] < 600, 6))])
+    assert fit.profile.params().value("friction") == approx(ARM.value("friction"), rel=0.3)
 
 
 def test_a_poor_fit_and_an_unstated_payload_are_pointed_out(simulate_log):

@@ -50,7 +50,7 @@ def test_setpoint_is_the_servo_laws(acceleration):
 def test_a_robot_moves_as_under_the_compiled_law_and_not_without_it(robot, dt, degrees):
     # Real arms have about this much load-dependent friction.
     params = random_params(typical_params(load_robot(robot)), 1).changed("load_friction", 0.5).changed("backlash", 0)
-    params = params.changed("torque_bias", -0.08)
+    params = params.changed("torque_bias", -0.08).changed("breakaway_time", 1.0).changed("feedback_lag", 0.005)
     profile = assumed_profile(params)
     home = params.robot.home
     goals = home + np.repeat(np.random.default_rng(0).uniform(-0.3, 0.3, (10, len(home))), 100, axis=0)

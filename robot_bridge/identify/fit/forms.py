@@ -18,7 +18,7 @@ from robot_bridge.profile.variants import torque_share
 from robot_bridge.types import Array
 
 ROUNDS = 3
-TOLERANCE = 2.0  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
+TOLERANCE = 0.3  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
 QUICK_SECONDS = 150
 # Stiffness and the torque limit stay near the law's, so that the model holds and lifts what the robot does.
 SPREADS = {
@@ -87,11 +87,12 @@ def _first_guess(form: str, law: RobotParams, tracks: Sequence[Track]) -> RobotP
     limit = servos["acceleration_limit"]
     lag = servos["delay"] + np.where(limit > 0, np.sqrt(TYPICAL_STEP / np.maximum(limit, 1e-9)) / 2, 0)
     caps = np.array([torque_share(settings.duty_cap) for settings in law.settings])
-    hung_mass = law.bench_load.mass if law.bench_load else 0
+    hung_mass, hung_inertia = (law.bench_load.mass, law.bench_load.inertia) if law.bench_load else (0, 0)
+    damping = servos["damping"] + servos["bearing_damping"] * hung_inertia
     loaded = (servos["load_friction"] + servos["drive_friction"]) * load / 2
     plain: dict[str, Array] = {name: np.zeros(len(tracks)) for name in SERVO_PARAMETERS} | {
         "stiffness": servos["stiffness"],
-        "damping": servos["damping"] + (lag * servos["stiffness"] if form == "portable" else 0),
+        "damping": damping + (lag * servos["stiffness"] if form == "portable" else 0),
         "friction": servos["friction"] + servos["bearing_friction"] * hung_mass + loaded,
         "armature": servos["armature"],
         "delay": lag if form == "mjcf" else np.zeros(len(tracks)),

@@ -18,6 +18,7 @@ from robot_bridge.servo.bank import inputs_of
 from robot_bridge.types import Array
 
 KNOWN_LOAD = MASS, EVERY_LINK  # A factor that the fit leaves at 1.
+NEVER = 1e6  # s
 ACCELERATION_SPAN = 0.02  # s. Accelerations over less would drown in encoder steps.
 
 
@@ -70,19 +71,25 @@ def make_tracks(pieces: Sequence[Piece], supplies: Sequence[Array | float]) -> l
             rows["t"][part], rows["goal_t"][part], rows["supply"][part] = log.t, log.goal_t, supply
             rows["goal"][part], rows["angle"][part] = log.goal[:, j], angle[:, j]
             rows["powered"][part] = 1 if log.powered is None else log.powered[:, j]
+            rows["release_t"][part] = _next_release(log.goal_t, rows["powered"][part])
             inputs = inputs_of(log.settings[j])
             stretch["first"], stretch["end"] = part.start, end
             for name in ("p", "d", "dead_zone", "startup_duty", "duty_cap"):
                 stretch[name] = inputs[name]
             stretch["setpoint"] = first_setpoint(angle[0, j], log.goal[0, j])
             if log.load:
-                stretch["hung_mass"] = log.load.mass
+                stretch["hung_mass"], stretch["hung_inertia"] = log.load.mass, log.load.inertia
                 loads.basis[part, GRAVITY_TORQUE:COUPLING] *= log.load.gravity_torque / model_weight
                 loads.basis[part, INERTIA, 0] = log.load.inertia
         loads = _with_extra_payloads(loads, logs)
         usable = np.concatenate([piece.counted[:, j] for piece in pieces])
         tracks.append(Track(logs[0].robot.joint_names[j], rows, stretches, loads, usable, logs[0].row_interval))
     return tracks
+
+
+def _next_release(t: Array, powered: Array) -> Array:
+    """For each row, the next time at which the torque is off."""
+    return np.minimum.accumulate(np.where(powered, t[-1] + NEVER, t)[::-1])[::-1]
 
 
 def _with_extra_payloads(loads: JointLoads, logs: Sequence[Log]) -> JointLoads:

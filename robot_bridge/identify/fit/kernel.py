@@ -11,7 +11,7 @@ from numba import njit
 
 from robot_bridge.physics.scene import TIMESTEP
 from robot_bridge.servo import law
-from robot_bridge.servo.law import HALF, ONE, single
+from robot_bridge.servo.law import HALF, ONE, ZERO, single
 from robot_bridge.types import Array
 
 Record: TypeAlias = Any  # Numba reads a record's fields as attributes.
@@ -20,23 +20,39 @@ LANES = 32
 RING = 256  # Steps of history: enough for the longest delay plus the longest sample lag.
 LOOK_AHEAD = 0.054
 DT = single(TIMESTEP)
+TINY = single(1e-12)
 
 CANDIDATE = (
     "torque_per_duty", "damping", "friction", "armature", "delay", "torque_limit", "speed_limit", "acceleration_limit",
     "load_friction", "drive_friction", "bearing_friction", "breakaway", "load_breakaway", "stribeck_speed",
-    "duty_droop", "torque_bias", "coast_damping", "derivative_gain", "backlash", "stall_torque",
+    "duty_droop", "torque_bias", "coast_damping", "derivative_gain", "backlash", "stall_torque", "breakaway_time",
+    "bearing_damping", "release_lead", "feedback_lag", "play_friction",
 )  # fmt: skip
-_MOTION = ("angle", "speed", "play", "load", "setpoint", "setpoint_speed", "smooth_error", "error_change", "position")
+_MOTION = (
+    "angle",
+    "speed",
+    "play",
+    "load",
+    "setpoint",
+    "setpoint_speed",
+    "smooth_error",
+    "error_change",
+    "position",
+    "looseness",
+)
 _LOAD = ("gravity", "slope", "coupling", "inertia")
 CANDIDATES = np.dtype([(name, single, (LANES,)) for name in (*CANDIDATE, *_MOTION, *_LOAD, "acceleration")])
 
 OWN_ACCELERATION = -1.0
-_SETTINGS = ("p", "d", "dead_zone", "startup_duty", "duty_cap", "hung_mass", "setpoint", "acceleration")
+_SETTINGS = ("p", "d", "dead_zone", "startup_duty", "duty_cap", "hung_mass", "hung_inertia", "setpoint", "acceleration")
 STRETCH = np.dtype([("first", np.int64), ("end", np.int64), *((name, single) for name in _SETTINGS)], align=True)
 """Rows that are simulated in one go. `acceleration` is rad/s^2, 0 for no limit, or OWN_ACCELERATION."""
 
 _SIGNALS = ("goal", "powered", "angle", "supply")
-ROW = np.dtype([("t", float), ("goal_t", float), *((name, single) for name in _SIGNALS)], align=True)
+ROW = np.dtype(
+    [("t", float), ("goal_t", float), ("release_t", float), *((name, single) for name in _SIGNALS)], align=True
+)
+"""`release_t` is when the torque is next switched off."""
 
 
 @law.stage
@@ -55,31 +71,37 @@ def _set_loads(c: Record, basis: Array, row: int, causes: Array) -> None:
 
 
 @law.stage
-def _step(c: Record, s: Record, goal: float, powered: float, measured: float, supply: float) -> None:
+def _step(c: Record, s: Record, goal: float, on: float, release_in: float, measured: float, supply: float) -> None:
     p, d, dead_zone, startup, cap = s.p, s.d, s.dead_zone, s.startup_duty, s.duty_cap
-    supply, hung_mass = supply * powered, s.hung_mass
+    hung_mass, hung_inertia = s.hung_mass, s.hung_inertia
     for n in range(LANES):
         top, acceleration = c.speed_limit[n], c.acceleration[n]
         setpoint, pace = law.advance_setpoint(c.setpoint[n], c.setpoint_speed[n], goal, top, acceleration, HALF * DT)
         c.setpoint[n], c.setpoint_speed[n] = law.advance_setpoint(setpoint, pace, goal, top, acceleration, HALF * DT)
     for n in range(LANES):
         speed, load = c.speed[n], c.load[n]
-        play = law.shift_play(c.play[n], speed, load, c.backlash[n], DT)
+        powered = on * min(max((release_in - c.release_lead[n]) * (ONE / DT), ZERO), ONE)
+        play = law.shift_play(c.play[n], speed, load, c.backlash[n], c.play_friction[n], DT)
         position = c.angle[n] + play
         setpoint = powered * c.setpoint[n] + (ONE - powered) * position
-        error = law.past_dead_zone(setpoint - law.counting_lag(c.setpoint_speed[n]) - position, dead_zone)
+        error = law.past_dead_zone(
+            setpoint - law.counting_lag(c.setpoint_speed[n]) - position + c.feedback_lag[n] * speed, dead_zone
+        )
         smooth_error, change = law.follow_error(c.smooth_error[n], c.error_change[n], error, DT)
         duty = law.with_startup(law.feedback_duty(error, change, p, d * c.derivative_gain[n]), startup, p)
-        torque = supply * law.motor_torque(duty, cap, c.torque_per_duty[n], c.duty_droop[n], c.torque_limit[n])
+        torque = (
+            powered * supply * law.motor_torque(duty, cap, c.torque_per_duty[n], c.duty_droop[n], c.torque_limit[n])
+        )
         idle = c.friction[n] + c.bearing_friction[n] * hung_mass
         loaded = law.loaded_friction(torque, load, c.drive_friction[n], c.load_friction[n])
-        bound = law.friction_bound(idle, loaded, speed, c.breakaway[n], c.load_breakaway[n], c.stribeck_speed[n])
+        looseness = law.loosened(c.looseness[n], speed, c.stribeck_speed[n], c.breakaway_time[n], DT)
+        bound = law.friction_bound(idle, loaded, looseness, c.breakaway[n], c.load_breakaway[n])
 
         # Gravity is a sinusoid in the joint's own angle, known at the measured one.
         away = law.clip(c.angle[n] - measured, ONE)
         cosine = ONE - HALF * away * away
         pull = c.gravity[n] * cosine + c.slope[n] * away * (single(2 / 3) + single(1 / 3) * cosine) + c.coupling[n]
-        drag = c.coast_damping[n] + powered * (c.damping[n] - c.coast_damping[n])
+        drag = c.coast_damping[n] + powered * (c.damping[n] - c.coast_damping[n]) + c.bearing_damping[n] * hung_inertia
         torque -= law.stall_loss(torque, drag * speed, bound, supply * c.stall_torque[n])
         mobility = DT / (c.inertia[n] + c.armature[n])
         free = speed + (torque + c.torque_bias[n] - drag * speed - pull) * mobility
@@ -88,8 +110,8 @@ def _step(c: Record, s: Record, goal: float, powered: float, measured: float, su
         c.load[n] = pull + c.inertia[n] * (new_speed - speed) * (ONE / DT)
         c.angle[n] += new_speed * DT
         c.speed[n], c.play[n], c.position[n], c.setpoint[n] = new_speed, play, position, setpoint
-        # The filter decays towards zero at rest, and subnormal numbers are slow.
-        c.smooth_error[n], c.error_change[n] = smooth_error, change + single(1e-12)
+        # These decay towards zero at rest, and subnormal numbers are slow.
+        c.smooth_error[n], c.error_change[n], c.looseness[n] = smooth_error, change + TINY, looseness + TINY
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -106,7 +128,7 @@ def simulate(candidates: Array, stretches: Array, rows: Array, basis: Array, cau
         start = rows[s.first]
         for n in range(LANES):
             c.angle[n], c.setpoint[n], c.smooth_error[n] = start.angle, s.setpoint, s.setpoint - start.angle
-            c.speed[n] = c.play[n] = c.load[n] = c.setpoint_speed[n] = c.error_change[n] = 0
+            c.speed[n] = c.play[n] = c.load[n] = c.setpoint_speed[n] = c.error_change[n] = c.looseness[n] = 0
             c.acceleration[n] = c.acceleration_limit[n] if s.acceleration < 0 else s.acceleration
         goal_row, load_row, out_row, step = s.first, s.first, s.first, 0
         while out_row < s.end:
@@ -118,7 +140,8 @@ def simulate(candidates: Array, stretches: Array, rows: Array, basis: Array, cau
                 load_row += 1
             if load_row != was or step == 0:
                 _set_loads(c, basis, load_row, causes)
-            _step(c, s, rows[goal_row].goal, rows[goal_row].powered, rows[load_row].angle, rows[load_row].supply)
+            sent, felt = rows[goal_row], rows[load_row]
+            _step(c, s, sent.goal, sent.powered, single(sent.release_t - now), felt.angle, felt.supply)
             for n in range(LANES):
                 ring[step & (RING - 1), n] = c.position[n]
 

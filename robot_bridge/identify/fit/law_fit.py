@@ -11,7 +11,7 @@ from robot_bridge.identify.fit.acceleration import InferredAcceleration, infer_a
 from robot_bridge.identify.fit.duty_caps import KEPT, LOOSE_SPREADS, odd_ceilings
 from robot_bridge.identify.fit.joint_series import Track, make_tracks
 from robot_bridge.identify.fit.kernel import OWN_ACCELERATION
-from robot_bridge.identify.fit.priors import SPREADS, Key, Prior, make_prior
+from robot_bridge.identify.fit.priors import ARM_SPREADS, SPREADS, Key, Prior, make_prior
 from robot_bridge.identify.fit.problem import JointProblem, run_candidates
 from robot_bridge.identify.fit.registers import measure_supply, register_evidence, with_shown_acceleration
 from robot_bridge.identify.fit.screening import Flaw
@@ -26,11 +26,12 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.robot.settings import ACCELERATION_UNIT, ServoSettings
 from robot_bridge.types import Array
 
-FIRST_ROUNDS, LAST_ROUNDS = 5, 6
-QUICK_SECONDS = 150  # How much motion the first rounds see.
-TOLERANCE = 4.5
+FIRST_ROUNDS = LAST_ROUNDS = 14  # At most.
+FEWEST_ROUNDS = 3
+EFFORT = 6000  # Seconds of one joint's motion, times rounds. Long logs settle in fewer rounds than short ones.
+QUICK_SECONDS, QUICK_TOTAL = 150, 300  # How much motion the first rounds see at least: of each joint, and of all.
+TOLERANCE = 1.5
 WEIGHED_LOAD_SPREAD = 0.25  # Of the allowance for link masses that come from a drawing.
-BEARING_FRICTION = 0.02  # N m/kg: where its fit starts.
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def fit_law(
     values: dict[Key, float] = {}
     inference = None
     flaws: list[Flaw] = []
-    spreads = SPREADS
+    spreads = SPREADS | (ARM_SPREADS if params.robot.kind == "arm" else {})
     heavy: dict[str, float] = {}
     for rough in (True, False):
         if not all(log.acceleration_recorded for log in logs):
@@ -73,14 +74,14 @@ def fit_law(
                 params = params.changed(
                     "stall_torque", max(seen_torque, params.value("stall_torque", joint)), target=joint
                 )
-        seen = [track.thinned(QUICK_SECONDS) for track in tracks] if rough else tracks
+        seen = [track.thinned(max(QUICK_SECONDS, QUICK_TOTAL / len(tracks))) for track in tracks] if rough else tracks
         prior = _prior(params, logs, mass_spread, spreads, heavy)
-        solution = _solved(seen, pieces, params, prior, values, FIRST_ROUNDS if rough else LAST_ROUNDS, advance)
+        solution = _solved(seen, pieces, params, prior, values, advance, rough=rough)
         if rough and (ceilings := odd_ceilings(seen, params, solution.values)):
-            spreads = SPREADS | LOOSE_SPREADS
+            spreads = spreads | LOOSE_SPREADS
             prior = _prior(params, logs, mass_spread, spreads, heavy)
             start = {key: value for key, value in solution.values.items() if key[0] in KEPT} | ceilings
-            solution = _solved(seen, pieces, params, prior, start, 2 * FIRST_ROUNDS, lambda: None)
+            solution = _solved(seen, pieces, params, prior, start, lambda: None, rough=True)
         values = solution.values
     return LawFit(params, solution, tracks, parents, inference, flaws)
 
@@ -91,11 +92,14 @@ def _solved(
     params: RobotParams,
     prior: Prior,
     start: dict[Key, float],
-    rounds: int,
     advance: Callable[[], None],
+    *,
+    rough: bool,
 ) -> Solution:
+    seconds = sum(len(track.rows) * track.row_interval for track in tracks)
+    rounds = int(np.clip(round(EFFORT / seconds), FEWEST_ROUNDS, FIRST_ROUNDS if rough else LAST_ROUNDS))
     solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], params, prior, start))
-    solve([JointProblem(track, params, prior) for track in tracks], solution, rounds, TOLERANCE, advance)
+    solve([JointProblem(track, params, prior) for track in tracks], solution, rounds, TOLERANCE, advance, rough=rough)
     return solution
 
 
@@ -121,13 +125,27 @@ def starting_point(
     params = params.changed("supply_resistance", np.median([s.resistance for s in measured if s] or [0]))
     params = params.changed("payload", logs[0].payload or 0.0)
     loads = sorted({log.load for log in logs if log.load}, key=lambda load: load.gravity_torque)
-    if len({load.mass for load in loads}) > 1:
-        params = params.changed("bearing_friction", BEARING_FRICTION)
+    for parameter, value in _extra_terms(logs).items():
+        params = params.changed(parameter, value)
     supplies = [
         (supply.under(piece.log) if (supply := measured[piece.parent]) else stated[piece.parent] or voltage) / voltage
         for piece in pieces
     ]
     return replace(params, robot=logs[0].robot, bench_load=loads[len(loads) // 2] if loads else None), supplies
+
+
+def _extra_terms(logs: Sequence[Log]) -> dict[str, float]:
+    """Where the fit starts of each term that a typical servo is taken to lack, and that these logs can show."""
+    if logs[0].robot.kind == "legged":  # No real walker's log has been there to try them on.
+        return {}
+    starts = {"breakaway_time": 2.0, "play_friction": 0.01}
+    if len({log.load.mass for log in logs if log.load}) > 1:
+        starts |= {"bearing_friction": 0.02, "bearing_damping": 2.0}
+    if len({log.settings[0].p for log in logs}) > 1:  # At one gain it is the same as less damping.
+        starts["feedback_lag"] = 0.003
+    if logs[0].robot.kind == "bench" and not all(log.powered is None or log.powered.all() for log in logs):
+        starts["release_lead"] = 0.008
+    return starts
 
 
 def _usual_supply(robot: Robot, variant: str | None) -> float:

@@ -17,7 +17,7 @@ Key = tuple[str, str]
 LINEAR = ("delay", "torque_bias", "zero_offset", "payload")  # The rest are fitted as logarithms.
 TORQUE_SCALED = (
     MASS, "payload", "stiffness", "damping", "friction", "armature", "torque_limit", "coast_damping",
-    "bearing_friction", "torque_bias", "stall_torque",
+    "bearing_friction", "torque_bias", "stall_torque", "play_friction",
 )  # fmt: skip
 EARLIEST_DELAY = -0.04  # A joint that is read late seems to answer early.
 
@@ -35,16 +35,23 @@ SPREADS = {
     "load_friction": (1.0, 0.3),
     "drive_friction": (0.5, 0.15),
     "bearing_friction": (1.0, 0.3),
+    "bearing_damping": (1.5, 0.3),
     "breakaway": (0.8, 0.3),
     "load_breakaway": (0.8, 0.3),
     "stribeck_speed": (0.6, 0.1),
+    "breakaway_time": (1.2, 1.0),
     "duty_droop": (0.8, 0.1),
     "torque_bias": (0.02, 0.02),
     "coast_damping": (0.7, 0.2),
     "derivative_gain": (0.15, 0.02),
+    "feedback_lag": (0.7, 0.05),
     "backlash": (0.7, 0.4),
+    "play_friction": (1.5, 0.3),
+    "release_lead": (1.0, 0.05),
     "zero_offset": (0.0, 0.04),
 }
+# On an arm these also stand in for how its links ring, which differs far more between joints than servos do.
+ARM_SPREADS = {"breakaway": (0.8, 0.6), "load_breakaway": (0.8, 0.6), "stribeck_speed": (0.6, 0.5)}
 FOLLOWS_STIFFNESS = {"torque_limit": 1.0, "damping": 0.5}
 ZERO_SHARE = 0.6  # Of a zero's bound, as a standard deviation: the 90 % interval then reaches the bound.
 ALL_LINKS_SPREAD, ONE_LINK_SPREAD = 0.05, 0.08
@@ -55,6 +62,7 @@ STEPS = {"delay": 0.001, "zero_offset": 0.04, "payload": 0.008, "torque_bias": 0
 STEPS |= dict.fromkeys(("friction", "load_friction", "derivative_gain"), 0.1)
 STEPS |= dict.fromkeys(("drive_friction", "bearing_friction", "coast_damping", "stribeck_speed"), 0.2)
 STEPS |= dict.fromkeys(("breakaway", "load_breakaway", "duty_droop", "backlash"), 0.3)
+STEPS |= dict.fromkeys(("bearing_damping", "breakaway_time", "release_lead", "feedback_lag", "play_friction"), 0.3)
 
 # Below this the law judders. So do real joints, but nothing can predict a judder's phase.
 SLOWEST_STRIBECK = 0.2

@@ -63,9 +63,9 @@ class JointProblem:
         out -= self.track.rows["angle"][:, None]
         return out
 
-    def linearise(self, unknowns: Array) -> Linearisation:
-        """Lane 0 holds the unknowns themselves, and each further lane moves one of them by a step."""
-        count, steps = len(self._columns), self._steps[self._columns]
+    def linearise(self, unknowns: Array, side: int = 1) -> Linearisation:
+        """Lane 0 holds the unknowns themselves, and each further lane moves one of them by a step to that `side`."""
+        count, steps = len(self._columns), side * self._steps[self._columns]
         lanes = np.repeat(unknowns[:, None], LANES, axis=1)
         lanes[self._columns, np.arange(1, count + 1)] += steps
         out = self.residuals(lanes)

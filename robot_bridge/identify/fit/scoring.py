@@ -54,7 +54,7 @@ def evenly_spaced(pieces: Sequence[Piece], seconds: float) -> list[int]:
 def score_pieces(pieces: Sequence[Piece], predictions: Sequence[Array]) -> Score:
     """The score of `predictions`, one for each piece, over the readings that count."""
     errors = [np.where(p.counted, guess - p.log.position, np.nan) for p, guess in zip(pieces, predictions, strict=True)]
-    return score(pieces[0].log.robot, errors)
+    return score(pieces[0].log.robot, [error for error in errors if np.isfinite(error).any()] or errors)
 
 
 @dataclass(frozen=True)

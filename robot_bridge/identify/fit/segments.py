@@ -37,6 +37,15 @@ class Piece:
                 counted[slice(*np.searchsorted(t, [flaw.start, flaw.end])), slice(None) if everywhere else j] = False
         return replace(self, counted=counted)
 
+    def driven(self, unbroken: bool = True) -> Self:
+        """Without the readings with torque off, nor if `unbroken` any that follow them.
+
+        Only a bench swings freely. A limp robot lands on things or is moved by hand, and an MJCF cannot go limp.
+        """
+        if (powered := self.log.powered) is None:
+            return self
+        return replace(self, counted=self.counted & (np.logical_and.accumulate(powered) if unbroken else powered))
+
     def collisions(self, prediction: Array, typical_error: float) -> list[Flaw]:
         """Among the readings that count, and in the times of the whole log."""
         free = np.where(self.counted, prediction, np.nan)
@@ -60,7 +69,7 @@ def split(logs: Sequence[Log]) -> tuple[list[Piece], list[Piece], list[Flaw]]:
         for low, high in zip(np.r_[0, gaps], np.r_[gaps, len(log.t)], strict=True):
             for pieces, rows in ((fitted, wanted & ~held), (scored, wanted & held)):
                 cut = (_piece(log, index, low, low + first, low + end) for first, end in runs(rows[low:high]))
-                cut = (_while_powered(piece) if pieces is scored else piece for piece in cut)
+                cut = (piece if log.robot.kind == "bench" else piece.driven(pieces is scored) for piece in cut)
                 pieces += [piece for piece in cut if piece.counted.sum(axis=0).min() >= 5]
     if not fitted or not scored:
         raise InputError(
@@ -77,13 +86,6 @@ def _held_out_rows(log: Log, wanted: Array) -> Array:
     blocks = HELD_OUT_EVERY * max(math.ceil((last - first) / (HELD_OUT_EVERY * BLOCK_SECONDS) - 0.2), 1)
     share = np.clip((log.t - first) / max(last - first, 1e-9), 0, 1)
     return np.floor(share * blocks) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
-
-
-def _while_powered(piece: Piece) -> Piece:
-    """An MJCF actuator cannot go limp, and every model must be scored on the same readings."""
-    if piece.log.powered is None:
-        return piece
-    return replace(piece, counted=piece.counted & np.logical_and.accumulate(piece.log.powered))
 
 
 def _piece(log: Log, parent: int, earliest: int, first: int, end: int) -> Piece:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+from numba import njit
 
 from robot_bridge.identify.fit.kernel import LANES
 from robot_bridge.identify.fit.priors import Key, Prior
@@ -18,7 +19,12 @@ INDEPENDENT_SECONDS = 0.5  # Residuals closer in time than this say much the sam
 MOST_INDEPENDENT = 400  # Past this many, the law's own error outweighs noise.
 POOLING_FAITH = 3  # Degrees of freedom of a servo's departure from its siblings: few, so that one can stand out.
 LONGEST_STEP = 15  # In finite-difference steps.
-SETTLED = 0.3  # Gain in log-probability for each joint, below which a round was the last.
+SMALLEST_FACTOR = 0.25  # To which one step may shrink a parameter.
+SETTLED = 0.2  # Gain in log-probability for each joint. Two rounds in a row with less are the last.
+ERROR_SPREAD = 0.92  # Typical residuals: the standard deviation at which the loss's curvature is taken.
+# A swing that is out of step has large errors that are no outliers. Unless they count in full at first, the fit settles
+# on a joint that creeps to the right resting place.
+ROUGH_COASTING = 12
 
 # Stick-slip makes the loss rough, so each round tries a lane's worth of steps and keeps the best.
 # Under a fast goal the setpoint is chaotic in its acceleration limit, so most of the steps leave that alone.
@@ -84,22 +90,36 @@ def typical_error(residual: Array) -> float:
 
 
 class _Loss:
-    """Cauchy loss for one joint, scaled to its typical residual and to how many independent samples it has."""
+    """One joint's loss: the square of small residuals and the size of large ones (pseudo-Huber).
 
-    def __init__(self, problem: JointProblem, fit: Linearisation, tolerance: float) -> None:
+    It is scaled to the joint's typical residual, and to how many independent samples it has.
+    """
+
+    def __init__(self, problem: JointProblem, fit: Linearisation, tolerance: float, rough: bool) -> None:
         usable = problem.track.usable
         self.typical = typical = typical_error(fit.residual[usable])
         independent = min(usable.sum() * problem.track.row_interval / INDEPENDENT_SECONDS, MOST_INDEPENDENT)
-        self._scale = np.float32(tolerance * typical)
-        self._precision = (
-            usable * (independent / max(usable.sum(), 1) / (1.3 * np.hypot(typical, LAW_ERROR)) ** 2)
-        ).astype(np.float32)
+        wider = np.where(problem.track.rows["powered"], 1, ROUGH_COASTING if rough else 1)
+        self._scale = (tolerance * typical * wider).astype(np.float32)
+        each = independent / max(usable.sum(), 1) / (ERROR_SPREAD * np.hypot(typical, LAW_ERROR)) ** 2
+        self._precision = (usable * each).astype(np.float32)
 
     def cost(self, residuals: Array) -> Array:
-        return 0.5 * self._scale**2 * (self._precision @ np.log(1 + np.square(residuals / self._scale)))
+        """For each column of `residuals`, shape (rows, columns)."""
+        return _pseudo_huber(residuals, self._scale, self._precision)
 
     def weights(self, residual: Array) -> Array:
-        return self._precision / (1 + np.square(residual / self._scale))
+        return self._precision / np.sqrt(1 + np.square(residual / self._scale))
+
+
+@njit(cache=True, fastmath=True)
+def _pseudo_huber(residuals: Array, scale: Array, precision: Array) -> Array:
+    total = np.zeros(residuals.shape[1])
+    for row in range(len(residuals)):
+        bend, weight = scale[row], precision[row] * scale[row]
+        for column in range(len(total)):
+            total[column] += weight * (np.sqrt(bend * bend + residuals[row, column] ** 2) - bend)
+    return total
 
 
 def solve(
@@ -108,12 +128,16 @@ def solve(
     rounds: int,
     tolerance: float,
     advance: Callable[[], None] = lambda: None,
+    *,
+    rough: bool = False,
 ) -> None:
     """Improve `solution` for at most `rounds` rounds. Residuals over `tolerance` times the typical one count less."""
     prior, evidence = solution.prior, solution.evidence
-    for _ in range(rounds):
-        solution.fits = [problem.linearise(solution.unknowns) for problem in problems]
-        losses = [_Loss(problem, fit, tolerance) for problem, fit in zip(problems, solution.fits, strict=True)]
+    was_settled = False
+    for count in range(rounds):
+        # Wide differences to one side are biased, and would stop short of the least loss.
+        solution.fits = [problem.linearise(solution.unknowns, side=(-1) ** count) for problem in problems]
+        losses = [_Loss(problem, fit, tolerance, rough) for problem, fit in zip(problems, solution.fits, strict=True)]
         solution.weights = [loss.weights(fit.residual) for loss, fit in zip(losses, solution.fits, strict=True)]
         solution.information, gradient = solution.normal_equations()
         information = solution.information + evidence.information
@@ -130,12 +154,14 @@ def solve(
         costs = 0.5 * (away * (precision @ away) + points * (evidence.information @ points)).sum(axis=0)
         costs -= evidence.pull @ points
         for problem, loss, fit in zip(problems, losses, solution.fits, strict=True):
-            costs += np.r_[loss.cost(problem.residuals(trials)), loss.cost(fit.residual)]
+            costs += np.r_[loss.cost(problem.residuals(trials)), loss.cost(fit.residual[:, None])]
         best = int(np.nanargmin(costs))
         solution.unknowns = _rescaled(solution, points[:, best], precision)
         advance()
-        if costs[-1] - costs[best] < SETTLED * len(problems):
+        is_settled = costs[-1] - costs[best] < SETTLED * len(problems)
+        if is_settled and was_settled:
             break
+        was_settled = is_settled
 
 
 def _rescaled(solution: Solution, unknowns: Array, precision: Array) -> Array:
@@ -163,7 +189,9 @@ def _trial_points(solution: Solution, hessian: Array, gradient: Array) -> Array:
         move[free] = -np.linalg.solve(damped, gradient[free])
         return move / max(np.abs(move / prior.steps).max() / LONGEST_STEP, 1)
 
-    points = [solution.unknowns + length * step(damping, everything) for damping, length, everything in TRIALS]
+    moves = np.array([length * step(damping, everything) for damping, length, everything in TRIALS])
+    # Terms trade off by their sums, so a step that is straight in the values stays in the valley.
+    points = solution.unknowns + np.where(prior.logarithmic, np.log(np.maximum(1 + moves, SMALLEST_FACTOR)), moves)
     return np.clip(points, prior.low, prior.high).T
 
 
