@@ -38,7 +38,7 @@ COLUMNS = {
     "delay": ("delay\n\nms", 1000, 1),
     "torque_limit": ("torque\nlimit\nN m", 1, 2),
 }
-PROFILE_COLUMNS = COLUMNS | {"output_torque": ("can\nlift\nN m", 1, 2)}
+PROFILE_COLUMNS = COLUMNS | {"output_torque": ("output\ntorque\nN m", 1, 2)}
 
 
 def identify(
@@ -152,7 +152,8 @@ def _show_profile(out: "Console", profile: "Profile") -> None:
     ]
     out.print(table(["joint", *(heading for heading, _, _ in PROFILE_COLUMNS.values()), "seen\nload\nN m"], rows))
     priors = any("*" in text for row in rows for text in row[1:])
-    out.print("Under each value is its 90% interval. The seen load is the largest that the joint drove in this motion.")
+    out.print("Under each value is its 90% interval.")
+    out.print("Output torque is the most that a joint can lift, and seen load the most that it lifted here.")
     if priors:
         out.print("A value with * is a typical one: this motion could not measure it.")
     for line in (*profile.provenance.notes, *profile.remarks):

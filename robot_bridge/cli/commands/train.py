@@ -87,7 +87,7 @@ def train(
     }  # fmt: skip
     if result.verdict == "no-go":
         budget = {"vary": vary, "minutes": minutes, "samples": samples, "num_envs": num_envs, "jobs": jobs}
-        then = next_step("train it further", "train", **same, **budget, resume=policy.parent)
+        then = next_step("train it further", "train", **same, **budget, plants=plants, resume=policy.parent)
     else:
         then = next_step("find what hurts it most", "evaluate", policy, **same)
     emit(result, as_json, show, then)
