@@ -33,6 +33,7 @@ class Joint(Document):
         reversed: Whether the servo's count falls as the joint's angle rises.
         home: Its angle in the pose that motion starts from.
         rest: Its angle in the pose in which the robot can go limp.
+        stand: Its angle in the pose in which a walker is stopped, if that is not `home`.
         zero_pose: How an owner can see that the joint is at 0, in words that follow "at 0°".
         aliases: Other names that files may use for it.
         gripper: Whether it is a jaw, whose lowest angle is closed.
@@ -46,6 +47,7 @@ class Joint(Document):
     reversed: bool = False
     home: float = 0.0
     rest: float = 0.0
+    stand: float | None = None
     zero_pose: str = ""
     aliases: tuple[str, ...] = ()
     gripper: bool = False
@@ -145,6 +147,11 @@ class Robot(Document):
     def rest(self) -> Array:
         """The pose in which the robot can go limp, in rad."""
         return np.array([joint.rest for joint in self.joints])
+
+    @property
+    def stand(self) -> Array:
+        """The pose in which a walker is stopped, in rad."""
+        return np.array([joint.home if joint.stand is None else joint.stand for joint in self.joints])
 
     @property
     def limits(self) -> Array:

@@ -20,6 +20,10 @@ SLOWING_LAG, CRAWLING_LAG = 0.08, 0.2  # rad behind, beyond that and its sag
 CRAWL = 0.1  # Of the speed. It never stops, so that a joint which is blocked comes to push hard enough to show it.
 
 
+def _smoothstep(share: float | Array) -> float | Array:
+    return share**2 * (3 - 2 * share)
+
+
 class Easing:
     """Moves that start and end at rest. Poses are radians, and speeds rad/s of the fastest joint's target."""
 
@@ -71,6 +75,15 @@ class Easing:
         """`move` for an urgent stop, which the owner's speed limit does not hold back."""
         self._glide(goal, speed, shortest, MAX_SPEED, wait_for_arm=False)
 
+    def stand(self, speed: float = HOMING_SPEED, *, is_urgent: bool = False) -> None:
+        """Bring a walker to its standing pose. Each joint goes at its own pace, so that no leg waits for the head."""
+        cycle, start = self._cycle, self._cycle.target
+        way = self.nearest(self._limiter.robot.stand) - start
+        speed = speed if is_urgent else min(speed, self._limiter.safety.max_speed)
+        ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speed, HOMING_TIME) / cycle.period)
+        for done in range(1, int(ticks.max()) + 1):
+            cycle.tick(start + way * _smoothstep(np.minimum(done / ticks, 1.0)))
+
     def rest(self, seconds: float) -> None:
         """Keep the present target for `seconds`."""
         self.move(self._cycle.target, EASING_SPEED, seconds, wait_for_arm=False)
@@ -89,8 +102,7 @@ class Easing:
         done = 0.0
         while done < ticks:
             done = min(done + (self._pace() if wait_for_arm else 1.0), ticks)
-            share = done / ticks
-            on_the_way = start + (goal - start) * share**2 * (3 - 2 * share)
+            on_the_way = start + (goal - start) * _smoothstep(done / ticks)
             target = self._limiter.grip.limit(
                 on_the_way[None], cycle.target[None], cycle.reading.position[None], cycle.period
             )[0]

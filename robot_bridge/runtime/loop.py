@@ -16,7 +16,6 @@ from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.state import State
 from robot_bridge.robot.truth import Truth
 from robot_bridge.runtime.cameras import Cameras
-from robot_bridge.runtime.easing import EASING_SPEED, HOMING_SPEED
 from robot_bridge.runtime.input.steering import WALKING, Steering
 from robot_bridge.runtime.listener import Listener
 from robot_bridge.runtime.safety.caretaker import PATIENCE
@@ -223,7 +222,8 @@ class PolicyLoop(Listener):
 
     def _start_afresh(self) -> None:
         self.controller.reset()
-        self.session.start_at(self.controller.start_pose, HOMING_SPEED if self.session.stands else EASING_SPEED)
+        self.session.hold()  # A walker comes to a stand first.
+        self.session.start_at(self.controller.start_pose)
 
 
 class RealTimePace(Listener):

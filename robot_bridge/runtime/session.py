@@ -247,11 +247,11 @@ class Session:
                     self._easing.move(waypoint, speed)
             return self.state
 
-    def start_at(self, pose: ArrayLike, speed: float = EASING_SPEED) -> None:
+    def start_at(self, pose: ArrayLike) -> None:
         """Ease to `pose` and settle there."""
         with long_move(), self._in_control():
             self.enter_phase(Phase.EASING)
-            self.ease_to(pose, speed)
+            self.ease_to(pose)
             if not self.dry_run:
                 self._easing.rest(SETTLING_TIME)
             self.enter_phase(Phase.WAITING)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from robot_bridge import api
 from robot_bridge.bus import registers as reg
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
@@ -21,11 +22,11 @@ def test_an_arm_found_powered_goes_to_its_own_rest_pose(trial):
     t.assert_parked()
 
 
-def test_a_duck_ends_holding_home_and_says_how_to_release(trial, caplog):
+def test_a_duck_ends_standing_and_says_how_to_release(trial, caplog):
     t = trial("open-duck")
     assert t.follow().outcome == "holding"
     t.assert_holding()
-    assert t.truth.angles == approx(t.robot.home, abs=0.06)
+    assert t.truth.angles == approx(t.robot.stand, abs=0.06)
     assert "robot-bridge release --port sim://open-duck" in caplog.messages[-1]
 
 
@@ -127,11 +128,11 @@ def test_a_silent_servo_costs_under_5_ms_and_its_readings_are_marked_lost(trial)
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("imu=frozen", "imu"), ("imu=silent", "imu"), ("33.silent=1", "stale")])
-def test_a_duck_that_cannot_sense_holds_home(trial, fault, reason):
+def test_a_duck_that_cannot_sense_stands(trial, fault, reason):
     t = trial("open-duck")
     assert t.follow(fault=fault).reason == reason
     t.assert_holding()
-    assert t.truth.angles == approx(t.robot.home, abs=0.06)
+    assert t.truth.angles == approx(t.robot.stand, abs=0.06)
 
 
 def test_a_fallen_duck_goes_limp(trial):
@@ -190,3 +191,12 @@ def test_a_ducks_servo_that_restarts_unseen_is_found_within_a_quarter_of_a_secon
     t = trial("open-duck")
     assert t.follow(seconds=0.5 + 0.25, fault="right_ankle.r21=32").reason == "brownout"
     assert t.registers(reg.P_GAIN)[-1] == 30
+
+
+def test_a_duck_that_is_stopped_in_full_stride_with_its_head_turned_stays_up(trial, walker):
+    command = {"vx": 0.15, "vy": 0.2, "wz": -1.0, "head_pitch": -0.4, "head_yaw": 1.4}
+    for duration in 1.2, 1.3, 1.4, 1.5, 1.6:  # All round a step.
+        t = trial("open-duck")
+        api.run(walker, t.emulator, command=command, duration=duration, record=False)
+        t.emulator.wait(1.5)
+        assert not t.truth.fell

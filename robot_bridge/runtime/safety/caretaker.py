@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.control_cycle import ControlCycle
-from robot_bridge.runtime.easing import HOMING_SPEED, HOMING_TIME, SETTLING_TIME, Easing
+from robot_bridge.runtime.easing import SETTLING_TIME, Easing
 from robot_bridge.runtime.safety.stops import Reason, Stop
 from robot_bridge.runtime.safety.watchdog import Watchdog
 
@@ -87,6 +87,6 @@ class Caretaker:
         phase = cycle.enter_phase(Phase.EASING)
         cycle.ticker.resume()
         cycle.read()
-        easing.move(easing.nearest(cycle.servos.robot.home), HOMING_SPEED, HOMING_TIME)
+        easing.stand()
         easing.rest(SETTLING_TIME)
         cycle.enter_phase(phase)

@@ -12,7 +12,7 @@ from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.control_cycle import ControlCycle
-from robot_bridge.runtime.easing import HOMING_SPEED, HOMING_TIME, Easing
+from robot_bridge.runtime.easing import HOMING_SPEED, Easing
 from robot_bridge.runtime.safety import arming
 from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Outcome, Reason, Stop, named
 from robot_bridge.runtime.session_registers import RegisterValues
@@ -38,7 +38,7 @@ class ParkingPlace:
 
     Attributes:
         rest: The pose in which it can go limp, in rad.
-        stands: Whether it is on its feet. If so it holds its home pose instead, where it can.
+        stands: Whether it is on its feet. If so it holds its standing pose instead, where it can.
         register_values: The settings to give back to servos that restart.
     """
 
@@ -181,8 +181,7 @@ class Parking:
 
     def _stand(self, speed: float) -> None:
         if self._place.stands:
-            ease = self._easing.move if self._ending is Ending.PARK else self._easing.hurry
-            ease(self._easing.nearest(self._robot.home), speed, HOMING_TIME)
+            self._easing.stand(speed, is_urgent=self._ending is not Ending.PARK)
 
     def _revive(self) -> None:
         """Servos that have restarted get their settings back, and hold wherever they have sunk to."""
