@@ -13,6 +13,7 @@ from robot_bridge.identify.fit.screening import Flaw
 from robot_bridge.types import Array
 
 ERROR_ALLOWANCE = 3.5  # Factor by which the model may be worse than usual, in a run's worst stretch.
+WALKING_ALLOWANCE = 5.0  # The same on the floor, where a joint at its torque limit shows every error in its load.
 MOST_FAULTS = 2
 FINALISTS = 4  # Faults that are fitted in full.
 ROUGH = 2  # Rounds of a fit that need only come close.
@@ -56,6 +57,7 @@ class RunDiagnosis:
     Attributes:
         sound: The best robot inside the ranges.
         best: The best robot with the faults that were found.
+        allowance: The largest distance that the model's own error explains.
         found: Those that are large enough to name.
         alternatives: Others that do nearly as well as the first, or as well as a blocked joint.
         since: The row at which the faults began, if that was during the run.
@@ -64,6 +66,7 @@ class RunDiagnosis:
 
     sound: RunFit
     best: RunFit
+    allowance: float
     found: Sequence[Finding] = ()
     alternatives: Sequence[Finding] = ()
     since: int | None = None
@@ -78,7 +81,7 @@ class RunDiagnosis:
     @property
     def explained(self) -> bool:
         """Whether what is left is no more than the model's own error allows."""
-        return bool(self.best.distances.max() <= ERROR_ALLOWANCE)
+        return bool(self.best.distances.max() <= self.allowance)
 
 
 def diagnose(predictor: Predictor, blocked: bool) -> RunDiagnosis:
@@ -133,7 +136,8 @@ def _search(predictor: Predictor, extra: float = 0.0) -> RunDiagnosis:
         nearly = min(NEARLY_AS_GOOD * first.evidence, first.evidence - CLOSE)
         alternatives = alternatives if found else [other for other in others if other.evidence > nearly]
         found.append(first)
-    return RunDiagnosis(sound, best, [one._replace(vector=best.vector) for one in found], alternatives)
+    allowance = WALKING_ALLOWANCE if predictor.on_feet else ERROR_ALLOWANCE
+    return RunDiagnosis(sound, best, allowance, [one._replace(vector=best.vector) for one in found], alternatives)
 
 
 def _finalists(
@@ -186,7 +190,7 @@ def _without_doubtful(diagnosis: RunDiagnosis) -> RunDiagnosis:
         return diagnosis
     if _share_removed(diagnosis.sound, diagnosis.best) >= MOSTLY:
         return replace(diagnosis, found=diagnosis.found[:1])
-    return RunDiagnosis(diagnosis.sound, diagnosis.sound)
+    return RunDiagnosis(diagnosis.sound, diagnosis.sound, diagnosis.allowance)
 
 
 def _from_its_onset(predictor: Predictor, whole: RunDiagnosis) -> RunDiagnosis | None:

@@ -91,7 +91,7 @@ def fitted_metrics(predictor: Predictor, expected: Expected, diagnosis: RunDiagn
             metrics += [
                 held_against(lags[:-1], float(lags[-1]), allowance, "tracking_error", "replay", joint, "°", lowest=0),
                 held_against(
-                    EXACT, float(fit.distances[j]), ERROR_ALLOWANCE, "distance", "replay", joint, "σ", lowest=0
+                    EXACT, float(fit.distances[j]), diagnosis.allowance, "distance", "replay", joint, "σ", lowest=0
                 ),
             ]
     return metrics
