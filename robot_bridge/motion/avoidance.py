@@ -19,6 +19,7 @@ APPROACH = 0.5  # The share of a clearance that one step may use up.
 TRUSTED_GAIN = 0.7  # The share of one joint's gain in clearance that another may spend, since slopes are inexact.
 WATCHED_CHECKS = 10  # Of each arm, those that are nearest to failing.
 MARGIN = 0.0005  # m kept beyond zero clearance, which the linear model may miss by
+NO_LOSS = 2e-5  # m a step. Any more would add up, and let an arm creep into its table while one joint is jammed.
 TOUCH_SPEED = 0.1  # m/s towards its table or into its fold, wherever an arm that may touch them could be doing so
 TOUCH_LEAD = 0.008  # m that a target may then be ahead of the arm. Times the servos' stiffness, this is the force.
 TOUCH_TURN = 0.035  # rad: the same on a short lever, where those millimetres would press far harder
@@ -229,10 +230,10 @@ def _slid(step: Array, slopes: Array, least_gain: Array, low: Array, high: Array
 def _paced(step: Array, slopes: Array, spare: Array, trailing: Trailing) -> Array:
     """`step`, with the joints that head for an obstacle held back until the others have really moved away from it."""
     at_worst = np.where(slopes > 0, trailing.lowest[:, None], trailing.highest[:, None]) * slopes
-    room = np.maximum(spare + _summed(np.minimum(at_worst, 0)), 0)
+    room = np.maximum(spare, 0) + _summed(np.minimum(at_worst, 0))
     changes = slopes * step[:, None]
     gain, loss = _summed(np.maximum(np.minimum(changes, at_worst), 0)), -_summed(np.minimum(changes, 0))
-    allowed = TRUSTED_GAIN * gain + APPROACH * room + MARGIN / 2
+    allowed = TRUSTED_GAIN * gain + np.maximum(APPROACH * room + MARGIN / 2, NO_LOSS)
     if (loss <= allowed).all():
         return step
     shares = allowed / np.maximum(loss, allowed)

@@ -16,7 +16,7 @@ def attempted(settings, **command):
     return attempt(Emulator.from_url(case.url), case, case.commands[0])
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, 268, 309])  # The last two once broke a rule.
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 268, 309, 820063, 820372])  # The last four once broke a rule.
 def test_a_random_case_breaks_no_rule(seed):
     assert try_case(draw_case(seed)).breaches == {}
 

@@ -104,6 +104,8 @@ def _creep_to(bus: Bus, ids: Sequence[int], goals: Array, probe_time: float) -> 
         bus.transport.sleep_until(bus.transport.now() + probe_time)
         earlier, gaps = gaps, _gaps(bus, ids, goals)
         if (turning := gaps > earlier + PROBE_DRIFT).any():
+            if any(torque != 1 for torque in bus.read_all(ids, reg.TORQUE_ENABLE)):
+                return  # A restart also moves the setpoint. The first tick finds it, and stops for that.
             goals[turning] = [_clear_turns(bus, servo, again=probe > 0) for servo in np.compress(turning, ids).tolist()]
             gaps = _gaps(bus, ids, goals)
         elif (gaps <= PROBE_DRIFT).all() or (gaps == earlier).all():
