@@ -40,6 +40,7 @@ READERS_OWN = {
     "guard.md": {"policy.onnx"},
     "isaac-lab.md": {"logs/rsl_rl/lift/RUN"},
     "lerobot.md": {"out/lerobot-1.mcap", "out/lerobot-40.mcap", "outputs/train/my_act/"},
+    "measuring-a-walk.md": {"walk.mcap"},
     "tasks.md": {"policy.onnx"},
     "train.md": {"profile.json", "gait/policy.onnx"},
     "training.md": {"scene.xml", "checkpoints/", "walk.mcap", "trained.onnx", "policy.onnx", "reach.mcap"},

@@ -14,11 +14,11 @@ from robot_bridge.identify.walk import solver
 from robot_bridge.identify.walk.law_fit import fit_walking_law
 from robot_bridge.identify.walk.screening import fittable_walks
 from robot_bridge.logs.log import Log
-from robot_bridge.profile.parameters import CENTRE_OF_MASS
 from robot_bridge.types import Progress, no_progress
 
 FITTED_SECONDS, SCORED_SECONDS = 60.0, 12.0  # More of a gait would only repeat itself.
-REPORTED = (*CENTRE_OF_MASS, "imu_roll", "imu_pitch", "imu_delay")
+# The centre's height is fitted too, but it takes up the accelerometer's errors and ends further off than the model's.
+REPORTED = ("com_x", "com_y", "imu_roll", "imu_pitch", "imu_delay")
 
 
 def fit_walks(

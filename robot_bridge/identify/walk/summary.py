@@ -7,7 +7,7 @@ from robot_bridge.identify.walk.loads import Walker
 from robot_bridge.profile.profile import Estimate, Profile, Score
 
 # What values above and below zero mean.
-CENTRE = {"com_x": ("ahead", "behind"), "com_y": ("left", "right"), "com_z": ("higher", "lower")}
+CENTRE = {"com_x": ("ahead", "behind"), "com_y": ("left", "right")}
 TILT = {"imu_pitch": ("nose down", "nose up"), "imu_roll": ("left side up", "right side up")}
 GRAMS = MILLIMETRES = MILLISECONDS = 1000
 
