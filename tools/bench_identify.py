@@ -61,7 +61,7 @@ def rows_for(name, folder, options):
         return f"{getattr(api.replay(profile, validation, model=model), SETS[name]):.3f}"
 
     cost = identify(train, folder)
-    yield name, "robot-bridge, full law", error(), *cost
+    yield name, "robot-bridge, full servo model", error(), *cost
     envelope = load_profile(profile).envelope
     yield "", f"  {envelope.inside:.0%} of held-out motion in a band of {envelope.width_deg:.1f}°", "", "", ""
     if name.startswith("so101"):

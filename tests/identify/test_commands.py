@@ -175,7 +175,7 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, argum
 @pytest.mark.parametrize(
     ("name", "measure", "target", "rival"),
     [
-        ("so101-lerobot", "rms_deg", 0.19, 0.59),
+        ("so101-lerobot", "rms_deg", 0.175, 0.59),
         ("so101-mixed", "rms_deg", 0.5, 0.6),
         ("pendulum-12v", "mae_deg", 0.7, None),
         ("pendulum-sts3250-large", "mae_deg", 0.7, None),

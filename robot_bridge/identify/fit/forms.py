@@ -18,7 +18,7 @@ from robot_bridge.profile.variants import torque_share
 from robot_bridge.types import Array
 
 ROUNDS = 3
-TOLERANCE = 0.3  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
+TOLERANCE = 2.0  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
 QUICK_SECONDS = 150
 # Stiffness and the torque limit stay near the law's, so that the model holds and lifts what the robot does.
 SPREADS = {
@@ -46,7 +46,7 @@ def fit_form(
     prior = make_prior(params, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
     plain = [_plain(track.thinned(QUICK_SECONDS)) for track in tracks]
     solution = starting_at(prior, {})
-    solve([JointProblem(track, params, prior) for track in plain], solution, ROUNDS, TOLERANCE, advance)
+    solve([JointProblem(track, params, prior) for track in plain], solution, ROUNDS, TOLERANCE, advance, forgiving=True)
 
     uncertainty = assess(solution, plain)
     joints: Joints = {}

@@ -112,6 +112,16 @@ class _Loss:
         return self._precision / np.sqrt(1 + np.square(residual / self._scale))
 
 
+class _ForgivingLoss(_Loss):
+    """Cauchy loss, which gives up on large residuals: for a model that cannot match all of the motion."""
+
+    def cost(self, residuals: Array) -> Array:
+        return (0.5 * self._precision * self._scale**2) @ np.log(1 + np.square(residuals / self._scale[:, None]))
+
+    def weights(self, residual: Array) -> Array:
+        return self._precision / (1 + np.square(residual / self._scale))
+
+
 @njit(cache=True, fastmath=True)
 def _pseudo_huber(residuals: Array, scale: Array, precision: Array) -> Array:
     total = np.zeros(residuals.shape[1])
@@ -130,14 +140,15 @@ def solve(
     advance: Callable[[], None] = lambda: None,
     *,
     rough: bool = False,
+    forgiving: bool = False,
 ) -> None:
     """Improve `solution` for at most `rounds` rounds. Residuals over `tolerance` times the typical one count less."""
     prior, evidence = solution.prior, solution.evidence
-    was_settled = False
+    loss_of, was_settled = _ForgivingLoss if forgiving else _Loss, False
     for count in range(rounds):
         # Wide differences to one side are biased, and would stop short of the least loss.
         solution.fits = [problem.linearise(solution.unknowns, side=(-1) ** count) for problem in problems]
-        losses = [_Loss(problem, fit, tolerance, rough) for problem, fit in zip(problems, solution.fits, strict=True)]
+        losses = [loss_of(problem, fit, tolerance, rough) for problem, fit in zip(problems, solution.fits, strict=True)]
         solution.weights = [loss.weights(fit.residual) for loss, fit in zip(losses, solution.fits, strict=True)]
         solution.information, gradient = solution.normal_equations()
         information = solution.information + evidence.information

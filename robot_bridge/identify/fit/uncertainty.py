@@ -23,9 +23,9 @@ CAUSES_PER_JOINT = 3
 MODEL_ERROR = {
     "stiffness": 0.015,
     "damping": 0.02,
-    "friction": 0.03,
+    "friction": 0.1,
     "armature": 0.06,
-    "delay": 0.0009,
+    "delay": 0.0011,
     "torque_limit": 0.015,
     "speed_limit": 0.01,
     "acceleration_limit": 0.01,
