@@ -23,6 +23,8 @@ TOO_SHORT = 0.75  # Share of the span between the stops.
 GRIPPER_TOO_SHORT = 0.25  # Its zero is its closed stop, which nearly every sweep reaches.
 TOO_LONG = math.radians(40)  # Beyond the stops.
 TOO_LONG_FOR_MODEL = math.radians(60)  # Where only the model's range is known, which the stops lie beyond.
+ZERO_MOVES = "Calibrating a joint moves its zero, which your LeRobot datasets, and policies trained on them, rely on."
+UNLESS_RELIED_ON = "If no LeRobot dataset or policy of yours relies on its present zero"
 
 
 class SweepFault(NamedTuple):
@@ -97,11 +99,11 @@ def checked(robot: Robot, sweeps: Sequence[Sweep], source: str, port: str | None
     if fatal:
         raise CalibrationError(
             f"the {robot.title} is not calibrated: in {source}, {'; '.join(d.message for d in doubts.values())}.\n"
-            f"To sweep only what is at fault, run: {command}",
+            f"{ZERO_MOVES} To redo only what is at fault, run: {command}",
             servos=[joint.id for joint in fatal],
         )
     warnings = [
-        f"{doubt.message}. To sweep it again, run: {recalibration(robot, [joint], port)}"
+        f"{doubt.message}. {UNLESS_RELIED_ON}, run: {recalibration(robot, [joint], port)}"
         for joint, doubt in doubts.items()
     ]
     return Calibration.from_sweeps(robot, sweeps, source, warnings)
@@ -114,8 +116,8 @@ def unknown_zeros(calibration: Calibration, angles: Sequence[float], port: str |
         if bound == UNKNOWN_ZERO:
             at_zero = joint.zero_pose or "it stands as in the model"
             lines.append(
-                f"Check the zero of {joint.name}, which is wherever it was held: "
-                f"it reads {round(math.degrees(angle))}° now, and at 0° {at_zero}. "
-                f"To give it a true zero, run: {recalibration(robot, [joint], port)}"
+                f"The zero of {joint.name} is wherever it was held during calibration: "
+                f"it reads {round(math.degrees(angle))}° now. Simulation expects that at 0° {at_zero}. "
+                f"{UNLESS_RELIED_ON}, give it a true one: {recalibration(robot, [joint], port)}"
             )
     return lines

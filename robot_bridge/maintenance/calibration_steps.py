@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.calibration.checks import checked
+from robot_bridge.calibration.checks import ZERO_MOVES, checked
 from robot_bridge.calibration.files import duck_offsets, duck_text, lerobot_text, read_calibration_json
 from robot_bridge.calibration.lookup import duck_config_path, sweep_in
 from robot_bridge.calibration.model import CalibrationError
@@ -58,6 +58,7 @@ def go_limp(
     if robot.kind == "arm":
         which = "every joint" if len(joints) == len(robot.joints) else ", ".join(joint.name for joint in joints)
         sentences.append(f"The calibration of {which} will be backed up, and then replaced in the servos.")
+        sentences.append(ZERO_MOVES)
     if sentences:
         require_consent(connection, confirm, " ".join(sentences))
     preflight.require_limp(connection.driver, robot)

@@ -178,7 +178,8 @@ def with_span(joint, degrees, robot=ARM):
 def test_a_zeros_bound_follows_from_the_real_stops_and_the_warning_gives_it(joint, span, bound):
     calibration, found = with_span(joint, span)
     assert found == pytest.approx(bound, abs=0.2)
-    ending = f"off by {found:.0f}°. To sweep it again, run: robot-bridge calibrate --joint {joint} --port COM7"
+    advice = "If no LeRobot dataset or policy of yours relies on its present zero, run"
+    ending = f"off by {found:.0f}°. {advice}: robot-bridge calibrate --joint {joint} --port COM7"
     assert [warning.endswith(ending) for warning in calibration.warnings] == ([True] if bound else [])
 
 

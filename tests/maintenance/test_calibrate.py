@@ -172,6 +172,7 @@ def test_an_unswept_wrist_gets_a_check_until_it_has_a_true_zero(emulated):
     robot = emulated("so101?wrist_roll.held_at=1&wrist_roll.angle=0")
     (check,) = [note for note in api.doctor(robot).notes if "wrist_roll" in note]
     assert "it reads -58° now" in check and "moving jaw is on top" in check and "\n" not in check
+    assert "relies on its present zero" in check
     api.calibrate(robot, joints=["wrist_roll"])
     assert not [note for note in api.doctor(robot).notes if "wrist_roll" in note]
     assert angle_errors(robot)[4] < 0.03
