@@ -23,7 +23,10 @@ NARROW_LIMIT = 1000  # Counts.
 
 
 class FirmwareTrial(NamedTuple):
-    """One experiment. `run` gives one of `answers`, or None if it could not tell. The emulator assumes the first."""
+    """One experiment. `run` gives one of `answers`, or None if it could not tell.
+
+    The first answer is the emulator's, and means yes to the `question`. The second means no.
+    """
 
     key: str
     question: str
@@ -169,16 +172,26 @@ def _hold(probe: ServoProbe) -> None:
 
 
 TRIALS = (
-    FirmwareTrial("locked_writes", "Does a setting take effect while Lock is 1?", ("apply", "drop"), _locked_writes),
-    FirmwareTrial("locked_writes_last", "Is such a setting lost on reboot?", ("lost", "saved"), _locked_writes_last),
-    FirmwareTrial("sync_read", "Does a sync read go on after a silent servo?", ("gap", "stall"), _sync_read),
-    FirmwareTrial("baud_ack", "Is a baud change acknowledged at the old rate?", ("1", "0"), _baud_ack),
-    FirmwareTrial("goal_powers", "Does writing a goal turn torque on?", ("yes", "no"), _goal_powers),
-    FirmwareTrial("state_reset", "Does a state reset turn torque off?", ("limp", "powered"), _state_reset),
-    FirmwareTrial("torque_on", "Does torque on hold the pose, or go to the old goal?", ("hold", "snap"), _torque_on),
-    FirmwareTrial("zero_acceleration", "What does an Acceleration of 0 act as?", ("maximum", "50"), _zero_acceleration),
-    FirmwareTrial("goal_time", "Does Goal_Time slow a move in position mode?", ("ignored", "used"), _goal_time),
-    FirmwareTrial("load_sign", "Which sign has the load when driving up?", ("negative", "positive"), _load_sign),
-    FirmwareTrial("setpoint_register", "Is register 67 the moving setpoint?", ("yes", "no"), _setpoint_register),
-    FirmwareTrial("turn_counter", "Are turns counted in secret across the seam?", ("hidden", "wraps"), _turn_counter),
+    FirmwareTrial(
+        "locked_writes", "Does a setting take effect while the EEPROM is locked?", ("apply", "drop"), _locked_writes
+    ),
+    FirmwareTrial("locked_writes_last", "Is such a setting lost on a restart?", ("lost", "saved"), _locked_writes_last),
+    FirmwareTrial("sync_read", "Do the servos after a silent one still answer?", ("gap", "stall"), _sync_read),
+    FirmwareTrial("baud_ack", "Is a new baud rate acknowledged at the old rate?", ("1", "0"), _baud_ack),
+    FirmwareTrial("goal_powers", "Does sending a target turn the motor on?", ("yes", "no"), _goal_powers),
+    FirmwareTrial("state_reset", "Does a state reset turn the motor off?", ("limp", "powered"), _state_reset),
+    FirmwareTrial("torque_on", "Does a motor that is turned on hold its pose?", ("hold", "snap"), _torque_on),
+    FirmwareTrial(
+        "zero_acceleration", "Does an Acceleration of 0 act as the maximum?", ("maximum", "50"), _zero_acceleration
+    ),
+    FirmwareTrial("goal_time", "Is Goal_Time ignored in position mode?", ("ignored", "used"), _goal_time),
+    FirmwareTrial(
+        "load_sign", "Is the load negative when it drives to higher counts?", ("negative", "positive"), _load_sign
+    ),
+    FirmwareTrial(
+        "setpoint_register", "Does register 67 show its ramp towards the target?", ("yes", "no"), _setpoint_register
+    ),
+    FirmwareTrial(
+        "turn_counter", "Does it count whole turns without showing them?", ("hidden", "wraps"), _turn_counter
+    ),
 )

@@ -1,3 +1,4 @@
+import re
 import signal
 
 import numpy as np
@@ -34,6 +35,12 @@ def checked_safely(robot):
 def test_each_uncertain_behaviour_is_told_from_its_alternative(emulated, base, readings):
     robot = emulated(base + "".join(f"&{key}={value}" for key, value in readings.items()))
     assert checked_safely(robot) == readings
+
+
+def test_the_terminal_answers_yes_or_no(cli):
+    printed = cli("hardware-check", "--port", "sim://so101?sync_read=stall").stdout
+    assert re.search(r"3 +Do the servos after a silent one still answer\? +no\n", printed)
+    assert printed.count(" yes\n") == 11 and "says no to 3." in printed
 
 
 def test_a_servo_that_drops_locked_writes_is_never_unlocked_to_learn_more(emulated):

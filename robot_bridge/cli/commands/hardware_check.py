@@ -12,7 +12,7 @@ from robot_bridge.cli.terminal import confirmation, emit, table
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from robot_bridge.api._hardware_check import HardwareCheckResult
+    from robot_bridge.api._hardware_check import Answer, HardwareCheckResult
 
 
 def hardware_check(
@@ -45,9 +45,14 @@ def hardware_check(
 
 
 def _show(out: "Console", result: "HardwareCheckResult") -> None:
-    rows = [(a.key, a.question, a.answer or "could not tell", a.assumed) for a in result.answers]
+    rows = [(number, a.question, _in_words(a)) for number, a in enumerate(result.answers, 1)]
     title = f"{result.joint}: firmware {result.firmware} at {result.voltage:.1f} V"
-    out.print(table(("key", "question", "answer", "assumed"), rows, title))
-    differing = [a.key for a in result.answers if a.answer not in (None, a.assumed)]
-    out.print(f"Not as assumed: {', '.join(differing)}." if differing else "Nothing differs from what is assumed.")
+    out.print(table(("", "question", "answer"), rows, title))
+    differing = ", ".join(str(number) for number, _, answer in rows if answer == "no")
+    found = f"This servo says no to {differing}" if differing else "This servo says no to none"
+    out.print(f"robot-bridge assumes a yes to each. {found}.")
     out.print(f"Wrote {result.file}. Please send it to the project, whatever it says.")
+
+
+def _in_words(found: "Answer") -> str:
+    return {None: "could not tell", found.assumed: "yes"}.get(found.answer, "no")
