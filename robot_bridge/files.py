@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import pickletools
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.types import StrPath
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
+_TYPE_NAME = re.compile(r"(constrained-)?(str|int|float|bool)|(function-\w+|tuple|list|dict|literal)\[.*\]")
 
 
 class Document(BaseModel):
@@ -99,6 +101,21 @@ def validated(schema: type[ModelT], content: Any, source: StrPath, kind: str) ->
     try:
         return schema.model_validate(content)
     except ValidationError as error:
-        faults = [f"  {'.'.join(map(str, e['loc'])) or 'top level'}: {e['msg']}" for e in error.errors()[:6]]
+        errors = error.errors()
+        # A list whose only item is at fault is also called too short, which would mislead.
+        with_faulty_items = {fault["loc"][:end] for fault in errors for end in range(len(fault["loc"]))}
+        causes = [fault for fault in errors if fault["type"] != "too_short" or fault["loc"] not in with_faulty_items]
+        faults = [f"  {_place(fault['loc'])}: {plain_message(fault['msg'])}" for fault in causes[:6]]
         heading = f"{source} is not a valid {kind}:"
         raise InputError("\n".join([heading, *faults, "Fix those entries, or check the path."])) from None
+
+
+def plain_message(message: str) -> str:
+    """One of pydantic's, without the prefix that it gives to ours."""
+    return message.removeprefix("Value error, ")
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    """Pydantic's also names the member of a union that it tried, which is no key in the file."""
+    keys = [str(key) for key in location if not _TYPE_NAME.fullmatch(str(key))]
+    return ".".join(keys) or "top level"

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from robot_bridge.emulator.options import Build, Conditions, Events, JointCalibration, Options, ServoConditions
 from robot_bridge.emulator.scenarios import scenario_settings
 from robot_bridge.errors import InputError
+from robot_bridge.files import plain_message
 from robot_bridge.profile.parameters import IMU_PARAMETERS, MASS, PARAMETERS, SERVO_PARAMETERS, WALKER_PARAMETERS
 from robot_bridge.robot.description import Robot, load_robot
 
@@ -104,7 +105,7 @@ def _value(name: str, text: str) -> Any:
         try:
             return getattr(_SCHEMAS[name].model_validate({name: text}), name)
         except ValidationError as error:
-            raise InputError(f"{name} cannot be {text!r}.\n{error.errors()[0]['msg']}.") from None
+            raise InputError(f"{name} cannot be {text!r}.\n{plain_message(error.errors()[0]['msg'])}.") from None
     if name not in PARAMETERS and not REGISTER.fullmatch(name):
         known = sorted({*_SCHEMAS, *PARAMETERS, "scenario"})
         guess = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, known, n=1))

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from robot_bridge.files import Document
 from robot_bridge.frames.frame import Frame
@@ -37,8 +47,18 @@ def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, f
 def _inside_the_picture(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
     top, left, height, width = box
     if min(top, left) < 0 or min(height, width) <= 0 or round(max(top + height, left + width), 6) > 1:
-        raise ValueError("a crop is [top, left, height, width] in shares of the picture, such as [0, 0.125, 1, 0.75]")
+        raise ValueError("it does not lie inside the picture")
     return box
+
+
+def _with_one_message(crop: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Pydantic would give one for each thing that a crop can be."""
+    try:
+        return validate(crop)
+    except ValidationError:
+        raise ValueError(
+            'a crop is "centre", or [top, left, height, width] in shares of the picture, such as [0, 0.125, 1, 0.75]'
+        ) from None
 
 
 def plain_word(word: Any) -> Any:
@@ -56,6 +76,7 @@ AnySpelling = BeforeValidator(_in_our_spelling)
 
 Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 Box = Annotated[tuple[float, float, float, float], AfterValidator(_inside_the_picture)]
+Crop = Annotated[Box | Literal["centre"] | None, AnySpelling, WrapValidator(_with_one_message)]
 
 Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
 """Low and high; null leaves that side open."""
@@ -100,7 +121,7 @@ class Term(Document):
     axes: Annotated[Literal["base", "tip"], AnyCase] = Field("base", description="Along which object_from_tip measures")
     camera: str | None = Field(None, pattern=r"^[^=]+$", description="The name of an image's camera")
     resolution: tuple[Side, Side] | None = Field(None, description="Height and width to ask of the camera")
-    crop: Annotated[Box | Literal["centre"] | None, AnySpelling] = Field(None, description="Top, left, height, width")
+    crop: Crop = Field(None, description="Top, left, height, width")
     size: tuple[Side, Side] | None = Field(None, description="An image's height and width. Default: the network's")
     resize: Annotated[Literal["area", "linear", "cubic", "nearest"], AnyCase] = "area"
     colours: Annotated[Literal["rgb", "bgr", "gray"] | None, AnySpelling] = None

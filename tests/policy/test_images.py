@@ -131,6 +131,8 @@ def test_an_input_that_could_be_misread_is_refused(shape, terms, advice):
         ([{"kind": "image"}], "camera"),
         ([FRONT, {"kind": "joint_position"}], "of its own"),
         ([FRONT | {"crop": [0, 80, 480, 480]}], "shares of the picture"),
+        ([FRONT | {"crop": "middle"}], r'contract:\n  observations.0.crop: a crop is "centre", or .*\nFix'),
+        ([FRONT | {"scale": "big"}], r"contract:\n(  observations.0.scale: .*\n)+Fix"),
         ([{"kind": "joint_position", "camera": "front"}], "only an image"),
     ],
 )
