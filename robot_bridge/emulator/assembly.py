@@ -11,9 +11,9 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.calibration.files import read_calibration
 from robot_bridge.calibration.model import MIDDLE, DuckConfig
 from robot_bridge.emulator.encoder import SPEED_STEP, Encoder
-from robot_bridge.emulator.hand_calibration import calibrate_by_hand, stops_of
+from robot_bridge.emulator.hand_calibration import CalibratedJoint, calibrate_by_hand, calibrated_as, stops_of
 from robot_bridge.emulator.motor_control import VELOCITY_MODE
-from robot_bridge.emulator.options import Build
+from robot_bridge.emulator.options import Build, JointCalibration
 from robot_bridge.emulator.servo import factory_memory
 from robot_bridge.emulator.url import Setting
 from robot_bridge.errors import InputError
@@ -127,7 +127,7 @@ def fit_servos(
 ) -> list[Fitting]:
     """The servo of each joint. `offsets` are a Duck's, in rad."""
     robot, fittings = params.robot, []
-    calibrated = calibrate_by_hand(robot, build, settings) if robot.kind == "arm" else []
+    calibrated = _arms_calibration(robot, build, settings) if robot.kind == "arm" else []
     for index, joint in enumerate(robot.joints):
         values = _as_made(params, index) | {reg.ID: joint.id}
         if build.leader and joint.id != LEADER_LIFT_ID:
@@ -147,6 +147,13 @@ def fit_servos(
             mount = MIDDLE + reg.HOMING_OFFSET.default + round((offsets or {}).get(joint.name, 0) / RADIANS_PER_COUNT)
         fittings.append(Fitting(_eeprom(values), Encoder(mount, joint.direction)))
     return fittings
+
+
+def _arms_calibration(robot: Robot, build: Build, settings: Sequence[Setting]) -> list[CalibratedJoint]:
+    """A profile's arm keeps the calibration that its zeros were measured under, unless a setting asks for another."""
+    asks_for_another = {"seed", "calibration", *JointCalibration.model_fields} & {setting.name for setting in settings}
+    stored = load_profile(build.profile).calibration if build.profile and not asks_for_another else None
+    return (calibrated_as(stored) if stored else []) or calibrate_by_hand(robot, build, settings)
 
 
 def fit_wheels(params: RobotParams, count: int) -> list[Fitting]:

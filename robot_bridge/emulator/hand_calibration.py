@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_bridge.calibration.model import LAST_COUNT, MIDDLE, Sweep, stop_span, turns_freely
+from robot_bridge.calibration.stored import StoredCalibration
 from robot_bridge.emulator.options import Build, JointCalibration
 from robot_bridge.emulator.url import Setting
 from robot_bridge.errors import InputError
@@ -57,6 +58,16 @@ def calibrate_by_hand(robot: Robot, build: Build, settings: Sequence[Setting]) -
                 setattr(habit, setting.name, setting.value)
     rng = np.random.default_rng(seed)
     return [_calibrate(joint, habit, rng) for joint, habit in zip(robot.joints, habits, strict=True)]
+
+
+def calibrated_as(stored: StoredCalibration) -> list[CalibratedJoint]:
+    """Each joint as it was when a profile was measured. Empty if that did not keep what the servos held."""
+    joints = [
+        CalibratedJoint(Sweep(joint.homing_offset, joint.low, joint.high), round(joint.zero))
+        for joint in stored.joints.values()
+        if joint.homing_offset is not None
+    ]
+    return joints if len(joints) == len(stored.joints) else []
 
 
 def _middle(joint: Joint) -> float:
