@@ -153,7 +153,7 @@ def _effort_table(result: EvaluateResult) -> ResultTable:
     for names, _, runs in _shown_worlds(result):
         use = mean_use(runs)
         busiest = {
-            f"above the rated {result.rated_torque:g} N m": _busiest(use, "above_rated"),
+            f"output above the rated {result.rated_torque:g} N m": _busiest(use, "shaft_above_rated"),
             "at its torque limit": _busiest(use, "at_limit"),
         }
         if set(busiest.values()) != {NOTHING}:
