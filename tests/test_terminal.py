@@ -3,12 +3,15 @@
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 import typer
 
 from robot_bridge.cli.app import app
+from robot_bridge.cli.next_step import emulator_trial, real_dry_run
+from robot_bridge.profile.profile import load_profile
 
 ROOT = Path(__file__).parents[1]
 PROGRAM = typer.main.get_command(app)
@@ -18,7 +21,7 @@ PRIVATE_WORDS = re.compile(
 MINE = "my robot & co"
 POLICY, PROFILE = f"{MINE}/policy.onnx", f"{MINE}/profile.json"
 ARM = "sim://so101?seed=1&supply=12"
-GAIT, ACT = ROOT / "sim/open-duck-gait.onnx", ROOT / "tests/checkpoints/data/no_camera"
+GAIT, ACT = ROOT / "sim/open-duck-gait.onnx", ROOT / "tests/checkpoints/data/two_cameras"
 BRIEFLY = "--robots", 2, "--duration", 0.5, "--no-sensitivity"
 
 # A command, its exit status, how the next one starts, and whether that is quick and needs no hardware.
@@ -38,7 +41,7 @@ STEPS = [
         ["identify", "--port", "sim://a%3Fb/robot.toml"],
         False,
     ),
-    (["convert", ACT, "--rate", 30, "--out", "my act.onnx"], 0, ["inspect", "my act.onnx"], True),
+    (["convert", ACT, "--rate", 30, "--out", "my act.onnx"], 0, ["run", "my act.onnx"], False),
     (["identify", "--port", "sim://pendulum", "--record-only", "--out", "my bench"], 0, ["identify", "--log"], True),
     (["replay", PROFILE, "--log", f"{MINE}/run.mcap"], 0, ["compare", f"{MINE}/run.mcap", "--profile", PROFILE], True),
     (["inspect", POLICY], 0, ["evaluate", POLICY, "--robot", "so101"], False),
@@ -80,6 +83,36 @@ def test_a_command_ends_with_the_next_one(words, status, following, paste, cli, 
         printed = cli(*suggested).output
         require_plain(printed)
         next_command(printed)
+
+
+@pytest.mark.parametrize(
+    ("given", "suggested"),
+    [
+        (None, ["wrist=0", "front=1"]),
+        (["front=0,rotation=180", "wrist=clip.mp4"], ["front=0,rotation=180", "wrist=1"]),
+    ],
+)
+def test_a_real_robot_is_given_a_device_for_each_camera(given, suggested):
+    words = next_command(str(real_dry_run(Path("act.onnx"), ["wrist", "front"], cameras=given)))
+    assert [word for before, word in pairwise(words) if before == "--camera"] == suggested
+    assert "--dry-run" in words
+
+
+@pytest.mark.parametrize("name", ["`plants`.onnx", "$(id) it's; [red].onnx"])
+def test_a_files_name_stays_as_it_is_in_the_next_command(name, cli, demo_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(demo_folder / "policy.onnx", name)
+    assert next_command(cli("inspect", name).output)[:2] == ["evaluate", name]
+
+
+def test_the_emulation_of_a_profile_has_its_zeros_and_leads_to_the_real_arm(cli, demo_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    profile = demo_folder / "profile.json"
+    assert load_profile(profile).zeros
+    trial = emulator_trial(demo_folder / "policy.onnx", profile, "so101", None, {}, duration=0.1)
+    printed = cli(*next_command(str(trial))).output
+    assert "are not used" not in printed
+    assert {"--dry-run", "--profile"} <= set(next_command(printed))
 
 
 @pytest.mark.parametrize("name", ["", *PROGRAM.commands])

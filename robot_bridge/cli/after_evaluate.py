@@ -31,7 +31,8 @@ def step_after_evaluate(result: "EvaluateResult", asked: EvaluateRequest) -> Nex
         return emulator_trial(policy, profile, robot, result.task, runs[0].commands, **asked.policy, **asked.limits)
 
     same = {"task": result.task, "profile": profile, "robot": asked.robot, **asked.simulated_robots, **asked.limits}
-    if result.task == "lift" and any(row.guarded_table for row in runs) and not asked.limits["allow_table"]:
+    may_touch_the_table = result.task in ("lift", None)
+    if may_touch_the_table and any(row.guarded_table for row in runs) and not asked.limits["allow_table"]:
         again = {**same, **asked.policy, "allow_table": True}
         return next_step("if it is meant to touch the table, test it so", "evaluate", policy, **again)
     if result.task and not best.refused:

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from robot_bridge.cli.commands.compare import step_with_updated_profile
-from robot_bridge.cli.next_step import NextStep, is_emulated, next_step
+from robot_bridge.cli.next_step import NextStep, is_emulated, next_step, real_dry_run
 
 if TYPE_CHECKING:
     from robot_bridge.api._run import RunResult
 
-DRY_RUN_SECONDS = 2
 # An emulated robot's zeros would be wrong on a real one.
 ONLY_FOR_THAT_RUN = "port", "calibration", "imu_calibration", "allow_leader", "view", "compare", "paused"
 
@@ -30,7 +29,8 @@ class RunRequest(NamedTuple):
 def step_after_run(result: "RunResult", asked: RunRequest) -> NextStep:
     """A robot that is left holding comes before all else."""
     emulated = is_emulated(result.port)
-    robot, profile = _robot_and_profile(result, asked)
+    robot, emulated_profile = _robot_and_emulated_profile(result, asked)
+    profile = asked.profile or emulated_profile
     this_robot = {"port": asked.port, "robot": asked.robot, "calibration": asked.calibration}
     again = {**this_robot, "profile": asked.profile, **asked.options}
     if result.robot_state in ("holding", "unknown") and not emulated:
@@ -44,7 +44,7 @@ def step_after_run(result: "RunResult", asked: RunRequest) -> NextStep:
     if asked.dry_run:
         return next_step("if those angles look right, let it move", "run", asked.policy, **again)
     can_be_compared = asked.profile and result.recording and not (result.comparison or result.comparison_error)
-    if can_be_compared:
+    if can_be_compared and asked.profile != emulated_profile:  # A profile's own emulation would only agree with it.
         return next_step(
             "see whether it moved as simulation predicts",
             "compare",
@@ -56,19 +56,20 @@ def step_after_run(result: "RunResult", asked: RunRequest) -> NextStep:
         described = {name: asked.options[name] for name in ("contract", "rate", "terms", "command")}
         return step_with_updated_profile(result.comparison.profile, asked.policy, **described)
     if emulated:
-        again |= dict.fromkeys(ONLY_FOR_THAT_RUN) | {"robot": robot, "profile": profile, "duration": DRY_RUN_SECONDS}
-        return next_step("plug in the real robot, and see what it would do", "run", asked.policy, **again, dry_run=True)
+        again |= dict.fromkeys(ONLY_FOR_THAT_RUN) | {"robot": robot, "profile": profile}
+        return real_dry_run(asked.policy, result.cameras, **again)
     if result.comparison and result.comparison.verdict != "outside":
         return next_step("run it again", "run", asked.policy, **again)
-    return next_step("measure the robot, for runs to be compared with", "identify", **this_robot)
+    setting = {name: asked.options[name] for name in ("table_height", "payload", "allow_leader")}
+    return next_step("measure the robot, for runs to be compared with", "identify", **this_robot, **setting)
 
 
-def _robot_and_profile(result: "RunResult", asked: RunRequest) -> tuple[str, Path | None]:
-    """The robot's name or TOML file, and its profile, either of which an emulator's URL may have given."""
+def _robot_and_emulated_profile(result: "RunResult", asked: RunRequest) -> tuple[str, Path | None]:
+    """The robot's name or TOML file, and the profile that an emulator's URL gives, if any."""
     if not is_emulated(result.port):
-        return asked.robot or result.robot, asked.profile
+        return asked.robot or result.robot, None
     from robot_bridge.emulator.url import parse_url
 
     robot, settings = parse_url(result.port)
     emulated = next((Path(setting.value) for setting in settings if setting.name == "profile"), None)
-    return robot.source, asked.profile or emulated
+    return robot.source, emulated

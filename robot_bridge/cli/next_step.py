@@ -2,13 +2,17 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.report.flags import FLAGS
+
+DRY_RUN_SECONDS = 2
+_DEVICE = re.compile(r"\d+(,|$)|/dev/")
 
 
 class NextStep(NamedTuple):
@@ -48,7 +52,21 @@ def emulator_trial(
     given = [f"{name}={value:.3g}" for name, value in commands.items()]
     options |= {"allow_table": True} if lifts else {}
     purpose = "try it on the emulator (add --view to watch)"
-    return next_step(purpose, "run", policy, port=port, commands=given, **options)
+    return next_step(purpose, "run", policy, port=port, profile=profile, commands=given, **options)
+
+
+def real_dry_run(policy: Path, camera_names: Iterable[str], **options: object) -> NextStep:
+    """`run --dry-run` on the attached robot. Cameras that `options` gives no device are numbered, as a guess."""
+    given = options.get("cameras")
+    sources = dict(map(_name_and_source, given)) if isinstance(given, list) else {}
+    devices = {name: source for name, source in sources.items() if _DEVICE.match(source)}
+    taken = {source.partition(",")[0].removeprefix("/dev/video") for source in devices.values()}
+    free = (number for number in map(str, count()) if number not in taken)
+    guessed = {name: next(free) for name in camera_names if name not in devices}
+    cameras = [f"{name}={source}" for name, source in (devices | guessed).items()]
+    first = "plug in the real robot, correct each camera's number," if guessed else "plug in the real robot,"
+    options |= {"cameras": cameras, "duration": DRY_RUN_SECONDS, "dry_run": True}
+    return next_step(f"{first} and see what it would do", "run", policy, **options)
 
 
 def robot_source(profile: Path | None, otherwise: str) -> str:
@@ -69,10 +87,17 @@ def is_emulated(port: str | None) -> bool:
     return bool(port and port.strip().casefold().startswith("sim:"))
 
 
+def _name_and_source(camera: str) -> tuple[str, str]:
+    name, _, source = camera.partition("=")
+    return name.strip(), source.strip()
+
+
 def _in_url(value: object) -> str:
     return re.sub(r"[%&?]", lambda match: quote(match[0]), str(value))
 
 
 def _word(value: object) -> str:
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
     would_be_an_option = isinstance(value, Path) and str(value).startswith("-")
     return f"{os.curdir}{os.sep}{value}" if would_be_an_option else str(value)

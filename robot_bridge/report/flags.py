@@ -5,7 +5,8 @@ import re
 FLAGS: dict[str, str] = {}
 """By argument. The command line fills it as it starts, so a report that is made from Python keeps Python's names."""
 
-_ARGUMENT = re.compile(r"`(\w+)(?:=([^`\n]+))?`")
+# A command on a line of its own is matched whole, so that backquotes in a user's file name stay as they are.
+_ARGUMENT = re.compile(r"^  robot-bridge .*|`(\w+)(?:=([^`\n]+))?`", re.MULTILINE)
 
 
 def with_flags(message: str) -> str:

@@ -40,6 +40,7 @@ class RunSummary(BaseModel):
     voltage: float = Field(description="The supply at the start, in V")
     temperature: float = Field(description="The hottest servo's, in degrees Celsius")
     joints: dict[str, JointReading] = Field(description="In radians, at the policy's last tick")
+    cameras: list[str] = Field([], description="The names of those that the policy looks through")
     warnings: list[str] = Field(description="Those that were logged during the run")
     recording: Path | None = Field(description="The MCAP file, if one was written")
     distance_m: float | None = Field(None, description="In simulation: forward, along the starting heading")
@@ -78,6 +79,7 @@ def summary_of(loop: PolicyLoop) -> RunSummary:
             )
             for joint, name in enumerate(session.robot.joint_names)
         },
+        cameras=list(loop.controller.cameras),
         warnings=session.messages.warnings,
         recording=recorder.path if recorder and recorder.rows else None,
     )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from robot_bridge.cli.next_step import next_step
+from robot_bridge.cli.next_step import next_step, real_dry_run
 from robot_bridge.cli.options import Json, Overwrite
 from robot_bridge.cli.terminal import emit
 
@@ -32,7 +32,11 @@ def convert(
     from robot_bridge import api
 
     result = api.convert(checkpoint, out=out, dataset=dataset, rate=rate, units=units, robot=robot, overwrite=overwrite)
-    emit(result, as_json, _show, next_step("check what it observes and does", "inspect", result.out, robot=robot))
+    if result.contract.command_names or result.out is None:
+        then = next_step("check what it observes and does", "inspect", result.out, robot=robot)
+    else:  # It learned from the real scene, so a simulated one would say little about it.
+        then = real_dry_run(result.out, result.contract.cameras, robot=robot)
+    emit(result, as_json, _show, then)
 
 
 def _show(out: "Console", result: "ConvertResult") -> None:

@@ -112,7 +112,12 @@ def _next_step(result: "IdentifyResult", port: str | None, for_the_fit: Mapping[
     if result.outcome in ("holding", "unknown") and not is_emulated(port) and result.profile:
         return next_step("support the robot, and let it go limp", "release", port=port, robot=for_the_fit["robot"])
     if result.profile is None or result.folder is None:
-        return next_step("fit it, here or on another computer", "identify", logs=list(result.recordings), **for_the_fit)
+        return next_step(
+            "work out its values, on a laptop if this is a small Pi",
+            "identify",
+            logs=list(result.recordings),
+            **for_the_fit,
+        )
     profile = result.folder / "profile.json"
     return next_step("get these servos into your own training", "export", profile, to="mujoco")
 
