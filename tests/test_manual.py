@@ -11,7 +11,6 @@ import shlex
 import shutil
 from itertools import pairwise
 from pathlib import Path
-from unittest.mock import ANY
 
 import pytest
 import typer
@@ -59,8 +58,6 @@ REHEARSED_WITH = {
         "/dev/ttyACM0 --record-only": "sim://open-duck?stand=1 --record-only",
         "/dev/ttyACM0": "sim://open-duck",
         "BEST_WALK_ONNX_2.onnx": "sim/open-duck-gait.onnx",
-        # As the page warns, this gait's verdict can go either way.
-        "vx=0.15 --no-sensitivity": "vx=0.15 --no-sensitivity --robots 4  # exits with 0 or 1",
     },
 }
 
@@ -74,11 +71,11 @@ def blocks(page):
 
 
 def commands_in(code):
-    """Each robot-bridge command's arguments, and the exit statuses that its comment allows."""
+    """Each robot-bridge command's arguments, and the exit status that its comment states."""
     for line in code.replace("\\\n", " ").splitlines():
-        words, stated = shlex.split(line, comments=True), re.search(r"# exits with (\d(?: or \d)?)", line)
+        words, stated = shlex.split(line, comments=True), re.search(r"# exits with (\d)", line)
         if words[:1] == ["robot-bridge"]:
-            yield words[1:], {int(status) for status in stated[1].split(" or ")} if stated else {0}
+            yield words[1:], int(stated[1]) if stated else 0
 
 
 def can_run(words, readers_own):
@@ -108,12 +105,11 @@ def test_a_pages_examples_work(page, cli, demo_folder, tmp_path, monkeypatch):
     readers_own = READERS_OWN.get(page.name, set())
     for language, code in blocks(page):
         if language == "sh":
-            for words, statuses in commands_in(code):
+            for words, status in commands_in(code):
                 if words[0] == "demo" and "--robot" not in words:
                     shutil.copytree(demo_folder, words[-1] if "--out" in words else "out/demo-1")
                 elif can_run(words, readers_own):
-                    result = cli(*words, status=ANY)
-                    assert result.exit_code in statuses, result.output
+                    cli(*words, status=status)
                 else:
                     parse(*words)
         elif language == "py" or any(f'"{name}"' in code for name in readers_own):
