@@ -29,6 +29,7 @@ from robot_bridge.types import Array
 MOST_ROBOTS = 16_384
 DRAWN_AT_ONCE = 256
 WIDE_SHARE = 0.1  # Of the episodes. Some of those robots cannot walk at all, and more would make a timid policy.
+JOINTS_ALIKE = 0.8  # How far the joints share a draw of `vary`. Drawn apart, no robot would be weak all over.
 SECONDS_BETWEEN_PUSHES = 1.0, 3.0
 LEAST_PUSH = 0.3  # Of the greatest. Smaller ones teach nothing.
 TRAINING_STREAM = 7  # So that no seed gives the robots that `evaluate` tests on.
@@ -76,7 +77,8 @@ class Environment:
         self.contract = training_contract(task, population, vary)
         self.controller = Controller(self.contract, population.robot, count, population.calibration.travel)
         self._rng = np.random.default_rng([seed, TRAINING_STREAM])
-        plain, varied = ([self._draws((*own, *more)) for own in (population.ranges, wide)] for more in ((), vary))
+        alike = [entry.model_copy(update={"loadings": {f"vary {entry.parameter}": JOINTS_ALIKE}}) for entry in vary]
+        plain, varied = ([self._draws((*own, *more)) for own in (population.ranges, wide)] for more in ((), alike))
         self._sources = [plain if place < int(unvaried * count) else varied for place in range(count)]
         params, settings = [next(wide_source) for _, wide_source in self._sources], self.controller.settings
         self._voltages = [own.world["voltage"] for own in params]

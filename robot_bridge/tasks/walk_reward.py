@@ -13,7 +13,7 @@ from robot_bridge.types import Array
 RATE, CYCLE_TICKS = 50, 24
 LOADS = "first_foot_force", "second_foot_force"  # The sensors of what each foot carries.
 USUAL_REWARD = 6.0  # Of the weights below, for a good walker.
-FOOT_LIFT = 0.014  # m. More earns nothing.
+FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.014, 0.022, 0.05), (-0.5, 1, 1, 0)  # m. A high step is mostly rocking.
 MARCH_LIFT, MARCH_LEAD = 0.01, 0.7  # m; rad by which targets lead the feet
 SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait's own sway.
 DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
@@ -81,7 +81,7 @@ def _stepping(walker: Walker, swing: Array) -> Array:
     """The feet rise in turn with the phase, which makes a gait appear within the first minute."""
     lifted = np.column_stack([swing, -swing])
     misplaced = np.where(walker.contacts > 0, lifted > DOUBLE_SUPPORT, lifted <= 0).mean(axis=1)
-    height = (walker.foot_difference * np.sign(swing) / FOOT_LIFT).clip(-0.5, 1)
+    height = np.interp(walker.foot_difference * np.sign(swing), FOOT_LIFTS, LIFT_REWARDS)
     return np.asarray(1.1 * swing**2 * height + 0.45 * (1 - misplaced))
 
 
@@ -130,7 +130,7 @@ def _strain(step: Step, stance: StandingPose, standing: Array) -> Array:
     chatter = np.square(now - 2 * before + earlier).sum(axis=1)
     fidgeting = standing * np.abs(servos["speed"][:, legs]).mean(axis=1)
     heat = np.square(servos["torque"][:, legs]).mean(axis=1)
-    return 0.4 * chatter + 0.1 * heat + 0.5 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
+    return 0.4 * chatter + 0.1 * heat + 1.2 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
 
 
 def _peak(error: Array, width: float) -> Array:
