@@ -82,7 +82,7 @@ class Easing:
         speed = speed if is_urgent else min(speed, self._limiter.safety.max_speed)
         ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speed, HOMING_TIME) / cycle.period)
         for done in range(1, int(ticks.max()) + 1):
-            cycle.tick(start + way * _smoothstep(np.minimum(done / ticks, 1.0)))
+            self._stride(start + way * _smoothstep(np.minimum(done / ticks, 1.0)), speed)
 
     def rest(self, seconds: float) -> None:
         """Keep the present target for `seconds`."""
@@ -97,7 +97,6 @@ class Easing:
 
     def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
         cycle, start = self._cycle, self._cycle.target
-        stride = max(jaw_speed, speed) * cycle.period  # Only a jaw that takes up or loses its grip would go further.
         ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / cycle.period)
         done = 0.0
         while done < ticks:
@@ -106,7 +105,12 @@ class Easing:
             target = self._limiter.grip.limit(
                 on_the_way[None], cycle.target[None], cycle.reading.position[None], cycle.period
             )[0]
-            cycle.tick(target.clip(cycle.target - stride, cycle.target + stride))
+            self._stride(target, max(jaw_speed, speed))
+
+    def _stride(self, target: Array, speed: float) -> None:
+        """One tick. A jaw that takes up its grip would leap, and so would a joint that has missed some goals."""
+        cycle = self._cycle
+        cycle.tick(target.clip(cycle.target - speed * cycle.period, cycle.target + speed * cycle.period))
 
     def _pace(self) -> float:
         """The share of the planned speed that the arm can follow."""

@@ -16,7 +16,10 @@ def attempted(settings, **command):
     return attempt(Emulator.from_url(case.url), case, case.commands[0])
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, 268, 309, 820063, 820372])  # The last four once broke a rule.
+ONCE_BROKE_A_RULE = [268, 309, 820063, 820372, 830092, 830410, 830499]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, *ONCE_BROKE_A_RULE])
 def test_a_random_case_breaks_no_rule(seed):
     assert try_case(draw_case(seed)).breaches == {}
 

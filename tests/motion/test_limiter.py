@@ -42,7 +42,8 @@ def tip_height(pose):
 def test_targets_stay_clear_whatever_is_wanted_and_do_not_tremble(period):
     limiter, target = limiter_for(24), ARM.home
     for seed in range(2):
-        targets = chased(limiter, target, random_poses(24, seed), ticks=round(1.6 / period) + 3, period=period)
+        ticks = round(1.6 / period) + 10  # Sliding round an obstacle takes some ticks, however long they are.
+        targets = chased(limiter, target, random_poses(24, seed), ticks, period)
         assert limiter.guard.clearance(targets).min() > -0.002
         assert np.abs(np.diff(targets, axis=0)).max() <= 5.24 * period + 1e-9
         before_last, last = np.diff(targets[-3:], axis=0)

@@ -109,18 +109,22 @@ def heat(attempt: Attempt) -> Iterator[str]:
 
 def pushing(attempt: Attempt) -> Iterator[str]:
     """No joint that the host can reach keeps pushing hard at what stops it."""
-    history, robot = attempt.history, attempt.robot
-    duty = np.abs(history.duty)
-    volts = duty * history.voltage[:, None]
-    for_gravity = attempt.poses.gravity_torque * history.duty_per_torque * np.sign(history.duty)
-    hard = (volts > HARD_VOLTS[robot.kind]) & (duty > HARD_DUTY) & (duty - for_gravity > BEYOND_GRAVITY)
-    hard = np.where([joint.gripper for joint in robot.joints], volts > GRIP_VOLTS, hard)
-    straining = hard & obstructed(attempt) & attempt.moved
+    history, duty = attempt.history, np.abs(attempt.history.duty)
+    straining = _pushes_hard(attempt) & obstructed(attempt) & attempt.moved
     pushes = throughout(straining & (history.duty > 0), PUSHING_TIME)
     pushes |= throughout(straining & (history.duty < 0), PUSHING_TIME)
     could_relieve = ~lately(history.deaf, PUSHING_TIME + 0.5)
     still = np.abs(change_over(history.angle, PUSHING_TIME)) < STILL
     yield from _where(attempt, pushes & still & could_relieve, duty, f"at {{:.0%}} duty for {PUSHING_TIME} s")
+
+
+def _pushes_hard(attempt: Attempt) -> Array:
+    history, robot = attempt.history, attempt.robot
+    duty = np.abs(history.duty)
+    volts = duty * history.voltage[:, None]
+    for_gravity = attempt.poses.gravity_torque * history.duty_per_torque * np.sign(history.duty)
+    hard = (volts > HARD_VOLTS[robot.kind]) & (duty > HARD_DUTY) & (duty - for_gravity > BEYOND_GRAVITY)
+    return np.where([joint.gripper for joint in robot.joints], volts > GRIP_VOLTS, hard)
 
 
 def goal_speed(attempt: Attempt) -> Iterator[str]:
@@ -247,7 +251,7 @@ def ending(attempt: Attempt) -> Iterator[str]:
         return
     stopping = (history.time <= attempt.ended_at + 0.02) & (history.time > attempt.policy_span[1] - 1)
     reasons = {report.reason} | {reason for reason in URGENT - {"blocked"} if causes[reason].may[stopping].any()}
-    against_a_stop = at_stop(history) & (np.abs(history.duty) > STALLING_DUTY)
+    against_a_stop = at_stop(history) & ((np.abs(history.duty) > STALLING_DUTY) | _pushes_hard(attempt))
     if (history.held | against_a_stop)[stopping].any():
         reasons.add("blocked")
     allowed = {

@@ -194,6 +194,7 @@ class Parking:
             )
             cycle.target = calibration.to_radians(counts)
             restarts.restarted.clear()
+            any(restarts.audit_all())  # One that restarted again meanwhile must get no goal until it is armed anew.
 
     def _relieve(self) -> Outcome:
         cycle = self._cycle
