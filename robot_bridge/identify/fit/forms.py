@@ -41,7 +41,8 @@ def fit_form(
     advance: Callable[[], None],
 ) -> FormFit:
     """Refit from the law's values, so that the lag and friction that MJCF lacks go into the terms that it has."""
-    params = _first_guess(form, _on_drawn_masses(law, payload, tracks), tracks)
+    on_drawn, lighter = _on_drawn_masses(law, payload, tracks)
+    params = _first_guess(form, on_drawn, tracks)
     parameters = {p: spreads for p, spreads in SPREADS.items() if p != "delay" or form == "mjcf"}
     prior = make_prior(params, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
     plain = [_plain(track.thinned(QUICK_SECONDS)) for track in tracks]
@@ -57,9 +58,10 @@ def fit_form(
         found = {p: e if p == "delay" else _no_narrower(e, scale, law_estimates[joint][p]) for p, e in found.items()}
         joints[joint] = {parameter: found.get(parameter, NOTHING) for parameter in CORE_PARAMETERS}
     loadings = uncertainty.loadings(params.robot.joint_names)
-    return _less_implicit_inertia(
-        FormFit(joints=joints, payload=payload, loadings=loadings).held_to_stall(law_estimates)
-    )
+    # A walker lifts only itself, so what must carry over is its strength for its weight.
+    share = lighter if law.robot.kind == "legged" else 1.0
+    stalls = {joint: {"stall_torque": own["stall_torque"].times(share)} for joint, own in law_estimates.items()}
+    return _less_implicit_inertia(FormFit(joints=joints, payload=payload, loadings=loadings).held_to_stall(stalls))
 
 
 def _less_implicit_inertia(fit: FormFit) -> FormFit:
@@ -72,13 +74,13 @@ def _less_implicit_inertia(fit: FormFit) -> FormFit:
     return fit.model_copy(update={"joints": joints})
 
 
-def _on_drawn_masses(law: RobotParams, payload: float, tracks: Sequence[Track]) -> RobotParams:
-    """The model's own masses and zeros, with every torque scaled so that the joints droop as much as before."""
+def _on_drawn_masses(law: RobotParams, payload: float, tracks: Sequence[Track]) -> tuple[RobotParams, float]:
+    """The model's own masses and zeros, with every torque scaled so that the joints droop as before, and that scale."""
     params = replace(law, link_mass={}).changed("payload", payload).changed("zero_offset", 0)
     drawn, fitted = (sum(track.gravity(masses.value) for track in tracks) + 1e-6 for masses in (params, law))
     for parameter in SERVO_PARAMETERS.keys() & TORQUE_SCALED:
         params = params.changed(parameter, drawn / fitted, "scale")
-    return params
+    return params, float(drawn / fitted)
 
 
 def _first_guess(form: str, law: RobotParams, tracks: Sequence[Track]) -> RobotParams:
