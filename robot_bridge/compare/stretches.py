@@ -15,15 +15,20 @@ from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.walk.footing import is_on_its_feet
-from robot_bridge.identify.walk.signals import has_imu, supply_of
+from robot_bridge.identify.walk.loads import Walker
+from robot_bridge.identify.walk.screening import AXES, MOST_CHECKED, lifted_rows, stepping_rows
+from robot_bridge.identify.walk.signals import body_signals, has_imu, sensed_with_soles, supply_of, sways_wrongly
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase
+from robot_bridge.robot.state import has_fallen
 from robot_bridge.types import Array
 
 WORKING = (Phase.POLICY, Phase.EXCITATION, Phase.HELD_OUT)  # Easing and parking start or end on the table.
 GRIPPED = "The gripper closed on something. It is not judged while it holds on."
 NO_IMU = "{} is a walk, which cannot be judged without a gyro and an accelerometer."
+LIFTED = "The robot was lifted off the floor in {}. It is not judged while it is in the air."
+FEW_STRIDES = 2.0  # s of steps, which show how the IMU is turned.
 SHORTEST_LOG = 0.3  # s
 LEAST_READINGS = 0.5  # Share of a joint's positions that must be there.
 STILL_JOINT = math.radians(1.0)  # rad of travel, under which a joint has not moved.
@@ -124,7 +129,8 @@ def run_of_log(log: Log, number: int = 0) -> RealRun:
         return RealRun(log, [], on_feet=True, notes=[*log.notes, NO_IMU.format(log.name)])
     events = body_events(log, log.t) if on_feet else []
     whole = Stretch(log, number, 0.0, np.isfinite(log.position), on_feet)
-    return RealRun(log, _unbroken(whole, log.t < undisturbed_until(events)), events, on_feet, log.notes)
+    wanted, left_out = _with_known_loads(whole, log.t < undisturbed_until(events))
+    return RealRun(log, _unbroken(whole, wanted), events, on_feet, [*log.notes, *left_out])
 
 
 def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
@@ -142,10 +148,30 @@ def run_of_recording(recording: Recording, number: int = 0) -> RealRun:
     sensed = all(own is not None and np.isfinite(own).any() for own in (log.gyro, log.accelerometer))
     on_feet = sensed and recording.header.purpose == "run" and is_on_its_feet(log)
     events = body_events(log, t) if on_feet else []
-    wanted = is_working[rows] & (t < undisturbed_until(events))
-    stretches = _unbroken(Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, on_feet), wanted)
-    notes = [*log.notes, GRIPPED] if gripping.any() else log.notes
-    return RealRun(log, stretches, [*events, *stop_events(recording, log.name, t[-1])], on_feet, notes)
+    whole = Stretch(log, number, float(t[0]), np.isfinite(log.position) & ~gripping, on_feet)
+    wanted, left_out = _with_known_loads(whole, is_working[rows] & (t < undisturbed_until(events)))
+    notes = [*log.notes, *([GRIPPED] if gripping.any() else []), *left_out]
+    return RealRun(log, _unbroken(whole, wanted), [*events, *stop_events(recording, log.name, t[-1])], on_feet, notes)
+
+
+def _with_known_loads(whole: Stretch, wanted: Array) -> tuple[Array, list[str]]:
+    """Those of the `wanted` rows on which a walker's IMU gives the floor's forces, and a note for any others."""
+    if not whole.on_feet:
+        return wanted, []
+    log, walker = whole.log, Walker(whole.log.robot)
+    lifted = np.zeros_like(wanted)
+    if wanted.sum() * log.row_interval >= FEW_STRIDES:  # Of these rows alone, since a fall unloads the legs too.
+        lifted[wanted] = lifted_rows(log.rows(wanted))
+    upturned = has_fallen(body_signals(log).gravity).all()  # Though its knees carry it.
+    steps = np.flatnonzero((upturned | wanted & ~lifted) & stepping_rows(log, walker))[:MOST_CHECKED]
+    if len(steps) * log.row_interval >= FEW_STRIDES and (
+        upturned or sways_wrongly(*sensed_with_soles(log.rows(steps), walker))
+    ):
+        raise InputError(
+            f"the IMU in {log.source} does not move as the legs do, so its axes are not {AXES}.\n"
+            "Check how it is mounted, and which columns hold it."
+        )
+    return wanted & ~lifted, [LIFTED.format(log.name)] if lifted.any() else []
 
 
 def _working_rows(recording: Recording) -> Array:

@@ -21,7 +21,7 @@ SIGNAL_WORDS = {
 CONTACT_WORDS = {"contact", "contacts"}
 AXES = {"x", "0"}, {"y", "1"}, {"z", "2"}
 DEGREE_WORDS = {"deg", "dps", "°"}
-FASTEST_TRUNK = 5.0  # rad/s of standard deviation. A gyro that shows more is in degrees.
+FASTEST_TRUNK = 5.0  # rad/s. A gyro that shows more on a tenth of its rows is in degrees: spikes are rarer.
 WALKING = 0.2  # rad/s of standard deviation in the trunk's turning. A Duck's walk gives about 0.5.
 
 
@@ -56,7 +56,8 @@ def with_body(log: Log, titles: Sequence[str], values: Array) -> Log:
     signals = {name: own for name, own in signals.items() if np.isfinite(own).all(axis=1).any()}
     gyro, accelerometer, gravity = map(signals.get, SIGNAL_WORDS)
     if gyro is not None and (
-        DEGREE_WORDS.intersection(words(titles[columns["gyro"][0]])) or np.nanstd(gyro, axis=0).max() > FASTEST_TRUNK
+        DEGREE_WORDS.intersection(words(titles[columns["gyro"][0]]))
+        or np.nanquantile(np.abs(gyro), 0.9, axis=0).max() > FASTEST_TRUNK
     ):
         gyro = np.radians(gyro)
     if accelerometer is not None and np.nanmedian(np.linalg.norm(accelerometer, axis=1)) < GRAVITY**0.5:

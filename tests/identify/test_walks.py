@@ -7,14 +7,17 @@ import pytest
 from pytest import approx
 
 from robot_bridge import api
+from robot_bridge.compare.stretches import run_of_log
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
 from robot_bridge.identify.fit.pipeline import fit_logs
+from robot_bridge.identify.fit.segments import split
 from robot_bridge.identify.walk.body import Body, values_of
 from robot_bridge.identify.walk.footing import is_on_its_feet
 from robot_bridge.identify.walk.loads import Walker
 from robot_bridge.identify.walk.pipeline import fit_walks
 from robot_bridge.identify.walk.screening import fittable_walks
+from robot_bridge.identify.walk.signals import body_signals
 from robot_bridge.logs.load import load_logs
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.profile.profile import load_profile
@@ -47,6 +50,17 @@ def write_csv(path, log, **signals):
     columns |= {title.format(axis): rows[:, k] for title, rows in signals.items() for k, axis in enumerate("xyz")}
     np.savetxt(path, np.column_stack(list(columns.values())), delimiter=",", header=",".join(columns), comments="")
     return path
+
+
+def turned(log, turn):
+    return replace(log, **{name: getattr(log, name) @ turn for name in ("gyro", "accelerometer", "gravity")})
+
+
+def joined(*logs):
+    names = [name for name, rows in vars(logs[0]).items() if isinstance(rows, np.ndarray)]
+    signals = {name: np.concatenate([getattr(log, name) for log in logs]) for name in names}
+    t = np.arange(len(signals["t"])) * logs[0].row_interval
+    return replace(logs[0], **signals | {"t": t, "goal_t": t})
 
 
 def observations(folder):
@@ -156,10 +170,9 @@ def test_a_csv_is_known_for_a_walk_by_its_knees_and_brings_its_imu(cli, folder, 
         (lambda log: replace(log, gyro=np.where(log.t[:, None] > 7, np.nan, log.gyro)), "missing for 1.0 s"),
         (lambda log: replace(log, gyro=0 * log.gyro), "do not change"),
         (lambda log: replace(log, accelerometer=-log.accelerometer, gravity=None), "where an upright one"),
-        (
-            lambda log: replace(log, gravity=np.where(log.t[:, None] > 4, [1, 0, 0], log.gravity)),
-            "before the robot falls",
-        ),
+        (lambda log: replace(log, gravity=np.where(log.t[:, None] > 4, [1, 0, 0], log.gravity)), "when the robot fell"),
+        (lambda log: turned(log, [[-1, 0, 0], [0, -1, 0], [0, 0, 1]]), "its axes are not"),
+        (lambda log: replace(log, accelerometer=log.accelerometer[:, [1, 0, 2]]), "does not sway as the legs do"),
     ],
 )
 def test_a_walk_that_cannot_be_fitted_says_why_and_spoils_no_other(folder, change, message):
@@ -169,6 +182,58 @@ def test_a_walk_that_cannot_be_fitted_says_why_and_spoils_no_other(folder, chang
     kept, (note,) = fittable_walks([change(walk), walk])
     assert len(kept) == 1
     assert message in note
+
+
+@pytest.mark.parametrize("event", ["fell", "was lifted"])
+def test_the_steps_on_both_sides_of_a_fall_or_a_lift_are_used(folder, event):
+    walk, between = (policy_rows(folder / name) for name in ("walk.mcap", "stand.mcap"))
+    if event == "fell":
+        between = replace(walk, gravity=0 * walk.gravity + [1, 0, 0]).rows(slice(len(between.t)))
+    whole = joined(walk, between, walk)
+    (kept,), (note,) = fittable_walks([whole])
+    assert f"The robot {event}" in note
+    assert kept.in_transit[(kept.t > 8) & (kept.t < 12)].all()
+    assert not kept.in_transit[(kept.t > 1) & (abs(kept.t - 10) > 3.5)].any()
+    _, held_out, _ = split([kept])  # The middle fifth of the log has no steps.
+    assert sum(piece.counted[:, 0].sum() for piece in held_out) == approx((~kept.in_transit).sum() / 5, rel=0.05)
+    if event == "was lifted":
+        before, after = run_of_log(whole).stretches
+        assert before.log.t[-1] < 8
+        assert after.start > 12
+
+
+@pytest.mark.parametrize("signs", [(-1, -1, 1), (1, -1, -1)], ids=["backwards", "upside down"])
+def test_compare_blames_no_servo_and_no_fall_for_a_turned_imu(folder, signs):
+    walk = policy_rows(folder / "walk.mcap")
+    assert run_of_log(walk).stretches
+    with pytest.raises(InputError, match="its axes are not"):
+        run_of_log(turned(walk, np.diag(signs)))
+
+
+def test_flipped_top_bits_are_no_fall_and_no_other_unit(folder, tmp_path):
+    walk = policy_rows(folder / "walk.mcap")
+    gyro, accelerometer = walk.gyro.copy(), walk.accelerometer.copy()
+    gyro[::20, 0] += 35.7
+    accelerometer[::30, 1] -= 327.68
+    (log,) = load_logs(write_csv(tmp_path / "spiked.csv", walk, **{"gyro_{}": gyro, "accel_{}": accelerometer}))
+    assert fittable_walks([log])[1] == []
+    assert body_signals(log).gyro[:, 1:] == approx(walk.gyro[:, 1:])
+    assert body_signals(log).gravity == approx(walk.gravity, abs=0.1)
+
+
+def test_a_slip_in_the_weight_is_named_and_leaves_model_xml_as_strong_for_its_weight(folder):
+    profile = fit_walks(load_logs(folder / "walk.mcap"), weight=WEIGHT + 1).profile
+    assert "Weigh the robot again" in profile.remarks[0]
+    knee, plain = profile.joints["left_knee"], profile.forms["mjcf"].joints["left_knee"]
+    assert knee["torque_limit"].low < TRUTH["torque_limit"] * 1.05
+    drawn = sum(Walker(profile.description()).link_masses.values())
+    lifts = plain["torque_limit"].value - plain["friction"].value
+    assert lifts / drawn == approx(knee["stall_torque"].value / (WEIGHT + 1), rel=0.05)
+
+
+def test_a_whole_robots_weight_is_no_payload(folder):
+    with pytest.raises(InputError, match="cannot walk with a payload"):
+        api.identify(logs=folder / "walk.mcap", payload=2.1, out=False)
 
 
 @pytest.mark.parametrize("miswired", [np.ones_like, np.zeros_like, np.fliplr, np.logical_not])

@@ -53,7 +53,7 @@ def fit_error(fit: LawFit) -> float:
 def seems_weaker_type(fit: LawFit) -> bool:
     """Whether an arm that was taken to have 12 V servos droops as one with 7.4 V servos does."""
     is_12_volt = find_variant(fit.start.variant).rated_voltage > find_variant(WEAKER_TYPE).rated_voltage
-    return fit.start.robot.kind == "arm" and is_12_volt and _usual_stiffness(fit) < WEAK
+    return fit.start.robot.kind == "arm" and is_12_volt and usual_stiffness(fit) < WEAK
 
 
 def check_possible(fit: LawFit, logs: Sequence[Log]) -> None:
@@ -112,7 +112,8 @@ def _widened(joints: Joints, factor: float) -> Joints:
     return {joint: {name: wider(name, e) for name, e in estimates.items()} for joint, estimates in joints.items()}
 
 
-def _usual_stiffness(fit: LawFit) -> float:
+def usual_stiffness(fit: LawFit) -> float:
+    """The median joint's stiffness, over its servo type's."""
     return float(np.median(list(over_typical(fit, "stiffness").values())))
 
 
@@ -139,7 +140,7 @@ def _far_zeros(fit: LawFit) -> Iterator[Doubt]:
 
 
 def _odd_stiffness(fit: LawFit) -> Iterator[Doubt]:
-    ratio = _usual_stiffness(fit)
+    ratio = usual_stiffness(fit)
     if not LIKELY_STIFFNESS[0] < ratio < LIKELY_STIFFNESS[1]:
         typical = fit.start
         yield Doubt(
@@ -171,7 +172,7 @@ def _slowness(fit: LawFit, *, supply_is_known: bool) -> float:
     # A servo on a lower supply is softer and slower alike.
     rated = find_variant(typical.variant).rated_voltage
     may_be_lower = typical.variant == WEAKER_TYPE and not supply_is_known
-    supply_share = float(np.clip(_usual_stiffness(fit), LOWEST_SUPPLY / rated, 1)) if may_be_lower else 1.0
+    supply_share = float(np.clip(usual_stiffness(fit), LOWEST_SUPPLY / rated, 1)) if may_be_lower else 1.0
     stretch = np.tile(SLOWNESS, 2)
     is_limited = np.arange(LANES) < len(SLOWNESS)  # Each stretch is tried with the acceleration limit on and off.
     errors = np.zeros(LANES)

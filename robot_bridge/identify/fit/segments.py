@@ -82,9 +82,10 @@ def _held_out_rows(log: Log, wanted: Array) -> Array:
     if log.held_out is not None and log.t[log.held_out][-1] - log.t[log.held_out][0] > 2:
         return log.held_out
     driven = wanted if log.powered is None else wanted & log.powered.all(axis=1)
-    first, last = log.t[driven if driven.any() else wanted][[0, -1]]
+    t = log.t - np.cumsum(np.diff(log.t, prepend=0) * ~wanted)  # Or a pause could take up all that is held out.
+    first, last = t[driven if driven.any() else wanted][[0, -1]]
     blocks = HELD_OUT_EVERY * max(math.ceil((last - first) / (HELD_OUT_EVERY * BLOCK_SECONDS) - 0.2), 1)
-    share = np.clip((log.t - first) / max(last - first, 1e-9), 0, 1)
+    share = np.clip((t - first) / max(last - first, 1e-9), 0, 1)
     return np.floor(share * blocks) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
 
 

@@ -30,6 +30,7 @@ STANDS_ERROR = {MASS: 0.05, "torque_bias": 0.007}  # σ of a logarithm, and in N
 UNTIMED_LATENCY = 0.012, 0.006  # s, and its σ. One real Duck wrote its goals 6 to 18 ms after reading.
 WEIGHING_ERROR = 0.01  # A share.
 POSSIBLE_WEIGHT = 0.6, 1.7  # Times the model's.
+HEAVIEST_PAYLOAD = 0.7  # Likewise.
 
 
 def usual_beliefs(params: RobotParams, mass_spread: float) -> Prior:
@@ -94,13 +95,23 @@ def _with_cause(prior: Prior, cause: Key, keys: list[Key], spread: float) -> Pri
     )
 
 
+def check_weights(drawn: float, weight: float | None, payload: float) -> None:
+    """Raise unless a robot whose model weighs `drawn` can weigh `weight` in all, and carry `payload`. All are in kg."""
+    if payload > HEAVIEST_PAYLOAD * drawn:
+        raise InputError(
+            f"a robot of {drawn:.2f} kg cannot walk with a payload of {payload:g} kg.\n"
+            "Give only what it carries as `payload`, in kg, and the whole robot's kg as `weight`."
+        )
+    if weight and not POSSIBLE_WEIGHT[0] < (weight - payload) / drawn < POSSIBLE_WEIGHT[1]:
+        carried = f", and its payload {payload:g} kg" if payload else ""
+        raise InputError(
+            f"the robot cannot weigh {weight:g} kg, since its model weighs {drawn:.2f} kg{carried}.\n"
+            "Give `weight` in kg, for the whole robot as it walked."
+        )
+
+
 def weighing(prior: Prior, link_masses: dict[str, float], weight: float) -> Evidence:
     """What it says of the links' masses that together they weigh `weight` kg. `link_masses` are the model's."""
     drawn = sum(link_masses.values())
-    if not POSSIBLE_WEIGHT[0] < weight / drawn < POSSIBLE_WEIGHT[1]:
-        raise InputError(
-            f"the robot cannot weigh {weight:g} kg without its payload, since its model weighs {drawn:.2f} kg.\n"
-            "Give `weight` in kg, for the whole robot as it walked."
-        )
     shares = np.array([link_masses[target] / drawn if name == MASS else 0 for name, target in prior.keys])
     return Evidence(np.outer(shares, shares) / WEIGHING_ERROR**2, shares * np.log(weight / drawn) / WEIGHING_ERROR**2)

@@ -18,18 +18,23 @@ def is_on_its_feet(log: Log) -> bool:
     robot = log.robot
     if robot.kind != "legged" or not (robot.imu_site and robot.foot_geoms):
         return log.on_its_feet
-    return _carried_share(log) > (CONFIRMING if log.on_its_feet else CARRYING)
+    shares = carried_shares(log)
+    known = shares[np.isfinite(shares)]
+    return bool(len(known) and known.mean() > (CONFIRMING if log.on_its_feet else CARRYING))
 
 
-def _carried_share(log: Log) -> float:
-    """0 if the joints sag as hanging ones do, and 1 as standing ones. A goal's lead cancels over a few strides."""
+def carried_shares(log: Log) -> Array:
+    """On each row: 0 if the joints sag as hanging ones do, 1 as standing ones, and NaN if it is limp or lost.
+
+    Only their mean over a few strides tells, since a goal's lead cancels in that.
+    """
     rows = np.isfinite(log.position + log.goal).all(axis=1) & (True if log.powered is None else log.powered.all(axis=1))
     if not rows.any():
-        return 0.0
+        return np.full(len(rows), np.nan)
     robot = log.robot
     typical = typical_params(robot, log.variant, log.supply_voltage)
     gains = [own.p / usual.p for own, usual in zip(log.settings, robot.settings, strict=True)]
-    torques = typical.servos["stiffness"] * gains * (log.goal - log.position)[rows].mean(axis=0)
+    torques = typical.servos["stiffness"] * gains * (log.goal - log.position)
     walker, still = Walker(robot), np.ones((3, 1))
 
     def loads(down: float) -> Array:
@@ -40,4 +45,4 @@ def _carried_share(log: Log) -> float:
 
     hanging = loads(0.0)
     weight = loads(1.0) - hanging
-    return float((torques - hanging) @ weight / (weight @ weight + 1e-9))
+    return np.where(rows, (torques - hanging) @ weight / (weight @ weight + 1e-9), np.nan)

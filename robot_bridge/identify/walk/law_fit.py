@@ -57,6 +57,7 @@ def fit_walking_law(
     robot, volts = params.robot, params.reference_voltage
     tracks = make_tracks(pieces, [supply_of(piece.log, volts) / volts for piece in pieces])
     tracks, walker = with_limits(tracks, pieces, params, None), Walker(robot, STRAIN)
+    beliefs.check_weights(sum(walker.link_masses.values()), weight, params.world["payload"])
 
     prior = usual = beliefs.usual_beliefs(params, mass_spread)
     if known := assess(stand.solution, stand.tracks) if stand else None:

@@ -4,13 +4,16 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from robot_bridge.identify.walk.loads import BodySignals, Soles, resampled
+from robot_bridge.identify.walk.loads import BodySignals, Soles, Walker, resampled
 from robot_bridge.logs.log import Log
+from robot_bridge.robot.bno055 import MOST_ACCELERATION, MOST_GYRO
 from robot_bridge.types import Array
 
 LEVELLING_SECONDS = 1.0  # σ of the bell over which a walker's own accelerations cancel, and leave gravity.
 WORKING_SWITCH = 0.05, 0.95  # The shares of a walk for which a switch that works is closed.
 TURNED = 0.75  # The share of that pitching which other axes must leave. They leave more than 1 on sound walks.
+SWAYED = 1.5  # How many times more sway another axis must show than y.
+LEAST_SWAY = 0.7  # m/s² that it must show. Sound walks that hardly sway put up to 0.45 on a wrong axis.
 LIFTED = 0.005  # m above the other foot, from which a foot is surely in the air.
 
 
@@ -23,7 +26,17 @@ def supply_of(log: Log, otherwise: float) -> Array:
 
 def has_imu(log: Log) -> bool:
     """Whether it has a gyro and an accelerometer that gave changing readings on every axis."""
-    return all(signal is not None and _is_live(signal) for signal in (log.gyro, log.accelerometer))
+    return log.gyro is not None and log.accelerometer is not None and all(map(_is_live, imu_readings(log)))
+
+
+def imu_readings(log: Log) -> tuple[Array, Array]:
+    """The gyro's and the accelerometer's, with NaN for any beyond the chip's range. A Pi's I²C flips top bits."""
+    assert log.gyro is not None
+    assert log.accelerometer is not None
+    return (
+        np.where(np.abs(log.gyro) < MOST_GYRO, log.gyro, np.nan),
+        np.where(np.abs(log.accelerometer) < MOST_ACCELERATION, log.accelerometer, np.nan),
+    )
 
 
 def _is_live(signal: Array) -> bool:
@@ -32,15 +45,18 @@ def _is_live(signal: Array) -> bool:
 
 def body_signals(log: Log) -> BodySignals:
     """Of a log with a gyro and an accelerometer. A foot whose switch never closes may be down at any time."""
-    assert log.gyro is not None
-    assert log.accelerometer is not None
-    gyro, accelerometer = (resampled(signal, log.t, log.t) for signal in (log.gyro, log.accelerometer))
+    gyro, accelerometer = (resampled(signal, log.t, log.t) for signal in imu_readings(log))
     contacts = np.ones((len(log.t), len(log.robot.foot_geoms)))
     if log.contacts is not None:
         closed = log.contacts != 0
         contacts[:] = closed | ~closed.any(axis=0)
     gravity = _way_down(log.t, gyro, accelerometer) if log.gravity is None else resampled(log.gravity, log.t, log.t)
     return BodySignals(gyro, accelerometer, gravity, contacts)
+
+
+def sensed_with_soles(log: Log, walker: Walker) -> tuple[BodySignals, Soles]:
+    """`body_signals`, and where the encoders put the feet."""
+    return body_signals(log), walker.soles(log.t, resampled(log.position, log.t, log.t))
 
 
 def _way_down(t: Array, gyro: Array, accelerometer: Array) -> Array:
@@ -70,3 +86,10 @@ def has_turned_axes(body: BodySignals, soles: Soles) -> bool:
     x, y, _ = body.gyro.T
     own, *others = ((planted * np.abs(soles.spin[..., 1] + axis[:, None])).sum() for axis in (y, -y, x, -x))
     return bool(min(others) < TURNED * own)
+
+
+def sways_wrongly(body: BodySignals, soles: Soles) -> bool:
+    """Whether the push that brings the trunk back over its feet shows on the accelerometer's x, or reversed on y."""
+    feet = soles.corners[..., 1].mean(axis=(1, 2))
+    x, y, _ = (feet - feet.mean()) / (feet.std() + 1e-9) @ body.accelerometer / len(feet)
+    return bool(max(abs(x), -y) > max(SWAYED * y, LEAST_SWAY))
