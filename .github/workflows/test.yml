@@ -45,6 +45,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+      - run: pip install uv && uv pip install --system --torch-backend cpu torch torchvision
       - run: pip install ./lerobot_plugin "lerobot[core-scripts,feetech,training]"
       - run: python tools/check_lerobot.py
