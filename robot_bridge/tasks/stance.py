@@ -10,7 +10,7 @@ from robot_bridge.robot.compiled_model import compiled_model
 from robot_bridge.robot.description import Robot
 from robot_bridge.types import Array
 
-RISE = 0.07  # Of the trunk's height at home. A weak knee cannot carry a deep crouch on one leg.
+RISE = 0.09  # Of the trunk's height at home. A weak knee cannot carry a deep crouch on one leg.
 ROUNDS = 8
 X, Y, Z, PITCH, YAW = range(5)  # A foot's freedoms. It rolls with its leg.
 ROWS = [0, 1, 2, 4, 5]  # Where they are among a Jacobian's three of position and three of rotation.
@@ -24,12 +24,14 @@ class StandingPose(NamedTuple):
         pose: Every joint's angle, in rad.
         feet: x and y of each foot from the centre of mass, in m.
         moves: Shape (feet, 5, legs): the radians that move a foot by one unit of X, Y, Z, PITCH or YAW.
+        height: Of the centre of mass above the feet, in m.
     """
 
     legs: list[int]
     pose: Array
     feet: Array
     moves: Array
+    height: float
 
 
 @lru_cache(maxsize=16)
@@ -63,4 +65,5 @@ def stance_of(robot: Robot) -> StandingPose:
         moves = np.linalg.pinv(jacobians[..., legs]).swapaxes(1, 2)
         wanted[:, X] = data.subtree_com[trunk, X]
         pose[legs] += np.einsum("fd,fdj->j", wanted - places, moves[:, :PITCH])
-    return StandingPose(legs, pose, (places - data.subtree_com[trunk])[:, :Z], moves)
+    from_centre = places - data.subtree_com[trunk]
+    return StandingPose(legs, pose, from_centre[:, :Z], moves, -float(from_centre[:, Z].mean()))

@@ -12,8 +12,8 @@ from robot_bridge.types import Array
 
 RATE, CYCLE_TICKS = 50, 24
 LOADS = "first_foot_force", "second_foot_force"  # The sensors of what each foot carries.
-USUAL_REWARD = 6.0  # Of the weights below, for a good walker.
-FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.014, 0.022, 0.05), (-0.5, 1, 1, 0)  # m. A high step is mostly rocking.
+USUAL_REWARD = 6.5  # Of the weights below, for a good walker.
+FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.015, 0.03, 0.055), (-0.5, 1, 1, 0)  # m. A high step is mostly rocking.
 MARCH_LIFT, MARCH_LEAD = 0.01, 0.7  # m; rad by which targets lead the feet
 SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait's own sway.
 DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
@@ -59,6 +59,7 @@ def walking_reward(step: Step, stance: StandingPose, wanted: Array) -> Array:
     reward += (1.2 - 0.3 * difficulty) * np.where(standing, walker.contacts.mean(axis=1), _stepping(walker, swing))
     # A beginner that pays for its effort and its risks settles for standing.
     reward += difficulty * (0.5 + 0.7 * _balance(step, walker) - _strain(step, stance, standing))
+    reward -= 20 * _crouch(step, walker, stance)
     if ease := 1 - difficulty:
         reward += 3 * ease**2 * _imitating(step, stance, wanted) + 0.8 * ease * swing * _weight_shift(step)
     return np.asarray(np.maximum(reward, 0) / USUAL_REWARD)
@@ -73,15 +74,16 @@ def _following(error: Array, mean_error: Array) -> Array:
     """Wide peaks lead a beginner to the command, and sharp ones make the last few percent pay."""
     speed, mean_speed = np.hypot(error[:, 0], SWAY_WEIGHT * error[:, 1]), np.hypot(mean_error[:, 0], mean_error[:, 1])
     mean_turn = np.abs(mean_error[:, 2])
-    moving = _peak(speed, 0.15) + 1.8 * _peak(mean_speed, 0.12) + 1.2 * _peak(mean_speed, 0.035)
-    return moving + 0.2 * _peak(error[:, 2] ** 2, 1.0) + 0.9 * _peak(mean_turn, 0.5) + 0.6 * _peak(mean_turn, 0.1)
+    moving = _peak(speed, 0.15) + 1.8 * _peak(mean_speed, 0.12) + 1.9 * _peak(mean_speed, 0.035)
+    return moving + 0.2 * _peak(error[:, 2] ** 2, 1.0) + 0.9 * _peak(mean_turn, 0.5) + 0.8 * _peak(mean_turn, 0.1)
 
 
 def _stepping(walker: Walker, swing: Array) -> Array:
     """The feet rise in turn with the phase, which makes a gait appear within the first minute."""
     lifted = np.column_stack([swing, -swing])
     misplaced = np.where(walker.contacts > 0, lifted > DOUBLE_SUPPORT, lifted <= 0).mean(axis=1)
-    height = np.interp(walker.foot_difference * np.sign(swing), FOOT_LIFTS, LIFT_REWARDS)
+    at_mid_swing = walker.foot_difference * np.sign(swing) / np.maximum(np.abs(swing), DOUBLE_SUPPORT)
+    height = np.interp(at_mid_swing, FOOT_LIFTS, LIFT_REWARDS)
     return np.asarray(1.1 * swing**2 * height + 0.45 * (1 - misplaced))
 
 
@@ -94,6 +96,12 @@ def _balance(step: Step, walker: Walker) -> Array:
     point = _in_the_plane(centre) + velocity * np.sqrt(np.abs(centre[:, 2]) / GRAVITY) - first
     nearest = (second - first) * (point / (second - first)).real.clip(*BETWEEN_THE_FEET)
     return np.interp(np.abs(point - nearest), (SAFE_MISS, HOPELESS_MISS), (1, 0))
+
+
+def _crouch(step: Step, walker: Walker, stance: StandingPose) -> Array:
+    """Metres below the stance. A weak walker would otherwise sink until its knees rest on their stops."""
+    centre = step.sim.batch.bind("subtree_com")[:, step.sim.root_body, Z]
+    return np.asarray(np.maximum(stance.height - centre + walker.feet[..., Z].min(axis=1), 0))
 
 
 def _weight_shift(step: Step) -> Array:
@@ -130,7 +138,7 @@ def _strain(step: Step, stance: StandingPose, standing: Array) -> Array:
     chatter = np.square(now - 2 * before + earlier).sum(axis=1)
     fidgeting = standing * np.abs(servos["speed"][:, legs]).mean(axis=1)
     heat = np.square(servos["torque"][:, legs]).mean(axis=1)
-    return 0.4 * chatter + 0.1 * heat + 1.2 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
+    return 0.4 * chatter + 0.1 * heat + 2.5 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
 
 
 def _peak(error: Array, width: float) -> Array:
