@@ -25,7 +25,9 @@ def checkpoints_table(result: TrainResult) -> ResultTable:
         ]
         for entry in result.checkpoints
     ]
-    caption = "The choice goes by the test alone: a go first, then the most passes, then the least error."
+    caption = (
+        "The newest one that no other clearly beats is chosen. A walker is pushed harder here than for its verdict."
+    )
     return ResultTable("Checkpoints", ["checkpoint", "seconds", "reward", "passes", result.error_title], rows, caption)
 
 

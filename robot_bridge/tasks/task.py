@@ -109,6 +109,10 @@ class Task(ScoredTask):
         drawn = self.draw(self.contract(robot), 1, rng)
         return Trial({name: float(values[0]) for name, values in drawn.items()})
 
+    def harder(self) -> "Task":
+        """The task on which `train` chooses among checkpoints. A test that they all pass cannot tell them apart."""
+        return self
+
     def privileged(self, step: Step) -> Array:
         """What only the value network sees besides the observation, of shape (robots, width)."""
         return np.zeros((len(step.sim), 0))

@@ -1,7 +1,7 @@
 """`walk`: follow velocity commands, stand still without one, and stay up when pushed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mujoco
@@ -32,6 +32,7 @@ TRIALS = (
 )
 WALKING_PACE = 0.1  # m/s. From here on, a run must be a walk by the rule.
 MOST_DRIFT = 0.1  # m/s from any slower command.
+HARD_PUSH = 0.5  # m/s
 TURN_LEVER = 0.25  # m. Makes an error of turn rate count like one of speed.
 
 RANGES = {"vx": (-0.15, 0.2), "vy": (-0.12, 0.12), "wz": (-1.0, 1.0)}
@@ -89,6 +90,9 @@ class Walk(Task):
     def trial(self, robot: Robot, number: int | None, rng: np.random.Generator) -> Trial:
         commands = dict(zip(STEERING, TRIALS[(number or 0) % len(TRIALS)], strict=True))
         return Trial(commands, 0.0 if number is None else self.push)
+
+    def harder(self) -> "Walk":
+        return replace(self, push=max(self.push, HARD_PUSH)) if self.push else self
 
     def judge(self, trace: Trace, contract: Contract) -> Judgement:
         vx, vy, wz = (metrics.command(trace, name)[:, 0] for name in STEERING)

@@ -17,7 +17,7 @@ class Checkpoint(BaseModel):
         samples: How many ticks of one robot it had learned from.
         seconds: By the clock since training began, with the tests. `cpu_seconds` counts every core.
         reward: The mean for a sample since the checkpoint before.
-        test: How it did at the task on unseen robots, which are the same for every checkpoint.
+        test: How it did at the task's `harder` form on unseen robots, which are the same for every checkpoint.
     """
 
     name: str

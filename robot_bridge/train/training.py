@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,10 +62,11 @@ class Training:
         self._learner, self._environment, self._config, self._folder = learner, environment, config, folder
         self._workers, task = Workers(cores), environment.task
         self._choosing, self._judging = (
-            Evaluator(tested_on, EvaluateConfig(plants=config.plants, seed=seed, sensitivity=False))
-            for seed in (CHOOSING_SEED, VERDICT_SEED)
+            Evaluator(replace(tested_on, task=own), EvaluateConfig(plants=config.plants, seed=seed, sensitivity=False))
+            for own, seed in ((task.harder(), CHOOSING_SEED), (task, VERDICT_SEED))
         )
         self._best: PolicyTest | None = None
+        self._first_ranked: PolicyTest | None = None
         self._rewards: list[float] = []
         self.result = TrainResult(
             task=task.name,
@@ -87,9 +89,8 @@ class Training:
         self._learner.restore(self._folder.state)
         kept = ("best", "checkpoints", "curve", "samples", "seconds")
         self.result = self.result.model_copy(update={name: getattr(earlier, name) for name in kept})
-        self._best = self._test(
-            self._choosing, Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)
-        )
+        policy = Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)
+        self._best = self._first_ranked = self._test(self._choosing, policy)
 
     def run(self, progress: Progress) -> TrainResult:
         """Train until the budget is spent or Ctrl-C comes, and then give the verdict on the best checkpoint."""
@@ -119,6 +120,7 @@ class Training:
 
     def _train(self, progress: Progress) -> None:
         result, config = self.result, self._config
+        logger.info(f"A checkpoint passes a test if it {self._environment.task.harder().rule}.")
         seconds_before, tested_at, spent, spent_at_test = result.seconds, result.samples, 0.0, 0.0
         while spent < 1:
             progress("Training", spent)
@@ -142,7 +144,7 @@ class Training:
         name = checkpoint_name(result.samples)
         test = self._test(self._choosing, Policy(result.contract, Network(content), name))
         runs = judge(test).runs
-        is_best = self._best is None or conclude(self._choosing, [test, self._best]).best == name
+        is_best = self._holds_its_own(test)
         checkpoint = Checkpoint(
             name=name,
             samples=result.samples,
@@ -160,8 +162,16 @@ class Training:
             self._folder.write_checkpoint(result, content, self._learner.state())
         self._rewards = []
         score = "" if runs.score.value is None else f"; {result.error_title}: {runs.score.value:.3g}"
-        standing = f"passes {runs.passes} of {runs.runs}{score}{'; the best so far' if is_best else ''}"
+        standing = f"passes {runs.passes} of {runs.runs}{score}{'; kept as the policy' if is_best else ''}"
         logger.info(f"{result.seconds:.0f} s, {result.samples / 1e6:.1f} M samples: {standing}.")
+
+    def _holds_its_own(self, newest: PolicyTest) -> bool:
+        """Whether the test finds no earlier checkpoint clearly better. One robot's luck must not undo the training."""
+        ranking = conclude(self._choosing, [newest, self._first_ranked]).ranking if self._first_ranked else []
+        if not ranking or ranking[0].policy == newest.name:
+            self._first_ranked = newest
+            return True
+        return bool(ranking[1].tied_with_best)
 
     def _test(self, evaluator: Evaluator, policy: Policy) -> PolicyTest:
         planned, done = evaluator.plan(policy), []

@@ -59,6 +59,24 @@ def test_the_best_checkpoint_goes_by_the_test_and_ctrl_c_keeps_it(tmp_path, monk
     assert result.test.score.value == 0.015  # Not the figure that it was chosen by.
 
 
+def test_the_newest_checkpoint_that_is_not_clearly_beaten_on_the_harder_task_is_chosen(monkeypatch):
+    lucky, unlucky, poor = np.ones(12, bool), np.arange(12) > 0, np.arange(12) > 8
+    passes = iter([lucky, unlucky, poor])
+
+    class Harder(Point):
+        def judge(self, trace, contract):
+            return Judgement(next(passes), np.full(12, 0.01))
+
+    class Usual(Point):
+        def harder(self):
+            return Harder()
+
+    monkeypatch.setattr(training, "LEAST_CHECKPOINT_SAMPLES", 1)
+    result = robot_bridge.train(Usual(), **TINY | {"plants": 12}, samples=3 * ROUND, out=False)
+    assert [entry.test.passes for entry in result.checkpoints] == [12, 11, 3]
+    assert result.best == result.checkpoints[1].name
+
+
 def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
     short = "train", "--robot", "open-duck", "--samples", ROUND, "--num-envs", 8, "--plants", 1, "--jobs", 1, "--json"
     walk = *short, "--task", "walk", "--vary", "torque_limit=1.4..1.9"
