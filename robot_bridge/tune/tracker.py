@@ -159,7 +159,7 @@ def tracking_task(population: Population, cores: int | None = None) -> TrackingT
     if population.robot.kind == "legged":
         raise InputError(
             f"tune makes a tracking policy for an arm, and the {population.robot.title} walks.\n"
-            "To tune a gait with the same optimiser, see docs/duck-gait.md."
+            "For a gait, run: robot-bridge train --task walk"
         )
     motion = sweeping_motion(population.nominal, population.calibration, population.safety)
     threads = int(np.clip(cores or joblib.cpu_count(), 1, MOST_THREADS))
