@@ -15,9 +15,10 @@ from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import gap_rows, runs, without_spikes
 from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.identify.walk.footing import is_on_its_feet
+from robot_bridge.identify.walk.imu_axes import has_turned_axes
 from robot_bridge.identify.walk.loads import Walker
 from robot_bridge.identify.walk.screening import AXES, MOST_CHECKED, lifted_rows, stepping_rows
-from robot_bridge.identify.walk.signals import body_signals, has_imu, sensed_with_soles, supply_of, sways_wrongly
+from robot_bridge.identify.walk.signals import body_signals, has_imu, sensed_with_soles, supply_of
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.reader import Recording
 from robot_bridge.logs.recording import Phase
@@ -165,7 +166,7 @@ def _with_known_loads(whole: Stretch, wanted: Array) -> tuple[Array, list[str]]:
     upturned = has_fallen(body_signals(log).gravity).all()  # Though its knees carry it.
     steps = np.flatnonzero((upturned | wanted & ~lifted) & stepping_rows(log, walker))[:MOST_CHECKED]
     if len(steps) * log.row_interval >= FEW_STRIDES and (
-        upturned or sways_wrongly(*sensed_with_soles(log.rows(steps), walker))
+        upturned or has_turned_axes(*sensed_with_soles(log.rows(steps), walker), log.row_interval)
     ):
         raise InputError(
             f"the IMU in {log.source} does not move as the legs do, so its axes are not {AXES}.\n"

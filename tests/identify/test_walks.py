@@ -172,7 +172,7 @@ def test_a_csv_is_known_for_a_walk_by_its_knees_and_brings_its_imu(cli, folder, 
         (lambda log: replace(log, accelerometer=-log.accelerometer, gravity=None), "where an upright one"),
         (lambda log: replace(log, gravity=np.where(log.t[:, None] > 4, [1, 0, 0], log.gravity)), "when the robot fell"),
         (lambda log: turned(log, [[-1, 0, 0], [0, -1, 0], [0, 0, 1]]), "its axes are not"),
-        (lambda log: replace(log, accelerometer=log.accelerometer[:, [1, 0, 2]]), "does not sway as the legs do"),
+        (lambda log: replace(log, accelerometer=log.accelerometer[:, [1, 0, 2]]), "its axes are not"),
     ],
 )
 def test_a_walk_that_cannot_be_fitted_says_why_and_spoils_no_other(folder, change, message):

@@ -9,15 +9,9 @@ from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 from robot_bridge.errors import InputError
 from robot_bridge.identify.fit.screening import runs
 from robot_bridge.identify.walk.footing import carried_shares
+from robot_bridge.identify.walk.imu_axes import has_turned_axes
 from robot_bridge.identify.walk.loads import Walker, resampled
-from robot_bridge.identify.walk.signals import (
-    body_signals,
-    has_imu,
-    has_turned_axes,
-    imu_readings,
-    sensed_with_soles,
-    sways_wrongly,
-)
+from robot_bridge.identify.walk.signals import body_signals, has_imu, imu_readings, sensed_with_soles
 from robot_bridge.logs.log import Log
 from robot_bridge.logs.repairs import LONGEST_BLANK
 from robot_bridge.motion.kinematics import GRAVITY
@@ -128,7 +122,5 @@ def _wrong_axes(steps: Log, walker: Walker) -> Iterator[str]:
             f"its accelerometer reads ({x:.1f}, {y:.1f}, {z:.1f}) m/s² on average, where an upright one with {AXES} "
             "reads (0, 0, 9.8)"
         )
-    elif has_turned_axes(body, soles):
-        yield f"its gyro does not turn as the legs do, so its axes are not {AXES}"
-    elif sways_wrongly(body, soles):
-        yield f"its accelerometer does not sway as the legs do, so its axes are not {AXES}"
+    elif has_turned_axes(body, soles, steps.row_interval):
+        yield f"its IMU does not move as the legs do, so its axes are not {AXES}"

@@ -11,9 +11,6 @@ from robot_bridge.types import Array
 
 LEVELLING_SECONDS = 1.0  # σ of the bell over which a walker's own accelerations cancel, and leave gravity.
 WORKING_SWITCH = 0.05, 0.95  # The shares of a walk for which a switch that works is closed.
-TURNED = 0.75  # The share of that pitching which other axes must leave. They leave more than 1 on sound walks.
-SWAYED = 1.5  # How many times more sway another axis must show than y.
-LEAST_SWAY = 0.7  # m/s² that it must show. Sound walks that hardly sway put up to 0.45 on a wrong axis.
 LIFTED = 0.005  # m above the other foot, from which a foot is surely in the air.
 
 
@@ -78,18 +75,3 @@ def feet_down(contacts: Array, soles: Soles, down: Array) -> Array:
     changes = (closed > WORKING_SWITCH[0]) & (closed < WORKING_SWITCH[1])
     opens_in_the_air = (lift * (contacts - closed)).sum(axis=0) < 0
     return np.where(changes & opens_in_the_air, contacts, lift < LIFTED)
-
-
-def has_turned_axes(body: BodySignals, soles: Soles) -> bool:
-    """Whether a foot on the floor would pitch far less if the gyro's y were really its x, or reversed."""
-    planted = feet_down(body.contacts, soles, body.gravity)
-    x, y, _ = body.gyro.T
-    own, *others = ((planted * np.abs(soles.spin[..., 1] + axis[:, None])).sum() for axis in (y, -y, x, -x))
-    return bool(min(others) < TURNED * own)
-
-
-def sways_wrongly(body: BodySignals, soles: Soles) -> bool:
-    """Whether the push that brings the trunk back over its feet shows on the accelerometer's x, or reversed on y."""
-    feet = soles.corners[..., 1].mean(axis=(1, 2))
-    x, y, _ = (feet - feet.mean()) / (feet.std() + 1e-9) @ body.accelerometer / len(feet)
-    return bool(max(abs(x), -y) > max(SWAYED * y, LEAST_SWAY))

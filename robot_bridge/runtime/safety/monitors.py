@@ -28,7 +28,7 @@ LOWEST_VOLTAGE = 4.1
 DEEPEST_SAG = 0.75  # Of the voltage at the start.
 FALL_TIME, FLAG_TIME, HEAT_TIME, OVERVOLTAGE_TIME, FLAT_TIME = 0.04, 0.1, 0.3, 0.3, 1.0  # Seconds that each must last.
 SWITCH_TEST_TIME = 2.0  # Seconds of stepping.
-STEPPING_SPEED = 0.5  # rad/s, as the mean over all joints.
+STEPPING_SPEED = 0.25  # rad/s, as the mean over all joints. A slow, gentle gait has about 0.3.
 
 
 @dataclass(frozen=True)
