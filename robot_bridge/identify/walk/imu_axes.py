@@ -15,11 +15,12 @@ from robot_bridge.types import Array
 AS_GIVEN = np.eye(3)
 QUARTER_TURN = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
 SWAPPED = np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1]])
-# For the gyro and the accelerometer: a chip that faces another way, or one sensor's columns in another order.
+# For the gyro, the accelerometer and gravity: a chip that faces another way, or one sensor's columns in another order.
 OTHER_AXES = (
-    *((turn, turn) for turn in (QUARTER_TURN, QUARTER_TURN @ QUARTER_TURN, QUARTER_TURN.T)),
-    (SWAPPED, AS_GIVEN),
-    (AS_GIVEN, SWAPPED),
+    *((turn, turn, turn) for turn in (QUARTER_TURN, QUARTER_TURN @ QUARTER_TURN, QUARTER_TURN.T)),
+    (SWAPPED, AS_GIVEN, AS_GIVEN),
+    (SWAPPED, AS_GIVEN, SWAPPED),  # Gravity may have been worked out from the gyro.
+    (AS_GIVEN, SWAPPED, AS_GIVEN),
 )
 CLEARLY_BETTER = 0.75  # Of the mismatch. On 45 emulated walks, the true axes left at most 0.55 of any other's.
 DELAYS = (0.0, 0.02, 0.04, 0.06)  # s by which the IMU may be late
@@ -29,13 +30,12 @@ EDGE = 0.2  # s at either end, where that bell has only one side.
 
 def has_turned_axes(body: BodySignals, soles: Soles, interval: float) -> bool:
     """Whether other axes would fit the legs' motion clearly better. Rows are `interval` seconds apart."""
-    own, *others = (_mismatch(_turned(body, *axes), soles, interval) for axes in ((AS_GIVEN, AS_GIVEN), *OTHER_AXES))
-    return min(others) < CLEARLY_BETTER * own
+    best_other = min(_mismatch(_turned(body, *axes), soles, interval) for axes in OTHER_AXES)
+    return best_other < CLEARLY_BETTER * _mismatch(body, soles, interval)
 
 
-def _turned(body: BodySignals, gyro_axes: Array, accelerometer_axes: Array) -> BodySignals:
-    gyro, gravity = body.gyro @ gyro_axes, body.gravity @ gyro_axes
-    return BodySignals(gyro, body.accelerometer @ accelerometer_axes, gravity, body.contacts)
+def _turned(body: BodySignals, gyro: Array, accelerometer: Array, gravity: Array) -> BodySignals:
+    return BodySignals(body.gyro @ gyro, body.accelerometer @ accelerometer, body.gravity @ gravity, body.contacts)
 
 
 def _mismatch(body: BodySignals, soles: Soles, interval: float) -> float:
