@@ -23,6 +23,8 @@ PROGRAM = typer.main.get_command(app)
 NEEDS_A_PORT = {"identify", "run", "doctor", "setup", "calibrate", "release", "hardware-check"}
 OUTPUTS = ("--out", "--record", "--write", "--embed")
 SLOW = {"--watch", "--video", "--widths", "--seeds", "--minutes"}  # Their own tests cover these.
+SLOW_PAGES = {"excitation.md"}  # Likewise.
+DEMOS_OWN = ["identify", "--port", "sim://so101?seed=1", "--out"]
 
 # What a page's text asks the reader to bring, or what one of its examples that is not run would have made.
 READERS_OWN = {
@@ -106,9 +108,9 @@ def test_a_pages_examples_work(page, cli, demo_folder, tmp_path, monkeypatch):
     for language, code in blocks(page):
         if language == "sh":
             for words, status in commands_in(code):
-                if words[0] == "demo" and "--robot" not in words:
+                if (words[0] == "demo" and "--robot" not in words) or words[:-1] == DEMOS_OWN:
                     shutil.copytree(demo_folder, words[-1] if "--out" in words else "out/demo-1")
-                elif can_run(words, readers_own):
+                elif can_run(words, readers_own) and page.name not in SLOW_PAGES:
                     cli(*words, status=status)
                 else:
                     parse(*words)
