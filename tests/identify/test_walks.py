@@ -33,7 +33,7 @@ DUCK = f"sim://open-duck?{TRUNK}.mass={TRUNK_FACTOR}&" + "&".join(f"{name}={valu
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("walks")
-    api.run(GAIT, DUCK, command={"vx": 0.12}, duration=8, record=folder / "walk.mcap")
+    api.run(GAIT, DUCK, command={"vx": 0.15}, duration=8, record=folder / "walk.mcap")
     api.run(GAIT, f"{DUCK}&stand=1&feet=closed", command={"vx": 0.12}, duration=4, record=folder / "stand.mcap")
     return folder
 
