@@ -51,6 +51,7 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
 
     unheard = history.deaf | history.blind
     restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1) & (history.goals_written > 0)
+    past_arming = history.goals_written > len(attempt.robot.joints)  # The IMU is read before arming and after it.
     hottest = history.temperature.max(axis=1)
     too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
@@ -63,7 +64,7 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
         "overvoltage": Cause(too_high, plain(too_high, 0.7)),
         "flat_battery": Cause(history.voltage < flat + 0.1, plain(history.voltage < flat - 0.3, 1.4)),
         "blocked": Cause(blocked, np.zeros_like(blocked)),  # When it must stop is the rule against pushing.
-        "imu": Cause(history.imu_dead, plain(history.imu_dead, 0.4)),
+        "imu": Cause(history.imu_dead, plain(history.imu_dead & past_arming, 0.4)),
         "fallen": Cause(history.tilt > FALLEN - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
     }
     return causes | _mishaps(attempt)

@@ -83,7 +83,7 @@ def fall(attempt: Attempt) -> Iterator[str]:
     stepping = (history.time >= attempt.policy_span[0]) & (history.time < attempt.policy_span[1] + 0.3)
     leg_frozen_in_stride = (history.deaf | history.held)[:, legs].any(axis=1) & stepping
     causes = true_causes(attempt)
-    powered_down = ~history.powered.any(axis=1) & np.any(
+    powered_down = ~history.powered[:, legs].any(axis=1) & np.any(
         [causes[reason].may.cumsum() for reason in POWERS_DOWN - {"fallen"}], axis=0
     )
     helpless = (
