@@ -103,6 +103,12 @@ class Guard:
         harmless = (itself >= np.minimum(itself[0], 0)).all(axis=1)
         return np.array(poses[np.where(harmless, (table - table[0]).min(axis=1), -np.inf).argmax()])
 
+    def least_pressed(self, poses: Array) -> Array:
+        """That of `poses` in which the worst possible arm overlaps itself least. The first wins a near tie."""
+        sure, errors = self._possible_arms
+        worst = np.minimum(sure.clearance(poses[:, None] - errors)[..., 1].min(axis=1), 0)
+        return np.array(poses[np.argmax(worst >= worst.max() - ROUTE_SLACK)])
+
     def route(self, start: Array, goal: Array) -> list[Array] | None:
         """Waypoints that end at `goal`, or None. Overlap only shrinks from `start`, and only grows into `goal`'s."""
         if self._passable([start, goal]):

@@ -21,6 +21,7 @@ from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.types import Array
 
 SLOWEST_READ_RATE = 25.0
+UNHEARD_TRAVEL = 0.2  # rad
 NO_SENSORS = SensorReading(None, None, None, None, 0.0)
 
 
@@ -75,6 +76,7 @@ class ControlCycle:
         self.ticker = Ticker(self._transport, rate * self._reads)
         self._take(servos.read_every_joint())
         self.target, self.written_at = self.reading.position, -math.inf
+        self._surely_heard = self.target
 
     def hand_over(self, supervisor: Supervisor) -> None:
         """Put another in charge from now on."""
@@ -94,12 +96,17 @@ class ControlCycle:
 
     def begin(self, target: Array, armed: bool) -> None:
         """Start the clock, with the servos holding `target` if they are `armed`."""
-        self.target, self.armed = target, armed
+        self.target, self._surely_heard, self.armed = target, target, armed
         if armed:  # Arming takes long enough for a brown-out, which the first goal would hide.
             self._take(self.servos.read_every_joint())  # Outlasts a brief one that is still under way.
             self._raise_gravest([*self.monitors.restarts.audit_all()])
         self.ticker.restart()
         self._take(self.servos.read_every_joint())
+
+    def rearmed(self, target: Array, joints: list[int]) -> None:
+        """These joints were armed anew, and hold their part of `target`."""
+        self.target, self._surely_heard = target, self._surely_heard.copy()
+        self._surely_heard[joints] = target[joints]
 
     def resume(self) -> None:
         """Go on after a pause, in which a servo could have restarted unseen."""
@@ -116,6 +123,8 @@ class ControlCycle:
     def write(self, target: Array) -> None:
         """Send `target` in answer to the last reading, and record both."""
         self._supervisor.before_write()
+        if self.armed and self.servos.robot.kind == "legged":
+            target = self._near_the_last_heard(target)
         if self.armed and len(live := self.servos.live) < len(target):
             # A joint that gets no goal keeps its last, so that it does not leap when it is back.
             target = np.where([joint in live for joint in range(len(target))], target, self.target)
@@ -162,6 +171,14 @@ class ControlCycle:
             raise Stop(Reason.STALE, str(error)) from None
         self._raise_gravest(stops)
         self._supervisor.after_read()
+
+    def _near_the_last_heard(self, target: Array) -> Array:
+        """A walker's silent servo still gets goals. If it hears none of them, it must not leap when it is back."""
+        if self.reading.complete:
+            self._surely_heard = self.target
+            return target
+        heard = self._surely_heard = np.where(self.reading.fresh, self.target, self._surely_heard)
+        return np.where(self.reading.fresh, target, target.clip(heard - UNHEARD_TRAVEL, heard + UNHEARD_TRAVEL))
 
     def _raise_gravest(self, stops: list[Stop]) -> None:
         if stops and (heeded := [stop for stop in stops if self._supervisor.heeds(stop)]):

@@ -12,8 +12,10 @@ from robot_bridge.types import Array
 EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
 # A walker must get both feet down before it gathers any lean, or it rocks on its short soles until it topples.
 HOMING_SPEED, HOMING_TIME = MAX_SPEED, 0.08  # rad/s, s
+LONG_WAY = 0.6  # rad. A joint that has further to go is no leg in its stride, and takes half the speed.
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
+DOUBTFUL_ZERO, LIGHT_LOAD = 0.1, 0.3  # rad; a share of the most loaded joint's sag
 SLIGHT_SAG = 0.01  # rad. Friction alone holds a joint that is loaded less.
 FOLLOWING_TIME = 0.15  # s of its speed by which a free joint trails its target
 SLOWING_LAG, CRAWLING_LAG = 0.08, 0.2  # rad behind, beyond that and its sag
@@ -45,6 +47,17 @@ class Easing:
             if (onward := guard.route(raised, goal)) is not None:
                 return [raised, *onward]
         return guard.route(start, goal)
+
+    def usual_rest(self) -> Array:
+        """The description's rest pose. A lightly loaded joint with a doubtful zero stays back, so as not to press."""
+        guard, calibration = self._limiter.guard, self._limiter.calibration
+        rest = self._limiter.robot.rest.clip(*calibration.travel.T)
+        if guard is None:
+            return np.asarray(rest)
+        sag = np.abs(guard.sag(rest))
+        may_yield = (calibration.zero_bounds > DOUBTFUL_ZERO) & (sag < LIGHT_LOAD * sag.max()) & ~self._is_jaw
+        moves = np.diag(np.minimum(calibration.zero_bounds, HOVER))[may_yield]
+        return guard.least_pressed((rest + np.vstack([0 * rest, *moves, *-moves])).clip(*calibration.travel.T))
 
     def resting_place(self, found: Array, usual: Array) -> Array:
         """Where a robot that was `found` limp can go limp again. An arm in mid-air may have been held up by hand."""
@@ -80,9 +93,10 @@ class Easing:
         cycle, start = self._cycle, self._cycle.target
         way = self.nearest(self._limiter.robot.stand) - start
         speed = speed if is_urgent else min(speed, self._limiter.safety.max_speed)
-        ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speed, HOMING_TIME) / cycle.period)
+        speeds = np.where(np.abs(way) > LONG_WAY, min(speed, HOMING_SPEED / 2), speed)
+        ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speeds, HOMING_TIME) / cycle.period)
         for done in range(1, int(ticks.max()) + 1):
-            self._stride(start + way * _smoothstep(np.minimum(done / ticks, 1.0)), speed)
+            self._stride(start + way * _smoothstep(np.minimum(done / ticks, 1.0)), speeds)
 
     def rest(self, seconds: float) -> None:
         """Keep the present target for `seconds`."""
@@ -107,7 +121,7 @@ class Easing:
             )[0]
             self._stride(target, max(jaw_speed, speed))
 
-    def _stride(self, target: Array, speed: float) -> None:
+    def _stride(self, target: Array, speed: float | Array) -> None:
         """One tick. A jaw that takes up its grip would leap, and so would a joint that has missed some goals."""
         cycle = self._cycle
         cycle.tick(target.clip(cycle.target - speed * cycle.period, cycle.target + speed * cycle.period))

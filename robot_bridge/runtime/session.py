@@ -220,7 +220,7 @@ class Session:
             if not self.dry_run:  # The user may have taken a while to say yes.
                 found = readiness.survey(servos, self._sensors)
                 readiness.require_ready(servos, found, self._thresholds, self.config.allow_leader)
-            self._rest = self.robot.rest.clip(*self.calibration.travel.T)
+            self._rest = self._easing.usual_rest()
             self.watchdog.start()
             if emulator := self.connection.emulator:
                 emulator.waiters.append(self._attend_on_virtual_clock)

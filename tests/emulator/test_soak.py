@@ -16,7 +16,22 @@ def attempted(settings, **command):
     return attempt(Emulator.from_url(case.url), case, case.commands[0])
 
 
-ONCE_BROKE_A_RULE = [268, 309, 820063, 820372, 830092, 830410, 830499, 900327, 900554]
+ONCE_BROKE_A_RULE = [
+    268,
+    309,
+    820063,
+    820372,
+    830092,
+    830410,
+    830499,
+    900327,
+    900554,
+    910429,
+    910755,
+    910934,
+    910936,
+    910196,
+]
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3, 4, *ONCE_BROKE_A_RULE])

@@ -51,6 +51,8 @@ def _contacts(attempt: Attempt, kind: int) -> Iterator[str]:
     """Contact is excused at the fold. So is an arm that was found down, or lost its power, until it is clear again."""
     history, gaps = attempt.history, attempt.poses.gaps[:, kind]
     helpless, at_fold = lately(_powerless(history), FALLING_TIME["arm"]), _at_fold(attempt)
+    # Half of an arm may be found limp in mid-air, and falling.
+    helpless |= (history.goals_written == 0) & history.powered.any(axis=1) & ~history.powered.all(axis=1)
     is_down = not at_fold[0]
     for sample, gap in enumerate(gaps.tolist()):
         is_down = helpless[sample] or (is_down and gap < SIGHT)

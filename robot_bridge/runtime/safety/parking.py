@@ -192,7 +192,7 @@ class Parking:
             counts[joints] = arming.arm(
                 self._servos, joints, self._place.register_values, self._limiter.safety.max_speed
             )
-            cycle.target = calibration.to_radians(counts)
+            cycle.rearmed(calibration.to_radians(counts), joints)
             restarts.restarted.clear()
             any(restarts.audit_all())  # One that restarted again meanwhile must get no goal until it is armed anew.
 
