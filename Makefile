@@ -4,18 +4,21 @@ BIN := .venv/bin
 # Many tests start the program anew, which would then compile NumPy, SciPy and Numba from source each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: .venv/installed
 	$(BIN)/robot-bridge demo
 
 test: lint
+	$(BIN)/pytest -n auto --dist worksteal -m 'not slow'
+
+test-all: lint
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(MAKE) -j2 types-linux types-win32 types-darwin
+	$(MAKE) -j3 types-linux types-win32 types-darwin
 	$(BIN)/lint-imports
 
 types-%:

@@ -23,7 +23,7 @@ PROGRAM = typer.main.get_command(app)
 NEEDS_A_PORT = {"identify", "run", "doctor", "setup", "calibrate", "release", "hardware-check"}
 OUTPUTS = ("--out", "--record", "--write", "--embed")
 SLOW = {"--watch", "--video", "--widths", "--seeds", "--minutes"}  # Their own tests cover these.
-SLOW_PAGES = {"excitation.md"}  # Likewise.
+SLOW_PAGES = {"excitation.md", "first-hour-so101.md", "first-hour-duck.md", "duck-gait.md"}
 DEMOS_OWN = ["identify", "--port", "sim://so101?seed=1", "--out"]
 
 # What a page's text asks the reader to bring, or what one of its examples that is not run would have made.
@@ -97,7 +97,11 @@ def run_imports(code):
     exec(ast.unparse(imports), {})
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES)) for page in PAGES if blocks(page)],
+    ids=lambda page: page.name,
+)
 def test_a_pages_examples_work(page, cli, demo_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "sim", "sim")
@@ -110,7 +114,7 @@ def test_a_pages_examples_work(page, cli, demo_folder, tmp_path, monkeypatch):
             for words, status in commands_in(code):
                 if (words[0] == "demo" and "--robot" not in words) or words[:-1] == DEMOS_OWN:
                     shutil.copytree(demo_folder, words[-1] if "--out" in words else "out/demo-1")
-                elif can_run(words, readers_own) and page.name not in SLOW_PAGES:
+                elif can_run(words, readers_own):
                     cli(*words, status=status)
                 else:
                     parse(*words)

@@ -309,6 +309,7 @@ def test_a_duck_that_is_shoved_over_is_judged_on_what_came_before(walk, tmp_path
     assert (result.verdict, result.suspects) == ("inside", [])
 
 
+@pytest.mark.slow
 def test_a_real_arm_passes_its_own_motion_and_fails_one_with_the_acceleration_limit_off(data, tmp_path):
     api.identify(logs=data / "so101-lerobot/train", out=tmp_path)
     own, other = (

@@ -24,6 +24,7 @@ from robot_bridge.robot.description import load_robot
 FIVE_VOLT_ARM = "sim://so101?seed=5&supply=5&payload=0.04"
 
 
+@pytest.mark.slow
 def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
     profile = cli("identify", "--port", FIVE_VOLT_ARM, "--payload", 0.04, "--out", tmp_path, "--json").json
     assert profile == json.loads((tmp_path / "profile.json").read_text())
@@ -48,6 +49,7 @@ def test_identify_recovers_an_emulated_5_volt_arm_with_a_camera(cli, tmp_path):
     assert "already exist" in cli("identify", "--port", FIVE_VOLT_ARM, "--out", tmp_path, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_duck_on_a_stand_shows_a_low_torque_limit_but_not_its_friction_under_load(cli, tmp_path):
     port = "sim://open-duck?stand=1&seed=2&torque_limit=1.6"
     profile = cli("identify", "--port", port, "--out", tmp_path, "--json").json
@@ -69,6 +71,7 @@ def test_an_acceleration_limit_far_below_its_register_is_read_off_the_setpoint(c
     assert elbow["armature"].value == approx(Emulator.from_url(port).params.value("armature"), rel=0.4)
 
 
+@pytest.mark.slow
 def test_repeats_are_recorded_now_and_fitted_later(cli, tmp_path):
     recorded = cli("identify", "--port", "sim://pendulum", "--record-only", "--repeat", 2, "--out", tmp_path, "--json")
     assert len(recorded.json["recordings"]) == 2 and not (tmp_path / "profile.json").exists()
@@ -176,7 +179,7 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, argum
     ("name", "measure", "target", "rival"),
     [
         ("so101-lerobot", "rms_deg", 0.175, 0.59),
-        ("so101-mixed", "rms_deg", 0.5, 0.6),
+        pytest.param("so101-mixed", "rms_deg", 0.5, 0.6, marks=pytest.mark.slow),
         ("pendulum-12v", "mae_deg", 0.7, None),
         ("pendulum-sts3250-large", "mae_deg", 0.7, None),
     ],

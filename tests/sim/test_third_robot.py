@@ -52,7 +52,7 @@ def as_from_cad(tmp_path):
     return tmp_path / "robot.xml"
 
 
-@pytest.mark.parametrize("drafted", [False, True])
+@pytest.mark.parametrize("drafted", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_manuals_robot_is_recorded_with_no_code(tmp_path, as_from_cad, drafted):
     robot = api.describe(as_from_cad, out=tmp_path / "drafted").out if drafted else written(tmp_path)
     check_model(load_robot(robot))
