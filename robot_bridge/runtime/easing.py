@@ -56,6 +56,8 @@ class Easing:
             return np.asarray(rest)
         sag = np.abs(guard.sag(rest))
         may_yield = (calibration.zero_bounds > DOUBTFUL_ZERO) & (sag < LIGHT_LOAD * sag.max()) & ~self._is_jaw
+        if not may_yield.any():
+            return np.asarray(rest)
         moves = np.diag(np.minimum(calibration.zero_bounds, HOVER))[may_yield]
         return guard.least_pressed((rest + np.vstack([0 * rest, *moves, *-moves])).clip(*calibration.travel.T))
 
