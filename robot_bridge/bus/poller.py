@@ -20,6 +20,7 @@ SILENCE = 0.008  # The same for a wholly silent line, where the likelier cause i
 RECOVERY = 0.02  # How much of the way back a raised latency goes with each prompt read.
 TRIALS = 8
 FAILURES_PER_TICK = 3
+LAST_TRIES = 3
 LONGEST_APART = 256
 UNKNOWN_FLAGS = 0xD0
 POSSIBLE_STATUSES = frozenset(status for status in range(256) if not status & UNKNOWN_FLAGS)
@@ -80,14 +81,11 @@ class Poller:
         self._usual_latency = self.latency
 
     def poll(self, last_chance: Sequence[int] = ()) -> Feedback:
-        """Those of `last_chance` that stay silent get one more, patient, read: a busy host can make them seem so."""
+        """Those of `last_chance` that stay silent are asked again: a busy host or a lossy line can look the same."""
         t = self.bus.transport.now()
         replies = self._read()
         if missing := [servo for servo in last_chance if servo not in replies]:
-            heard, latency = self._timed(missing)
-            replies |= heard
-            if len(heard) == len(missing):
-                self.latency = max(self.latency, latency)
+            replies |= self._insist(missing)
         if self._all_said and tuple(replies) == self.ids:  # The usual tick, on which nothing is in doubt.
             status, words = self._unpacked(replies)
             turns = map(sub, words[:: len(words) // len(status)], self._all_said[0])
@@ -96,6 +94,16 @@ class Poller:
                 return self._feedback(t, replies, status, words)
         self._latest.update(replies := self._believable(replies, t))
         return self._feedback(t, replies, *self._unpacked(self._latest))
+
+    def _insist(self, ids: Sequence[int]) -> dict[int, Packet]:
+        """One patient read for replies that are late, and a few quick ones for those that are lost."""
+        replies, latency = self._timed(ids)
+        if len(replies) == len(ids):
+            self.latency = max(self.latency, latency)
+        wait = Wait(self.latency + SLACK, self.latency + SLACK)
+        for _ in range(LAST_TRIES):
+            replies |= self._read_singly([servo for servo in ids if servo not in replies], wait)
+        return replies
 
     def _unpacked(self, replies: dict[int, Packet]) -> tuple[Sequence[int], Sequence[int]]:
         """Each servo's status, and the registers' values of one servo after another."""

@@ -54,6 +54,7 @@ class Emulator:
         world: Its world parameters, as they stand now.
         watchers: Functions that are called with the emulator every 20 ms of its time.
         waiters: Functions that are called every 20 ms during `wait`. They may use the bus, as a watchdog does.
+        wait_ends_at: When the latest `wait` is due to end, in s. A waiter may keep it longer.
     """
 
     def __init__(self, robot: Robot, settings: Sequence[Setting] = (), name: str | None = None) -> None:
@@ -66,6 +67,7 @@ class Emulator:
         self.time = 0.0
         self.watchers: list[Callable[[Emulator], None]] = []
         self.waiters: list[Callable[[], None]] = []
+        self.wait_ends_at = 0.0
         self._surroundings = surroundings = Surroundings(dict(params.world), Random(build.seed or 0))
         self.audit, self.conditions, self.world = surroundings.write_log, surroundings.conditions, surroundings.world
         self.body = body = Body(params, build, build.table_height)
@@ -105,7 +107,7 @@ class Emulator:
 
     def wait(self, seconds: float) -> None:
         """Let `seconds` pass. Called from a policy, this is a stall of that length."""
-        end = self.time + seconds
+        end = self.wait_ends_at = self.time + seconds
         while self.time < end:
             self.advance_to(min(end, self.time + SLOW_TICK))
             for waiter in tuple(self.waiters):

@@ -77,6 +77,7 @@ class ControlCycle:
         self._take(servos.read_every_joint())
         self.target, self.written_at = self.reading.position, -math.inf
         self._surely_heard = self.target
+        self._seen_while_arming: list[Stop] = []
 
     def hand_over(self, supervisor: Supervisor) -> None:
         """Put another in charge from now on."""
@@ -94,12 +95,16 @@ class ControlCycle:
         self._take(self.servos.read_every_joint())
         return self.state
 
+    def watch_arming(self) -> None:
+        """Read the robot between two steps of arming. Half-armed, it cannot be parked, so `begin` raises the stop."""
+        self._seen_while_arming += self._read_and_check(self._transport.now())
+
     def begin(self, target: Array, armed: bool) -> None:
         """Start the clock, with the servos holding `target` if they are `armed`."""
         self.target, self._surely_heard, self.armed = target, target, armed
         if armed:  # Arming takes long enough for a brown-out, which the first goal would hide.
             self._take(self.servos.read_every_joint())  # Outlasts a brief one that is still under way.
-            self._raise_gravest([*self.monitors.restarts.audit_all()])
+            self._raise_gravest([*self.monitors.restarts.audit_all(), *self._seen_while_arming])
         self.ticker.restart()
         self._take(self.servos.read_every_joint())
 
@@ -161,16 +166,25 @@ class ControlCycle:
             if self.armed:
                 spare_time = self.ticker.next_deadline - now if at_deadline else math.inf
                 self._raise_gravest([*monitors.restarts.audit(now, spare_time)])
-            now = self.ticker.wait() if at_deadline else self._transport.now()
-            self._take(reading := self.servos.read(monitors.servos.on_the_brink(self.reading, now)))
-            stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
-            if self.armed:
-                stops += monitors.restarts.check(reading, self.target)
-                stops += monitors.blocks.check(reading, self.target)
+            stops = self._read_and_check(self.ticker.wait() if at_deadline else self._transport.now())
         except UnpluggedError as error:
             raise Stop(Reason.STALE, str(error)) from None
         self._raise_gravest(stops)
         self._supervisor.after_read()
+
+    def check_at_rest(self) -> None:
+        """Call this once the robot has settled in its start pose. Raises Stop."""
+        monitors = self.monitors
+        self._raise_gravest([*monitors.servos.check_at_rest(self.reading), *monitors.body.check_at_rest(self.sensed)])
+
+    def _read_and_check(self, now: float) -> list[Stop]:
+        monitors = self.monitors
+        self._take(reading := self.servos.read(monitors.servos.on_the_brink(self.reading, now)))
+        stops = [*monitors.servos.check(reading), *monitors.body.check(reading, self.sensed)]
+        if self.armed:
+            stops += monitors.restarts.check(reading, self.target)
+            stops += monitors.blocks.check(reading, self.target)
+        return stops
 
     def _near_the_last_heard(self, target: Array) -> Array:
         """A walker's silent servo still gets goals. If it hears none of them, it must not leap when it is back."""

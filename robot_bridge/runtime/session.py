@@ -36,7 +36,7 @@ from robot_bridge.runtime.safety.parking import Parking, ParkingPlace
 from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.session_end import SessionEnd
 from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop, internal_stop
-from robot_bridge.runtime.safety.watchdog import Watchdog, long_move
+from robot_bridge.runtime.safety.watchdog import POLL, Watchdog, long_move
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.runtime.session_registers import register_values_for
 from robot_bridge.runtime.targets import TargetFilter
@@ -104,7 +104,7 @@ class Session:
         period, port = 1 / (self.rate * reads_per_tick(self.rate)), self.connection.driver.port
         return Monitors(
             ServoMonitor(self.robot, self._thresholds, port),
-            BodyMonitor(self.robot, period, self.messages.warn, port),
+            BodyMonitor(self.robot, period, self.messages.warn, port, self.connection.imu_read_time),
             BlockMonitor(self.limiter, self._servos.command("doctor")),
             RestartMonitor(self._servos, self._register_values),
         )
@@ -228,7 +228,8 @@ class Session:
                 if self.dry_run:
                     self.cycle.begin(servos.read_every_joint().position, armed=False)
                     return self.state
-                counts = arming.arm(servos, range(len(servos.ids)), self._register_values, self.safety.max_speed)
+                joints, speed = range(len(servos.ids)), self.safety.max_speed
+                counts = arming.arm(servos, joints, self._register_values, speed, self.cycle.watch_arming)
                 goals = self.calibration.to_radians(counts)
                 self._rest = self._easing.resting_place(goals, self._rest) if self.was_limp else self._rest
                 self.cycle.begin(goals, armed=True)
@@ -254,6 +255,7 @@ class Session:
             self.ease_to(pose)
             if not self.dry_run:
                 self._easing.rest(SETTLING_TIME)
+                self.cycle.check_at_rest()
             self.enter_phase(Phase.WAITING)
 
     def step(self, target: ArrayLike) -> State:
@@ -350,11 +352,12 @@ class Session:
                 self._driven_at = self.connection.transport.now()
 
     def _resumed(self) -> bool:
-        """Whether the program is back from a stall. Its target is then out of date, and is dropped."""
-        if not self._caretaker.has_stalled:
+        """Whether a walker has had to be stood up. The program's target is then out of date, and is dropped."""
+        self._caretaker.attend_to_imu()
+        if not (cause := self._caretaker.stood_because):
             return False
-        self._caretaker.has_stalled = False
-        self.messages.warn("The policy missed some ticks, so the robot was brought to a stand and started afresh.")
+        self._caretaker.stood_because = ""
+        self.messages.warn(f"{cause}, so the robot was brought to a stand and started afresh.")
         self.cycle.resume()
         self._listeners.tell("on_stall")
         return True
@@ -364,9 +367,11 @@ class Session:
         self._attend(caretaker.attend_off_the_clock if self.connection.virtual else caretaker.attend, away)
 
     def _attend_on_virtual_clock(self) -> None:
-        if not self.watchdog.is_held:
+        if not self.watchdog.is_held and (emulator := self.connection.emulator):
             with self.watchdog:
-                self._attend(self._caretaker.attend, self.connection.transport.now() - self._driven_at)
+                self._attend(self._caretaker.attend, (came_at := emulator.time) - self._driven_at)
+                if emulator.time - came_at > POLL:  # As the watchdog does after a long visit.
+                    self._attend(self._caretaker.attend, min(emulator.time, emulator.wait_ends_at) - self._driven_at)
 
     def _attend(self, attend: Callable[[float], None], away: float) -> None:
         """While the driving thread is busy with code of its own."""

@@ -122,6 +122,36 @@ def test_a_walker_whose_policy_stalls_is_brought_to_a_stand(trial, stall, at, re
     assert read_recording(result.recording).stop_reason == reason
 
 
+@pytest.mark.parametrize("seed", [0, 5, 16])
+@pytest.mark.parametrize(("end", "reason"), [("", "imu"), ("-2.6", "finished")])
+def test_a_walker_does_not_go_on_blind(trial, seed, end, reason):
+    t = trial(f"open-duck?seed={seed}&imu=frozen@{2.5 + seed / 1000}{end}")
+    result = robot_bridge.run(GAIT, t.emulator, command={"vx": 0.15}, duration=2.5, record=False)
+    assert result.stop_reason == reason
+    assert any("The IMU gave nothing new" in warning for warning in result.warnings) == (reason == "finished")
+    t.assert_holding()
+
+
+def test_a_hang_counts_while_the_walker_is_being_stood_up(trial):
+    t = trial("open-duck")
+    with pytest.raises(SafetyError, match="no new target"), t.open() as robot:
+        robot.reset()
+        for tick in range(40):
+            robot.step(t.robot.home + np.eye(14)[7] * tick * 0.06)
+        t.emulator.wait(1.3)
+        robot.step(t.robot.home)
+
+
+def test_the_time_of_a_long_visit_counts_as_absence():
+    absences = []
+    watchdog = Watchdog(lambda away: (absences.append(away), time.sleep(0.1 * (len(absences) == 1))))
+    watchdog.start()
+    while len(absences) < 2:
+        time.sleep(0.01)
+    watchdog.stop()
+    assert absences[1] > 0.09
+
+
 def test_the_watchdog_attends_only_while_the_driver_is_away():
     absences = []
     watchdog = Watchdog(absences.append)
@@ -132,7 +162,7 @@ def test_the_watchdog_attends_only_while_the_driver_is_away():
     while len(absences) < 2:
         time.sleep(0.01)
     watchdog.stop()
-    assert absences[:2] == approx([0.02, 0.04])
+    assert absences[0] == approx(0.02) and absences[1] > 0.03
 
 
 @pytest.mark.parametrize("deliberate", [True, False])

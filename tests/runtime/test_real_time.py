@@ -19,7 +19,7 @@ import sys
 from robot_bridge.cli.app import main
 from robot_bridge.runtime.safety import monitors
 from robot_bridge.runtime.safety import caretaker
-monitors.STALE = monitors.IMU_STALE = caretaker.PATIENCE = 60  # A loaded machine can stall the emulator for longer.
+monitors.STALE = monitors.IMU_STALE = monitors.IMU_LAPSE = caretaker.PATIENCE = 60  # A loaded machine stalls.
 sys.modules.update(scipy=None, numba=None)  # So that importing one fails.
 main()
 """

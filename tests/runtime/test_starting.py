@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -7,6 +9,7 @@ from robot_bridge.bus.errors import BusError
 from robot_bridge.errors import InputError
 from robot_bridge.files import shipped
 from robot_bridge.robot.settings import ServoSettings
+from robot_bridge.runtime.safety import readiness
 from robot_bridge.runtime.safety.stops import Stop
 
 HELD_OUT = "torque=1&shoulder_lift.angle=0&elbow_flex.angle=0&wrist_flex.angle=0"
@@ -226,3 +229,25 @@ def test_a_reversed_servo_moves_its_joint_the_same_way(trial, tmp_path):
             readings.append([t.truth.angles[1], reading.position[1], reading.speed[1], reading.duty[1]])
     assert readings[1] == approx(readings[0], abs=0.08) and readings[0][2] < -0.5
     assert np.diff(plain.goals(2)[1][[0, -1]]) == approx(-np.diff(mirrored.goals(2)[1][[0, -1]]), abs=5)
+
+
+def test_a_fault_that_comes_and_goes_while_the_gains_are_ramped_is_a_stop(trial):
+    t = trial("open-duck?left_knee.silent=1@0.62-1.02")
+    with pytest.raises(Stop, match="left_knee .* stopped answering"), t.open() as robot:
+        robot.reset()
+    t.assert_holding()
+
+
+def test_a_flat_pack_does_not_pass_for_a_five_volt_supply(trial):
+    assert trial("open-duck?supply=5").follow(seconds=0.2).reason == "finished"
+    t = trial("open-duck?supply=5.3&drain=0.3")
+    assert t.follow().reason == "flat_battery" and not any(t.truth.powered)
+
+
+def test_a_duck_that_has_tipped_onto_its_tail_does_not_start_its_policy(trial):
+    t = trial("open-duck?voltage=6@1.5-4")
+    t.follow(seconds=3)
+    t.emulator.wait(3)
+    with patch.object(readiness, "_require_not_sitting"):
+        session = t.follow()
+    assert session.reason == "fallen" and not any(t.truth.powered)

@@ -78,12 +78,23 @@ def test_heat_or_a_failing_supply_parks_the_arm(trial, fault, reason):
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("left_knee.temperature=67", "overheat"), ("voltage=6", "flat_battery")])
-def test_heat_or_a_flat_battery_crouches_the_duck_then_lets_go(trial, fault, reason):
+def test_heat_or_a_flat_battery_sits_the_duck_down_then_lets_go(trial, fault, reason):
     t = trial("open-duck")
     assert t.follow(seconds=3, fault=fault).reason == reason
+    t.emulator.wait(3)
     assert not any(t.truth.powered) and not t.truth.fell
-    assert t.angles[t.powered.all(axis=1)][-1, 3] > t.robot.home[3] + 0.15
+    assert t.angles[t.powered.all(axis=1)][-1] == approx(t.robot.rest, abs=0.15)
     t.assert_clean()
+    t.emulator.inject("left_knee.temperature=30&voltage=7.4")
+    with pytest.raises(Stop, match="cannot rise by itself"):
+        t.follow()
+
+
+def test_an_arm_that_an_overheated_shoulder_lets_down_is_not_dragged_along_its_table(trial):
+    t = trial("so101")
+    session = t.follow(lambda time: [0, 0.7, -0.7, 0, 0, 0], 3, fault="shoulder_lift.temperature=80@1.5")
+    assert (session.reason, session.outcome) == ("overheat", "limp")
+    assert t.truth.angles[2] < 0
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tools.soaking.attempts import Attempt
 from tools.soaking.history import History, change_over, lately, throughout
 
 HOT = 65.0  # °C
-FALLEN = math.radians(60)
+TIPPED, FALLEN = math.radians(50), math.radians(60)
 HEAVY_LOSS = 0.2  # A share of replies whose loss may look like silence.
 FLAT_PACK, LOWEST_SUPPLY, DEEPEST_SAG = 6.4, 4.3, 0.75  # V, V, and a share of the starting voltage
 OVERVOLTAGE = 1.25  # Times the servos' rated voltage.
@@ -51,7 +51,6 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
 
     unheard = history.deaf | history.blind
     restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1) & (history.goals_written > 0)
-    past_arming = history.goals_written > len(attempt.robot.joints)  # The IMU is read before arming and after it.
     hottest = history.temperature.max(axis=1)
     too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
@@ -64,8 +63,8 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
         "overvoltage": Cause(too_high, plain(too_high, 0.7)),
         "flat_battery": Cause(history.voltage < flat + 0.1, plain(history.voltage < flat - 0.3, 1.4)),
         "blocked": Cause(blocked, np.zeros_like(blocked)),  # When it must stop is the rule against pushing.
-        "imu": Cause(history.imu_dead, plain(history.imu_dead & past_arming, 0.4)),
-        "fallen": Cause(history.tilt > FALLEN - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
+        "imu": Cause(history.imu_dead, plain(history.imu_dead, 0.4)),
+        "fallen": Cause(history.tilt > TIPPED - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
     }
     return causes | _mishaps(attempt)
 

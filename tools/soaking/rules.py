@@ -29,7 +29,7 @@ PUSHING_TIME = 1.5  # s. The firmware's own overload protection acts after 2.
 HARD_VOLTS, HARD_DUTY = {"arm": 3.0, "legged": 5.0}, 0.45  # A push is hard above both.
 GRIP_VOLTS = 2.8
 BEYOND_GRAVITY = 0.2  # Duty
-PARKING_TIME = 7.0  # s
+PARKING_TIME, SITTING_TIME = 7.0, 3.0  # s
 RESTART_GRACE = 0.4  # Seconds that a host needs to notice a restart.
 
 POWERS_DOWN = {"overheat", "flat_battery", "overvoltage", "fallen"}
@@ -70,14 +70,15 @@ def _at_fold(attempt: Attempt) -> Array:
     history, (first_tick, last_tick) = attempt.history, attempt.policy_span
     folding = slice(1, 4)
     as_calibrated = attempt.robot.rest - attempt.before.zero_errors
-    folds = [attempt.robot.rest, as_calibrated if history.powered[0].any() else history.angle[0]]
+    found = max(np.argmax(history.goals_written > 0) - 1, 0)
+    folds = [attempt.robot.rest, as_calibrated if history.powered[found].any() else history.angle[found]]
     near = np.any([(np.abs(history.angle - fold)[:, folding] < NEAR_FOLD).all(axis=1) for fold in folds], axis=0)
     gentle = (np.abs(change_over(history.angle, 0.04))[:, folding] < 0.04 * LANDING_SPEED).all(axis=1)
     return near & gentle & ((history.time < first_tick) | (history.time > last_tick))
 
 
 def fall(attempt: Attempt) -> Iterator[str]:
-    """A Duck stays up, unless a leg is out of the host's hands, it is shoved, or it has rightly been powered down."""
+    """A Duck stays up, unless a leg is out of the host's hands, it cannot sit down, or it is shoved."""
     history = attempt.history
     if not attempt.stands or not history.powered[0].all() or history.tilt[0] > FALLEN / 2:
         return
@@ -88,12 +89,13 @@ def fall(attempt: Attempt) -> Iterator[str]:
     powered_down = ~history.powered[:, legs].any(axis=1) & np.any(
         [causes[reason].may.cumsum() for reason in POWERS_DOWN - {"fallen"}], axis=0
     )
+    cannot_sit = lately((history.deaf | history.held).any(axis=1), SITTING_TIME)
     helpless = (
         history.without_power[:, legs].any(axis=1)
         | (history.voltage < FLAT_PACK - 1)
         | (leg_frozen_in_stride & (attempt.command.style == "walk"))
         | (change_over(history.shoves, 0.02) > 0)
-        | powered_down
+        | (powered_down & cannot_sit)
     )
     for sample in np.flatnonzero(history.tilt > FALLEN)[:1]:
         if not lately(helpless, FALLING_TIME["legged"])[sample]:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -29,11 +30,24 @@ RAMP_STEPS, RAMP_TIME = 20, 0.6
 logger = logging.getLogger(__name__)
 
 
-def arm(servos: Servos, joints: Sequence[int], values: Sequence[RegisterValues], max_speed: float = math.inf) -> Array:
+def arm(
+    servos: Servos,
+    joints: Sequence[int],
+    values: Sequence[RegisterValues],
+    max_speed: float = math.inf,
+    watch: Callable[[], None] = lambda: None,
+) -> Array:
     """Give `joints` their register values and turn them on where they are. Returns their goals in counts.
 
     A joint that lies past its range creeps into it, within `max_speed` in rad/s as far as a servo can go so slowly.
+    `watch` is called in each pause.
     """
+
+    def pause(seconds: float) -> None:
+        until = bus.transport.now() + seconds
+        watch()
+        bus.transport.sleep_until(until)
+
     creep = int(np.clip(max_speed / RADIANS_PER_COUNT, SLOWEST_CREEP, CREEP_SPEED))
     bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
     _accept_hidden_caps(servos, joints, values)
@@ -47,12 +61,12 @@ def arm(servos: Servos, joints: Sequence[int], values: Sequence[RegisterValues],
     try:
         session_registers.apply(bus, {servo: session_registers.changes(first[servo], found[servo]) for servo in ids})
         goals = np.clip(_holding_goals(bus, ids), servos.calibration.low[joints], servos.calibration.high[joints])
-        _creep_to(bus, ids, goals, PROBE_TIME * CREEP_SPEED / creep)
+        _creep_to(bus, ids, goals, partial(pause, PROBE_TIME * CREEP_SPEED / creep))
     finally:
         bus.set(ids, reg.GOAL_VELOCITY, [wanted[servo][reg.GOAL_VELOCITY] for servo in ids])
     servos.live.update(joints)
     for register in RAMPED:
-        _ramp(bus, register, {servo: (first[servo][register], wanted[servo][register]) for servo in powered})
+        _ramp(bus, register, {servo: (first[servo][register], wanted[servo][register]) for servo in powered}, pause)
     return goals
 
 
@@ -92,16 +106,16 @@ def _holding_goals(bus: Bus, ids: Sequence[int]) -> list[int]:
     return goals
 
 
-def _creep_to(bus: Bus, ids: Sequence[int], goals: Array, probe_time: float) -> None:
+def _creep_to(bus: Bus, ids: Sequence[int], goals: Array, pause: Callable[[], None]) -> None:
     """Write the goals, which turns torque on, and wait while any joint past its range creeps into it.
 
-    `probe_time` must let a creeping setpoint move further than `PROBE_DRIFT`.
+    `pause` must let a creeping setpoint move further than `PROBE_DRIFT`.
     """
     bus.set(ids, reg.GOAL_POSITION, goals)
     bus.set(ids, reg.TORQUE_ENABLE, 1)
     gaps = _gaps(bus, ids, goals)
     for probe in range(MOST_PROBES):
-        bus.transport.sleep_until(bus.transport.now() + probe_time)
+        pause()
         earlier, gaps = gaps, _gaps(bus, ids, goals)
         if (turning := gaps > earlier + PROBE_DRIFT).any():
             if any(torque != 1 for torque in bus.read_all(ids, reg.TORQUE_ENABLE)):
@@ -131,7 +145,7 @@ def _gaps(bus: Bus, ids: Sequence[int], goals: Array) -> Array:
     return np.abs([wrapped(gap) for gap in bus.read_all(ids, reg.SETPOINT) - goals])
 
 
-def _ramp(bus: Bus, register: reg.Register, ends: dict[int, tuple[int, int]]) -> None:
+def _ramp(bus: Bus, register: reg.Register, ends: dict[int, tuple[int, int]], pause: Callable[[float], None]) -> None:
     """A change of gain moves a loaded joint, so spread it out. Equal ratios give nearly equal moves."""
     ids = [servo for servo, (start, end) in ends.items() if start != end]
     if not ids:
@@ -139,5 +153,5 @@ def _ramp(bus: Bus, register: reg.Register, ends: dict[int, tuple[int, int]]) ->
     starts, finals = np.array([ends[servo] for servo in ids]).T
     for values in np.geomspace(np.maximum(starts, 1), np.maximum(finals, 1), RAMP_STEPS):
         bus.sync_write(ids, register, np.rint(values).astype(int))
-        bus.transport.sleep_until(bus.transport.now() + RAMP_TIME / RAMP_STEPS)
+        pause(RAMP_TIME / RAMP_STEPS)
     bus.set(ids, register, finals)

@@ -1,4 +1,4 @@
-"""What becomes of an armed robot while its program sends no targets."""
+"""What becomes of an armed robot while its program sends no targets, or cannot know which to send."""
 
 import math
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class Caretaker:
 
     Attributes:
         is_holding: Whether the program has said that it will send nothing for a while.
-        has_stalled: Whether a walker has been stood up since the program's last target.
+        stood_because: Why a walker has been stood up since the program's last target. Empty if it has not.
     """
 
     def __init__(
@@ -43,16 +43,16 @@ class Caretaker:
     ) -> None:
         self._cycle, self._easing, self._watchdog = cycle, easing, watchdog
         self._patience, self._stands = patience, stands
-        self.is_holding = self.has_stalled = False
+        self.is_holding, self.stood_because = False, ""
 
     def attend(self, away: float) -> None:
         """Call this, with the bus held, when no target has come for `away` seconds. Raises what must stop the robot."""
         cycle = self._cycle
         self._require_life(away, self._patience or PATIENCE)
-        if self._is_excused() or self.has_stalled:
+        if self._is_excused() or self.stood_because:
             cycle.keep_watch(SHORTEST_STALL, self._easing.kept)
         elif away >= max(MISSED_TICKS * cycle.period, SHORTEST_STALL) and self._is_walking():
-            self.has_stalled = True
+            self.stood_because = "The policy missed some ticks"
             self._stand()
         else:  # However patient the owner is with a slow policy, a blocked joint or a restarted servo cannot wait.
             cycle.keep_watch(cycle.period + LONGEST_UNWATCHED, self._easing.kept, repeat=False)
@@ -60,6 +60,12 @@ class Caretaker:
     def attend_off_the_clock(self, away: float) -> None:
         """`attend` for a simulated robot whose time has stood still, so that only a hang matters."""
         self._require_life(away, self._patience or VIRTUAL_PATIENCE)
+
+    def attend_to_imu(self) -> None:
+        """Call this before each target. A walker must not go on blind until its IMU counts as dead."""
+        if self._cycle.monitors.body.imu_has_lapsed and self._is_walking():
+            self.stood_because = "The IMU gave nothing new for some ticks"
+            self._stand()
 
     def hold(self) -> None:
         """Begin a deliberate hold."""

@@ -21,12 +21,15 @@ STALE = 0.13  # With ticks at most 40 ms apart, the stop comes within 200 ms.
 STALE_MISSES = 3
 REPRIEVE_PERIOD = 1.0
 IMU_STALE = 0.13
+IMU_LAPSE = 0.03  # s beyond a read's own time. A gait that goes on with an older sample soon stumbles.
 HOTTEST = 65  # °C
 BELOW_CUT_OUT = 5  # °C. The firmware's own protection would drop the arm.
 SENSOR_STALE = 0.5  # s, for a user's own sensor
 LOWEST_VOLTAGE = 4.1
 DEEPEST_SAG = 0.75  # Of the voltage at the start.
 FALL_TIME, FLAG_TIME, HEAT_TIME, OVERVOLTAGE_TIME, FLAT_TIME = 0.04, 0.1, 0.3, 0.3, 1.0  # Seconds that each must last.
+TIPPED = math.radians(50)
+STEADY_SUPPLY = 0.25  # V that a regulated supply may lose while a walker only stands
 SWITCH_TEST_TIME = 2.0  # Seconds of stepping.
 STEPPING_SPEED = 0.25  # rad/s, as the mean over all joints. A slow, gentle gait has about 0.3.
 
@@ -40,12 +43,14 @@ class Thresholds:
         highest_voltage: In V.
         lowest_voltage: In V.
         cells: The lithium cells that the supply is taken to have, or None for a mains supply.
+        lowest_at_rest: For a walker that is taken to be on a mains supply, since a flat pack can read the same. In V.
     """
 
     hottest: Array
     highest_voltage: float
     lowest_voltage: float
     cells: int | None = None
+    lowest_at_rest: float = 0.0
 
     @classmethod
     def of(cls, servos: Servos, voltage: float) -> Self:
@@ -53,7 +58,8 @@ class Thresholds:
         hottest = np.minimum(HOTTEST, servos.register(reg.MAX_TEMPERATURE_LIMIT) - BELOW_CUT_OUT)
         cells = battery_cells(servos.robot, servos.ratings, voltage)
         lowest = cells * FLAT_CELL if cells else max(LOWEST_VOLTAGE, DEEPEST_SAG * voltage)
-        return cls(hottest, min(rating.highest for rating in servos.ratings), lowest, cells)
+        at_rest = voltage - STEADY_SUPPLY if servos.robot.kind == "legged" and not cells else 0.0
+        return cls(hottest, min(rating.highest for rating in servos.ratings), lowest, cells, at_rest)
 
 
 class Lasting:
@@ -99,6 +105,12 @@ class ServoMonitor:
         if self._flagged(flagged, reading.t):
             yield self._flag(reading)
         yield from self._supply(reading)
+
+    def check_at_rest(self, reading: Reading) -> Iterator[Stop]:
+        """For a robot that has settled in its start pose."""
+        if (middle := float(np.median(reading.voltage))) < self._limits.lowest_at_rest:
+            cause = f"the supply fell to {middle:.1f} V while the robot only stood, as a flat battery does."
+            yield Stop(Reason.FLAT_BATTERY, f"{cause}\nCharge the battery, or use a supply that gives more current.")
 
     def on_the_brink(self, last: Reading, now: float) -> list[int]:
         """The joints that one more miss makes stale. They may only be late, so each silence gets one reprieve."""
@@ -149,10 +161,18 @@ def dead_sensors(sensed: SensorReading) -> Iterator[Stop]:
 
 
 class BodyMonitor:
-    """Stops on a fall or a dead sensor, and warns of a foot switch that stays the same while the legs step."""
+    """Stops on a fall or a dead sensor, and warns of a foot switch that stays the same while the legs step.
 
-    def __init__(self, robot: Robot, period: float, warn: Callable[[str], None], port: str | None = None) -> None:
-        self.expects_steps = False
+    Attributes:
+        expects_steps: Whether the robot has been told to walk.
+        imu_has_lapsed: Whether the IMU's sample is too old to walk by, though it may yet come back.
+    """
+
+    def __init__(
+        self, robot: Robot, period: float, warn: Callable[[str], None], port: str | None, imu_read_time: float
+    ) -> None:
+        self.expects_steps = self.imu_has_lapsed = False
+        self._oldest_sample, self._lapse = IMU_LAPSE + imu_read_time, Lasting(0.0, samples=2)
         self._doctor = robot.command("doctor", port=port)
         self._period, self._warn = period, warn
         self._fallen, self._dead = Lasting(FALL_TIME, samples=2), Lasting(0.0, samples=2)
@@ -162,6 +182,7 @@ class BodyMonitor:
 
     def check(self, reading: Reading, sensed: SensorReading) -> Iterator[Stop]:
         """The stops that one tick's readings call for."""
+        self.imu_has_lapsed = self._lapse(sensed.imu_age > self._oldest_sample, reading.t)
         if self._dead(sensed.imu_age > IMU_STALE, reading.t):
             yield Stop(Reason.IMU, f"the IMU fell silent or froze.\nCheck its wires, then run: {self._doctor}")
         if sensed.outages:
@@ -170,6 +191,11 @@ class BodyMonitor:
             yield Stop(Reason.FALLEN, "the robot fell.\nStand it up before the next run.")
         if self.expects_steps and self._untested and sensed.contacts is not None:
             self._test_switches(reading, sensed.contacts)
+
+    def check_at_rest(self, sensed: SensorReading) -> Iterator[Stop]:
+        """For a robot that has settled in its start pose. One that has tipped onto its tail is short of a fall."""
+        if sensed.gravity is not None and -sensed.gravity[2] < math.cos(TIPPED):
+            yield Stop(Reason.FALLEN, "the robot has tipped over.\nHold it upright until it is in its start pose.")
 
     def _test_switches(self, reading: Reading, contacts: Array) -> None:
         first = self._first_contacts = contacts.copy() if self._first_contacts is None else self._first_contacts

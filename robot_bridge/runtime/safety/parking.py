@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_bridge.bus.errors import BusError
+from robot_bridge.bus.packets import Status
 from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime import session_registers
@@ -19,7 +20,7 @@ from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
 LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED = 0.8, 1.2, 1.8  # rad/s
-CROUCHING_TIME, RELIEF_TIME, CALMING_TIME = 1.0, 0.15, 0.3  # s
+SITTING_TIME, RELIEF_TIME, CALMING_TIME = 1.8, 0.15, 0.3  # s
 RELIEF_SPEED = 15.0  # rad/s, of a goal that only comes back to its joint
 RELIEF_ROUNDS = 3  # Easing one joint can shift the strain to another.
 WATCHING_TIME = 0.8  # Long enough to see a joint strain or the robot topple, before leaving it alone.
@@ -30,6 +31,10 @@ PRESSES_TO_ABANDON = 3
 
 class Abandoned(Exception):
     """The user insists that all motion end now."""
+
+
+class CameDown(Exception):
+    """An arm has sunk onto its table, so that folding it would drag it along."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ class Parking:
                 return self._end() if self._cycle.armed else self._after_failed_arming()
             except Abandoned:
                 return Outcome.HOLDING
+            except CameDown:
+                self._ending = Ending.GO_LIMP
             except Stop as stop:
                 self.later_stops.append(stop)
                 if ENDINGS[stop.reason] <= self._ending:
@@ -101,6 +108,8 @@ class Parking:
         is_arm_parking = self._ending is Ending.PARK and not self._place.stands
         if is_arm_parking and self._signals.count("SIGINT") >= PRESSES_TO_ABANDON:
             raise Abandoned
+        if self._ending is Ending.POWER_DOWN and self._has_come_down():
+            raise CameDown
         if len(self._signals) > self._answered:
             self._answered = len(self._signals)
             self._say("Stopping safely. A third Ctrl-C holds it where it is." if is_arm_parking else "Stopping safely.")
@@ -115,6 +124,16 @@ class Parking:
             return stop.reason is Reason.FALLEN
         return ENDINGS[stop.reason] > self._ending
 
+    def _has_come_down(self) -> bool:
+        """Whether heat has cut out the joint that carries most, and it has let the arm down to its table."""
+        guard, reading = self._limiter.guard, self._cycle.reading
+        if guard is None or not (cut_out := reading.status & Status.TEMPERATURE > 0).any():
+            return False
+        sag = guard.sag(reading.position)
+        joint = np.abs(sag).argmax()
+        has_sunk = (self._cycle.target - reading.position)[joint] * np.sign(sag[joint]) > AT_REST
+        return bool(cut_out[joint] and has_sunk and guard.clearance(reading.position)[0] <= 0)
+
     def _after_failed_arming(self) -> Outcome:
         """Nothing has moved yet, so the robot is left limp or powered, as it was found."""
         return Outcome.HOLDING if self._servos.was_powered.any() else self._go_limp()
@@ -126,7 +145,7 @@ class Parking:
             return self._relieve()
         if self._place.stands and self._ending is Ending.POWER_DOWN:
             self._stand(HOMING_SPEED)
-            self._easing.hurry(self._easing.nearest(self._robot.rest), PARKING_SPEED, CROUCHING_TIME)
+            self._easing.hurry(self._easing.nearest(self._robot.rest), PARKING_SPEED, SITTING_TIME)
             return self._go_limp()
         if self._place.stands or self._ending is Ending.HOLD:
             return self._hold()

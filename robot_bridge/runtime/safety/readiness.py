@@ -23,6 +23,7 @@ from robot_bridge.types import Array
 SAMPLES, MOST_SAMPLES, SAMPLE_PERIOD = 9, 120, 0.018  # Outlasts a glitch, and shows a frozen IMU.
 STILL = 0.1  # rad/s
 PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends.
+SITTING_TURN, SAT_DOWN = 0.3, 0.6  # rad from home that a joint turns as a walker sits; a share of that
 PAST_MODEL = 0.45  # rad: a robot's own stops lie a little beyond its model's.
 
 
@@ -63,6 +64,7 @@ def require_ready(servos: Servos, found: RestingReadings, thresholds: Thresholds
         )
     _require_sensors(servos, found.sensed)
     _require_within_range(servos)
+    _require_not_sitting(servos)
 
 
 def require_own_ids(servos: Servos) -> None:
@@ -130,7 +132,7 @@ def _require_supply(servos: Servos, voltage: Array, thresholds: Thresholds) -> N
 
 def _require_within_range(servos: Servos) -> None:
     robot, calibration = servos.robot, servos.calibration
-    angles = calibration.to_radians(servos.register(reg.PRESENT_POSITION) & LAST_COUNT)
+    angles = _found_angles(servos)
     ranges = [(calibration.travel, PAST_CALIBRATION)]
     if robot.kind != "arm":
         ranges.append((robot.limits, PAST_MODEL))
@@ -145,3 +147,18 @@ def _require_within_range(servos: Servos) -> None:
                 f"to {high:.0f}°.\nIf it really is there, move it back by hand. If not, the calibration from "
                 f"{calibration.source} is wrong. Run: {recalibration(robot, [robot.joints[joint]], servos.bus.port)}",
             )
+
+
+def _require_not_sitting(servos: Servos) -> None:
+    """A biped that straightens its legs while it sits only rolls onto its back."""
+    robot = servos.robot
+    way = robot.rest - robot.home
+    if len(robot.foot_geoms) != 2 or not (folding := np.abs(way) > SITTING_TURN).any():
+        return
+    if ((_found_angles(servos) - robot.home)[folding] / way[folding] > SAT_DOWN).all():
+        advice = "Make it limp if it is not, lift it, and bend its legs by hand until it could stand."
+        raise Stop(Reason.REFUSED, f"the {robot.title} is folded up as it sits, and cannot rise by itself.\n{advice}")
+
+
+def _found_angles(servos: Servos) -> Array:
+    return servos.calibration.to_radians(servos.register(reg.PRESENT_POSITION) & LAST_COUNT)

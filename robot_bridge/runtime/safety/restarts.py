@@ -127,19 +127,20 @@ class RestartMonitor:
         torques = {
             joint: replies[servo].payload[0] for joint, servo in zip(joints, ids, strict=True) if servo in replies
         }
-        limp = {joint for joint, torque in torques.items() if torque != 1}
         servos.live -= set(joints)
-        servos.live |= torques.keys() - limp
-        self.restarted |= limp
+        servos.live |= {joint for joint, torque in torques.items() if torque == 1}
+        limp = [joint for joint, torque in torques.items() if torque != 1 and self._has_changed(joint)]
         return bool(limp)
 
     def _has_changed(self, joint: int) -> bool | None:
-        """None if the servo does not answer."""
+        """None if the servo does not answer. A change must show twice, as a garbled reply can pass its checksum."""
         servos = self._servos
-        reply = servos.bus.read_once(servos.ids[joint], FIRST, self._sizes[joint], self._wait)
-        if reply is None:
-            return None
-        if reg.differences(self._register_values[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
-            servos.live.discard(joint)
-            self.restarted.add(joint)
-        return joint in self.restarted
+        for _ in range(2):
+            reply = servos.bus.read_once(servos.ids[joint], FIRST, self._sizes[joint], self._wait)
+            if reply is None:
+                return None
+            if not reg.differences(self._register_values[joint] | {reg.TORQUE_ENABLE: 1}, bytes(FIRST) + reply.payload):
+                return joint in self.restarted
+        servos.live.discard(joint)
+        self.restarted.add(joint)
+        return True

@@ -52,7 +52,7 @@ class Ending(IntEnum):
     """In rising order of urgency: a stop under way gives way only to a later one."""
 
     PARK = auto()  # An arm eases to rest and goes limp. A standing robot eases home and holds.
-    POWER_DOWN = auto()  # An arm parks quickly and a standing robot crouches. Both go limp.
+    POWER_DOWN = auto()  # An arm parks quickly and a standing robot sits down. Both go limp.
     HOLD = auto()  # An arm stays where it is. A standing robot holds home.
     RELIEVE = auto()  # Stop pushing, and hold.
     GO_LIMP = auto()

@@ -3,6 +3,7 @@
 import atexit
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
@@ -57,7 +58,7 @@ class Watchdog:
         self._hung: list[object] = []
         self._lock = threading.RLock()
         self._holders: list[int] = []
-        self._visits, self._driver = 0, 0
+        self._visits, self._driver, self._kept_waiting_since = 0, 0, math.inf
         self._finished = StopFlag()
         self._thread = threading.Thread(target=self._watch, name="robot-bridge watchdog", daemon=True)
         self._hears_signals = False
@@ -67,7 +68,10 @@ class Watchdog:
         self._driver = thread = threading.get_ident()
         self._holders.append(thread)
         _threads_on_a_bus.append(thread)
-        self._lock.acquire()
+        if not self._lock.acquire(blocking=False):
+            self._kept_waiting_since = time.monotonic()
+            self._lock.acquire()
+            self._kept_waiting_since = math.inf
 
     def __exit__(self, *exception: object) -> None:
         self._visits += 1
@@ -186,11 +190,20 @@ class Watchdog:
             if is_away and self._lock.acquire(blocking=False):
                 try:
                     if self._visits == seen:
-                        self._attend(idle_polls * POLL)
+                        idle_polls = self._visit(idle_polls)
                 finally:
                     self._lock.release()
             if self.driver_moves_another_robot:
                 idle_polls = 0
+
+    def _visit(self, idle_polls: int) -> int:
+        """Standing a walker up takes a while, in which the driving thread may stay away for too long."""
+        came_at = time.monotonic()
+        self._attend(idle_polls * POLL)
+        if (more := int((min(time.monotonic(), self._kept_waiting_since) - came_at) / POLL)) <= 0:
+            return idle_polls
+        self._attend((idle_polls + more) * POLL)
+        return idle_polls + more
 
     def _at_exit(self) -> None:
         with self:
