@@ -233,7 +233,7 @@ def test_a_reversed_servo_moves_its_joint_the_same_way(trial, tmp_path):
 
 def test_a_fault_that_comes_and_goes_while_the_gains_are_ramped_is_a_stop(trial):
     t = trial("open-duck?left_knee.silent=1@0.62-1.02")
-    with pytest.raises(Stop, match="left_knee .* stopped answering"), t.open() as robot:
+    with pytest.raises(Stop, match=r"left_knee .* stopped answering"), t.open() as robot:
         robot.reset()
     t.assert_holding()
 
