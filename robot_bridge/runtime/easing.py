@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from robot_bridge.bus.packets import Status
 from robot_bridge.motion.config import MAX_SPEED
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime.control_cycle import ControlCycle
@@ -86,9 +87,9 @@ class Easing:
         max_speed = self._limiter.safety.max_speed
         self._glide(goal, min(speed, max_speed), shortest, max_speed, wait_for_arm)
 
-    def hurry(self, goal: Array, speed: float, shortest: float = 0.0) -> None:
+    def hurry(self, goal: Array, speed: float, shortest: float = 0.0, *, wait_for_arm: bool = False) -> None:
         """`move` for an urgent stop, which the owner's speed limit does not hold back."""
-        self._glide(goal, speed, shortest, MAX_SPEED, wait_for_arm=False)
+        self._glide(goal, speed, shortest, MAX_SPEED, wait_for_arm)
 
     def stand(self, speed: float = HOMING_SPEED, *, is_urgent: bool = False) -> None:
         """Bring a walker to its standing pose. Each joint goes at its own pace, so that no leg waits for the head."""
@@ -133,7 +134,8 @@ class Easing:
         guard, reading, target = self._limiter.guard, self._cycle.reading, self._cycle.target
         if guard is None or not self._cycle.armed:
             return 1.0
-        lag = (np.abs(target - reading.position) - FOLLOWING_TIME * np.abs(reading.speed)) * ~self._is_jaw
+        can_follow = ~self._is_jaw & (reading.status & Status.TEMPERATURE == 0)
+        lag = (np.abs(target - reading.position) - FOLLOWING_TIME * np.abs(reading.speed)) * can_follow
         if lag.max() <= SLOWING_LAG:
             return 1.0
         excess = (lag - np.abs(guard.sag(reading.position))).max()

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_bridge.bus.errors import BusError
+from robot_bridge.bus.errors import BusError, NoReplyError
 from robot_bridge.bus.packets import Status
 from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.control_cycle import ControlCycle
 from robot_bridge.runtime.easing import HOMING_SPEED, Easing
-from robot_bridge.runtime.safety import arming
+from robot_bridge.runtime.safety import arming, letting_go
 from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Outcome, Reason, Stop, named
 from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
@@ -146,7 +146,7 @@ class Parking:
         if self._place.stands and self._ending is Ending.POWER_DOWN:
             self._stand(HOMING_SPEED)
             self._easing.hurry(self._easing.nearest(self._robot.rest), PARKING_SPEED, SITTING_TIME)
-            return self._go_limp()
+            return self._let_down()
         if self._place.stands or self._ending is Ending.HOLD:
             return self._hold()
         return self._park()
@@ -167,7 +167,7 @@ class Parking:
                 easing.move(rest, LANDING_SPEED, wait_for_arm=False)
             else:
                 for waypoint in route:
-                    easing.hurry(waypoint, HURRIED_SPEED)
+                    easing.hurry(waypoint, HURRIED_SPEED, wait_for_arm=True)
                 easing.hurry(rest, LANDING_SPEED)
             easing.rest(CALMING_TIME)
         except Stop as stop:
@@ -175,7 +175,7 @@ class Parking:
                 raise
         if (away := self._away_from(rest)).any() and self._ending is Ending.PARK:
             raise Stop(Reason.BLOCKED, f"{named(self._robot, away)} did not reach the rest pose.\nClear its way.")
-        return self._go_limp()
+        return self._let_down()
 
     def _away_from(self, rest: Array) -> Array:
         is_jaw = np.array([joint.gripper for joint in self._robot.joints])
@@ -217,11 +217,19 @@ class Parking:
 
     def _relieve(self) -> Outcome:
         cycle = self._cycle
+        overloaded = letting_go.counting_down(self._servos, cycle.reading)
         for _ in range(RELIEF_ROUNDS):
             self._easing.hurry(cycle.monitors.blocks.relieved(cycle.target, cycle.reading), RELIEF_SPEED, RELIEF_TIME)
             self._easing.rest(CALMING_TIME)
             self._revive()
+        letting_go.cancel_countdown(self._servos, cycle.reading, overloaded, self._place.register_values)
         return Outcome.HOLDING
+
+    def _let_down(self) -> Outcome:
+        self._is_going_limp = True
+        with suppress(NoReplyError):  # The others must go limp all the same.
+            letting_go.sink(self._servos)
+        return self._go_limp()
 
     def _go_limp(self) -> Outcome:
         servos, self._is_going_limp = self._servos, True

@@ -13,7 +13,7 @@ from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
 FIRST = reg.P_GAIN.address  # Of the registers that a session sets.
-AUDIT_PERIOD = 0.2
+AUDIT_PERIOD, WALKERS_AUDIT_PERIOD = 0.05, 0.2  # s. A walker's audit asks all servos at once.
 IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
 BYTES_PER_GAIN = 10  # Of one servo's share of a sync read.
 MOST_SINGLE_READS = 2
@@ -73,7 +73,7 @@ class RestartMonitor:
         if now >= self._next_audit:
             self._turn = (self._turn + 1) % len(servos.ids)
             joint = next(self._with_another_gain(spare_time), self._turn)
-            self._next_audit = now + AUDIT_PERIOD
+            self._next_audit = now + (WALKERS_AUDIT_PERIOD if servos.robot.kind == "legged" else AUDIT_PERIOD)
         else:
             joint = next(iter(self._briefly_silent))
         self._briefly_silent.pop(joint, None)

@@ -1,0 +1,44 @@
+"""Takes the drive off servos that stay powered. Their motors then brake, where limp ones would coast."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_bridge.bus import registers as reg
+from robot_bridge.runtime.servos import Reading, Servos
+from robot_bridge.runtime.session_registers import RegisterValues
+from robot_bridge.types import Array
+
+LEAST_CAP, LEAST_GAIN = 10, 1  # Register values. We do not know that every firmware takes 0 for none.
+LOOK_PERIOD, MOST_LOOKS = 0.06, 12  # s
+SETTLED = 0.005  # rad between two looks
+BLINK = 0.025  # s
+
+
+def sink(servos: Servos) -> None:
+    """Let the joints settle on whatever bears them, which may lie beyond the range that goals can reach."""
+    transport, position = servos.bus.transport, servos.read_every_joint().position
+    servos.bus.sync_write(servos.ids, reg.TORQUE_LIMIT, [LEAST_CAP] * len(servos.ids))
+    for _ in range(MOST_LOOKS):
+        transport.sleep_until(transport.now() + LOOK_PERIOD)
+        before, position = position, servos.read_every_joint().position
+        if np.abs(position - before).max() < SETTLED:
+            return
+
+
+def counting_down(servos: Servos, reading: Reading) -> Array:
+    """Which servos push hard enough to have started the timer of their overload protection."""
+    return np.asarray(100 * np.abs(reading.duty) > servos.register(reg.OVERLOAD_TORQUE))
+
+
+def cancel_countdown(servos: Servos, reading: Reading, started: Array, values: Sequence[RegisterValues]) -> None:
+    """Only a moment of ease stops that timer. Left to run, it would cut the drive of a joint that holds the arm up."""
+    still_pushing = started & (100 * np.abs(reading.duty) >= servos.register(reg.PROTECTIVE_TORQUE))
+    if not (joints := sorted(servos.live.intersection(np.flatnonzero(still_pushing).tolist()))):
+        return
+    bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
+    try:
+        bus.set(ids, reg.P_GAIN, LEAST_GAIN)
+        bus.transport.sleep_until(bus.transport.now() + BLINK)
+    finally:
+        bus.set(ids, reg.P_GAIN, [values[joint][reg.P_GAIN] for joint in joints])
