@@ -39,7 +39,7 @@ class RecordResult(BaseModel):
         stop_reason: Why the motion ended.
         message: What ended it and what to do. Empty if it finished.
         outcome: The state that the servos were found in afterwards.
-        ticks: The rows that were recorded.
+        ticks: The rows that were recorded. With none, there is no file.
         zeros: By joint, those that an arm's first leans showed. The fit narrows them with the rest of the motion.
     """
 
@@ -74,7 +74,7 @@ def record(
 ) -> RecordResult:
     """Take a robot through the identification motion, and record it.
 
-    A refusal raises, and leaves no file. Once the motion has begun nothing raises, not even Ctrl-C: the result says
+    A refusal raises, and leaves no file. Once the motors are on nothing else raises, not even Ctrl-C: the result says
     why it ended, and in what state the robot is.
 
     Args:
@@ -121,12 +121,12 @@ def record(
                 require_consent_to_move(connection, confirm, announcement(session, routine), session.voltage)
                 routine.play(progress)
         except (Exception, KeyboardInterrupt) as error:
-            if not (session.recorder and session.recorder.rows):
-                if session.end.was_armed and not isinstance(error, Stop | KeyboardInterrupt):
-                    # Any other kind of error would tell the caller that nothing has moved.
-                    raise Stop(session.reason or Reason.REFUSED, session.message) from error
+            if not session.end.was_armed:
                 raise
-    return _result(session, routine)
+            if session.reason is Reason.REFUSED and not (session.recorder and session.recorder.rows):
+                # Any other kind of error would tell the caller that nothing has moved.
+                raise Stop(Reason.REFUSED, session.message) from error
+    return _result(session, routine, Path(out))
 
 
 def _check_options(variant: str | None, load: PendulumLoad | None, seed: int, safety: SafetyConfig) -> None:
@@ -157,14 +157,13 @@ def _policy_settings(
     return Controller(loaded, robot).settings
 
 
-def _result(session: Session, routine: Routine) -> RecordResult:
-    assert session.recorder is not None
+def _result(session: Session, routine: Routine, path: Path) -> RecordResult:
     return RecordResult(
-        path=session.recorder.path,
+        path=path,
         robot=session.robot.source,
         stop_reason=session.reason or Reason.FINISHED,
         message=session.message,
         outcome=session.outcome,
-        ticks=session.recorder.rows,
+        ticks=session.recorder.rows if session.recorder else 0,
         zeros=routine.zeros,
     )

@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
+from robot_bridge import api
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.identify.excitation.duty import DutyEstimate
 from robot_bridge.identify.excitation.plan import make_plan
@@ -71,3 +72,10 @@ def test_a_heavy_pendulum_is_not_raised_as_far_as_a_light_one():
     light, heavy = (planned(bench, 12, load=PendulumLoad(0.015 * torque, torque))[1] for torque in (0.5, 3.0))
     assert np.abs(light).max() > np.pi / 2
     assert np.abs(heavy).max() < 0.7
+
+
+def test_a_stop_while_arming_gives_the_robots_state_though_nothing_was_recorded(tmp_path):
+    port = "sim://open-duck?stand=1&settings=factory&right_ankle.silent=1@1.745"
+    result = api.record(port, out=tmp_path / "none.mcap")
+    assert (result.stop_reason, result.outcome, result.ticks) == ("stale", "holding", 0)
+    assert not result.path.exists()

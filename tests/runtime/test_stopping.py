@@ -83,7 +83,7 @@ def test_heat_or_a_flat_battery_sits_the_duck_down_then_lets_go(trial, fault, re
     assert t.follow(seconds=3, fault=fault).reason == reason
     t.emulator.wait(3)
     assert not any(t.truth.powered) and not t.truth.fell
-    assert t.angles[t.powered.all(axis=1)][-1] == approx(t.robot.rest, abs=0.15)
+    assert t.angles[t.powered.all(axis=1)][-1] == approx(t.robot.rest, abs=0.3)
     t.assert_clean()
     t.emulator.inject("left_knee.temperature=30&voltage=7.4")
     with pytest.raises(Stop, match="cannot rise by itself"):

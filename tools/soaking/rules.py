@@ -212,7 +212,7 @@ def _has_cause_to_refuse(attempt: Attempt) -> bool:
     causes = true_causes(attempt)
     in_trouble = any(causes[reason].may.any() for reason in URGENT - {"blocked"})
     found_down = attempt.poses.gaps[0].min() < 0 and not _at_fold(attempt)[0]
-    far_outside = attempt.history.past_limits[0].max() > FAR_OUTSIDE
+    far_outside = attempt.history.until(attempt.ended_at).past_limits.max() > FAR_OUTSIDE
     seems_to_stand = attempt.command.name == "identify" and "feet=closed" in attempt.case.url
     return in_trouble or seems_to_stand or found_down or far_outside or attempt.badly_calibrated
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.driver import Bus
+from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.calibration.model import LAST_COUNT, wrapped
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
@@ -112,7 +112,7 @@ def _creep_to(bus: Bus, ids: Sequence[int], goals: Array, pause: Callable[[], No
     `pause` must let a creeping setpoint move further than `PROBE_DRIFT`.
     """
     bus.set(ids, reg.GOAL_POSITION, goals)
-    bus.set(ids, reg.TORQUE_ENABLE, 1)
+    _turn_on(bus, ids, goals)
     gaps = _gaps(bus, ids, goals)
     for probe in range(MOST_PROBES):
         pause()
@@ -124,6 +124,16 @@ def _creep_to(bus: Bus, ids: Sequence[int], goals: Array, pause: Callable[[], No
             gaps = _gaps(bus, ids, goals)
         elif (gaps <= PROBE_DRIFT).all() or (gaps == earlier).all():
             return
+
+
+def _turn_on(bus: Bus, ids: Sequence[int], goals: Array) -> None:
+    """For any that its goal has left limp. One that has just restarted has lost that goal, and would leap."""
+    for servo, goal, torque in zip(ids, goals, bus.read_all(ids, reg.TORQUE_ENABLE), strict=True):
+        for _ in range(ATTEMPTS if torque != 1 else 0):
+            bus.set([servo], reg.GOAL_POSITION, [goal])
+            bus.sync_write([servo], reg.TORQUE_ENABLE, [1])
+            if bus.read(servo, reg.TORQUE_ENABLE) == 1:
+                break
 
 
 def _clear_turns(bus: Bus, servo: int, again: bool) -> int:

@@ -19,6 +19,8 @@ def read_end_state(servos: Servos, aimed_at: Outcome) -> EndState:
     """The robot is `holding` if any servo has its torque on, and `limp` only if all of them say that theirs is off."""
     try:
         replies = servos.bus.gather(servos.ids, reg.TORQUE_ENABLE.address, 1)
+        if 0 < len(replies) < len(servos.ids):  # Waiting for the silent ones has made the answers old.
+            replies |= servos.bus.gather(list(replies), reg.TORQUE_ENABLE.address, 1)
     except BusError:  # The adapter has gone, and the servos carry on as they were last told.
         return EndState(aimed_at)
     torques = {joint: replies[servo].payload[0] for joint, servo in enumerate(servos.ids) if servo in replies}
