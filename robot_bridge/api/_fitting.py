@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from robot_bridge.errors import InputError
@@ -19,7 +20,7 @@ from robot_bridge.identify.walk.footing import is_on_its_feet
 from robot_bridge.identify.walk.summary import describe_walk
 from robot_bridge.logs.log import Log
 from robot_bridge.physics.replay import as_logged, replay_logs, replay_mjcf
-from robot_bridge.physics.scene import Scene, scene_spec
+from robot_bridge.physics.scene import COARSE_TIMESTEP, Scene, scene_spec
 from robot_bridge.profile.profile import Profile, Score
 from robot_bridge.profile.ranges import Ranges, all_ranges
 from robot_bridge.report.identification import HeldOut, report_text
@@ -98,7 +99,8 @@ def _scored(fit: Fit, progress: Progress) -> tuple[Profile, HeldOut]:
         profile = profile.model_copy(update={"provenance": profile.provenance.model_copy(update={"notes": notes})})
     if fits_poorly(profile) and all(piece.log.stop_reason is None for piece in pieces):
         profile = widened(profile, UNEXPLAINED)  # Another tool's log may hold a fault that no check has found.
-    summary, bands = envelope(profile, pieces, own_floor.by_law if own_floor else replay_logs)
+    replay = own_floor.by_law if own_floor else partial(replay_logs, timestep=COARSE_TIMESTEP)
+    summary, bands = envelope(profile, pieces, replay)
     progress(STAGE, 1.0)
     return profile.model_copy(update={"envelope": summary}), HeldOut(pieces, predictions, bands)
 

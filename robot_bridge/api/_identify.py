@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.api._record import RecordResult, record
 from robot_bridge.bus.hints import shell_command
 from robot_bridge.errors import BridgeError, InputError, SafetyError, require_seed
 from robot_bridge.logs.config import LogConfig, LogOptions, with_log_options
@@ -28,6 +27,9 @@ from robot_bridge.robot.connection import Connection
 from robot_bridge.robot.description import Robot
 from robot_bridge.runtime.safety.stops import Outcome
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
+
+if TYPE_CHECKING:
+    from robot_bridge.api._record import RecordResult
 
 logger = logging.getLogger(__name__)
 
@@ -162,6 +164,8 @@ def identify(
         finish = partial(_fit, fitting, None if out is False else folder, overwrite, progress)
         if logs is not None:
             return finish(load_logs(given, reading, progress=progress))
+        from robot_bridge.api._record import record  # Only now, since fitting logs needs no session.
+
         if fitting.previous:  # Another robot's is refused now, not after the motion.
             with nullcontext(port) if isinstance(port, Connection) else connect(port, reading.robot) as connection:
                 _check_same_robot(fitting.previous, connection.robot)
@@ -221,11 +225,11 @@ def _check_same_robot(previous: Profile, robot: Robot) -> None:
 
 
 def _record(
-    take: Callable[..., RecordResult],
+    take: Callable[..., "RecordResult"],
     paths: Sequence[Path],
     seed: int,
     confirm: Confirm | None,
-    done: list[RecordResult],
+    done: list["RecordResult"],
 ) -> None:
     """Adds each recording to `done` as it ends, so that the robot's state is known whatever fails."""
 
@@ -242,7 +246,7 @@ def _record(
 
 
 @contextmanager
-def _stating_the_robots_state(done: Sequence[RecordResult], *, is_kept: bool) -> Iterator[None]:
+def _stating_the_robots_state(done: Sequence["RecordResult"], *, is_kept: bool) -> Iterator[None]:
     """Once the robot has moved, no failure may pass for one after which nothing did."""
     try:
         yield

@@ -9,7 +9,7 @@ import numpy as np
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import Log
 from robot_bridge.physics.mjcf_actuators import mjcf_params
-from robot_bridge.physics.scene import scene_spec
+from robot_bridge.physics.scene import TIMESTEP, scene_spec
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array, Progress, no_progress
@@ -45,13 +45,15 @@ def as_logged(params: RobotParams, log: Log, *, payload: bool = True) -> RobotPa
     return replace(params, world=world, bench_load=log.load or params.bench_load)
 
 
-def replay_logs(params: Sequence[RobotParams], logs: Sequence[Log], progress: Progress = no_progress) -> list[Array]:
+def replay_logs(
+    params: Sequence[RobotParams], logs: Sequence[Log], progress: Progress = no_progress, timestep: float = TIMESTEP
+) -> list[Array]:
     """Robot i's prediction of log i under the servo law, in rad, shape (rows, joints), with contacts off.
 
     Gains are the log's. The acceleration setting is the log's if it recorded one, and else the robot's.
-    Pass `as_logged(params, log)` to use the log's supply and load too.
+    Pass `as_logged(params, log)` to use the log's supply and load too. A longer `timestep`, in s, is quicker.
     """
-    return replay_in(scene_spec(logs[0].robot, "free"), params, logs, progress, law=True)
+    return replay_in(scene_spec(logs[0].robot, "free"), params, logs, progress, law=True, timestep=timestep)
 
 
 def replay_mjcf(
@@ -80,12 +82,13 @@ def replay_in(
     progress: Progress,
     law: bool,
     start: Start = _at_rest,
+    timestep: float = TIMESTEP,
 ) -> list[Array]:
     """Robot i's prediction of log i in the scene `spec`, under the servo `law` or else the model's own actuators."""
     predictions = [np.empty_like(log.goal) for log in logs]
     total, done = sum(log.t[-1] for log in logs), 0.0
     for group in _of_similar_length(logs):
-        sim = VectorSim(spec, [params[i] for i in group], law=law, quantised=False)
+        sim = VectorSim(spec, [params[i] for i in group], law=law, quantised=False, timestep=timestep)
         for elapsed in _predict(sim, [logs[i] for i in group], [predictions[i] for i in group], start):
             progress(STAGE, min((done + len(group) * elapsed) / max(total, sim.timestep), 1.0))
         done += sum(logs[i].t[-1] for i in group)

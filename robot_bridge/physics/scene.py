@@ -12,10 +12,12 @@ from robot_bridge.robot.mjcf import FLOOR, compile_spec, read_spec
 from robot_bridge.types import StrPath
 
 TIMESTEP = 0.002
+COARSE_TIMESTEP = 0.004  # For a first guess, or for robots that are spread far wider than its error.
 PAYLOAD = "payload_mass"
 STAND_HEIGHT = 0.2
 NO_MASS = 1e-9
 SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS = 100, 50
+NO_ISLANDS = mujoco.mjtDisableBit.mjDSBL_ISLAND  # With one robot, the search for them costs more than it saves.
 TILE = 0.1  # m
 VERTICAL = 0.999  # The least upward share of an axis that counts as vertical.
 
@@ -34,7 +36,7 @@ def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
             spec.delete(key)
         spec.delete(floating)
     if scene == "free":
-        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_LIMIT
+        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_LIMIT | NO_ISLANDS
     site = spec.site(robot.payload_site) if robot.payload_site else None
     if site is not None and spec.body(PAYLOAD) is None:
         point_mass = {"mass": NO_MASS, "ipos": (0, 0, 0), "inertia": (1e-13,) * 3, "explicitinertial": True}
@@ -59,9 +61,7 @@ def closed_loop_spec(
         raise InputError("the robot cannot move about.\nGive its trunk a free joint.")
     spec.option.iterations = max(spec.option.iterations, SOLVER_ITERATIONS)
     spec.option.ls_iterations = max(spec.option.ls_iterations, LINE_SEARCH_ITERATIONS)
-    spec.option.disableflags |= (
-        mujoco.mjtDisableBit.mjDSBL_ISLAND
-    )  # With one robot, the search costs more than it saves.
+    spec.option.disableflags |= NO_ISLANDS
     add_sensors(spec, robot)
     if robot.foot_geoms:
         _let_floor_set_friction(spec, robot)

@@ -169,6 +169,9 @@ class Robot(Document):
 
     def find_joint(self, name: str) -> int | None:
         """The index of the joint that has this name or alias, in any letter case."""
+        for index, joint in enumerate(self.joints):
+            if name == joint.name:  # The usual case, which a fit asks for thousands of times.
+                return index
         wanted = name.strip().casefold()
         for index, joint in enumerate(self.joints):
             if wanted in (known.casefold() for known in (joint.name, *joint.aliases)):

@@ -38,7 +38,7 @@ def infer_acceleration(
     registers, shifts = (np.resize(grid, LANES) for grid in np.meshgrid(REGISTERS, DELAY_SHIFTS))
     errors = np.zeros((len(logs), LANES))
     for track in tracks:
-        trial = track.with_acceleration(np.full(len(parents), OWN_ACCELERATION))
+        trial = track.coarse().with_acceleration(np.full(len(parents), OWN_ACCELERATION))
         delay = values.get(("delay", track.joint), params.value("delay", track.joint))
         lanes = {
             ("acceleration_limit", track.joint): registers * ACCELERATION_UNIT,

@@ -17,7 +17,7 @@ from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import torque_share
 from robot_bridge.types import Array
 
-ROUNDS = 3
+ROUNDS = 2
 TOLERANCE = 2.0  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
 QUICK_SECONDS = 150
 # Stiffness and the torque limit stay near the law's, so that the model holds and lifts what the robot does.
@@ -45,7 +45,7 @@ def fit_form(
     params = _first_guess(form, on_drawn, tracks)
     parameters = {p: spreads for p, spreads in SPREADS.items() if p != "delay" or form == "mjcf"}
     prior = make_prior(params, parameters, earliest_delay=0.0, firm=tuple(SPREADS))
-    plain = [_plain(track.thinned(QUICK_SECONDS)) for track in tracks]
+    plain = [_plain(track.thinned(QUICK_SECONDS).coarse()) for track in tracks]
     solution = starting_at(prior, {})
     solve([JointProblem(track, params, prior) for track in plain], solution, ROUNDS, TOLERANCE, advance, forgiving=True)
 

@@ -12,6 +12,7 @@ from robot_bridge.identify.fit.segments import Piece
 from robot_bridge.logs.log import Log
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.physics.replay import first_setpoint
+from robot_bridge.physics.scene import COARSE_TIMESTEP, TIMESTEP
 from robot_bridge.profile.parameters import MASS
 from robot_bridge.profile.robot_params import EVERY_LINK
 from robot_bridge.servo.bank import inputs_of
@@ -32,6 +33,7 @@ class Track:
     loads: JointLoads
     usable: Array  # Rows that may bend the fit.
     row_interval: float
+    timestep: float = TIMESTEP
 
     def gravity(self, value: Callable[[str, str | None], float]) -> float:
         """The mean size of the joint's gravity torque, given the value of each mass, payload and zero."""
@@ -43,11 +45,20 @@ class Track:
         stretches["acceleration"] = limits
         return replace(self, stretches=stretches)
 
-    def thinned(self, seconds: float) -> Self:
-        """Only every so many stretches, to about this much motion but no fewer than about eight of them."""
+    def coarse(self) -> Self:
+        """With longer steps, for a fit that need not be exact."""
+        return replace(self, timestep=COARSE_TIMESTEP)
+
+    def stride_for(self, seconds: float) -> int:
+        """Every so many stretches make about this much motion, but are no fewer than about eight."""
         every = min(round(len(self.rows) * self.row_interval / seconds), len(self.stretches) // 8)
-        every |= 1  # Logs often come in cycles of two or four.
-        stretches = self.stretches[::every].copy()
+        return every | 1  # Logs often come in cycles of two or four.
+
+    def thinned(self, seconds: float) -> Self:
+        """Only the stretches of `stride_for`."""
+        if (stride := self.stride_for(seconds)) == 1:
+            return self
+        stretches = self.stretches[::stride].copy()
         rows = np.concatenate([np.arange(first, end) for first, end in stretches[["first", "end"]].tolist()])
         lengths = stretches["end"] - stretches["first"]
         stretches["end"] = np.cumsum(lengths)

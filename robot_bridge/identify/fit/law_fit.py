@@ -1,5 +1,6 @@
 """Fits the full servo law to pieces of logs."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +29,8 @@ from robot_bridge.types import Array
 
 FIRST_ROUNDS = LAST_ROUNDS = 14  # At most.
 FEWEST_ROUNDS = 3
-EFFORT = 6000  # Seconds of one joint's motion, times rounds. Long logs settle in fewer rounds than short ones.
+EFFORT = 4000  # Seconds of one joint's motion, times rounds. Long logs settle in fewer rounds than short ones.
+EXACT_EFFORT = 1600  # The same with exact steps, which come last. The other rounds take coarse ones.
 QUICK_SECONDS, QUICK_TOTAL = 150, 300  # How much motion the first rounds see at least: of each joint, and of all.
 TOLERANCE = 1.5
 WEIGHED_LOAD_SPREAD = 0.25  # Of the allowance for link masses that come from a drawing.
@@ -59,13 +61,16 @@ def fit_law(
     flaws: list[Flaw] = []
     spreads = SPREADS | (ARM_SPREADS if params.robot.kind == "arm" else {})
     heavy: dict[str, float] = {}
+    quick_seconds = max(QUICK_SECONDS, QUICK_TOTAL / len(tracks))
     for rough in (True, False):
         if not all(log.acceleration_recorded for log in logs):
-            inference = infer_acceleration(tracks, parents, logs, params, values)
+            seconds = quick_seconds if rough else math.inf
+            some, of_logs = [track.thinned(seconds) for track in tracks], parents[:: tracks[0].stride_for(seconds)]
+            inference = infer_acceleration(some, of_logs, logs, params, values)
             params, values = _with_inference(params, values, logs, inference)
         tracks = with_limits(tracks, pieces, params, inference)
         if not rough:
-            simulated = np.column_stack([run_candidates(track, params, values)[:, 0] for track in tracks])
+            simulated = np.column_stack([run_candidates(track.coarse(), params, values)[:, 0] for track in tracks])
             pieces, flaws = _without_collisions(pieces, simulated)
             usable = np.concatenate([piece.counted for piece in pieces])
             tracks = [replace(track, usable=rows.copy()) for track, rows in zip(tracks, usable.T, strict=True)]
@@ -74,7 +79,7 @@ def fit_law(
                 params = params.changed(
                     "stall_torque", max(seen_torque, params.value("stall_torque", joint)), target=joint
                 )
-        seen = [track.thinned(max(QUICK_SECONDS, QUICK_TOTAL / len(tracks))) for track in tracks] if rough else tracks
+        seen = [track.thinned(quick_seconds) for track in tracks] if rough else tracks
         prior = _prior(params, logs, mass_spread, spreads, heavy)
         solution = _solved(seen, pieces, params, prior, values, advance, rough=rough)
         if rough and (ceilings := odd_ceilings(seen, params, solution.values)):
@@ -99,7 +104,11 @@ def _solved(
     seconds = sum(len(track.rows) * track.row_interval for track in tracks)
     rounds = int(np.clip(round(EFFORT / seconds), FEWEST_ROUNDS, FIRST_ROUNDS if rough else LAST_ROUNDS))
     solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], params, prior, start))
-    solve([JointProblem(track, params, prior) for track in tracks], solution, rounds, TOLERANCE, advance, rough=rough)
+    exact_rounds = min(math.ceil(EXACT_EFFORT / seconds), rounds)
+    if rough and exact_rounds < rounds:
+        exact_rounds = 0
+    for seen, count in ([track.coarse() for track in tracks], rounds - exact_rounds), (tracks, exact_rounds):
+        solve([JointProblem(track, params, prior) for track in seen], solution, count, TOLERANCE, advance, rough=rough)
     return solution
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from robot_bridge.identify.fit.joint_series import Track
 from robot_bridge.identify.fit.kernel import CANDIDATE, CANDIDATES, LANES, simulate
 from robot_bridge.identify.fit.priors import Key, Prior
+from robot_bridge.physics.law_actuators import step_bias
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import DUTY_PER_RADIAN
 from robot_bridge.types import Array
@@ -25,9 +26,12 @@ def run_candidates(track: Track, params: RobotParams, values: Mapping[Key, float
     candidates["torque_per_duty"] = lanes("stiffness", track.joint) / (DUTY_PER_RADIAN * p)
     for name in CANDIDATE[1:]:
         candidates[name] = lanes(name, track.joint)
+    lead, lightness = step_bias(track.timestep, candidates["damping"])
+    candidates["delay"] += lead
+    candidates["armature"] += lightness
     causes = np.array([np.broadcast_to(lanes(*cause), LANES) for cause in track.loads.causes], np.float32)
     out = np.repeat(track.rows["angle"][:, None], LANES, axis=1)
-    simulate(candidates, track.stretches, track.rows, track.loads.basis, causes, out)
+    simulate(candidates, track.stretches, track.rows, track.loads.basis, causes, track.timestep, out)
     return out
 
 

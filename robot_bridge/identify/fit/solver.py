@@ -65,7 +65,7 @@ class Solution:
         """The curvature and gradient of the positions' loss."""
         information, gradient = np.zeros((len(self.unknowns),) * 2), np.zeros(len(self.unknowns))
         for fit, weights in zip(self.fits, self.weights, strict=True):
-            root = np.sqrt(weights[rows], dtype=float)
+            root = np.sqrt(weights[rows])
             weighted = fit.jacobian[rows] * root[:, None]
             information[np.ix_(fit.columns, fit.columns)] += weighted.T @ weighted
             gradient[fit.columns] += (fit.residual[rows] * root) @ weighted
