@@ -52,7 +52,7 @@ class Register(NamedTuple):
 
     def get(self, memory: bytes | bytearray) -> int:
         """The value in a memory image that starts at address 0, or 0 if the image ends before it."""
-        return self.decode(memory[self.span])
+        return self.decode(memory[self.address : self.address + self.size])
 
     def is_in(self, memory: bytes | bytearray) -> bool:
         """Whether the memory image reaches this register."""

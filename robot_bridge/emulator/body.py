@@ -9,7 +9,7 @@ from robot_bridge.emulator.assembly import hard_stops
 from robot_bridge.emulator.options import Build
 from robot_bridge.errors import InputError
 from robot_bridge.physics.objects import add_object
-from robot_bridge.physics.scene import add_sensors, find_joints, raise_table, scene_spec
+from robot_bridge.physics.scene import NO_ISLANDS, add_sensors, find_joints, raise_table, scene_spec
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.robot.state import FALLEN_GRAVITY_Z
@@ -51,6 +51,7 @@ class Body:
         self.stops = hard_stops(params)
         for joint, stops in zip(find_joints(spec, robot), self.stops, strict=True):
             joint.range, joint.limited = np.degrees(stops) if spec.compiler.degree else stops, True
+        spec.option.disableflags |= NO_ISLANDS
         add_sensors(spec, robot)
         raise_table(spec, robot, table_height)
         if build.task:

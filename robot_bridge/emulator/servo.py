@@ -19,6 +19,7 @@ RECENTRE = 128  # Written to Torque_Enable.
 READING_AGE = 0.1  # A falling joint has moved on since it was read. That much of a gap is no jump.
 WRITABLE = {register.address + byte for register in reg.TABLE if register.writable for byte in range(register.size)}
 STORED = {register.address + b for register in reg.TABLE if register.area != "ram" for b in range(register.size)}
+_BAUD_RATE = reg.BAUD_RATE.address
 _ID, _TORQUE, _GOAL = reg.ID.address, reg.TORQUE_ENABLE.address, reg.GOAL_POSITION.address
 _POWERED_BY = {VELOCITY_MODE: reg.GOAL_VELOCITY, PWM_MODE: reg.GOAL_TIME}
 
@@ -81,7 +82,7 @@ class EmulatedServo:
     @property
     def baud(self) -> int:
         """The rate that it listens at, in bits a second."""
-        return reg.BAUD_RATES[self.memory[reg.BAUD_RATE.address]]
+        return reg.BAUD_RATES[self.memory[_BAUD_RATE]]
 
     def boot(self, awake_at: float = -math.inf) -> None:
         """Lose everything that was not saved, and the turn counter."""

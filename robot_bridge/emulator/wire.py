@@ -58,15 +58,18 @@ class Wire:
         while request:
             self._run_to(self._free_at)
             if not self._happens(conditions.request_loss):
-                self._answer(self._slots(request, self._listeners(baud)), byte_time)
+                self._answer(self._slots(request, self._listeners(request.id, baud)), byte_time)
             request, self._unfinished = split_request(self._unfinished)
 
-    def _listeners(self, baud: int) -> dict[int, list[int]]:
-        """By ID, the places in the chain of the servos that can hear."""
-        now, listeners = self._surroundings.time, dict[int, list[int]]()
+    def _listeners(self, addressee: int, baud: int) -> dict[int, list[int]]:
+        """By ID, the places in the chain of the servos that are spoken to and can hear."""
+        listeners: dict[int, list[int]] = {}
+        now = self._surroundings.time
         for index, servo in enumerate(self.servos[: self._surroundings.conditions.cut]):
+            if addressee not in (BROADCAST, servo_id := servo.id):
+                continue
             if servo.attached and not servo.conditions.silent and servo.awake_at <= now and servo.baud == baud:
-                listeners.setdefault(servo.id, []).append(index)
+                listeners.setdefault(servo_id, []).append(index)
         return listeners
 
     def _slots(self, request: Packet, listeners: dict[int, list[int]]) -> list[Slot]:

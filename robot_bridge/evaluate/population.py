@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import mujoco
@@ -72,6 +73,10 @@ class Population:
 
     def scene(self) -> mujoco.MjSpec:
         """The model as it is simulated."""
+        return self._scene.copy()
+
+    @cached_property
+    def _scene(self) -> mujoco.MjSpec:
         spec = closed_loop_spec(self.robot, mjcf=self.mjcf, table_height=self.safety.table_height)
         if self.task:
             self.task.furnish(spec, self.robot)
@@ -123,7 +128,7 @@ def load_population(
     measured = None if profile is None else load_profile(profile)
     description = _description(measured, mjcf, robot)
     measured, calibration = _calibrated(measured, calibration, description)
-    spec = closed_loop_spec(description, mjcf=mjcf)
+    spec = closed_loop_spec(description, mjcf=mjcf, visuals=False)
     if task:
         task.furnish(spec, description)
     law = measured is not None or mjcf is None
@@ -171,6 +176,7 @@ def _description(profile: Profile | None, mjcf: Path | None, robot: StrPath | Ro
     if mjcf is None:
         raise InputError("there is no robot to test on.\nGive a `profile` from identify, or a `model`, or a `robot`.")
     spec = read_spec(mjcf)
+    spec.compiler.discardvisual = True
     if found := robot_of(compile_spec(spec)):
         return found
     names = ", ".join(joint.name for joint in spec.joints) or "none"

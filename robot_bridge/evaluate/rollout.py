@@ -128,10 +128,9 @@ def _simulator(
     threads: int,
     is_seen: bool,
 ) -> VectorSim:
-    spec = closed_loop_spec(params[0].robot, episode.scene, episode.mjcf, episode.safety.table_height)
+    spec = closed_loop_spec(params[0].robot, episode.scene, episode.mjcf, episode.safety.table_height, is_seen)
     if episode.task:
         episode.task.furnish(spec, params[0].robot)
-    spec.compiler.discardvisual = not is_seen
     sim = VectorSim(spec, params, law=episode.law, loop_latency=True, threads=threads)
     for index, registers in enumerate(settings):
         sim.configure(registers, index)

@@ -111,10 +111,10 @@ class Avoidance:
         measured, beyond_least = self._measure(near, previous, touches)
         step, trailing = wanted - previous, self._trailing(course)
         at_risk, curving = self._most_loss(step, trailing)
-        poses = np.flatnonzero((at_risk > self._spare)[near].any(axis=1))
-        if not len(poses):
+        if not np.count_nonzero(is_at_risk := (at_risk > self._spare)[near]):
             return Step(wanted)
 
+        poses = np.flatnonzero(is_at_risk.any(axis=1))
         robots = near[poses]
         spare, step, start = (values.take(robots, axis=0) for values in (self._spare, step, previous))
         watched = _largest((at_risk[robots] - np.minimum(spare, 0)) / np.maximum(spare, MARGIN), WATCHED_CHECKS)
@@ -129,6 +129,8 @@ class Avoidance:
         slid = _slid(step, slopes, -APPROACH * spare, *bounds)
         room = spare if curving is None else spare - curving[robots[:, None], watched]
         change = _paced(slid, slopes, room, Trailing(trailing.lowest[robots], trailing.highest[robots])) - step
+        if not np.count_nonzero(change):
+            return Step(wanted)
 
         targets, guarded, paced = wanted.copy(), np.zeros((len(wanted), 2), bool), np.zeros(len(wanted), bool)
         targets[robots] += change
@@ -207,6 +209,8 @@ def _slid(step: Array, slopes: Array, least_gain: Array, low: Array, high: Array
 
     This is Hildreth's method: each round moves along the slope of the one check that is furthest from its due.
     """
+    if not np.count_nonzero(_along(slopes, step) < least_gain):
+        return step
     firsts, every_slope = np.arange(0, least_gain.size, least_gain.shape[1]), slopes.reshape(-1, step.shape[1])
     squares = np.einsum("rcj,rcj->rc", slopes, slopes) + FLAT
     pushes, lengths = np.zeros(least_gain.shape), np.sqrt(squares)

@@ -74,7 +74,7 @@ class BlockDetector:
         self._moved_with = np.where(self._in_all == 0, self._hard, np.where(afresh, effort, self._moved_with))
         goes_on, self._direction = ~afresh & (np.sign(duty) == self._direction), np.sign(duty)
         self._in_all = np.maximum(self._in_all * ~afresh + np.where(pushing, seconds, -FORGETTING * seconds), 0)
-        self._is_idle = not self._in_all.any()
+        self._is_idle = not np.count_nonzero(self._in_all)
 
         hard = straining = self._hard
         if self._in_all.max() > self._rule.one_way_time / 2:  # Gravity is too costly to work out for every push.

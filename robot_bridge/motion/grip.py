@@ -53,17 +53,21 @@ class Grip:
 
         `previous` has been the target for `seconds`.
         """
-        pushing = np.abs(previous - position) >= self._error
+        error = previous - position
+        pushing = np.abs(error) >= self._error
         if self.is_idle and not np.count_nonzero(pushing):
             return wanted
         moved = np.abs(position - self._pushed_at)
-        inwards = np.where(self.gripping, self._inwards, np.sign(previous - position))
+        inwards = np.where(self.gripping, self._inwards, np.sign(error))
         goes_on = pushing & (inwards == self._inwards) & (moved <= STILL)
         self._pushed_for = np.where(goes_on & ~self.gripping, self._pushed_for + seconds, 0.0)
         self._pushed_at = np.where(goes_on | self.gripping, self._pushed_at, position)
         self._inwards = inwards
 
         self.gripping = (self.gripping & (moved <= SLIP)) | (self._pushed_for >= GRIP_TIME)
+        if not np.count_nonzero(self.gripping):  # As while a jaw trails its target.
+            self.is_idle = not np.count_nonzero(pushing)
+            return wanted
         self.gripping &= inwards * (wanted - position) > self._error
         self.is_idle = not (pushing | self.gripping).any()
         return np.where(self.gripping, position + inwards * np.where(self.gripping, self._error, 0), wanted)

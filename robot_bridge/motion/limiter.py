@@ -8,7 +8,7 @@ import numpy as np
 from robot_bridge.calibration.model import Calibration
 from robot_bridge.motion.avoidance import NOTICEABLE, SETTLED, Arms, Avoidance, Step
 from robot_bridge.motion.config import SafetyConfig
-from robot_bridge.motion.grip import Grip
+from robot_bridge.motion.grip import Grip, grip_error
 from robot_bridge.motion.guard import PATH_STEP, WEAK_STIFFNESS, Guard
 from robot_bridge.motion.servo_batch import ServoBatch
 from robot_bridge.types import Array
@@ -51,6 +51,7 @@ class Limiter:
         is_jaw = np.array([joint.gripper for joint in self.robot.joints])
         self._has_jaw = bool(is_jaw.any())
         self._lead = np.where(is_jaw, np.inf, np.maximum(LEAST_LEAD, 2 * servos.error_for(servos.duty_cap)))
+        self._slack = np.minimum(self._lead, grip_error(servos, self.safety.grip))
         self._unguarded = np.zeros((servos.shape[0], 2), bool), np.zeros(servos.shape[0], bool)
         self.guarded, self.paced = self._unguarded
         self.guard: Guard | None = None
@@ -58,6 +59,7 @@ class Limiter:
 
     def learn_zeros(self, offsets: Array, bounds: Array) -> None:
         """Guard an arm from now on as if each joint read `offsets` at its true zero, within `bounds`, in rad."""
+        self._held: bytes | None = None  # Targets that were asked for again, and that no rule had to change.
         if self.robot.kind == "arm":
             known, servos = replace(self.calibration, zero_bounds=bounds), self.servos
             self.guard = Guard(
@@ -75,6 +77,15 @@ class Limiter:
             speed: The joints' readings, in rad/s.
             seconds: The time since `previous` was sent.
         """
+        is_repeat = wanted.tobytes() == (last := previous.tobytes())
+        if is_repeat and last == self._held and not np.count_nonzero(np.abs(previous - position) >= self._slack):
+            return previous
+        target = self._limit(wanted, previous, position, speed, seconds)
+        is_held = is_repeat and self.grip.is_idle and self.paced is self._unguarded[1] and target.tobytes() == last
+        self._held = last if is_held else None
+        return target
+
+    def _limit(self, wanted: Array, previous: Array, position: Array, speed: Array, seconds: float) -> Array:
         if self._has_jaw:
             wanted = self.grip.limit(wanted, previous, position, seconds)
         max_step = min(self.safety.max_speed * seconds, LONGEST_STEP)

@@ -41,6 +41,20 @@ class Efforts(NamedTuple):
     saturated: Array
 
 
+class Steps(NamedTuple):
+    """Some physics steps to take in one go.
+
+    Attributes:
+        number: How many.
+        goals: Shape (steps, robots, joints), if they change on the way. The last ones stand afterwards.
+        sensed: Shape (steps, robots, width), if it is to be filled with each step's `sensordata`.
+    """
+
+    number: int
+    goals: Array | None = None
+    sensed: Array | None = None
+
+
 class Actuators(Protocol):
     """Turns goals into torques on a MuJoCo batch. `VectorSim` documents the calls; `robots` are sorted indices."""
 
@@ -56,9 +70,9 @@ class Actuators(Protocol):
 
     def send(self, goal: Array) -> None: ...
 
-    def step(self, count: int) -> None: ...
+    def step(self, steps: Steps) -> None: ...
 
-    def step_with_efforts(self, count: int) -> Efforts: ...
+    def step_with_efforts(self, steps: Steps) -> Efforts: ...
 
     def follow(self, goals: Array, powered: Array) -> Array: ...
 

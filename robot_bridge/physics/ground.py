@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
+from numba import njit
 
 from robot_bridge.physics.bodies import world_values
 from robot_bridge.physics.rotations import inverse, product, rotated, tilt
@@ -33,12 +34,22 @@ def bumps_at(place: Array) -> tuple[Array, Array, Array]:
 
     Random heights lie BUMP_SPACING apart, and are joined bilinearly.
     """
-    cell, within = np.divmod(place / BUMP_SPACING, 1)
-    (i, j), (u, v) = np.moveaxis(cell.astype(int), -1, 0), np.moveaxis(within, -1, 0)
-    here, ahead, left, across = (_HEIGHTS[(i + di) % PATCH, (j + dj) % PATCH] for dj in (0, 1) for di in (0, 1))
-    twist = across - ahead - left + here
-    along_x, along_y = ahead - here + twist * v, left - here + twist * u
-    return here + along_x * u + (left - here) * v, along_x / BUMP_SPACING, along_y / BUMP_SPACING
+    height, along_x, along_y = _blended(_HEIGHTS, place.reshape(-1, 2) / BUMP_SPACING).reshape(3, *place.shape[:-1])
+    return height, along_x / BUMP_SPACING, along_y / BUMP_SPACING
+
+
+@njit(cache=True, nogil=True)
+def _blended(heights: Array, cells: Array) -> Array:
+    """Shape (3, places): the height and its two slopes. A robot whose simulation has diverged gets zeros."""
+    found = np.zeros((3, len(cells)))
+    for row, (x, y) in enumerate(cells):
+        if np.isfinite(x + y):
+            i, j, u, v = int(x % PATCH) % PATCH, int(y % PATCH) % PATCH, x % 1, y % 1
+            here, ahead, left = heights[i, j], heights[(i + 1) % PATCH, j], heights[i, (j + 1) % PATCH]
+            twist = heights[(i + 1) % PATCH, (j + 1) % PATCH] - ahead - left + here
+            along_x, along_y = ahead - here + twist * v, left - here + twist * u
+            found[0, row], found[1, row], found[2, row] = here + along_x * u + (left - here) * v, along_x, along_y
+    return found
 
 
 class Ground:
@@ -88,9 +99,9 @@ class Ground:
     def follow_feet(self, robots: Array) -> Array:
         """Fit the soles of `robots` to the ground under them, and return its height at each one's higher foot, in m."""
         model, roughness = self._batch.model, self._roughness[robots]
-        feet = np.ix_(robots, self._feet)
+        feet = robots[:, None], self._feet
         orientation, own_position = self._orientations[feet], model.geom_pos[self._soles]
-        place = np.nan_to_num(self._positions[feet] + rotated(orientation, own_position))[..., :2]
+        place = (self._positions[feet] + rotated(orientation, own_position))[..., :2]
         height, along_x, along_y = (roughness * value for value in bumps_at(place + self._origin[robots]))
         to_foot = inverse(orientation)
         turn = product(to_foot, product(tilt(-along_y, along_x), orientation))
@@ -100,5 +111,5 @@ class Ground:
         return np.asarray(height.max(axis=1))
 
     def _move_soles(self, robots: Array, position: Array, orientation: Array) -> None:
-        soles = np.ix_(robots, self._soles)
+        soles = robots[:, None], self._soles
         self._batch.expand("geom_pos")[soles], self._batch.expand("geom_quat")[soles] = position, orientation

@@ -25,7 +25,7 @@ class SimulatedImu:
 
     Attributes:
         exact: Whether every robot's IMU reports just what MuJoCo's sensors do, so that there is nothing to work out.
-        late: Whether any has a delay, so that `record` must follow every physics step.
+        late: Whether any has a delay, so that `record` must be given every physics step.
     """
 
     def __init__(self, sensordata: Array, columns: Mapping[str, Array], timestep: float) -> None:
@@ -64,10 +64,11 @@ class SimulatedImu:
         """Forget what `robots` felt before now."""
         self._past[:, robots] = self._sensordata[robots][:, self._columns]
 
-    def record(self) -> None:
-        """Remember the physics step that was just taken."""
-        self._newest = (self._newest + 1) % len(self._past)
-        self._past[self._newest] = self._sensordata[:, self._columns]
+    def record(self, sensordata: Array) -> None:
+        """Remember the physics steps that were just taken, from their `sensordata`: (steps, robots, width)."""
+        latest = sensordata[-len(self._past) :, :, self._columns]
+        places = (self._newest + 1 + np.arange(len(latest))) % len(self._past)
+        self._past[places], self._newest = latest, int(places[-1])
 
     def signals(self) -> dict[str, Array]:
         """SIGNALS as the chips report them. `orientation` is against the true vertical, whatever the floor's slope."""

@@ -45,7 +45,8 @@ class Jitter:
             self._wait = np.round(luck * self._jitter / self._timestep)
             self._sends += 1
 
-    def step(self) -> Array:
-        """The goals that have arrived by the next physics step."""
-        self._wait -= 1
-        return np.where(self._wait[:, None] < 0, self._sent, self._arrived)
+    def goals(self, steps: int) -> Array:
+        """Those that have arrived by each of the next physics steps: (steps, robots, joints)."""
+        has_arrived = self._wait <= np.arange(steps)[:, None]
+        self._wait -= steps
+        return np.where(has_arrived[..., None], self._sent, self._arrived)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
+from numba import typeof
 
-from robot_bridge.physics.actuators import AT_LIMIT, Efforts, JointIndex
+from robot_bridge.physics.actuators import AT_LIMIT, Efforts, JointIndex, Steps
 from robot_bridge.physics.scene import TIMESTEP, find_joints, make_friction_stick
 from robot_bridge.physics.sensors import PREFIX, SHAFT, SITE, add_sensor
 from robot_bridge.profile.robot_params import RobotParams
@@ -52,9 +53,13 @@ class LawActuators:
         loads = [model.sensor(f"{PREFIX}{SHAFT}:{name}").adr[0] + about_z for name in robot.joint_names]
         self._addresses = np.column_stack([self.joints.qpos, self.joints.dofs, loads]).astype(np.int64)
         self._qpos, self._qvel, sensordata = (batch.bind(name) for name in ("qpos", "qvel", "sensordata"))
+        self._sensordata = sensordata
         self._shaft_torque = sensordata[:, loads[0] :: 3]  # Those sensors come last, in order.
         self._frictionloss = batch.expand("dof_frictionloss")
         self._arrays = self._addresses, self._qpos, self._qvel, sensordata, batch.qfrc_applied, self._frictionloss
+        # For one robot, looking up the types at each call would take longer than the law itself.
+        arguments = self.servos, self._past_setpoints, timestep, quantised, *self._arrays
+        self._step_servos = step_servos.compile(tuple(map(typeof, arguments)))
 
     def set_params(self, robots: Array, params: Sequence[RobotParams], latency: Array) -> None:
         for index, own in zip(robots, params, strict=True):
@@ -85,18 +90,17 @@ class LawActuators:
     def send(self, goal: Array) -> None:
         self.servos["goal"] = goal
 
-    def step(self, count: int) -> None:
-        for _ in range(count):
-            step_servos(self.servos, self._past_setpoints, self._timestep, self._quantised, *self._arrays)
-            self.batch.step()
+    def step(self, steps: Steps) -> None:
+        for index in range(steps.number):
+            self._take(steps, index)
 
-    def step_with_efforts(self, count: int) -> Efforts:
+    def step_with_efforts(self, steps: Steps) -> Efforts:
         servos = self.servos
         torque, voltage = servos["torque"], servos["voltage"]
-        torques, voltages, shafts = np.empty((3, count, *servos.shape), np.float32)
-        for step in range(count):
-            self.step(1)
-            torques[step], voltages[step], shafts[step] = torque, voltage, self._shaft_torque
+        torques, voltages, shafts = np.empty((3, steps.number, *servos.shape), np.float32)
+        for index in range(steps.number):
+            self._take(steps, index)
+            torques[index], voltages[index], shafts[index] = torque, voltage, self._shaft_torque
         limit = servos["torque_limit"] * np.minimum(servos["duty_cap"] / FULL_DUTY, 1.0)
         limit_per_volt = (AT_LIMIT * limit / servos["reference_voltage"]).astype(np.float32)
         saturated = np.abs(torques) >= voltages * limit_per_volt
@@ -110,7 +114,7 @@ class LawActuators:
         for row, changed in enumerate(changes.tolist()):
             if changed:
                 goal[:], switch[:] = goals[row], powered[row]
-            self.step(1)
+            self._take_one()
             readings[row] = position
         return readings
 
@@ -121,6 +125,17 @@ class LawActuators:
     def encoders(self, lead: float, quantised: bool) -> Array:
         """What the encoders read `lead` seconds after the last step, in rad, in whole counts if `quantised`."""
         return read_encoders(self.servos, self._timestep, lead, quantised, self._addresses, self._qpos, self._qvel)
+
+    def _take(self, steps: Steps, index: int) -> None:
+        if steps.goals is not None:
+            self.send(steps.goals[index])
+        self._take_one()
+        if steps.sensed is not None:
+            steps.sensed[index] = self._sensordata
+
+    def _take_one(self) -> None:
+        self._step_servos(self.servos, self._past_setpoints, self._timestep, self._quantised, *self._arrays)
+        self.batch.step()
 
     def _remember_setpoints(self, steps: int) -> None:
         """Lengthen the ring of past setpoints to `steps`. Its oldest entry stands in for those that it never held."""

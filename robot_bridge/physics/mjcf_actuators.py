@@ -8,7 +8,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from robot_bridge.errors import InputError
-from robot_bridge.physics.actuators import AT_LIMIT, Efforts, JointIndex
+from robot_bridge.physics.actuators import AT_LIMIT, Efforts, JointIndex, Steps
 from robot_bridge.physics.scene import PAYLOAD, find_joints
 from robot_bridge.profile.parameters import CORE_PARAMETERS, MASS, SERVO_PARAMETERS, WORLD_PARAMETERS
 from robot_bridge.profile.robot_params import RobotParams, typical_params
@@ -149,12 +149,12 @@ class MjcfActuators:
     def send(self, goal: Array) -> None:
         self._goal[:] = goal
 
-    def step(self, count: int) -> None:
-        self._roll(self._goal[:, None], count, ())
+    def step(self, steps: Steps) -> None:
+        self._roll(steps, ())
 
-    def step_with_efforts(self, count: int) -> Efforts:
+    def step_with_efforts(self, steps: Steps) -> Efforts:
         dofs = self.joints.dofs
-        record = self._roll(self._goal[:, None], count, ("qfrc_actuator", "qvel"))
+        record = self._roll(steps, ("qfrc_actuator", "qvel"))
         torque, speed = record["qfrc_actuator"][..., dofs], record["qvel"][..., dofs]
         friction, limit = (self._values[name][:, None] for name in ("friction", "torque_limit"))
         damping = self.batch.expand("dof_damping")[:, None, dofs]
@@ -162,8 +162,7 @@ class MjcfActuators:
 
     def follow(self, goals: Array, powered: Array) -> Array:
         before = self._qpos[:, None].copy()
-        after = self._roll(goals.swapaxes(0, 1), len(goals), ("qpos",))["qpos"]
-        self._goal[:] = goals[-1]
+        after = self._roll(Steps(len(goals), goals), ("qpos",))["qpos"]
         angles = np.concatenate([before, after[:, :-1]], axis=1)[..., self.joints.qpos]
         return angles.swapaxes(0, 1) + self._values["zero_offset"]
 
@@ -171,17 +170,17 @@ class MjcfActuators:
         position = self._qpos[:, self.joints.qpos] + self._values["zero_offset"]
         return {"position": position, "speed": self._qvel[:, self.joints.dofs]}
 
-    def _roll(self, goals: Array, count: int, record: Sequence[str]) -> dict[str, Array]:
-        """Take `count` steps. `goals` has shape (robots, 1 or count, joints)."""
-        arriving = self._arriving(goals - self._values["zero_offset"][:, None], count)
-        if count == 1:  # A walker's late IMU asks for single steps, which are not worth the set-up of a rollout.
-            fields = {name: self.batch.bind(name) for name in record}
-            self._ctrl[:, self._controls] = arriving[:, 0]
-            self.batch.step()
-            return {name: values[:, None].copy() for name, values in fields.items()}
-        control = np.repeat(self._ctrl[:, None], count, axis=1)
-        control[..., self._controls] = arriving
-        return dict(self.batch.rollout(count, control, record=record))
+    def _roll(self, steps: Steps, record: Sequence[str]) -> dict[str, Array]:
+        """The fields of `record` after each step, with the shape (robots, steps, width)."""
+        goals = self._goal[:, None] if steps.goals is None else steps.goals.swapaxes(0, 1)
+        self._goal[:] = goals[:, -1]
+        control = np.repeat(self._ctrl[:, None], steps.number, axis=1)
+        control[..., self._controls] = self._arriving(goals - self._values["zero_offset"][:, None], steps.number)
+        if steps.sensed is None:
+            return dict(self.batch.rollout(steps.number, control, record=record))
+        recorded = dict(self.batch.rollout(steps.number, control, record=(*record, "sensordata")))
+        steps.sensed[:] = recorded["sensordata"].swapaxes(0, 1)
+        return recorded
 
     def _arriving(self, goals: Array, count: int) -> Array:
         """The goal that each servo acts on in each step, blended where a delay is not a whole number of steps."""

@@ -34,8 +34,12 @@ def inverse(rotation: Array) -> Array:
 
 def rotated(rotation: Array, vector: Array) -> Array:
     """`vector` turned by `rotation`."""
-    pure = np.concatenate([np.zeros_like(vector[..., :1]), vector], axis=-1)
-    return product(product(rotation, pure), inverse(rotation))[..., 1:]
+    both = np.zeros((2, *np.broadcast(rotation[..., 0], vector[..., 0]).shape, 4))
+    both[0], both[1, ..., 1:] = rotation, vector
+    _multiply(both.reshape(2, -1, 4))
+    both[1] = inverse(rotation)
+    _multiply(both.reshape(2, -1, 4))
+    return np.asarray(both[0, ..., 1:])
 
 
 def tilt(roll: Array, pitch: Array) -> Array:

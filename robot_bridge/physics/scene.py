@@ -25,9 +25,12 @@ Scene = Literal["ground", "stand", "free"]
 """On its table or floor; with the trunk clamped clear of the floor; or clamped, with no contacts or joint stops."""
 
 
-def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None) -> mujoco.MjSpec:
+def scene_spec(
+    robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None, visuals: bool = True
+) -> mujoco.MjSpec:
     """The robot's own MJCF, or `mjcf` in our frame, with its actuators as written and an empty payload."""
     spec = read_spec(mjcf or robot.mjcf)
+    spec.compiler.discardvisual |= not visuals
     if mjcf:
         to_our_frame(spec, robot)
     if scene != "ground" and (floating := find_trunk_joint(spec, robot)) is not None:
@@ -45,7 +48,7 @@ def scene_spec(robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = Non
 
 
 def closed_loop_spec(
-    robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None, table_height: float = 0.0
+    robot: Robot, scene: Scene = "ground", mjcf: StrPath | None = None, table_height: float = 0.0, visuals: bool = True
 ) -> mujoco.MjSpec:
     """A scene in which a policy can run: with the robot's sensors, a converged solver and room for a payload.
 
@@ -54,9 +57,10 @@ def closed_loop_spec(
         scene: Where the robot is put.
         mjcf: A model to use in place of the robot's own. Its objects and sensors stay.
         table_height: How far an arm's table, and what lies on it, is raised, in m.
+        visuals: Whether to keep what only a picture needs. Textures and meshes are slow to compile.
     """
     _keep_no_log_file()
-    spec = scene_spec(robot, scene, mjcf)
+    spec = scene_spec(robot, scene, mjcf, visuals)
     if robot.kind == "legged" and scene == "ground" and find_trunk_joint(spec, robot) is None:
         raise InputError("the robot cannot move about.\nGive its trunk a free joint.")
     spec.option.iterations = max(spec.option.iterations, SOLVER_ITERATIONS)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_bridge.errors import InputError
-from robot_bridge.physics.actuators import Actuators, Efforts
+from robot_bridge.physics.actuators import Actuators, Efforts, Steps
 from robot_bridge.physics.bodies import apply_bodies
 from robot_bridge.physics.free_body import FreeBody
 from robot_bridge.physics.ground import Ground
@@ -27,6 +27,7 @@ from robot_bridge.types import Array
 Robots = int | Sequence[int] | Array | None
 """Some robots of a batch: an index, rising indices, a boolean mask, or None for all."""
 
+LONGEST_STAGE = 50  # Physics steps, each of which holds a copy of the goals and the sensors.
 SENSED = ("position", "speed", "gyro", "accelerometer", "gravity", "contacts", "duty")
 
 
@@ -239,21 +240,21 @@ class VectorSim:
         sensed = {name: readings[name] for name in SENSED if name in readings}
         return State(self.time, **sensed, extra=self.sensors.extra(self.sensordata), images={})
 
-    def _stages(self, count: int) -> Iterator[int]:
+    def _stages(self, count: int) -> Iterator[Steps]:
         """Split `count` steps for the caller to take, and do between them what jitter, bumps and a late IMU need."""
         imu = self.imu if self.imu and self.imu.late else None
         ground = self._ground if self._ground and self._ground.rough else None
         if not (count and (imu or ground or self._jitter.active)):
             self.steps += count
-            yield count
+            yield Steps(count)
             return
-        for _ in range(count):
-            if self._jitter.active:
-                self.actuators.send(self._jitter.step())
-            yield 1
-            self.steps += 1
-            if imu:
-                imu.record()
+        while count:
+            number = min(count, ground.stride - self.steps % ground.stride if ground else LONGEST_STAGE)
+            sensed = np.empty((number, *self.sensordata.shape)) if imu else None
+            yield Steps(number, self._jitter.goals(number) if self._jitter.active else None, sensed)
+            self.steps, count = self.steps + number, count - number
+            if imu and sensed is not None:
+                imu.record(sensed)
             if ground and self.steps % ground.stride == 0:
                 ground.follow_feet(np.arange(len(self)))
 

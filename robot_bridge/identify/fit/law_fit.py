@@ -30,7 +30,7 @@ from robot_bridge.types import Array
 FIRST_ROUNDS = LAST_ROUNDS = 14  # At most.
 FEWEST_ROUNDS = 3
 EFFORT = 4000  # Seconds of one joint's motion, times rounds. Long logs settle in fewer rounds than short ones.
-EXACT_EFFORT = 1600  # The same with exact steps, which come last. The other rounds take coarse ones.
+EXACT_EFFORT = 2400  # The same with exact steps, which come last. The other rounds take coarse ones.
 QUICK_SECONDS, QUICK_TOTAL = 150, 300  # How much motion the first rounds see at least: of each joint, and of all.
 TOLERANCE = 1.5
 WEIGHED_LOAD_SPREAD = 0.25  # Of the allowance for link masses that come from a drawing.

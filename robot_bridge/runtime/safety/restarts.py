@@ -13,9 +13,9 @@ from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
 FIRST = reg.P_GAIN.address  # Of the registers that a session sets.
-AUDIT_PERIOD, WALKERS_AUDIT_PERIOD = 0.05, 0.2  # s. A walker's audit asks all servos at once.
+AUDIT_PERIOD = 0.2
 IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
-BYTES_PER_GAIN = 10  # Of one servo's share of a sync read.
+BYTES_PER_REPLY = 10  # Of one servo's share of a sync read.
 MOST_SINGLE_READS = 2
 LEGS_SILENCE = 0.25  # s. A servo that has lost its power stays silent for longer.
 
@@ -38,6 +38,8 @@ class RestartMonitor:
         self.restarted: set[int] = set()
         self._servos, self._register_values = servos, register_values
         self._sizes = [max(register.span.stop for register in values) - FIRST for values in register_values]
+        # Acceleration is never saved, so a restart clears it. A gain may come back as it was.
+        self._telltale = reg.ACCELERATION if all(own[reg.ACCELERATION] for own in register_values) else reg.P_GAIN
         self._turn, self._next_audit = 0, 0.0
         self._briefly_silent: dict[int, None] = {}  # The joints to read back first, in order.
 
@@ -72,8 +74,8 @@ class RestartMonitor:
             return
         if now >= self._next_audit:
             self._turn = (self._turn + 1) % len(servos.ids)
-            joint = next(self._with_another_gain(spare_time), self._turn)
-            self._next_audit = now + (WALKERS_AUDIT_PERIOD if servos.robot.kind == "legged" else AUDIT_PERIOD)
+            joint = next(self._with_another_telltale(spare_time), self._turn)
+            self._next_audit = now + AUDIT_PERIOD
         else:
             joint = next(iter(self._briefly_silent))
         self._briefly_silent.pop(joint, None)
@@ -98,17 +100,18 @@ class RestartMonitor:
             "when its supply dips or its current trips.\nUse a stronger supply, and check the power leads.",
         )
 
-    def _with_another_gain(self, spare_time: float) -> Iterator[int]:
-        """A walker has too many servos for each to wait its turn, so one short read asks all of them for their P."""
+    def _with_another_telltale(self, spare_time: float) -> Iterator[int]:
+        """A servo's turn comes too seldom, so one short read asks all of them for a setting that a restart undoes."""
         servos = self._servos
-        needed = servos.bus.wire_time(2 * max(self._sizes) + BYTES_PER_GAIN * len(servos.ids)) + 2 * servos.latency
-        if servos.robot.kind != "legged" or spare_time < needed or not servos.uses_sync_read:
+        needed = servos.bus.wire_time(2 * max(self._sizes) + BYTES_PER_REPLY * len(servos.ids)) + 2 * servos.latency
+        if spare_time < needed or not servos.uses_sync_read:
             return
         joints = sorted(servos.live)
-        replies = servos.bus.sync_read([servos.ids[joint] for joint in joints], FIRST, 1, self._wait) if joints else {}
+        ids = [servos.ids[joint] for joint in joints]
+        replies = servos.bus.sync_read(ids, self._telltale.address, 1, self._wait) if joints else {}
         for joint in joints:
             reply = replies.get(servos.ids[joint])
-            if reply and reply.payload[0] != self._register_values[joint][reg.P_GAIN]:
+            if reply and reply.payload[0] != self._register_values[joint][self._telltale]:
                 yield joint
 
     def _stop_after_asking_all(self) -> Stop:
