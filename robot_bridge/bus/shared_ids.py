@@ -12,6 +12,7 @@ from robot_bridge.bus.packets import OVERHEAD
 TURNAROUND = 0.0004  # Seconds for a servo to start answering, with room for USB jitter.
 LIVE_SIZE = reg.PRESENT_CURRENT.span.stop - reg.PRESENT_POSITION.address
 FEW_READS, MANY_READS = 25, 200
+DOUBLING = 0.025  # Of the reads. Two servos on one ID double about a tenth.
 COLLIDING = 0.15  # Two servos on one ID spoil about 40 % of their replies, and one alone none.
 
 
@@ -38,8 +39,8 @@ class ReplyStats:
 
     @property
     def is_doubled(self) -> bool:
-        """Whether two servos answer. A late reply also doubles a later one, but is first counted as lost."""
-        return self.doubled >= self.lost + 2
+        """Whether two servos answer. A late reply also doubles a later one, but is most often counted as lost."""
+        return self.doubled >= self.lost + max(DOUBLING * self.reads, 2)
 
 
 def shared_among(stats_by_id: Mapping[int, ReplyStats], none_missing: bool) -> list[int]:

@@ -86,9 +86,7 @@ def fall(attempt: Attempt) -> Iterator[str]:
     stepping = (history.time >= attempt.policy_span[0]) & (history.time < attempt.policy_span[1] + 0.3)
     leg_frozen_in_stride = (history.deaf | history.held)[:, legs].any(axis=1) & stepping
     causes = true_causes(attempt)
-    powered_down = ~history.powered[:, legs].any(axis=1) & np.any(
-        [causes[reason].may.cumsum() for reason in POWERS_DOWN - {"fallen"}], axis=0
-    )
+    powered_down = np.any([causes[reason].may.cumsum() for reason in POWERS_DOWN - {"fallen"}], axis=0)
     cannot_sit = lately((history.deaf | history.held).any(axis=1), SITTING_TIME)
     helpless = (
         history.without_power[:, legs].any(axis=1)
@@ -237,7 +235,8 @@ def reported_state(attempt: Attempt) -> Iterator[str]:
     """`robot_state` is the servos' true one."""
     history, state, powered = attempt.history.until(attempt.ended_at), attempt.report.robot_state, attempt.after.powered
     out_of_reach = lately(history.deaf | (history.garbled > 0.4), RESTART_GRACE)[-1]
-    unnoticed = history.without_power[-1] & (out_of_reach | lately(history.restarts, RESTART_GRACE)[-1])
+    dropped_out = history.without_power[-1] | (history.powered.any(axis=0) & ~history.powered[-1] & history.deaf[-1])
+    unnoticed = dropped_out & (out_of_reach | lately(history.restarts, RESTART_GRACE)[-1])
     unnoticed |= attempt.history.restarts[len(history.time)]  # In the instant before the end.
     is_true = {
         "untouched": not attempt.moved,
