@@ -68,6 +68,7 @@ class Grip:
         if not np.count_nonzero(self.gripping):  # As while a jaw trails its target.
             self.is_idle = not np.count_nonzero(pushing)
             return wanted
-        self.gripping &= inwards * (wanted - position) > self._error
+        # The guard may hold back a target that is to open, so a grip lasts until the push has really eased.
+        self.gripping &= (inwards * (wanted - position) > self._error) | (inwards * error > self._error + STILL)
         self.is_idle = not (pushing | self.gripping).any()
         return np.where(self.gripping, position + inwards * np.where(self.gripping, self._error, 0), wanted)

@@ -8,7 +8,7 @@ from mujoco.batch import Batch
 from numba import typeof
 
 from robot_bridge.physics.actuators import AT_LIMIT, Efforts, JointIndex, Steps
-from robot_bridge.physics.scene import TIMESTEP, find_joints, make_friction_stick
+from robot_bridge.physics.scene import find_joints, make_friction_stick
 from robot_bridge.physics.sensors import PREFIX, SHAFT, SITE, add_sensor
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import FULL_DUTY
@@ -21,12 +21,6 @@ from robot_bridge.types import Array
 LOCKING_FRICTION = 10  # N m. Holds the joints during a reset, so that the first loads are those at rest.
 SPARE_SETPOINTS = 3  # Beyond a delay's whole steps: the newest, and the two that the delay lies between.
 HIDDEN_GROUP = 5
-
-
-def step_bias(timestep: float, damping: Array) -> tuple[float, Array]:
-    """The seconds of delay and the armature that a servo loses when it is stepped by `timestep`, not by TIMESTEP."""
-    excess = max(timestep - TIMESTEP, 0.0)
-    return excess, damping * excess / 2
 
 
 class LawActuators:
@@ -65,10 +59,8 @@ class LawActuators:
         for index, own in zip(robots, params, strict=True):
             apply_params(self.servos[index], own)
         # The firmware's profile does not care when a goal comes, so a late goal equals a late setpoint.
-        lead, lightness = step_bias(self._timestep, self.servos["damping"][robots])
-        self.servos["delay"][robots] += latency[:, None] + lead
-        armature = self.servos["armature"][robots] + lightness
-        self.batch.expand("dof_armature")[np.ix_(robots, self.joints.dofs)] = armature
+        self.servos["delay"][robots] += latency[:, None]
+        self.batch.expand("dof_armature")[np.ix_(robots, self.joints.dofs)] = self.servos["armature"][robots]
         self._remember_setpoints(int(self.servos["delay"].max() / self._timestep) + SPARE_SETPOINTS)
 
     def configure(self, robot: int, params: RobotParams, settings: Sequence[ServoSettings]) -> None:

@@ -45,6 +45,12 @@ def as_logged(params: RobotParams, log: Log, *, payload: bool = True) -> RobotPa
     return replace(params, world=world, bench_load=log.load or params.bench_load)
 
 
+def step_bias(timestep: float, damping: Array) -> tuple[float, Array]:
+    """The seconds of delay and the armature that a servo loses when it is stepped by `timestep`, not by TIMESTEP."""
+    excess = max(timestep - TIMESTEP, 0.0)
+    return excess, damping * excess / 2
+
+
 def replay_logs(
     params: Sequence[RobotParams], logs: Sequence[Log], progress: Progress = no_progress, timestep: float = TIMESTEP
 ) -> list[Array]:
@@ -53,6 +59,7 @@ def replay_logs(
     Gains are the log's. The acceleration setting is the log's if it recorded one, and else the robot's.
     Pass `as_logged(params, log)` to use the log's supply and load too. A longer `timestep`, in s, is quicker.
     """
+    params = [_for_steps_of(timestep, own) for own in params]
     return replay_in(scene_spec(logs[0].robot, "free"), params, logs, progress, law=True, timestep=timestep)
 
 
@@ -68,6 +75,13 @@ def replay_mjcf(
         return replay_in(spec, [stated] * len(logs), logs, progress, law=False)
     loaded = [replace(stated, link_mass=params.link_mass, bench_load=log.load or params.bench_load) for log in logs]
     return replay_in(spec, loaded, logs, progress, law=False)
+
+
+def _for_steps_of(timestep: float, params: RobotParams) -> RobotParams:
+    servos = params.servos
+    lead, lightness = step_bias(timestep, servos["damping"])
+    changed = {"delay": servos["delay"] + lead, "armature": servos["armature"] + lightness}
+    return replace(params, servos={**servos, **changed})
 
 
 def _at_rest(sim: VectorSim, logs: Sequence[Log]) -> None:

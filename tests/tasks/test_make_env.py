@@ -70,7 +70,7 @@ def test_mirrored_actions_give_mirrored_observations():
     env.reset()
     commands.values[:] = 0
     commands.set({"vy": [0.1, -0.1], "wz": [0.5, -0.5], "head_yaw": [0.4, -0.4], "neck_pitch": 0.1})
-    action = np.array([0.2, 0.2, 0.2, 0.3, -0.2, 0, 0, 0, 0, 0])
+    action = np.array([0.3, 0.2, 0.2, 0.3, -0.2, 0, 0, 0, 0, 0])
     for _ in range(8):
         seen = env.step(np.stack([action, mirrored(action, mirror.action)]))[0]
     phase = np.flatnonzero(

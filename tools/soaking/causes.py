@@ -50,20 +50,21 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
         return throughout(flags.reshape(len(stalled), -1) & ~stalled[:, None], seconds).any(axis=1)
 
     unheard = history.deaf | history.blind
-    restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1) & (history.goals_written > 0)
+    driven = history.goals_written > 0  # A lapse that is over before then has left nothing to stop.
+    restarted = (history.restarts & lately(history.powered, 0.04)).any(axis=1) & driven
     hottest = history.temperature.max(axis=1)
     too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
     too_weak = (np.abs(history.duty) > STALLING_DUTY) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)
     blocked = (obstructed(attempt) | too_weak)[:, _not_grippers(attempt)].any(axis=1)
     causes = {
-        "stale": Cause((unheard | (history.garbled > HEAVY_LOSS)).any(axis=1), plain(unheard, 0.4)),
+        "stale": Cause((unheard | (history.garbled > HEAVY_LOSS)).any(axis=1), plain(unheard & driven[:, None], 0.4)),
         "brownout": Cause(history.restarts.any(axis=1), plain(restarted.cumsum() > 0, 0.5)),
         "overheat": Cause(hottest >= HOT - 1, plain(history.temperature >= HOT + 1, 0.7)),
         "overvoltage": Cause(too_high, plain(too_high, 0.7)),
         "flat_battery": Cause(history.voltage < flat + 0.1, plain(history.voltage < flat - 0.3, 1.4)),
         "blocked": Cause(blocked, np.zeros_like(blocked)),  # When it must stop is the rule against pushing.
-        "imu": Cause(history.imu_dead, plain(history.imu_dead, 0.4)),
+        "imu": Cause(history.imu_dead, plain(history.imu_dead & driven, 0.4)),
         "fallen": Cause(history.tilt > TIPPED - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
     }
     return causes | _mishaps(attempt)

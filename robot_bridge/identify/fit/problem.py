@@ -8,7 +8,7 @@ import numpy as np
 from robot_bridge.identify.fit.joint_series import Track
 from robot_bridge.identify.fit.kernel import CANDIDATE, CANDIDATES, LANES, simulate
 from robot_bridge.identify.fit.priors import Key, Prior
-from robot_bridge.physics.law_actuators import step_bias
+from robot_bridge.physics.replay import step_bias
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import DUTY_PER_RADIAN
 from robot_bridge.types import Array

@@ -149,6 +149,15 @@ class Parking:
             return self._let_down()
         if self._place.stands or self._ending is Ending.HOLD:
             return self._hold()
+        try:
+            return self._park()
+        except Stop as stop:
+            if self._ending is not Ending.POWER_DOWN or stop.reason is not Reason.BLOCKED:
+                raise
+        # Holding on would ruin a servo or the battery, and what blocked may have been only the policy's last target.
+        self._ending = Ending.RELIEVE
+        self._relieve()
+        self._ending = Ending.POWER_DOWN
         return self._park()
 
     def _park(self) -> Outcome:
