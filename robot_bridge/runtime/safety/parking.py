@@ -121,7 +121,7 @@ class Parking:
     def heeds(self, stop: Stop) -> bool:
         """Only a graver cause changes a stop that is under way."""
         if self._place.stands and self._ending is Ending.POWER_DOWN:  # Holding on would ruin a servo or the battery.
-            return stop.reason is Reason.FALLEN
+            return stop.reason in (Reason.FALLEN, Reason.BLOCKED)
         return ENDINGS[stop.reason] > self._ending
 
     def _has_come_down(self) -> bool:
@@ -144,17 +144,28 @@ class Parking:
         if self._ending is Ending.RELIEVE:
             return self._relieve()
         if self._place.stands and self._ending is Ending.POWER_DOWN:
-            self._stand(HOMING_SPEED)
-            self._easing.hurry(self._easing.nearest(self._robot.rest), PARKING_SPEED, SITTING_TIME)
-            return self._let_down()
+            return self._sit_down()
         if self._place.stands or self._ending is Ending.HOLD:
             return self._hold()
+        return self._park() if self._ending is Ending.PARK else self._park_with_a_second_try()
+
+    def _sit_down(self) -> Outcome:
+        try:
+            self._stand(HOMING_SPEED)
+            self._easing.hurry(self._easing.nearest(self._robot.rest), PARKING_SPEED, SITTING_TIME)
+        except Stop as stop:
+            if stop.reason is not Reason.BLOCKED:
+                raise
+            self.later_stops.append(stop)
+        return self._let_down()
+
+    def _park_with_a_second_try(self) -> Outcome:
+        """Holding on would ruin a servo or the battery, and what blocks may be only the policy's last target."""
         try:
             return self._park()
         except Stop as stop:
-            if self._ending is not Ending.POWER_DOWN or stop.reason is not Reason.BLOCKED:
+            if stop.reason is not Reason.BLOCKED:
                 raise
-        # Holding on would ruin a servo or the battery, and what blocked may have been only the policy's last target.
         self._ending = Ending.RELIEVE
         self._relieve()
         self._ending = Ending.POWER_DOWN

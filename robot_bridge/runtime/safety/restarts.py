@@ -75,7 +75,7 @@ class RestartMonitor:
         if now >= self._next_audit:
             self._turn = (self._turn + 1) % len(servos.ids)
             joint = next(self._with_another_telltale(spare_time), self._turn)
-            self._next_audit = now + AUDIT_PERIOD
+            self._next_audit = now + (AUDIT_PERIOD if servos.uses_sync_read else AUDIT_PERIOD / len(servos.ids))
         else:
             joint = next(iter(self._briefly_silent))
         self._briefly_silent.pop(joint, None)
