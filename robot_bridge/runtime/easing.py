@@ -52,7 +52,9 @@ class Easing:
     def usual_rest(self) -> Array:
         """The description's rest pose. A lightly loaded joint with a doubtful zero stays back, so as not to press."""
         guard, calibration = self._limiter.guard, self._limiter.calibration
-        rest = self._limiter.robot.rest.clip(*calibration.travel.T)
+        robot = self._limiter.robot
+        pose = robot.stand if robot.kind == "legged" else robot.rest  # A walker that hangs has nothing to sit on.
+        rest = pose.clip(*calibration.travel.T)
         if guard is None:
             return np.asarray(rest)
         sag = np.abs(guard.sag(rest))
