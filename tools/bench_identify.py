@@ -30,6 +30,7 @@ SETS = {
     "pendulum-12v": "mae_deg",
     "pendulum-sts3250-large": "mae_deg",
 }
+TURNS = 5
 # A child's peak memory starts from its parent's, so a small process stands between.
 LAUNCHER = """
 import resource, subprocess, sys
@@ -47,7 +48,7 @@ def measured(*arguments, **environment):
     if finished.returncode:
         sys.exit(finished.stderr)
     printed, cpu, memory = finished.stdout.rsplit(" ", 2)
-    return printed, f"{float(cpu):.1f}", f"{int(memory) / 1024:.0f}"
+    return printed, f"{float(cpu):.2f}", f"{int(memory) / 1024:.0f}"
 
 
 def identify(logs, out, **environment):
@@ -93,7 +94,11 @@ def plain_replay(logs):
 
 def scaling_rows(folder):
     train = DATA / "so101-mixed/train"
-    yield "so101-mixed", "one plain MuJoCo replay", "", plain_replay(load_logs(train)), ""
+    logs = load_logs(train)
+    turns = [(float(plain_replay(logs)), float(identify(train, folder)[0])) for _ in range(TURNS)]
+    plain, fit = np.median(turns, axis=0)
+    yield "so101-mixed", "one plain MuJoCo replay", "", f"{plain:.2f}", ""
+    yield "", f"identify, {fit / plain:.2f} times that, as the median of {TURNS}", "", f"{fit:.2f}", ""
     yield "", "first run, compiling", "", *identify(train, folder, NUMBA_CACHE_DIR=str(folder / "cache"))
     for copy in range(10):
         for motion in train.iterdir():

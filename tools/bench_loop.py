@@ -1,6 +1,6 @@
 """Time `run` on a serial port: a whole tick's CPU beside feetech-servo-sdk's, deadline jitter, memory and start-up.
 
-    python tools/bench_loop.py [--seconds 60] [--policy BEST_WALK_ONNX_2.onnx]
+    python tools/bench_loop.py [--seconds 60] [--rounds 1] [--policy BEST_WALK_ONNX_2.onnx]
 
 The port is a pty whose far end answers with wire time. The Duck's IMU and switch drivers read stand-in registers
 and pins, so the kernel's share of an I2C transfer is not counted. Runs record, and show the live view on a pty.
@@ -20,6 +20,7 @@ import time
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 DUCK_LAYERS = 101, 512, 256, 128, 14  # The size of the published walking policies.
 SIMULATED_SECONDS = 60
@@ -132,15 +133,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--policy", type=Path, help="a Duck walking policy; default: random weights of the same size")
+    parser.add_argument("--rounds", type=int, default=1, help="turns of the Duck and the SDK, whose medians count")
     options = parser.parse_args()
     swept = {reg.MIN_POSITION_LIMIT: 800, reg.MAX_POSITION_LIMIT: 3296}
     ranges = dict.fromkeys(range(1, 6), swept) | {6: {reg.MIN_POSITION_LIMIT: 1900, reg.MAX_POSITION_LIMIT: 3300}}
     with tempfile.TemporaryDirectory() as name:
         write_inputs(folder := Path(name))
         walker, length = options.policy.resolve() if options.policy else "duck.onnx", ("--duration", options.seconds)
-        with responder(IDS) as port:
-            duck = run_command(folder, walker, "--port", port, "--calibration", "duck.json", *length)
-        sdk_cpu = measure({"sdk": feetech_sdk}, IDS, min(options.seconds, 10))["sdk"][1]
+        ducks, sdk_cpus = [], []
+        for _ in range(options.rounds):
+            with responder(IDS) as port:
+                ducks.append(run_command(folder, walker, "--port", port, "--calibration", "duck.json", *length))
+            sdk_cpus.append(measure({"sdk": feetech_sdk}, IDS, min(options.seconds, 3))["sdk"][1])
+        ducks.sort(key=lambda run: run["cpu"])
+        duck, sdk_cpu = ducks[len(ducks) // 2], median(sdk_cpus)
         with responder(range(1, 7), ranges) as port:
             arm = run_command(folder, "arm.onnx", "--port", port, *length)
         walk = "--command", "vx=0.15", "--duration", SIMULATED_SECONDS
@@ -158,6 +164,7 @@ def main() -> None:
             f"| {run['drift'] * 1e3:.2f} | {run['megabytes']:.0f} | {run['ready']:.2f} |"
         )
     print(f"\nThe SDK's bus tick takes {sdk_cpu * 1e3:.2f} ms. A Duck tick is {duck['cpu'] / sdk_cpu:.2f} of that.")
+    print(f"Its rounds took {ducks[0]['cpu'] / sdk_cpu:.2f} to {ducks[-1]['cpu'] / sdk_cpu:.2f}.")
     if simulated:
         print(f"On sim://open-duck it walks at {simulated['duration_s'] / simulated['wall_s']:.0f} times real time.")
 

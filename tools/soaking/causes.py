@@ -14,6 +14,7 @@ HOT = 65.0  # °C
 TIPPED, FALLEN = math.radians(50), math.radians(60)
 HEAVY_LOSS = 0.2  # A share of replies whose loss may look like silence.
 FLAT_PACK, LOWEST_SUPPLY, DEEPEST_SAG = 6.4, 4.3, 0.75  # V, V, and a share of the starting voltage
+FLAT_THREE_CELLS = 8.45, 9.15  # V at the start. Neither two cells nor a mains supply give that.
 OVERVOLTAGE = 1.25  # Times the servos' rated voltage.
 PATIENCE = 1.0  # Seconds without a target.
 STALLING_DUTY = 0.7  # A joint that stands still at this is too weak for its load.
@@ -55,6 +56,7 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
     hottest = history.temperature.max(axis=1)
     too_high = history.voltage > OVERVOLTAGE * find_variant(attempt.params.variant).rated_voltage
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
+    is_flat_pack = FLAT_THREE_CELLS[0] < history.voltage[0] < FLAT_THREE_CELLS[1]
     too_weak = (np.abs(history.duty) > STALLING_DUTY) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)
     blocked = (obstructed(attempt) | too_weak)[:, _not_grippers(attempt)].any(axis=1)
     causes = {
@@ -62,7 +64,7 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
         "brownout": Cause(history.restarts.any(axis=1), plain(restarted.cumsum() > 0, 0.5)),
         "overheat": Cause(hottest >= HOT - 1, plain(history.temperature >= HOT + 1, 0.7)),
         "overvoltage": Cause(too_high, plain(too_high, 0.7)),
-        "flat_battery": Cause(history.voltage < flat + 0.1, plain(history.voltage < flat - 0.3, 1.4)),
+        "flat_battery": Cause((history.voltage < flat + 0.1) | is_flat_pack, plain(history.voltage < flat - 0.3, 1.4)),
         "blocked": Cause(blocked, np.zeros_like(blocked)),  # When it must stop is the rule against pushing.
         "imu": Cause(history.imu_dead, plain(history.imu_dead & driven, 0.4)),
         "fallen": Cause(history.tilt > TIPPED - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
