@@ -31,6 +31,8 @@ from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 if TYPE_CHECKING:
     from robot_bridge.api._record import RecordResult
 
+LEAST_TICKS = 500  # Of a recording that is worth fitting. Leaving the rest pose takes about as many.
+
 logger = logging.getLogger(__name__)
 
 MOST_REPEATS = 10
@@ -254,7 +256,7 @@ def _stating_the_robots_state(done: Sequence["RecordResult"], *, is_kept: bool) 
         if not done:
             raise
         state = STATES[done[-1].outcome]
-        if is_kept and (kept := [recorded.path for recorded in done if recorded.ticks]):
+        if is_kept and (kept := [recorded.path for recorded in done if recorded.ticks >= LEAST_TICKS]):
             state += f" What was recorded is kept. To fit it, run: {fit_command(kept)}"
         if isinstance(error, KeyboardInterrupt):
             logger.warning(state)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pydantic import BaseModel, Field
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.bus.torque_off import make_all_limp, make_limp
+from robot_bridge.bus.torque_off import lift_sinking_cap, make_all_limp, make_limp
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.scan import at_baud, other_bauds, scan
 from robot_bridge.robot.description import Robot
@@ -53,6 +53,8 @@ def release(
                     unconfirmed.add(servo)
                 else:
                     limp.add(servo)
+                    with suppress(BridgeError):
+                        lift_sinking_cap(bus, servo)
     return ReleaseResult(
         port=connection.name, limp=sorted(limp), unconfirmed=sorted(unconfirmed | (set(expected) - limp))
     )

@@ -55,11 +55,12 @@ class Limiter:
         self._unguarded = np.zeros((servos.shape[0], 2), bool), np.zeros(servos.shape[0], bool)
         self.guarded, self.paced = self._unguarded
         self.guard: Guard | None = None
+        self._held: bytes | None  # Targets that were asked for again, and that no rule had to change.
         self.learn_zeros(np.zeros(len(self.robot.joints)), calibration.zero_bounds)
 
     def learn_zeros(self, offsets: Array, bounds: Array) -> None:
         """Guard an arm from now on as if each joint read `offsets` at its true zero, within `bounds`, in rad."""
-        self._held: bytes | None = None  # Targets that were asked for again, and that no rule had to change.
+        self._held = None
         if self.robot.kind == "arm":
             known, servos = replace(self.calibration, zero_bounds=bounds), self.servos
             self.guard = Guard(
@@ -81,7 +82,12 @@ class Limiter:
         if is_repeat and last == self._held and not np.count_nonzero(np.abs(previous - position) >= self._slack):
             return previous
         target = self._limit(wanted, previous, position, speed, seconds)
-        is_held = is_repeat and self.grip.is_idle and self.paced is self._unguarded[1] and target.tobytes() == last
+        is_held = (
+            is_repeat
+            and self.grip.is_idle
+            and not (self.guarded.any() or self.paced.any())
+            and target.tobytes() == last
+        )
         self._held = last if is_held else None
         return target
 

@@ -179,6 +179,7 @@ class Session:
     def set_on_stand(self, on_stand: bool) -> None:
         """Say whether a legged robot hangs on a stand, where it can go limp at the end."""
         self.on_stand = on_stand
+        self.cycle.monitors.restarts.is_on_its_feet = self.stands
 
     def learn_zeros(self, offsets: Array, bounds: Array) -> None:
         """Guard an arm as if each joint read `offsets` at its true zero, within `bounds`. No angle changes."""

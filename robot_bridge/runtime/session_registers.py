@@ -6,6 +6,7 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
 from robot_bridge.bus.registers import Register
+from robot_bridge.bus.torque_off import SINKING_CAP, lift_sinking_cap
 from robot_bridge.robot.settings import ServoSettings
 
 TOP_SPEED = 3400  # counts/s
@@ -99,6 +100,9 @@ def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
     present = bus.read_tables(ids, found)
     apply(bus, {servo: changes(as_found(was), now) for servo, was, now in zip(ids, found, present, strict=True)})
     bus.set(ids, reg.OPERATING_MODE, [reg.OPERATING_MODE.get(was) for was in found])
+    for servo, was in zip(ids, found, strict=True):
+        if reg.TORQUE_LIMIT.get(was) == SINKING_CAP:
+            lift_sinking_cap(bus, servo)
 
 
 def as_found(memory: bytes) -> RegisterValues:

@@ -4,6 +4,7 @@ from pytest import approx
 
 from robot_bridge import api
 from robot_bridge.bus import registers as reg
+from robot_bridge.bus.torque_off import SINKING_CAP
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.safety.stops import Stop
@@ -85,9 +86,26 @@ def test_heat_or_a_flat_battery_sits_the_duck_down_then_lets_go(trial, fault, re
     assert not any(t.truth.powered) and not t.truth.fell
     assert t.angles[t.powered.all(axis=1)][-1] == approx(t.robot.rest, abs=0.3)
     t.assert_clean()
-    t.emulator.inject("left_knee.temperature=30&voltage=7.4")
+    t.emulator.inject("left_knee.temperature=30&voltage=7.4&head_pitch.angle=0")
     with pytest.raises(Stop, match="cannot rise by itself"):
         t.follow()
+
+
+@pytest.mark.parametrize("second_fault", ["gripper.silent=1@1.3", "shoulder_pan.blocked=1@1"])
+def test_a_hot_arm_folds_though_its_jaw_or_its_base_fails_too(trial, second_fault):
+    t = trial("so101")
+    session = t.follow(lambda time: [0.8, 0, 0, 0, 0, 0.5], 3, fault=f"elbow_flex.temperature=67&{second_fault}")
+    assert session.reason == "overheat" and not any(t.truth.powered[:5])
+    assert t.truth.angles[1:4] == approx(t.found[1:4], abs=0.15) and not t.truth.table_hits
+
+
+@pytest.mark.parametrize("by_release", [True, False])
+def test_servos_get_their_strength_back_after_a_stop_that_was_cut_short(trial, by_release):
+    t = trial("so101")
+    for servo in t.emulator.servos:
+        servo.preset(reg.TORQUE_LIMIT, SINKING_CAP)
+    api.release(t.emulator) if by_release else t.follow(seconds=0.1)
+    assert t.registers(reg.TORQUE_LIMIT) == t.registers(reg.MAX_TORQUE_LIMIT)
 
 
 def test_an_arm_that_an_overheated_shoulder_lets_down_is_not_dragged_along_its_table(trial):

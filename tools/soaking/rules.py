@@ -30,6 +30,7 @@ HARD_VOLTS, HARD_DUTY = {"arm": 3.0, "legged": 5.0}, 0.45  # A push is hard abov
 GRIP_VOLTS = 2.8
 BEYOND_GRAVITY = 0.2  # Duty
 PARKING_TIME, SITTING_TIME = 7.0, 3.0  # s
+ARMING_GOALS = 2  # For each servo
 RESTART_GRACE = 0.4  # Seconds that a host needs to notice a restart.
 
 POWERS_DOWN = {"overheat", "flat_battery", "overvoltage", "fallen"}
@@ -250,7 +251,8 @@ def reported_state(attempt: Attempt) -> Iterator[str]:
 def ending(attempt: Attempt) -> Iterator[str]:
     """The robot is left as its stop calls for, or as a later cause does."""
     history, causes, report = attempt.history, true_causes(attempt), attempt.report
-    if not attempt.moved or (attempt.command.name == "run" and not attempt.tick_times):
+    was_only_armed = history.goals_written[-1] <= ARMING_GOALS * len(attempt.robot.joints)
+    if was_only_armed or (attempt.command.name == "run" and not attempt.tick_times):
         return
     stopping = (history.time <= attempt.ended_at + 0.02) & (history.time > attempt.policy_span[1] - 1)
     reasons = {report.reason} | {reason for reason in URGENT - {"blocked"} if causes[reason].may[stopping].any()}

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_bridge.bus import registers as reg
+from robot_bridge.bus.torque_off import SINKING_CAP
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
 
-LEAST_CAP, LEAST_GAIN = 10, 1  # Register values. We do not know that every firmware takes 0 for none.
+LEAST_GAIN = 1
 LOOK_PERIOD, MOST_LOOKS = 0.06, 12  # s
 SETTLED = 0.005  # rad between two looks
 BLINK = 0.025  # s
@@ -18,7 +19,7 @@ BLINK = 0.025  # s
 def sink(servos: Servos) -> None:
     """Let the joints settle on whatever bears them, which may lie beyond the range that goals can reach."""
     transport, position = servos.bus.transport, servos.read_every_joint().position
-    servos.bus.sync_write(servos.ids, reg.TORQUE_LIMIT, [LEAST_CAP] * len(servos.ids))
+    servos.bus.sync_write(servos.ids, reg.TORQUE_LIMIT, [SINKING_CAP] * len(servos.ids))
     for _ in range(MOST_LOOKS):
         transport.sleep_until(transport.now() + LOOK_PERIOD)
         before, position = position, servos.read_every_joint().position

@@ -15,6 +15,7 @@ from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.control_cycle import ControlCycle
 from robot_bridge.runtime.easing import HOMING_SPEED, Easing
 from robot_bridge.runtime.safety import arming, letting_go
+from robot_bridge.runtime.safety.monitors import STALE
 from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Outcome, Reason, Stop, named
 from robot_bridge.runtime.session_registers import RegisterValues
 from robot_bridge.types import Array
@@ -79,6 +80,8 @@ class Parking:
         self._servos, self._robot = cycle.servos, cycle.servos.robot
         self.later_stops: list[Stop] = []
         self._is_going_limp = False
+        self._is_jaw = np.array([joint.gripper for joint in self._robot.joints])
+        self._stays = np.zeros(len(self._is_jaw), bool)  # The joints that are left where they are.
 
     def run(self, reason: Reason, signals: list[str]) -> Outcome:
         """Returns the state that was aimed at. A graver cause on the way takes over. `signals` grows as they arrive."""
@@ -122,6 +125,8 @@ class Parking:
         """Only a graver cause changes a stop that is under way."""
         if self._place.stands and self._ending is Ending.POWER_DOWN:  # Holding on would ruin a servo or the battery.
             return stop.reason in (Reason.FALLEN, Reason.BLOCKED)
+        if stop.reason is Reason.STALE and (self._stays & self._is_jaw).any() and self._is_only_the_jaw_silent():
+            return False
         return ENDINGS[stop.reason] > self._ending
 
     def _has_come_down(self) -> bool:
@@ -160,20 +165,31 @@ class Parking:
         return self._let_down()
 
     def _park_with_a_second_try(self) -> Outcome:
-        """Holding on would ruin a servo or the battery, and what blocks may be only the policy's last target."""
+        """Holding on would ruin a servo or the battery, so an arm folds without a silent jaw or a blocked base."""
         try:
             return self._park()
         except Stop as stop:
-            if stop.reason is not Reason.BLOCKED:
+            if stop.reason is Reason.STALE and self._is_only_the_jaw_silent():
+                self._stays |= self._is_jaw
+            elif stop.reason is Reason.BLOCKED:  # Perhaps only by the policy's last target.
+                self._ending = Ending.RELIEVE
+                self._relieve()
+                self._ending = Ending.POWER_DOWN
+                self._stays |= self._limiter.guard is not None and self._limiter.guard.model.turntables
+            else:
                 raise
-        self._ending = Ending.RELIEVE
-        self._relieve()
-        self._ending = Ending.POWER_DOWN
+            self.later_stops.append(stop)
         return self._park()
+
+    def _is_only_the_jaw_silent(self) -> bool:
+        reading = self._cycle.reading
+        is_unheard = reading.t - reading.heard_at > STALE
+        return bool(is_unheard.any() and not (is_unheard & ~self._is_jaw).any())
 
     def _park(self) -> Outcome:
         cycle, easing = self._cycle, self._easing
-        rest = np.where(self._limiter.grip.gripping[0], cycle.target, self._place.rest)  # What it holds comes down too.
+        stays = self._stays | self._limiter.grip.gripping[0]  # What it holds comes down too.
+        rest = np.where(stays, cycle.target, self._place.rest)
         is_there = np.abs(rest - cycle.target).max() < AT_REST  # It never left, or is nearly back.
         route = [] if is_there else easing.route(easing.above(rest))
         if route is None:
@@ -198,8 +214,7 @@ class Parking:
         return self._let_down()
 
     def _away_from(self, rest: Array) -> Array:
-        is_jaw = np.array([joint.gripper for joint in self._robot.joints])
-        return np.asarray((np.abs(self._cycle.reading.position - rest) > AT_REST) & ~is_jaw)
+        return np.asarray((np.abs(self._cycle.reading.position - rest) > AT_REST) & ~self._is_jaw)
 
     def _hold(self) -> Outcome:
         """A silent servo may be restarting, so it is waited for. Otherwise it would come back limp."""

@@ -23,7 +23,8 @@ from robot_bridge.types import Array
 SAMPLES, MOST_SAMPLES, SAMPLE_PERIOD = 9, 120, 0.018  # Outlasts a glitch, and shows a frozen IMU.
 STILL = 0.1  # rad/s
 PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends.
-SITTING_TURN, SAT_DOWN = 0.3, 0.6  # rad from home that a joint turns as a walker sits; a share of that
+SITTING_TURN = 0.3  # rad from home. A joint whose rest is further than this folds as a walker sits.
+FOLDED = 0.9  # Of the way from home to rest. A hip that only dangles gets three quarters of it.
 PAST_MODEL = 0.45  # rad: a robot's own stops lie a little beyond its model's.
 
 
@@ -155,7 +156,7 @@ def _require_not_sitting(servos: Servos) -> None:
     way = robot.rest - robot.home
     if len(robot.foot_geoms) != 2 or not (folding := np.abs(way) > SITTING_TURN).any():
         return
-    if ((_found_angles(servos) - robot.home)[folding] / way[folding] > SAT_DOWN).all():
+    if np.median((_found_angles(servos) - robot.home)[folding] / way[folding]) > FOLDED:
         advice = "Make it limp if it is not, lift it, and bend its legs by hand until it could stand."
         raise Stop(Reason.REFUSED, f"the {robot.title} is folded up as it sits, and cannot rise by itself.\n{advice}")
 

@@ -32,10 +32,12 @@ class RestartMonitor:
 
     Attributes:
         restarted: The indices of the joints whose servos have restarted, and are not yet armed again.
+        is_on_its_feet: Whether the robot is legged, and does not hang on a stand.
     """
 
     def __init__(self, servos: Servos, register_values: Sequence[RegisterValues]) -> None:
         self.restarted: set[int] = set()
+        self.is_on_its_feet = servos.robot.kind == "legged"
         self._servos, self._register_values = servos, register_values
         self._sizes = [max(register.span.stop for register in values) - FIRST for values in register_values]
         # Acceleration is never saved, so a restart clears it. A gain may come back as it was.
@@ -57,7 +59,7 @@ class RestartMonitor:
         if not reading.complete or len(live) < len(duties):
             heard = set(np.flatnonzero(reading.fresh).tolist())
             just_lost, just_back = live - heard, heard - live
-            if self._servos.robot.kind == "legged":
+            if self.is_on_its_feet:
                 brief = {joint for joint in just_lost if reading.t - reading.heard_at[joint] < LEGS_SILENCE}
                 self._briefly_silent |= dict.fromkeys(sorted(brief))
                 just_lost -= brief
