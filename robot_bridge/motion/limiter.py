@@ -82,12 +82,8 @@ class Limiter:
         if is_repeat and last == self._held and not np.count_nonzero(np.abs(previous - position) >= self._slack):
             return previous
         target = self._limit(wanted, previous, position, speed, seconds)
-        is_held = (
-            is_repeat
-            and self.grip.is_idle
-            and not (self.guarded.any() or self.paced.any())
-            and target.tobytes() == last
-        )
+        is_held = is_repeat and target.tobytes() == last and self.grip.is_idle
+        is_held = is_held and not (self.guarded.any() or self.paced.any())
         self._held = last if is_held else None
         return target
 
