@@ -19,7 +19,7 @@ from robot_bridge.runtime.cameras import Cameras
 from robot_bridge.runtime.input.steering import WALKING, Steering
 from robot_bridge.runtime.listener import Listener
 from robot_bridge.runtime.safety.caretaker import PATIENCE
-from robot_bridge.runtime.safety.stops import Reason, Stop, cause_of
+from robot_bridge.runtime.safety.stops import Reason, Stop, cause_of, named
 from robot_bridge.runtime.session import Session
 from robot_bridge.types import Array
 
@@ -96,6 +96,12 @@ class PolicyLoop(Listener):
         if self.cameras:  # The user may have taken a while to say yes.
             self.cameras.look(session, 0.0, Reason.REFUSED)
         session.arm()
+        if session.stands and self._walking and (capped := session.capped_joints):
+            raise Stop(
+                Reason.REFUSED,
+                f"{named(session.robot, capped)} has a cap on its acceleration that we cannot lift, so the gait would "
+                "fall.\nLift it with the servo maker's tool, or train a gait for the robot as identify finds it.",
+            )
         session.start_at(self.controller.start_pose)
         self.start_pose = session.target
         if steering.paused:  # A second, impatient press must not set off a robot that is still in someone's hands.

@@ -135,6 +135,12 @@ class Session:
         return self.robot.kind == "legged" and not self.on_stand
 
     @property
+    def capped_joints(self) -> list[int]:
+        """Once armed, those whose servos cannot be given the acceleration of their settings."""
+        pairs = enumerate(zip(self.settings, self._register_values, strict=True))
+        return [joint for joint, (wanted, values) in pairs if values[reg.ACCELERATION] != wanted.acceleration]
+
+    @property
     def state(self) -> State:
         """The last reading, as a policy sees it."""
         return self.cycle.state

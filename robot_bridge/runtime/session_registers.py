@@ -10,6 +10,7 @@ from robot_bridge.bus.torque_off import SINKING_CAP, lift_sinking_cap
 from robot_bridge.robot.settings import ServoSettings
 
 TOP_SPEED = 3400  # counts/s
+HIGHEST_ACCELERATION = 254
 
 RegisterValues = dict[Register, int]
 """The values that a session gives one servo's registers."""
@@ -61,6 +62,7 @@ def register_values_for(settings: ServoSettings, found: bytes) -> RegisterValues
 
 def hidden_acceleration_cap(bus: Bus, servo: int, wanted: int) -> int | None:
     """The cap that holds Acceleration under `wanted`, on a servo whose table is too short to lift it. Else None."""
+    wanted = wanted or HIGHEST_ACCELERATION  # 0 asks for no limit, and reads back as 0 even under a cap.
     for _ in range(ATTEMPTS):
         bus.write(servo, reg.ACCELERATION, wanted)
         if (held := bus.read(servo, reg.ACCELERATION)) == wanted:

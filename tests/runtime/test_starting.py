@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from robot_bridge import api
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.errors import BusError
 from robot_bridge.errors import InputError
@@ -251,3 +252,11 @@ def test_a_duck_that_has_tipped_onto_its_tail_does_not_start_its_policy(trial):
     with patch.object(readiness, "_require_not_sitting"):
         session = t.follow()
     assert session.reason == "fallen" and not any(t.truth.powered)
+
+
+@pytest.mark.parametrize(("settings", "reason"), [("usual", "finished"), ("factory", "refused")])
+def test_a_gait_is_refused_on_servos_whose_acceleration_stays_capped(trial, settings, reason):
+    t = trial(f"open-duck?registers=71&settings={settings}")
+    result = api.run(shipped("sim", "open-duck-gait.onnx"), t.emulator, command={"vx": 0.15}, duration=1, record=False)
+    assert result.stop_reason == reason
+    t.assert_holding()

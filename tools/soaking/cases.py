@@ -98,6 +98,8 @@ def draw_case(seed: int) -> Case:
     refusal = rng.choices(["may", "must", None], weights=(3, 5, 92))[0]
     if refusal:
         faults.append(rng.choice((REASONS_TO_REFUSE if refusal == "must" else EXCUSES_TO_REFUSE)[robot.kind].split()))
+    if robot.kind == "legged" and {"registers=71", "settings=factory"} <= set(faults):
+        refusal = refusal or "may"  # Its acceleration is capped for good.
     if "leader=1" in faults:  # It has its own supply.
         settings = [setting for setting in settings if not setting.startswith("supply=")]
     if "lying=1" in faults:
