@@ -120,6 +120,15 @@ class ControlCycle:
         self.ticker.resume()
         self.read()
 
+    @property
+    def has_unreachable(self) -> bool:
+        """Whether some joint of an armed robot gets no goals for now."""
+        return self.armed and len(self.servos.live) < len(self.target)
+
+    def as_reachable(self, target: Array) -> Array:
+        """`target`, except that a joint which gets no goal keeps its last, so that it does not leap when it is back."""
+        return np.where([joint in self.servos.live for joint in range(len(target))], target, self.target)
+
     def tick(self, target: Array) -> None:
         """Send `target`, and read the robot at the next deadline."""
         self.write(target)
@@ -130,9 +139,8 @@ class ControlCycle:
         self._supervisor.before_write()
         if self.armed and self.servos.robot.kind == "legged":
             target = self._near_the_last_heard(target)
-        if self.armed and len(live := self.servos.live) < len(target):
-            # A joint that gets no goal keeps its last, so that it does not leap when it is back.
-            target = np.where([joint in live for joint in range(len(target))], target, self.target)
+        if self.has_unreachable:
+            target = self.as_reachable(target)
         self.target, self.written_at = target, self._transport.now()
         try:
             self.servos.send(target)

@@ -45,6 +45,9 @@ class TargetFilter:
         safe = limiter.limit(self.checked(target)[None], previous, position, speed, seconds)[0]
         if limiter.guard is not None:
             self._count(seconds)
+            # The guard may have let one joint advance because another retreats, which now gets no goal.
+            if cycle.has_unreachable and not limiter.guard.allows_move(cycle.target, cycle.as_reachable(safe)):
+                return cycle.target
         return np.asarray(safe)
 
     def jump(self, target: ArrayLike) -> Array:
