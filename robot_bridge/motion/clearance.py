@@ -89,7 +89,8 @@ class ClearanceModel:
         upright = np.abs(kinematics.frames(robot.home)[1:, 2, 2]) >= UPRIGHT
         self.turntables = turntables = upright & (kinematics.moved_by[1:].sum(axis=1) == 1)
         spun, bounds = _doubts(kinematics, calibration.zero_bounds, turntables)
-        self._shapes = shapes = shapes_of(kinematics, spun)
+        jaw_doubt = 0.0 if spun is None else float(bounds[joints_carried_by(kinematics, spun)].max(initial=0))
+        self._shapes = shapes = shapes_of(kinematics, spun, jaw_doubt)
         if robot.kind == "arm" and not shapes.reach.any():
             raise InputError(f"{robot.mjcf} has no collision shapes to guard.\nGive each link a box or a capsule.")
 

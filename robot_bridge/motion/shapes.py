@@ -47,6 +47,7 @@ class Shapes:
         kinematics: The robot's.
         spun: A joint whose angle is unknown, and which carries one more joint at most: a wrist roll with its jaw.
             Each shape on it becomes a box around all that it could sweep.
+        jaw_doubt: How far the zero of that jaw may be off, in rad.
 
     Attributes:
         turned_by: Which joints turn each shape as a whole, (shapes, joints).
@@ -58,7 +59,7 @@ class Shapes:
         second: The other.
     """
 
-    def __init__(self, kinematics: Kinematics, spun: int | None = None) -> None:
+    def __init__(self, kinematics: Kinematics, spun: int | None = None, jaw_doubt: float = 0.0) -> None:
         geoms = _usable_geoms(kinematics)
         self.kinematics, self.names = kinematics, [geom.name for geom in geoms]
         self._frame = np.array([geom.place.frame for geom in geoms], int)
@@ -73,7 +74,7 @@ class Shapes:
         self._sizes = np.pad(self._half_sizes, ((0, 0), (0, 1)))[..., None].astype(np.float32)
         self.growth = np.zeros_like(self._sizes)
         if spun is not None:
-            self._spin(spun)
+            self._spin(spun, jaw_doubt)
         places = np.zeros((4, len(geoms), len(kinematics.moved_by), 4), np.float32)
         places[:, np.arange(len(geoms)), self._frame] = self._local.transpose(2, 0, 1)
         # The sums of the kinematics' columns that give each shape's three axes, and then those that give the centres.
@@ -141,7 +142,7 @@ class Shapes:
                 length += np.linalg.norm(mount[:3, 3])
         return reach
 
-    def _spin(self, joint: int) -> None:
+    def _spin(self, joint: int, jaw_doubt: float) -> None:
         """Fix each shape that `joint` carries to its shaft, and tabulate the shape's size against the jaw's angle."""
         kinematics, spun = self.kinematics, np.flatnonzero(self.turned_by[:, joint])
         self.jaw = next(iter(joints_carried_by(kinematics, joint)), None)
@@ -152,6 +153,8 @@ class Shapes:
         frames = kinematics.frames(poses)
         on_shaft = np.linalg.inv(frames[:, [joint + 1]]) @ frames[:, self._frame[spun]] @ self._local[spun]
         corners = on_shaft[..., :3, :3] @ (self._half_sizes[spun, :, None] * CORNERS) + on_shaft[..., :3, 3:]
+        steps = round(jaw_doubt / JAW_STEP)
+        corners = np.concatenate([np.roll(corners, shift, axis=0) for shift in {-steps, 0, steps}], axis=-1)
         radius = np.hypot(corners[:, :, 0], corners[:, :, 1]).max(axis=-1)
         near, far = corners[:, :, 2].min(axis=-1), corners[:, :, 2].max(axis=-1)
         sizes = np.stack([radius, radius, (far - near) / 2, (far + near) / 2]).transpose(2, 0, 1)
@@ -177,9 +180,9 @@ class Shapes:
 
 
 @lru_cache(maxsize=16)
-def shapes_of(kinematics: Kinematics, spun: int | None = None) -> Shapes:
+def shapes_of(kinematics: Kinematics, spun: int | None = None, jaw_doubt: float = 0.0) -> Shapes:
     """`Shapes`, built once."""
-    return Shapes(kinematics, spun)
+    return Shapes(kinematics, spun, jaw_doubt)
 
 
 def joints_carried_by(kinematics: Kinematics, joint: int) -> list[int]:

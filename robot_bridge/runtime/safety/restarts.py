@@ -17,6 +17,7 @@ AUDIT_PERIOD = 0.2
 IDLE_ERROR = 0.02  # rad. A powered servo this far from its goal is seldom without duty.
 BYTES_PER_REPLY = 10  # Of one servo's share of a sync read.
 MOST_SINGLE_READS = 2
+QUICKEST_RESTART = 0.02  # s
 LEGS_SILENCE = 0.25  # s. A servo that has lost its power stays silent for longer.
 
 
@@ -63,6 +64,8 @@ class RestartMonitor:
                 brief = {joint for joint in just_lost if reading.t - reading.heard_at[joint] < LEGS_SILENCE}
                 self._briefly_silent |= dict.fromkeys(sorted(brief))
                 just_lost -= brief
+            elif self._servos.bus.transport.now() - reading.t > QUICKEST_RESTART:  # It waited for a silent servo.
+                doubted = heard
             doubted = (doubted & heard) | just_lost | just_back
         doubted -= self.restarted
         if doubted and self._any_limp(sorted(doubted)):
