@@ -103,6 +103,11 @@ class Easing:
         for done in range(1, int(ticks.max()) + 1):
             self._stride(start + way * _smoothstep(np.minimum(done / ticks, 1.0)), speeds)
 
+    def set_out_to_stand(self, seconds: float) -> None:
+        """Send in one target the first `seconds` of `stand`, for which no other can be sent."""
+        cycle, stride = self._cycle, HOMING_SPEED * seconds
+        cycle.write(self.nearest(self._limiter.robot.stand).clip(cycle.target - stride, cycle.target + stride))
+
     def rest(self, seconds: float) -> None:
         """Keep the present target for `seconds`."""
         self.move(self._cycle.target, EASING_SPEED, seconds, wait_for_arm=False)

@@ -219,6 +219,8 @@ class Parking:
     def _hold(self) -> Outcome:
         """A silent servo may be restarting, so it is waited for. Otherwise it would come back limp."""
         cycle = self._cycle
+        if self._place.stands and cycle.monitors.restarts.restarted:  # The legs must not wait in mid-stride.
+            self._easing.set_out_to_stand(arming.PROBE_TIME)
         self._revive()
         self._stand(HOMING_SPEED)
         deadline = cycle.reading.t + RESTART_TIME
