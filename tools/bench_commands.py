@@ -68,7 +68,7 @@ def cases() -> Iterator[Case]:
     for n in SIZES:
         yield from sized_cases(n)
     duck, evaluate_duck = f"evaluate {GAIT} --robot open-duck", partial(api.evaluate, GAIT, robot="open-duck")
-    yield Case("evaluate", "32 Ducks", f"{duck} --command vx=0.15", partial(evaluate_duck, commands={"vx": 0.15}))
+    yield Case("evaluate", "32 Ducks", f"{duck} --command vx=0.15", partial(evaluate_duck, commands={"vx": 0.15}), True)
     yield Case("evaluate --task walk", "32 Ducks", f"{duck} --task walk", partial(evaluate_duck, task="walk"), True)
     yield Case("tune", "", f"tune --profile {PROFILE}", partial(api.tune, PROFILE))
     for target in "mjlab", "mujoco":

@@ -51,10 +51,13 @@ def checksum(body: bytes) -> int:
     return ~sum(body) & 0xFF
 
 
+_CHECKSUMS = [bytes((checksum(bytes((total,))),)) for total in range(256)]
+
+
 def encode(servo: int, code: int, payload: bytes = b"") -> bytes:
     """The bytes of a request or a reply."""
     body = bytes((servo, len(payload) + 2, code)) + payload
-    return HEADER + body + bytes((checksum(body),))
+    return HEADER + body + _CHECKSUMS[sum(body) & 0xFF]
 
 
 def request(servo: int, instruction: Instruction, payload: bytes = b"") -> bytes:

@@ -54,7 +54,7 @@ class Faults:
 
     def run_due(self) -> None:
         """Start and end the settings whose time has come."""
-        while self.next_due <= self._surroundings.time:
+        while self._due and self.next_due <= self._surroundings.time:
             heapq.heappop(self._due)[2]()
         for joint in tuple(self._awaiting_grip):
             self._move_stops(joint)

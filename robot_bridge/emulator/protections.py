@@ -17,6 +17,9 @@ STALL_TRAVEL = 50 * RADIANS_PER_COUNT
 COOLING_MARGIN = 5
 
 VOLTAGE, ENCODER, TEMPERATURE, CURRENT, OVERLOAD = map(int, Status)
+_LEAST_VOLTAGE, _MOST_VOLTAGE = reg.MIN_VOLTAGE_LIMIT.address, reg.MAX_VOLTAGE_LIMIT.address
+_MOST_HEAT, _OVERLOAD = reg.MAX_TEMPERATURE_LIMIT.address, reg.OVERLOAD_TORQUE.address
+_CURRENT = reg.PROTECTION_CURRENT.address
 
 
 class Protections:
@@ -49,6 +52,9 @@ class Protections:
 
     def check(self, motor: Any, memory: bytearray, conditions: ServoConditions, now: float, dt: float) -> None:
         """Set `status`, `dt` seconds after the last check."""
+        if not (self.status or conditions.encoder_fault or self._strain) and self._is_at_ease(motor, memory):
+            self._hot_for = self._high_for = self._drawing_for = 0.0
+            return
         self.status = (
             self._voltage(motor.voltage, memory, dt)
             | (ENCODER if conditions.encoder_fault else 0)
@@ -69,6 +75,15 @@ class Protections:
     def cuts_torque(self, memory: bytearray) -> bool:
         """Whether the current protection turns the torque off now."""
         return bool(self.status & CURRENT & memory[reg.UNLOADING_CONDITION.address]) and self._drawing_for > 0
+
+    def _is_at_ease(self, motor: Any, memory: bytearray) -> bool:
+        """A quick test that passes on most ticks, and only if no protection has anything to count."""
+        return bool(
+            memory[_LEAST_VOLTAGE] < 10 * motor.voltage < memory[_MOST_VOLTAGE]
+            and self.temperature <= memory[_MOST_HEAT]
+            and 100 * abs(motor.duty) <= memory[_OVERLOAD]
+            and motor.current < reg.AMPERES_PER_STEP * (memory[_CURRENT] | memory[_CURRENT + 1] << 8)
+        )
 
     def _voltage(self, volts: float, memory: bytearray, dt: float) -> int:
         tenths = round(10 * volts)

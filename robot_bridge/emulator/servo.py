@@ -84,6 +84,12 @@ class EmulatedServo:
         """The rate that it listens at, in bits a second."""
         return reg.BAUD_RATES[self.memory[_BAUD_RATE]]
 
+    def id_heard_at(self, baud: int, now: float) -> int | None:
+        """Its ID, if it can hear a host that speaks at `baud` now."""
+        memory = self.memory
+        hears = self.attached and not self.conditions.silent and self.awake_at <= now
+        return memory[_ID] if hears and reg.BAUD_RATES[memory[_BAUD_RATE]] == baud else None
+
     def boot(self, awake_at: float = -math.inf) -> None:
         """Lose everything that was not saved, and the turn counter."""
         memory = self.memory
@@ -209,7 +215,8 @@ class EmulatedServo:
     def _take_goal(self) -> None:
         if self._control.mode not in (POSITION_MODE, STEP_MODE):
             return
-        goal = reg.GOAL_POSITION.get(self.memory)
+        low, high = self.memory[_GOAL], self.memory[_GOAL + 1]
+        goal = low | high << 8 if high < 0x80 else reg.GOAL_POSITION.get(self.memory)  # The top bit is a sign.
         self._note("goal", goal)
         if not self._control.aim(goal):
             self._note("goal_outside_limits", goal)

@@ -57,8 +57,10 @@ class Wire:
         request, self._unfinished = split_request(self._unfinished + data)
         while request:
             self._run_to(self._free_at)
-            if not self._happens(conditions.request_loss):
+            if not (conditions.request_loss and self._happens(conditions.request_loss)):
                 self._answer(self._slots(request, self._listeners(request.id, baud)), byte_time)
+            if not self._unfinished:
+                break
             request, self._unfinished = split_request(self._unfinished)
 
     def _listeners(self, addressee: int, baud: int) -> dict[int, list[int]]:
@@ -66,9 +68,7 @@ class Wire:
         listeners: dict[int, list[int]] = {}
         now = self._surroundings.time
         for index, servo in enumerate(self.servos[: self._surroundings.conditions.cut]):
-            if addressee not in (BROADCAST, servo_id := servo.id):
-                continue
-            if servo.attached and not servo.conditions.silent and servo.awake_at <= now and servo.baud == baud:
+            if (servo_id := servo.id_heard_at(baud, now)) is not None and addressee in (BROADCAST, servo_id):
                 listeners.setdefault(servo_id, []).append(index)
         return listeners
 
@@ -121,6 +121,8 @@ class Wire:
 
     def _answer(self, slots: list[Slot], byte_time: float) -> None:
         """An adapter hands over a run of replies in one burst."""
+        if not slots:
+            return
         start, burst, surroundings = self._free_at, [], self._surroundings
         for byte_times, speakers in slots:
             self._free_at = start + byte_times * byte_time

@@ -83,6 +83,10 @@ class LawActuators:
         self.servos["goal"] = goal
 
     def step(self, steps: Steps) -> None:
+        if steps.goals is None and steps.sensed is None:
+            for _ in range(steps.number):
+                self._take_one()
+            return
         for index in range(steps.number):
             self._take(steps, index)
 

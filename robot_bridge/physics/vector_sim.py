@@ -206,6 +206,10 @@ class VectorSim:
 
     def step(self, count: int = 1) -> None:
         """Take `count` physics steps."""
+        if not (self.trunk or self.imu or self._jitter.active):  # An emulated arm comes here several times a tick.
+            self.steps += count
+            self.actuators.step(Steps(count))
+            return
         for steps in self._stages(count):
             self.actuators.step(steps)
 
