@@ -76,7 +76,7 @@ def read_bam(path: Path, config: LogConfig) -> list[Log]:
 
 def _parse(path: Path) -> Any:
     content = unpack(path, MAX_BAM_BYTES)
-    if content.count(b",") + content.count(b"[") + content.count(b"{") > MAX_BAM_ITEMS:
+    if len(content) > MAX_BAM_ITEMS and sum(map(content.count, b",[{")) > MAX_BAM_ITEMS:
         raise InputError(f"{path} holds over the limit of {MAX_BAM_ITEMS:,} values.\nSplit it into shorter logs.")
     try:
         document = from_json(content.decode("utf-8-sig"))

@@ -4,8 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -92,6 +94,10 @@ class Table:
 
     def numbers(self, block: Block, columns: Sequence[int]) -> Array:
         """Shape (rows, columns). An empty cell gives NaN."""
+        if len(columns) > 1 and not self._has_decimal_commas:
+            with suppress(ValueError):  # Plain numbers need no list of their cells.
+                picked = chain.from_iterable(map(itemgetter(*columns), block.rows))
+                return np.fromiter(map(float, picked), float).reshape(len(block.rows), len(columns))
         cells = [row[column] for row in block.rows for column in columns]
         if self._has_decimal_commas:
             cells = [cell.translate(_SWAP_MARKS) for cell in cells]
@@ -193,6 +199,9 @@ class Table:
         try:
             for row in reader:
                 line, began = self._header_line + reader.line_num, line + 1
+                if len(row) == width and row[0][:1].isdigit() and row != titles and began != self._last_line:
+                    yield line, row  # Nearly every row is this plain.
+                    continue
                 if not any(map(str.strip, row)) or row[:width] == titles:
                     continue
                 if row[0].startswith("#") and _is_comment(row, width):

@@ -62,9 +62,10 @@ class Kinematics:
         frames[0] = IDENTITY
         shares = np.cos(angles[..., None] * TURNS - PHASES)
         np.matmul(shares, self._parts, out=frames[1:].reshape(len(angles), -1, 16))
+        each, times = (frames[:, 0], np.dot) if frames.shape[1] == 1 else (frames, np.matmul)  # Twice as quick for one.
         for frame, parent in self._chain:
             if parent:
-                frames[frame] = frames[parent] @ frames[frame]
+                each[frame] = times(each[parent], each[frame])
         return frames
 
     def site_pose(self, name: str | None, pose: Array) -> tuple[Array, Array]:

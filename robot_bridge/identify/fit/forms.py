@@ -17,7 +17,7 @@ from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.variants import torque_share
 from robot_bridge.types import Array
 
-ROUNDS = 2
+ROUNDS = 3
 TOLERANCE = 2.0  # Low, so that fast sweeps, which no position actuator can match, do not spoil ordinary motion.
 QUICK_SECONDS = 150
 # Stiffness and the torque limit stay near the law's, so that the model holds and lifts what the robot does.
