@@ -95,7 +95,7 @@ class Avoidance:
             course = self._course(previous, arms)
             is_near = self._most_loss(step, self._trailing(course), strayed)[0] > self._spare
             if np.count_nonzero(is_near):
-                taken = self._bent(is_near.any(axis=1).nonzero()[0], previous, wanted, max_step, course, arms)
+                taken = self._bent(np.flatnonzero(is_near.any(axis=1)), previous, wanted, max_step, course, arms)
         self._sent = taken.targets
         return taken
 
@@ -114,7 +114,7 @@ class Avoidance:
         if not np.count_nonzero(is_at_risk := (at_risk > self._spare)[near]):
             return Step(wanted)
 
-        poses = is_at_risk.any(axis=1).nonzero()[0]
+        poses = np.flatnonzero(is_at_risk.any(axis=1))
         robots = near[poses]
         spare, step, start = (values.take(robots, axis=0) for values in (self._spare, step, previous))
         watched = _largest((at_risk[robots] - np.minimum(spare, 0)) / np.maximum(spare, MARGIN), WATCHED_CHECKS)
@@ -201,7 +201,7 @@ def _creep(slopes: Array, lag: Array, sag: Array, seconds: float) -> Array:
 def _largest(values: Array, count: int) -> Array:
     """The columns of each row's largest values, in no order."""
     count = min(count, values.shape[1])
-    return values.argpartition(-count, axis=1)[:, -count:]
+    return np.argpartition(values, -count, axis=1)[:, -count:]
 
 
 def _slid(step: Array, slopes: Array, least_gain: Array, low: Array, high: Array) -> Array:
