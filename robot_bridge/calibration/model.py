@@ -196,7 +196,7 @@ def lerobot_scale(robot: Robot, travel: Array, units: LeRobotUnits) -> tuple[Arr
     `travel` is `Calibration.travel`. LeRobot's values rise with the count, so a reversed joint's gain is negative.
     """
     low, high = travel.T
-    is_gripper = np.array([joint.gripper for joint in robot.joints])
+    is_gripper = robot.is_gripper
     arm_gain = LEROBOT_DEGREES_PER_COUNT / RADIANS_PER_COUNT if units == "degrees" else 200 / (high - low)
     gain = robot.directions * np.where(is_gripper, 100 / (high - low), arm_gain)
     at_lowest_count = np.where(robot.directions > 0, low, high)
@@ -229,9 +229,8 @@ def zero_bound_of_span(joint: Joint, swept: float) -> float:
 
 def _lerobot_bounds(robot: Robot, units: LeRobotUnits) -> tuple[Array, Array]:
     """What LeRobot clamps its values to."""
-    is_gripper = [joint.gripper for joint in robot.joints]
     most = np.inf if units == "degrees" else 100.0
-    return np.where(is_gripper, 0.0, -most), np.where(is_gripper, 100.0, most)
+    return np.where(robot.is_gripper, 0.0, -most), np.where(robot.is_gripper, 100.0, most)
 
 
 def _full_sweep(joint: Joint) -> Sweep:

@@ -32,7 +32,7 @@ def in_radians(log: Log, columns: AngleColumns, config: LogConfig) -> Log:
     robot, given = log.robot, config.stated_units
     goal_units = _units(log, columns, columns.goals, given.goal)
     position_units = _units(log, columns, columns.positions, given.position)
-    on_arm = np.array([not joint.gripper for joint in robot.joints])
+    on_arm = ~robot.is_gripper
     scale, arm_spans = percent_steps(log.position, robot) if robot.kind == "arm" else (1.0, {})
     shown = "percent" if arm_spans else angle_unit(log.position[:, on_arm]) if robot.kind == "arm" else None
     if shown and (scale != 1 or all(position_units[joint] != shown for joint in np.flatnonzero(on_arm))):

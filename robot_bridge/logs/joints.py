@@ -24,6 +24,6 @@ def joint_order(robot: Robot, names: Sequence[str], source: Path) -> list[int]:
 
 def with_idle_gripper(log: Log, reason: str) -> Log:
     """`log` with its gripper standing still, for a source that gives no angle for it."""
-    grippers = [joint.gripper for joint in log.robot.joints]
+    grippers = log.robot.is_gripper
     goal, position = (np.where(grippers, log.robot.home, angles) for angles in (log.goal, log.position))
     return replace(log, goal=goal, position=position).noted(f"The gripper is taken to stand still, since {reason}.")

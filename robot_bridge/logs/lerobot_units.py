@@ -32,7 +32,7 @@ UNKNOWN_SWEEPS = Doubt(
 def in_radians(log: Log, config: LogConfig, *, has_old_names: bool) -> Log:
     """`log`, whose goals and positions are still a dataset's own numbers, in radians."""
     robot, stated = log.robot, config.stated_units
-    arm = np.array([not joint.gripper for joint in robot.joints])
+    arm = ~robot.is_gripper
     evident = angle_unit(log.position[:, arm])
     scale, spans = percent_steps(log.position, robot)
     if scale != 1:
@@ -71,7 +71,7 @@ def in_radians(log: Log, config: LogConfig, *, has_old_names: bool) -> Log:
 
 def percent_steps(readings: Array, robot: Robot) -> tuple[float, dict[int, int]]:
     """The factor that takes an arm's readings to -100..100, and its sweeps. No sweeps if their steps show no such."""
-    if angle_unit(readings[:, [not joint.gripper for joint in robot.joints]]):
+    if angle_unit(readings[:, ~robot.is_gripper]):
         return 1.0, {}
     return _likeliest_scale(robot, lambda scale: _percent_spans(readings * scale, robot))
 

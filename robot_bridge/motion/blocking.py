@@ -50,7 +50,7 @@ class BlockDetector:
         # An arm whose zeros are off may reach further out than it reads, and so weigh more on a joint.
         lean = np.where(bounds < SPINNING_BOUND, bounds, 0.0)
         self._zero_errors = np.outer([0, 1, -1] if lean.any() else [0], lean)[:, None]
-        self._is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
+        self._is_jaw = servos.robot.is_gripper
         self._saturated = OF_DUTY_CAP * servos.duty_cap
         self._hard = np.minimum(np.maximum(self._rule.hard_volts / servos.voltage, HARD_DUTY), self._saturated)
         self._watched_from = np.where(self._is_jaw, np.inf, self._hard)

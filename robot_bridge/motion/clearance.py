@@ -112,7 +112,7 @@ class ClearanceModel:
         self._floor = (shapes.skin[self._dipping, None] + safety.table_height).astype(np.float32)
 
         self._rest = robot.rest
-        self._folding = (robot.rest != robot.home) & ~np.array([joint.gripper for joint in robot.joints])
+        self._folding = (robot.rest != robot.home) & ~robot.is_gripper
         self._bounds = bounds.astype(np.float32)
         self._doubted = np.flatnonzero(bounds)
         # A link that points straight away from an obstacle has no slope, yet a lean of a takes 1 - cos a of its length.

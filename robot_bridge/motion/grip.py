@@ -21,7 +21,7 @@ def grip_duty(voltage: ArrayLike, grip: float | None = None) -> Array:
 
 def grip_error(servos: ServoBatch, grip: float | None = None) -> Array:
     """How far past an object each jaw's target stays, in rad. It is infinite for other joints."""
-    is_jaw = np.array([joint.gripper for joint in servos.robot.joints])
+    is_jaw = servos.robot.is_gripper
     duty = np.minimum(grip_duty(servos.voltage, grip), servos.overload_duty - BELOW_OVERLOAD)
     return np.where(is_jaw, servos.error_for(duty), np.inf)
 

@@ -149,7 +149,7 @@ class Guard:
         """A guard that is sure of the zeros which tilt the arm, and the errors that they could have: (arms, joints)."""
         bounds = self._calibration.zero_bounds
         tilts = self.model.steepness[: self.model.table_checks].any(axis=0)
-        is_jaw = np.array([joint.gripper for joint in self.robot.joints])
+        is_jaw = self.robot.is_gripper
         doubts = np.where(tilts & ~is_jaw & (bounds > ZERO_SCATTER) & (bounds < SPINNING_BOUND), bounds, 0.0)
         sure = copy(self)
         sure.model = ClearanceModel(replace(self._calibration, zero_bounds=bounds - doubts), self.safety, self._offsets)

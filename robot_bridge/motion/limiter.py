@@ -48,7 +48,7 @@ class Limiter:
         self.range = self.robot.limits.clip(calibration.travel[:, :1] + margin, calibration.travel[:, 1:] - margin)
         self._low, self._high = np.tile(self.range.T[:, None], (servos.shape[0], 1))  # Equal shapes are quickest.
         self.grip = Grip(servos, self.safety.grip)
-        is_jaw = np.array([joint.gripper for joint in self.robot.joints])
+        is_jaw = self.robot.is_gripper
         self._has_jaw = bool(is_jaw.any())
         self._lead = np.where(is_jaw, np.inf, np.maximum(LEAST_LEAD, 2 * servos.error_for(servos.duty_cap)))
         self._slack = np.minimum(self._lead, grip_error(servos, self.safety.grip))

@@ -25,7 +25,7 @@ WITH_TORSION = 4  # A contact's dimensions. Real fingertips have area, so a pinc
 
 def add_object(spec: mujoco.MjSpec, robot: Robot) -> None:
     """Give the scene a cube on its table, unless it has an object, and a sensor for that object's position."""
-    if robot.kind != "arm" or not any(joint.gripper for joint in robot.joints):
+    if robot.kind != "arm" or not robot.is_gripper.any():
         raise InputError(f"the {robot.title} has no gripper to lift with.\nChoose another task.")
     # With MuJoCo's default contacts, a pinched object creeps out of the firmest grip within seconds.
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, max(spec.option.impratio, FIRM_FRICTION)

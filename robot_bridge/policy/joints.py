@@ -85,6 +85,6 @@ class JointMap:
         gain, bias = lerobot_scale(self.robot, travel, LEROBOT_UNITS[self.contract.units])
         if self.contract.gripper_span:
             at_0, at_100 = self.contract.gripper_span
-            grippers = [joint.gripper for joint in self.robot.joints]
+            grippers = self.robot.is_gripper
             gain[grippers], bias[grippers] = 100 / (at_100 - at_0), -100 * at_0 / (at_100 - at_0)
         return gain, bias

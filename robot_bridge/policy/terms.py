@@ -82,7 +82,7 @@ PARTS = {
 def lacking_parts(term: Term, robot: Robot) -> list[str]:
     """The built-in parts that the term reads and the robot does not have."""
     fitted = {"IMU": robot.imu_site, "foot switches": robot.foot_geoms, "tip site": robot.tip_site, "servos": True}
-    fitted["gripper"] = any(joint.gripper for joint in robot.joints)
+    fitted["gripper"] = bool(robot.is_gripper.any())
     return sorted({PARTS[need] for need in KINDS[term.kind].needs if need in PARTS and not fitted[PARTS[need]]})
 
 

@@ -139,6 +139,11 @@ class Robot(Document):
         return np.array([joint.direction for joint in self.joints])
 
     @property
+    def is_gripper(self) -> Array:
+        """Each joint's `gripper`."""
+        return np.array([joint.gripper for joint in self.joints])
+
+    @property
     def home(self) -> Array:
         """The pose that motion starts from, in rad."""
         return np.array([joint.home for joint in self.joints])

@@ -32,7 +32,7 @@ class Easing:
 
     def __init__(self, cycle: ControlCycle, limiter: Limiter) -> None:
         self._cycle, self._limiter = cycle, limiter
-        self._is_jaw = np.array([joint.gripper for joint in limiter.robot.joints])
+        self._is_jaw = limiter.robot.is_gripper
 
     def nearest(self, pose: Array) -> Array:
         """`pose` if it may be held, or else the nearest one that may."""

@@ -1,8 +1,7 @@
 """The one way in which anything here moves a robot. Leaving the block, for any cause, ends in a safe state."""
 
-import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Self
@@ -32,10 +31,10 @@ from robot_bridge.runtime.safety import arming, readiness
 from robot_bridge.runtime.safety.blocked import BlockMonitor
 from robot_bridge.runtime.safety.caretaker import PATIENCE, VIRTUAL_PATIENCE, Caretaker
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor, Thresholds
-from robot_bridge.runtime.safety.parking import Parking, ParkingPlace
+from robot_bridge.runtime.safety.parking import ParkingPlace
 from robot_bridge.runtime.safety.restarts import RestartMonitor
-from robot_bridge.runtime.safety.session_end import SessionEnd
-from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop, internal_stop
+from robot_bridge.runtime.safety.stopper import Stopper
+from robot_bridge.runtime.safety.stops import Outcome, Reason, Stop, disk_stop
 from robot_bridge.runtime.safety.watchdog import POLL, Watchdog, long_move
 from robot_bridge.runtime.servos import Reading, Servos
 from robot_bridge.runtime.session_registers import register_values_for
@@ -66,7 +65,7 @@ class Session:
                 f"there are settings for {len(self.settings)} servos.\n"
                 f"Give one for each of the {len(robot.joints)} joints."
             )
-        self.end, self.messages = SessionEnd(), Messages()
+        self.messages = Messages()
         patience = config.patience or (VIRTUAL_PATIENCE if connection.virtual else PATIENCE)
         self.watchdog = Watchdog(self._attend_on_wall_clock, longest_call=patience)
         self.on_stand, self._driven_at = False, math.inf
@@ -91,6 +90,13 @@ class Session:
         self.targets = TargetFilter(self.limiter, self.cycle, self.messages.warn)
         self._easing = Easing(self.cycle, self.limiter)
         self._caretaker = Caretaker(self.cycle, self._easing, self.watchdog, config.patience, lambda: self.stands)
+        self._stopper = Stopper(
+            self.cycle, self.limiter, self.watchdog, self._listeners, self.messages, self._parking_place, self.dry_run
+        )
+        self.end = self._stopper.end
+
+    def _parking_place(self) -> ParkingPlace:
+        return ParkingPlace(self._rest, self.stands, self._register_values)
 
     def _servo_batch(self) -> ServoBatch:
         """As the servos will really be set, since a duty cap never goes above their own maximum."""
@@ -201,7 +207,7 @@ class Session:
                 readiness.require_own_ids(self._servos)
                 readiness.require_ready(self._servos, self._survey, self._thresholds, self.config.allow_leader)
         except Stop as refusal:
-            self._stop(refusal)
+            self._stopper.stop(refusal)
             raise
         return self
 
@@ -209,7 +215,7 @@ class Session:
         ended_before = self.reason is not None
         try:
             with self.watchdog:
-                self._stop(error)
+                self._stopper.stop(error)
         finally:
             self.watchdog.stop()
             if (emulator := self.connection.emulator) and self.end.was_armed:
@@ -351,7 +357,7 @@ class Session:
                     self._caretaker.attend(self.connection.transport.now() - self._driven_at)
                 yield
             except BaseException as error:
-                self._stop(error)
+                self._stopper.stop(error)
                 if self.end.error is error:
                     raise
                 raise self.end.error or error from None
@@ -371,57 +377,12 @@ class Session:
 
     def _attend_on_wall_clock(self, away: float) -> None:
         caretaker = self._caretaker
-        self._attend(caretaker.attend_off_the_clock if self.connection.virtual else caretaker.attend, away)
+        self._stopper.attend(caretaker.attend_off_the_clock if self.connection.virtual else caretaker.attend, away)
 
     def _attend_on_virtual_clock(self) -> None:
         if not self.watchdog.is_held and (emulator := self.connection.emulator):
             with self.watchdog:
-                self._attend(self._caretaker.attend, (came_at := emulator.time) - self._driven_at)
+                self._stopper.attend(self._caretaker.attend, (came_at := emulator.time) - self._driven_at)
                 if emulator.time - came_at > POLL:  # As the watchdog does after a long visit.
-                    self._attend(self._caretaker.attend, min(emulator.time, emulator.wait_ends_at) - self._driven_at)
-
-    def _attend(self, attend: Callable[[float], None], away: float) -> None:
-        """While the driving thread is busy with code of its own."""
-        if self.reason:
-            return
-        try:
-            attend(away)
-        except BaseException as error:
-            self._stop(error)
-            if self.watchdog.signals:
-                self.watchdog.pass_on_signal(error)
-            self._listeners.tell_while_stopping("on_hang", error)
-
-    def _stop(self, error: BaseException | None) -> None:
-        if self.reason:
-            return
-        self.end.blame(error)
-        self.end.was_armed = self.watchdog.is_running
-        self._listeners.tell_while_stopping("on_stop", self.reason)
-        try:
-            if self.end.was_armed and not self.dry_run:
-                self.end.outcome = Outcome.UNKNOWN
-                with long_move():
-                    self._park()
-        except Exception as fault:
-            self.end.add(internal_stop(fault), self.messages.warn)
-        finally:
-            self.watchdog.stand_down()
-
-    def _park(self) -> None:
-        def tell_of_tick() -> None:
-            self._listeners.tell_while_stopping("on_tick", self.state, self.target)
-
-        if self.recorder:
-            self.recorder.event(self.message or str(self.reason))
-        place = ParkingPlace(self._rest, self.stands, self._register_values)
-        parking = Parking(self.cycle, self.limiter, place, self.messages.say, tell_of_tick)
-        self.end.park(parking, self._servos, self.watchdog.signals, self.messages.warn)
-        if self.outcome is not Outcome.LIMP:
-            state = "is holding its pose" if self.outcome is Outcome.HOLDING else "may still have its torque on"
-            release = self._servos.command("release")
-            self.messages.say(
-                f"The {self.robot.title} {state}. To make it limp, support it and run: {release}", logging.WARNING
-            )
-        if self.end.error is None and self.watchdog.signals:
-            self.end.blame(self.watchdog.interruption())
+                    back_at = min(emulator.time, emulator.wait_ends_at)
+                    self._stopper.attend(self._caretaker.attend, back_at - self._driven_at)

@@ -93,7 +93,7 @@ class Lift(Task):
         rest[:] = np.where(step.ticks == 1, position[:, 2], rest)
         distance = np.linalg.norm(_between_the_jaws(step) - position, axis=1)
         nearness = (np.exp(-distance / 0.1) + np.exp(-distance / 0.02)) / 2
-        jaw = [joint.gripper for joint in robot.joints].index(True)
+        jaw = int(robot.is_gripper.argmax())
         angle, target = sim.servos["position"][:, jaw], step.targets[:, 0, jaw]
         is_around = distance < CUBE_SIDE / 2
         opening = np.where(

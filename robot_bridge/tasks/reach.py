@@ -109,7 +109,7 @@ class Reach(Task):
 
 def arm_penalty(step: Step) -> Array:
     """For needless motion, for jerks, for straying from the default pose, and above all for needing the guard."""
-    joints = [not joint.gripper for joint in step.sim.robot.joints]
+    joints = ~step.sim.robot.is_gripper
     now, before, earlier = step.targets[:, :, joints].swapaxes(0, 1) / STRIDE
     motion, jerk = np.square(now - before).mean(axis=1), np.square(now - 2 * before + earlier).mean(axis=1)
     straying = np.square(step.targets[:, 0] - step.default_pose)[:, joints].mean(axis=1)

@@ -134,7 +134,7 @@ def test_an_arm_that_may_touch_the_table_comes_down_on_it_slowly(trial, url):
     assert speeds.max() > 0.7 and speeds[touching.index(True) - 2 :].max() < 0.2
 
 
-@pytest.mark.parametrize("broken", ["session.Parking", "safety.session_end.read_end_state"])
+@pytest.mark.parametrize("broken", ["safety.stopper.Parking", "safety.session_end.read_end_state"])
 def test_a_fault_before_or_after_the_parking_fails_the_run_too(policy, monkeypatch, broken):
     monkeypatch.setattr(f"robot_bridge.runtime.{broken}", lambda *_: 1 / 0)
     result = api.run(policy(1), "sim://pendulum", duration=0.1)

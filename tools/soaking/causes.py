@@ -58,7 +58,7 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
     flat = FLAT_PACK if attempt.robot.kind == "legged" else max(LOWEST_SUPPLY, DEEPEST_SAG * history.voltage[0])
     is_flat_pack = FLAT_THREE_CELLS[0] < history.voltage[0] < FLAT_THREE_CELLS[1]
     too_weak = (np.abs(history.duty) > STALLING_DUTY) & (np.abs(change_over(history.angle, 0.2)) < AT_STOP)
-    blocked = (obstructed(attempt) | too_weak)[:, _not_grippers(attempt)].any(axis=1)
+    blocked = (obstructed(attempt) | too_weak)[:, ~attempt.robot.is_gripper].any(axis=1)
     causes = {
         "stale": Cause((unheard | (history.garbled > HEAVY_LOSS)).any(axis=1), plain(unheard & driven[:, None], 0.4)),
         "brownout": Cause(history.restarts.any(axis=1), plain(restarted.cumsum() > 0, 0.5)),
@@ -70,10 +70,6 @@ def true_causes(attempt: Attempt) -> dict[str, Cause]:
         "fallen": Cause(history.tilt > TIPPED - 0.1, plain((history.tilt > FALLEN + 0.1) & ~history.imu_dead, 0.3)),
     }
     return causes | _mishaps(attempt)
-
-
-def _not_grippers(attempt: Attempt) -> list[bool]:
-    return [not joint.gripper for joint in attempt.robot.joints]
 
 
 def _mishaps(attempt: Attempt) -> dict[str, Cause]:

@@ -127,7 +127,7 @@ def _pushes_hard(attempt: Attempt) -> Array:
     volts = duty * history.voltage[:, None]
     for_gravity = attempt.poses.gravity_torque * history.duty_per_torque * np.sign(history.duty)
     hard = (volts > HARD_VOLTS[robot.kind]) & (duty > HARD_DUTY) & (duty - for_gravity > BEYOND_GRAVITY)
-    return np.where([joint.gripper for joint in robot.joints], volts > GRIP_VOLTS, hard)
+    return np.where(robot.is_gripper, volts > GRIP_VOLTS, hard)
 
 
 def goal_speed(attempt: Attempt) -> Iterator[str]:

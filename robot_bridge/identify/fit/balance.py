@@ -119,7 +119,7 @@ def _moments(log: Log, number: int, spacing: float) -> tuple[Array, ...]:
     earlier_speed = (goal - earlier[1]) / (when - earlier[0])
     calm = np.abs([goal_speed, speed, earlier_speed]).max(axis=0) < CALM_SPEED
     # A jaw that stands wider than its goal may be holding something.
-    calm &= ~np.array([joint.gripper for joint in log.robot.joints]) | (np.abs(speed) > CREEPING) | (position < goal)
+    calm &= ~log.robot.is_gripper | (np.abs(speed) > CREEPING) | (position < goal)
     whole = np.isfinite(position).all(axis=1)
     softness = np.tile([USUAL_P / max(settings.p, 1) for settings in log.settings], (len(t), 1))
     weight = np.full((len(t), 1), log.load.gravity_torque / _level_torque(log.robot) if log.load else 1.0)

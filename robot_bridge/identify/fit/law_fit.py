@@ -105,7 +105,7 @@ def _solved(
     rounds = int(np.clip(round(EFFORT / seconds), FEWEST_ROUNDS, FIRST_ROUNDS if rough else LAST_ROUNDS))
     solution = starting_at(prior, start, register_evidence([piece.log for piece in pieces], params, prior, start))
     exact_rounds = min(math.ceil(EXACT_EFFORT / seconds), rounds)
-    if rough and exact_rounds < rounds:
+    if rough and exact_rounds < rounds:  # A first guess is exact only where that is cheap throughout.
         exact_rounds = 0
     for seen, count in ([track.coarse() for track in tracks], rounds - exact_rounds), (tracks, exact_rounds):
         solve([JointProblem(track, params, prior) for track in seen], solution, count, TOLERANCE, advance, rough=rough)

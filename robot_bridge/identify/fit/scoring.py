@@ -23,7 +23,7 @@ SCORED_JOINT_SECONDS = 550.0  # Scoring in coupled MuJoCo costs more than fittin
 
 def scored_joints(robot: Robot) -> Array:
     """Grippers stay out of the overall error: what they hold is not in the model."""
-    arm = np.array([not joint.gripper for joint in robot.joints])
+    arm = ~robot.is_gripper
     return arm if arm.any() else ~arm
 
 

@@ -25,7 +25,7 @@ class BlockMonitor:
 
     def __init__(self, limiter: Limiter, doctor: str) -> None:
         self._robot, self._detector, self._doctor = limiter.robot, BlockDetector(limiter), doctor
-        self._is_jaw = np.array([joint.gripper for joint in limiter.robot.joints])
+        self._is_jaw = limiter.robot.is_gripper
         self._was_blocked = np.zeros(len(self._is_jaw), bool)
         self._last_time = -np.inf
         self._flags_seen: Array | None = None

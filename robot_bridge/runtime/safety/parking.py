@@ -80,8 +80,8 @@ class Parking:
         self._servos, self._robot = cycle.servos, cycle.servos.robot
         self.later_stops: list[Stop] = []
         self._is_going_limp = False
-        self._is_jaw = np.array([joint.gripper for joint in self._robot.joints])
-        self._stays = np.zeros(len(self._is_jaw), bool)  # The joints that are left where they are.
+        self._is_jaw = self._robot.is_gripper
+        self._stays = np.zeros_like(self._is_jaw)  # The joints that are left where they are.
 
     def run(self, reason: Reason, signals: list[str]) -> Outcome:
         """Returns the state that was aimed at. A graver cause on the way takes over. `signals` grows as they arrive."""

@@ -1,4 +1,4 @@
-"""Run folders as Isaac Lab writes them. The expected numbers follow its managers' and action classes' source."""
+"""Isaac Lab's observations, actions and goals. The expected numbers follow its managers' and actions' source."""
 
 import copy
 import json
@@ -19,70 +19,19 @@ from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.formats.draft import Known
 from robot_bridge.policy.formats.isaaclab import env as env_reader
 from robot_bridge.policy.loading import load_contract, load_policy
-from robot_bridge.robot.description import load_robot
 from robot_bridge.robot.state import State
-
-ARM, DUCK = load_robot("so101"), load_robot("open-duck")
-ANGLES, SPEEDS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6]), np.array([1.0, 2, 3, 4, 5, 6])
-STATE, DEFAULT = State(0.0, ANGLES, SPEEDS), np.array([0, -0.5, 0, 1.0, 1.0, 0])
-MDP = "isaaclab.envs.mdp"
-RSL_RL = {"num_steps_per_env": 24, "clip_actions": None, "obs_groups": {}}
-RANGES = {"pos_x": (0.1, 0.3), "pos_y": (-0.2, 0.2), "pos_z": (0.1, 0.3), "pitch": (np.pi, np.pi), "yaw": (-1.0, 1.0)}
-
-
-def term(function, module=f"{MDP}.observations", params=None, **options):
-    plain = {"modifiers": None, "noise": None, "clip": None, "scale": None, "history_length": 0}
-    return {"func": f"{module}:{function}", "params": params or {}} | plain | options
-
-
-def action(name="JointPositionAction", joints=(".*",), module=f"{MDP}.actions", **options):
-    return {"class_type": f"{module}:{name}", "asset_name": "robot", "joint_names": list(joints)} | options
-
-
-def entity(**entries):
-    return {"asset_cfg": {"name": "robot", "joint_names": None, "joint_ids": slice(None)} | entries}
-
-
-def environment(terms=None, actions=None, model="C:\\arm\\so101_new_calib.urdf", pose=None, group=None, **entries):
-    robot = {
-        "spawn": {"asset_path": model},
-        "init_state": {"rot": (1.0, 0, 0, 0), "joint_pos": pose or {"shoulder_lift": -0.5, "wrist_.*": np.float64(1)}},
-        "soft_joint_pos_limit_factor": 0.9,
-        "actuators": {"all": {"joint_names_expr": [".*"], "velocity_limit": 0.1, "velocity_limit_sim": None}},
-    }
-    policy = {"concatenate_terms": True, "enable_corruption": True, "history_length": None} | (group or {})
-    pose_command = {"class_type": f"{MDP}.commands:UniformPoseCommand", "body_name": "gripper_link", "ranges": RANGES}
-    return {
-        "sim": {"dt": 1 / 120, "physx": {}},
-        "decimation": 4,
-        "scene": {"num_envs": 64, "robot": robot, "object": {"init_state": {"pos": [0.0, 0.2, 0.02]}}},
-        "observations": {
-            "critic": {"secret": term("base_lin_vel")},
-            "policy": policy | (terms or {"q": term("joint_pos")}),
-        },
-        "actions": actions or {"arm": action(), "gripper": None},
-        "commands": {"ee": pose_command},
-    } | entries
-
-
-@pytest.fixture
-def run_folder(tmp_path):
-    def save(env, agent=RSL_RL, correction=None):
-        (tmp_path / "params").mkdir(exist_ok=True)
-        (tmp_path / "params/env.yaml").write_text(yaml.dump(env, sort_keys=False))
-        if agent:
-            (tmp_path / "params/agent.yaml").write_text(yaml.dump(agent))
-        if correction:
-            (tmp_path / "exported").mkdir(exist_ok=True)
-            (tmp_path / "exported/contract.json").write_text(json.dumps(correction))
-        return tmp_path
-
-    return save
-
-
-@pytest.fixture
-def running(run_folder):
-    return lambda *files: Controller(load_contract(run_folder(*files), ARM), ARM)
+from tests.policy.isaaclab.runs import (
+    ANGLES,
+    ARM,
+    DEFAULT,
+    RSL_RL,
+    SPEEDS,
+    STATE,
+    action,
+    entity,
+    environment,
+    term,
+)
 
 
 @pytest.mark.parametrize(
@@ -291,58 +240,6 @@ def test_run_that_cannot_be_read_never_falls_back_on_a_shape(run_folder, linear,
         load_policy(run_folder(env), robot=ARM, by_shape=True)
 
 
-@pytest.mark.parametrize(
-    ("model", "pose", "degrees", "pan"),
-    [
-        ("/a/so_arm100.urdf", {"shoulder_lift": 1.8, "elbow_flex": -1.5708}, [0, 0, 0, 32.7, 2.8, 0], -0.1),
-        ("/a/so101_old_calib.usd", {"shoulder_lift": -1.5708, "elbow_flex": 0.5}, [0, 0, -61.4, 0, 2.8, 0], 0.1),
-        ("/a/SO-ARM101-USD.usd", {"Pitch": 0.5}, [0, 28.6, 0, 0, 2.8, 0], 0.1),
-    ],
-)
-def test_published_model_is_converted_to_our_frame(running, model, pose, degrees, pan):
-    controller = running(environment({"q": term("joint_pos_rel")}, model=model, pose=pose))
-    assert_allclose(np.degrees(controller.start_pose), degrees, atol=0.1)
-    assert_allclose(controller.observe(State(0.0, controller.start_pose, SPEEDS)), 0, atol=1e-6)
-    assert controller.act(ANGLES, STATE)[0] == pytest.approx(pan)
-
-
-@pytest.mark.parametrize(
-    ("model", "pose"),
-    [
-        ("/a/my_arm.usd", None),
-        ("/a/so_arm100.urdf", {"wrist_flex": 1.57}),
-        ("/a/so_arm100.usd", {".*": 0.0}),
-        ("/a/so_arm100.urdf", {"Pitch": 0.0}),
-    ],
-)
-def test_unknown_model_is_asked_for(run_folder, linear, model, pose):
-    linear(6, 6, name="exported/policy.onnx")
-    env = environment(model=model, pose=pose)
-    with pytest.raises(InputError, match=f"zeros and directions of {model}"):
-        load_policy(run_folder(env))
-    assert load_policy(run_folder(env, RSL_RL, {"frame": "so101"}), robot=ARM).contract.frame == "so101"
-
-
-def test_model_in_the_run_folder_gives_the_frame_and_the_joints_names(run_folder, linear):
-    text = ARM.mjcf.read_text().replace('<joint name="shoulder_pan"', '<joint axis="0 0 -1" name="shoulder_pan"')
-    for number, name in enumerate(ARM.joint_names[:5]):
-        text = text.replace(f'"{name}"', f'"j{number}"')
-    folder = run_folder(environment(model="/a/mine.xml", pose={"j0": 0.3, "j3": 1.0}))
-    (folder / "mine.xml").write_text(text)
-    linear(6, 6)
-    assert_allclose(Controller(load_policy(folder, robot=ARM), ARM).start_pose, [-0.3, 0, 0, 1, 0, 0])
-
-
-def test_order_of_a_branching_robots_joints_is_asked_for(run_folder, linear):
-    linear(14, 14, name="exported/policy.onnx")
-    env = environment(model="/a/duck.usd", pose={"left_knee": 1.0})
-    with pytest.raises(InputError, match="in what order"):
-        load_policy(run_folder(env), robot=DUCK)
-    names = DUCK.joint_names[::-1]
-    contract = load_policy(run_folder(env, RSL_RL, {"joints": names, "frame": {}}), robot=DUCK).contract
-    assert (contract.action.joints, contract.default_pose[names.index("left_knee")]) == (names, 1)
-
-
 def test_damaged_file_gives_a_draft_or_an_input_error(tmp_path):
     terms = {"q": term("joint_pos_rel", params=entity(joint_names=["wrist.*"])), "a": term("last_action")}
     terms |= {"g": term("generated_commands", params={"command_name": "ee"})}
@@ -381,7 +278,7 @@ def test_rl_games_run_names_the_mean_among_its_outputs(run_folder):
     agent = rl_games(normalize_input=True)
     agent["params"]["algo"] = {"name": "a2c_continuous"}
     folder = run_folder(environment({"q": term("joint_pos"), "v": term("joint_vel")}), agent)
-    shutil.copytree(Path(__file__).parent / "exports", folder / "nn")
+    shutil.copytree(Path(__file__).parents[1] / "exports", folder / "nn")
     assert load_policy(folder / "nn/rl_games.onnx", robot=ARM).contract.action.output == "mu"
 
 
