@@ -14,6 +14,7 @@ EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
 # A walker must get both feet down before it gathers any lean, or it rocks on its short soles until it topples.
 HOMING_SPEED, HOMING_TIME = MAX_SPEED, 0.08  # rad/s, s
 LONG_WAY = 0.6  # rad. A joint that has further to go is no leg in its stride, and takes half the speed.
+LEAN, LEANING_TIME = 0.05, 0.8  # rad, s. A quicker change of lean rocks a walker onto its heels.
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
 DOUBTFUL_ZERO, LIGHT_LOAD = 0.1, 0.3  # rad; a share of the most loaded joint's sag
@@ -88,6 +89,10 @@ class Easing:
         """
         max_speed = self._limiter.safety.max_speed
         self._glide(goal, min(speed, max_speed), shortest, max_speed, wait_for_arm)
+
+    def lean(self, goal: Array, speed: float) -> None:
+        """`move` for a walker on its feet, where even a short one must be slow."""
+        self.move(goal, speed, LEANING_TIME * min(np.abs(goal - self._cycle.target).max() / LEAN, 1.0))
 
     def hurry(self, goal: Array, speed: float, shortest: float = 0.0, *, wait_for_arm: bool = False) -> None:
         """`move` for an urgent stop, which the owner's speed limit does not hold back."""

@@ -257,8 +257,9 @@ class Session:
             if self.dry_run:
                 self.cycle.tick(goal)
             else:
+                move = self._easing.lean if self.stands else self._easing.move
                 for waypoint in route:
-                    self._easing.move(waypoint, speed)
+                    move(waypoint, speed)
             return self.state
 
     def start_at(self, pose: ArrayLike) -> None:
