@@ -42,7 +42,12 @@ class Grip:
         self.gripping = np.zeros(servos.shape, bool)
         self._pushed_for, self._pushed_at, self._inwards = np.zeros((3, *servos.shape))
         self.is_idle = True
-        self._error = grip_error(servos, grip)
+        self._error = self._usual_error = grip_error(servos, grip)
+        self._usual_voltage = servos.voltage
+
+    def follow_supply(self, voltage: float) -> None:
+        """Press no harder than before, though the supply has risen to `voltage`."""
+        self._error = self._usual_error * np.minimum(self._usual_voltage / max(voltage, 1.0), 1.0)
 
     def reset(self, robots: Array | slice) -> None:
         """Forget what these robots hold."""

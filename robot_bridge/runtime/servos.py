@@ -60,12 +60,14 @@ class Servos:
         ratings: The supply that each takes.
         was_powered: Whether each had its torque on then.
         live: The indices of the joints that goals reach.
+        unconfirmed: The IDs of those that were told to go limp, and did not say that they had.
     """
 
     def __init__(self, bus: Bus, calibration: Calibration, wide: bool = False) -> None:
         self.bus, self.calibration, self.robot = bus, calibration, calibration.robot
         self.ids = self.robot.ids
         self.live: set[int] = set()
+        self.unconfirmed: list[int] = []
         self.found: list[bytes] = []
         self.survey()
         self.ratings = ratings_of(self.found)
@@ -135,10 +137,10 @@ class Servos:
         elif joints := sorted(self.live):
             self.bus.sync_write([self.ids[joint] for joint in joints], reg.GOAL_POSITION, counts[joints])
 
-    def go_limp(self) -> list[int]:
-        """End the goals for good, since one would turn torque back on. Returns the IDs that did not confirm."""
+    def go_limp(self) -> None:
+        """End the goals for good, since one would turn torque back on."""
         self.live.clear()
-        return list(make_limp(self.bus, self.ids))
+        self.unconfirmed = make_limp(self.bus, self.ids)
 
     def _angles(self, counts: Array) -> Array:
         """Within half a turn of the goal, so that neither a turn counter nor an overshoot of the seam shows."""

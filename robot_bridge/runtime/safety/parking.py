@@ -118,7 +118,9 @@ class Parking:
             self._say("Stopping safely. A third Ctrl-C holds it where it is." if is_arm_parking else "Stopping safely.")
 
     def after_read(self) -> None:
-        """Listeners hear a stop's ticks too."""
+        """Listeners hear a stop's ticks too. A supply that rises far always brings a stop."""
+        if self._ending is Ending.POWER_DOWN:
+            self._limiter.grip.follow_supply(float(np.median(self._cycle.reading.voltage)))
         self._after_read()
 
     def heeds(self, stop: Stop) -> bool:
@@ -270,8 +272,8 @@ class Parking:
 
     def _go_limp(self) -> Outcome:
         servos, self._is_going_limp = self._servos, True
-        unconfirmed = servos.go_limp()
-        limp = [joint for joint, servo in enumerate(servos.ids) if servo not in unconfirmed]
+        servos.go_limp()
+        limp = [joint for joint, servo in enumerate(servos.ids) if servo not in servos.unconfirmed]
         with suppress(BusError):  # The settings were never saved, so a power cycle also puts them back.
             session_registers.put_back(servos.bus, [servos.ids[j] for j in limp], [servos.found[j] for j in limp])
         return Outcome.LIMP

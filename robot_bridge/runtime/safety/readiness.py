@@ -21,6 +21,7 @@ from robot_bridge.runtime.servos import Servos
 from robot_bridge.types import Array
 
 SAMPLES, MOST_SAMPLES, SAMPLE_PERIOD = 9, 120, 0.018  # Outlasts a glitch, and shows a frozen IMU.
+GLITCH, GLITCHY_SAMPLES = 10, 27  # °C between two samples; a servo that glitches often could outvote fewer.
 STILL = 0.1  # rad/s
 PAST_CALIBRATION = 0.25  # rad: a sweep by hand stops a little short of the ends.
 SITTING_TURN = 0.3  # rad from home. A joint whose rest is further than this folds as a walker sits.
@@ -38,16 +39,18 @@ class RestingReadings(NamedTuple):
 
 def survey(servos: Servos, sensors: Sensors | None) -> RestingReadings:
     """Read the robot for a moment, and a limp arm until it lies still. Then refresh `servos.found`."""
-    transport, readings, sensed = servos.bus.transport, [], NO_SENSORS
+    transport, readings, sensed, needed = servos.bus.transport, [], NO_SENSORS, SAMPLES
     for count in range(1, MOST_SAMPLES):
         readings.append(reading := servos.read_every_joint())
         sensed = sensors.read(reading.t) if sensors else NO_SENSORS
         is_sinking = servos.robot.kind == "arm" and (np.abs(reading.speed) > STILL).any() and not reading.duty.any()
-        if count >= SAMPLES and not is_sinking:
+        if np.abs(reading.temperature - readings[0].temperature).max() > GLITCH:
+            needed = GLITCHY_SAMPLES
+        if count >= needed and not is_sinking:
             break
         transport.sleep_until(reading.t + SAMPLE_PERIOD)
     servos.survey()
-    voltage, temperature = np.median([(r.voltage, r.temperature) for r in readings[-SAMPLES:]], axis=0)
+    voltage, temperature = np.median([(r.voltage, r.temperature) for r in readings[-needed:]], axis=0)
     return RestingReadings(voltage, temperature, sensed)
 
 
