@@ -1,5 +1,6 @@
 """Rhoban BAM's logs of one servo on a pendulum bench: a JSON header with a list of `entries`."""
 
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def read_bam(path: Path, config: LogConfig) -> list[Log]:
         loads = read_loads(beside)
     t, goal, position = (_required(bam, key, path) for key in ("timestamp", "goal_position", "position"))
     voltage, enabled = _measured(bam, "input_volts", path), _column(bam, "torque_enable", path)
-    supply = (config.supply or bam.vin) if voltage is None else round(float(np.nanmedian(voltage)), 2)
+    supply = (config.supply or bam.vin) if voltage is None else round(float(np.median(voltage[~np.isnan(voltage)])), 2)
     if supply is not None and not 0 < supply <= 30:
         raise InputError(f"{path} gives a supply of {supply:g} V.\nCheck that input_volts is in volts.")
     gains = {"p": bam.kp, "i": bam.ki, "d": bam.kd, "duty_cap": round(10 * bam.max_torque)}
@@ -90,8 +91,8 @@ def _parse(path: Path) -> Any:
 def _column(bam: _BamLog, key: str, path: Path) -> Array:
     """Shape (rows, 1), with NaN where an entry lacks `key`."""
     try:
-        return np.array([entry.get(key) for entry in bam.entries], float).reshape(len(bam.entries), 1)
-    except (AttributeError, TypeError, ValueError, OverflowError):
+        return np.array(list(map(dict.get, bam.entries, repeat(key))), float).reshape(len(bam.entries), 1)
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{path} has an entry whose {key} is not a number.\nFix or delete that entry.") from None
 
 
@@ -105,8 +106,8 @@ def _required(bam: _BamLog, key: str, path: Path) -> Array:
 def _measured(bam: _BamLog, key: str, path: Path) -> Array | None:
     """None for a signal that is absent, or that the recorder filled with zeros."""
     values = _column(bam, key, path)
-    values[np.isinf(values)] = np.nan
-    return values if np.nan_to_num(values).any() else None
+    is_number = np.isfinite(values)
+    return np.where(is_number, values, np.nan) if values[is_number].any() else None
 
 
 def _duty(torque: Array | None) -> Array | None:

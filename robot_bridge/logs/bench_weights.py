@@ -1,13 +1,15 @@
 """What a pendulum bench swings: from `loads.csv`, or from a weight's mass and distance."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.log import PendulumLoad
-from robot_bridge.logs.table import Table, words
+from robot_bridge.logs.table import MAX_TABLE_BYTES, Table, words
+from robot_bridge.logs.unpack import unpack
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.types import Array, StrPath
 
@@ -45,14 +47,20 @@ class Loads:
 
 def read_loads(path: StrPath) -> Loads:
     """A CSV file of a bench's weights."""
-    table = Table(Path(path), lambda cells: None not in _columns(cells), _EXPECTED, may_be_cut=False)
+    return _parsed_loads(Path(path), unpack(Path(path), MAX_TABLE_BYTES))
+
+
+@lru_cache(maxsize=1)
+def _parsed_loads(path: Path, content: bytes) -> Loads:
+    """Each log of a folder asks for the same file. Its `content` tells when it has changed."""
+    table = Table(path, lambda cells: None not in _columns(cells), _EXPECTED, may_be_cut=False)
     lines, rows = table.read([column for column in _columns(table.columns) if column is not None])
     sound = ((rows >= 0) & (rows <= LARGEST)).all(axis=1) & (rows[:, 2] > 0)
     if not sound.all():
         raise InputError(
             f"{path}, line {lines[np.argmin(sound)]}: a value is missing, negative or too large.\nGive {_EXPECTED}."
         )
-    return Loads(Path(path), rows)
+    return Loads(path, rows)
 
 
 def loads_beside(log: Path) -> Path | None:

@@ -31,15 +31,15 @@ def distinct(readings: Array) -> Array:
 
 def misfit(readings: Array, step: float) -> float:
     """How far `readings`, shape (rows, joints), are from whole steps apart, in steps. inf if it may be chance."""
-    counts = np.concatenate([(values[1:] - values[:1]) / step for values in map(distinct, readings.T)])
-    return float(_misfits(counts[None])[0])
+    return _misfit(_distances(readings), step)
 
 
 def angle_unit(readings: Array) -> AngleUnit | None:
     """Degrees or radians, if `readings` move in counts of either: LeRobot's 4095 to a turn, or the true 4096."""
+    distances = _distances(readings)
     for unit, turn in FULL_TURNS.items():
-        steps = (turn / counts for counts in (LAST_COUNT, COUNTS_PER_TURN))
-        if (np.abs(readings) > turn).mean() < 1 - KEPT_SHARE and any(misfit(readings, s) < math.inf for s in steps):
+        fits = any(_misfit(distances, turn / counts) < math.inf for counts in (LAST_COUNT, COUNTS_PER_TURN))
+        if fits and (np.abs(readings) > turn).mean() < 1 - KEPT_SHARE:
             return unit
     return None
 
@@ -55,6 +55,15 @@ def sweep_span(shares: Array) -> int | None:
     # A sweep that is no whole number of counts, as a simulator's may be, is first matched by a multiple of it.
     multiple = np.gcd.reduce(np.diff((values * span).round().astype(int))) if len(values) >= ENOUGH_READINGS else 1
     return round(span / max(multiple, 1))
+
+
+def _distances(readings: Array) -> Array:
+    """Of each joint's `distinct` readings from its lowest."""
+    return np.concatenate([values[1:] - values[:1] for values in map(distinct, readings.T)])
+
+
+def _misfit(distances: Array, step: float) -> float:
+    return float(_misfits(distances[None] / step)[0])
 
 
 def _misfits(counts: Array) -> Array:

@@ -1,5 +1,6 @@
 """Finds the logs under the paths that a user gives, and reads each in its format."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -71,7 +72,7 @@ def as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 def log_paths(given: Iterable[Path]) -> list[Path]:
     """The log files and log folders that `given` stand for, once each."""
-    return list({entry.resolve(): entry for path in given for entry in _entries(path)}.values())
+    return list({os.path.realpath(entry): entry for path in given for entry in _entries(path)}.values())
 
 
 def protect_inputs(results: Iterable[Path], inputs: Iterable[StrPath | None], config: LogConfig) -> None:

@@ -26,7 +26,7 @@ SAME_TICK = 0.015  # s. SAGE ticks every 20 ms, and gives both files' rows the t
 
 def is_sage(folder: Path) -> bool:
     """Whether `folder` holds either of SAGE's files."""
-    return any((folder / name).is_file() for name in FILES)
+    return folder.is_dir() and any((folder / name).is_file() for name in FILES)
 
 
 def read_sage(folder: Path, config: LogConfig) -> list[Log]:

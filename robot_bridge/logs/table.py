@@ -4,15 +4,15 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
+from pydantic import FailFast, TypeAdapter
 
 from robot_bridge.errors import InputError
 from robot_bridge.logs.checks import MAX_ROWS, NotALog
@@ -23,11 +23,13 @@ MAX_TABLE_BYTES = 256 * 2**20
 MAX_LINE_LENGTH = 2**14
 MAX_TITLE_LINES = 100
 _BLOCK_CELLS = 50_000
+_LINES_AT_ONCE = 256
 _RECENT_LINES = 30
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 _NUMBER = re.compile(r"(?<![\w^])\d")
 _TIME_OF_DAY = re.compile(r"\d:\d\d:\d\d")
 _SWAP_MARKS = str.maketrans(",.", ".,")
+_PLAIN_NUMBERS = TypeAdapter(Annotated[list[float], FailFast()])  # Three times as quick as `float`.
 
 
 Row = tuple[int, list[str]]
@@ -37,8 +39,8 @@ Row = tuple[int, list[str]]
 class Block(NamedTuple):
     """Consecutive rows of a table, with their line numbers."""
 
-    lines: list[int]
-    rows: list[list[str]]
+    lines: Sequence[int]
+    rows: Sequence[list[str]]
 
 
 def words(title: str) -> list[str]:
@@ -83,7 +85,7 @@ class Table:
             count += len(numbered)
             if count > MAX_ROWS:
                 raise InputError(f"{self.path} has over the limit of {MAX_ROWS:,} rows.\nSplit it into shorter logs.")
-            yield Block([line for line, _ in numbered], [row for _, row in numbered])
+            yield Block(*zip(*numbered, strict=True))
         if not count:
             raise InputError(f"{self.path} has a header but no rows.\nRecord or copy it again.")
 
@@ -94,15 +96,11 @@ class Table:
 
     def numbers(self, block: Block, columns: Sequence[int]) -> Array:
         """Shape (rows, columns). An empty cell gives NaN."""
-        if len(columns) > 1 and not self._has_decimal_commas:
-            with suppress(ValueError):  # Plain numbers need no list of their cells.
-                picked = chain.from_iterable(map(itemgetter(*columns), block.rows))
-                return np.fromiter(map(float, picked), float).reshape(len(block.rows), len(columns))
         cells = [row[column] for row in block.rows for column in columns]
         if self._has_decimal_commas:
             cells = [cell.translate(_SWAP_MARKS) for cell in cells]
         try:
-            values = list(map(float, cells))
+            values = _PLAIN_NUMBERS.validate_python(cells)
         except ValueError:
             values = []
             try:
@@ -116,7 +114,7 @@ class Table:
                     columns[column],
                     f"is not a number.\nWrite plain numbers such as {example}, with no thousands separators or units.",
                 ) from None
-        return np.array(values).reshape(len(block.rows), len(columns))
+        return np.fromiter(values, float, len(values)).reshape(len(block.rows), len(columns))
 
     def has_clock_times(self, block: Block, column: int) -> bool:
         """Whether `column` holds times of day rather than numbers."""
@@ -185,21 +183,26 @@ class Table:
             is_cut |= last.count(b'"') % 2 == 1 or (length < min(usual) and not is_quoted)
         return max(whole.count(b"\n"), whole.count(b"\r")) + 1 if is_cut else None
 
-    def _lines(self) -> Iterator[str]:
-        while line := self._text.readline(MAX_LINE_LENGTH):
-            if len(line) == MAX_LINE_LENGTH:
+    def _lines(self, at_once: int = 1) -> Iterator[str]:
+        return chain.from_iterable(self._batches_of_lines(at_once))
+
+    def _batches_of_lines(self, size: int) -> Iterator[list[str]]:
+        lines = iter(partial(self._text.readline, MAX_LINE_LENGTH), "")
+        while batch := list(islice(lines, size)):
+            if MAX_LINE_LENGTH in map(len, batch):
                 raise InputError(
                     f"{self.path} has a line of over {MAX_LINE_LENGTH:,} characters.\nCheck that it is a CSV file."
                 )
-            yield line
+            yield batch
 
     def _rows(self, titles: list[str]) -> Iterator[Row]:
-        lines, width = islice(self._lines(), 3 * MAX_ROWS), len(titles)
-        reader, line = csv.reader(lines, delimiter=self._separator, skipinitialspace=True), self._header_line
+        lines, width = self._lines(_LINES_AT_ONCE), len(titles)
+        allowed = islice(lines, 3 * MAX_ROWS)
+        reader, line = csv.reader(allowed, delimiter=self._separator, skipinitialspace=True), self._header_line
         try:
             for row in reader:
                 line, began = self._header_line + reader.line_num, line + 1
-                if len(row) == width and row[0][:1].isdigit() and row != titles and began != self._last_line:
+                if len(row) == width and row[0][:1].isalnum() and row != titles and began != self._last_line:
                     yield line, row  # Nearly every row is this plain.
                     continue
                 if not any(map(str.strip, row)) or row[:width] == titles:
@@ -216,7 +219,7 @@ class Table:
                     yield line, row
         except csv.Error as error:
             raise InputError(f"{self.path}, line {line + 1}: {error}.\nLook for an unclosed quote.") from None
-        if self._text.read(1):
+        if next(lines, None):
             raise InputError(f"{self.path} has over the limit of {3 * MAX_ROWS:,} lines.\nSplit it into shorter logs.")
 
 
