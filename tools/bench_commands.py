@@ -8,6 +8,7 @@ this one, on inputs that its own `demo` made.
 """
 
 import argparse
+import compileall
 import contextlib
 import os
 import resource
@@ -89,7 +90,8 @@ def command(checkout: Path, folder: Path, line: str) -> None:
 
 
 def make_inputs(checkout: Path, folder: Path) -> None:
-    """This also compiles what has to be compiled."""
+    """This also compiles what has to be compiled, and the source as an install does."""
+    compileall.compile_dir(checkout / "robot_bridge", quiet=1)
     if folder.exists():
         return
     folder.mkdir(parents=True)

@@ -53,7 +53,8 @@ def main() -> None:
     """Run the command line."""
     # Our matrices are small, so BLAS threads would only spin and take time from the control loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(50_000)  # Importing the simulator makes many lasting objects, and no garbage.
+    # Importing the simulator makes many lasting objects, and no garbage. `run` sets a threshold of its own as it arms.
+    gc.set_threshold(1_000_000 if sys.argv[1:2] == ["run"] else 50_000)
     atexit.register(gc.freeze)  # Looking through them for garbage on the way out would take 0.3 s.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Results hold degree signs and users' names, whatever the locale.

@@ -3,6 +3,7 @@
 import math
 from bisect import insort
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import REPLY_GAP
@@ -58,19 +59,15 @@ class Wire:
         while request:
             self._run_to(self._free_at)
             if not (conditions.request_loss and self._happens(conditions.request_loss)):
-                self._answer(self._slots(request, self._listeners(request.id, baud)), byte_time)
+                self._answer(self._slots(request, self._listeners(baud)), byte_time)
             if not self._unfinished:
                 break
             request, self._unfinished = split_request(self._unfinished)
 
-    def _listeners(self, addressee: int, baud: int) -> dict[int, list[int]]:
-        """By ID, the places in the chain of the servos that are spoken to and can hear."""
-        listeners: dict[int, list[int]] = {}
-        now = self._surroundings.time
-        for index, servo in enumerate(self.servos[: self._surroundings.conditions.cut]):
-            if (servo_id := servo.id_heard_at(baud, now)) is not None and addressee in (BROADCAST, servo_id):
-                listeners.setdefault(servo_id, []).append(index)
-        return listeners
+    def _listeners(self, baud: int) -> dict[int, list[int]]:
+        """By ID, the places in the chain of the servos that can hear."""
+        now, chain = self._surroundings.time, self.servos[: self._surroundings.conditions.cut]
+        return _places_by_id(*[servo.id_heard_at(baud, now) for servo in chain])
 
     def _slots(self, request: Packet, listeners: dict[int, list[int]]) -> list[Slot]:
         if request.id == BROADCAST and request.code == Instruction.SYNC_READ:
@@ -167,3 +164,8 @@ class Wire:
             return frame + other
         shift = self._surroundings.random.randint(1, len(frame) - 1)
         return bytes(a & b for a, b in zip(frame + b"\xff" * shift, b"\xff" * shift + other, strict=False))
+
+
+@lru_cache(maxsize=16)
+def _places_by_id(*ids: int | None) -> dict[int, list[int]]:
+    return {own: [place for place, other in enumerate(ids) if other == own] for own in ids if own is not None}

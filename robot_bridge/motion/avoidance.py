@@ -95,7 +95,7 @@ class Avoidance:
             course = self._course(previous, arms)
             is_near = self._most_loss(step, self._trailing(course), strayed)[0] > self._spare
             if np.count_nonzero(is_near):
-                taken = self._bent(np.flatnonzero(is_near.any(axis=1)), previous, wanted, max_step, course, arms)
+                taken = self._bent(_rows_with_any(is_near), previous, wanted, max_step, course, arms)
         self._sent = taken.targets
         return taken
 
@@ -111,24 +111,28 @@ class Avoidance:
         measured, beyond_least = self._measure(near, previous, touches)
         step, trailing = wanted - previous, self._trailing(course)
         at_risk, curving = self._most_loss(step, trailing)
-        if not np.count_nonzero(is_at_risk := (at_risk > self._spare)[near]):
+        if not np.count_nonzero(is_at_risk := (at_risk > self._spare).take(near, axis=0)):
             return Step(wanted)
 
-        poses = np.flatnonzero(is_at_risk.any(axis=1))
+        poses = _rows_with_any(is_at_risk)
         robots = near[poses]
         spare, step, start = (values.take(robots, axis=0) for values in (self._spare, step, previous))
-        watched = _largest((at_risk[robots] - np.minimum(spare, 0)) / np.maximum(spare, MARGIN), WATCHED_CHECKS)
+        watched = _largest(
+            (at_risk.take(robots, axis=0) - np.minimum(spare, 0)) / np.maximum(spare, MARGIN), WATCHED_CHECKS
+        )
         slopes = self._model.slopes(measured, poses, watched).astype(float)
         spare, beyond_least = self._spare[robots[:, None], watched], beyond_least[poses[:, None], watched]
         if arms is not None and touches:
             creep = _creep(slopes, arms.position[robots] - start, measured.sag[poses], arms.seconds)
             spare = np.minimum(spare + creep, beyond_least)
-        # A joint that starts outside its range may stay where it is, but go no further out.
-        low, high = self._limits[:, None] - start
-        bounds = np.maximum(np.minimum(low, 0), -max_step), np.minimum(np.maximum(high, 0), max_step)
-        slid = _slid(step, slopes, -APPROACH * spare, *bounds)
+        slid, least_gain = step, -APPROACH * spare
+        if np.count_nonzero(_along(slopes, step) < least_gain):
+            # A joint that starts outside its range may stay where it is, but go no further out.
+            low, high = self._limits[:, None] - start
+            bounds = np.maximum(np.minimum(low, 0), -max_step), np.minimum(np.maximum(high, 0), max_step)
+            slid = _slid(step, slopes, least_gain, *bounds)
         room = spare if curving is None else spare - curving[robots[:, None], watched]
-        change = _paced(slid, slopes, room, Trailing(trailing.lowest[robots], trailing.highest[robots])) - step
+        change = _paced(slid, slopes, room, Trailing(*(ends.take(robots, axis=0) for ends in trailing))) - step
         if not np.count_nonzero(change):
             return Step(wanted)
 
@@ -198,6 +202,11 @@ def _creep(slopes: Array, lag: Array, sag: Array, seconds: float) -> Array:
     return np.asarray((allowed + from_sag - lead).clip(0, TOUCH_SPEED * seconds / APPROACH))
 
 
+def _rows_with_any(flags: Array) -> Array:
+    """For flags of which some are set. With one robot there is nothing to look up."""
+    return np.flatnonzero(flags.any(axis=1)) if len(flags) > 1 else np.zeros(1, int)
+
+
 def _largest(values: Array, count: int) -> Array:
     """The columns of each row's largest values, in no order."""
     count = min(count, values.shape[1])
@@ -209,8 +218,6 @@ def _slid(step: Array, slopes: Array, least_gain: Array, low: Array, high: Array
 
     This is Hildreth's method: each round moves along the slope of the one check that is furthest from its due.
     """
-    if not np.count_nonzero(_along(slopes, step) < least_gain):
-        return step
     firsts, every_slope = np.arange(0, least_gain.size, least_gain.shape[1]), slopes.reshape(-1, step.shape[1])
     squares = np.einsum("rcj,rcj->rc", slopes, slopes) + FLAT
     pushes, lengths = np.zeros(least_gain.shape), np.sqrt(squares)

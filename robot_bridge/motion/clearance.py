@@ -37,7 +37,7 @@ class Measurement(NamedTuple):
         sag: The most that each joint hangs below its target, (poses, joints), in rad.
         boxes: Where the shapes are.
         twists: Each joint's direction, and then how fast it would move a point at the origin: (joints, 6, poses).
-        face_clearances: Each pair's clearance across each of its faces, (pairs, 6, poses).
+        face_clearances: Each pair's clearance across each of its faces, (6, pairs, poses).
         face_normals: Those faces' normals.
     """
 
@@ -121,7 +121,7 @@ class ClearanceModel:
         self._length_loss = (np.cos(lean - own_lean) - np.cos(lean)).astype(np.float32)
         # The home pose is sound by definition, however closely its shapes are drawn.
         kept = np.minimum(GAP_PER_JOINT * shapes.between.sum(axis=1), shapes.gaps(robot.home[None])[0] - GAP_PER_JOINT)
-        self._kept_gaps = kept.astype(np.float32)[:, None, None]
+        self._kept_gaps = kept.astype(np.float32)[:, None]
 
     def is_nearly_folded(self, poses: Array) -> Array:
         """Whether each of `poses` (poses, joints) is near the rest pose, however its base and wrist are turned."""
@@ -149,7 +149,7 @@ class ClearanceModel:
         as_sent, before_touch = self._above_table(boxes, moved)
         heights = as_sent + np.float32(PRESS_DEPTH) if self.may_touch else before_touch
         gaps, normals = self._between_pairs(boxes, moved)
-        clearances = np.concatenate([heights, gaps.max(axis=1)])
+        clearances = np.concatenate([heights, gaps.max(axis=0)])
         return Measurement(clearances.T, before_touch.T, sag, boxes, twists, gaps, normals)
 
     def slopes(self, measured: Measurement, poses: Array, checks: Array) -> Array:
@@ -176,11 +176,11 @@ class ClearanceModel:
 
     def _normals(self, measured: Measurement, poses: Array, checks: Array) -> tuple[Array, Array]:
         """Of the face across which each of `checks` is measured, and whether its moving shape owns that face."""
-        if not len(measured.face_normals):
+        if not measured.face_normals.size:
             return np.broadcast_to(UP, (*checks.shape, 3)), np.zeros(checks.shape, bool)
         is_pair, pairs = checks >= self.table_checks, np.maximum(checks - self.table_checks, 0)
-        faces = measured.face_clearances[pairs, :, poses].argmax(axis=2)
-        return np.where(is_pair[..., None], measured.face_normals[pairs, faces, :, poses], UP), is_pair & (faces >= 3)
+        faces = measured.face_clearances[:, pairs, poses].argmax(axis=0)
+        return np.where(is_pair[..., None], measured.face_normals[faces, :, pairs, poses], UP), is_pair & (faces >= 3)
 
     def _above_table(self, boxes: Boxes, moved: _Moved) -> tuple[Array, Array]:
         """Each shape's height as the targets have it, and the least that it could really be."""
@@ -205,13 +205,13 @@ class ClearanceModel:
     def _between_pairs(self, boxes: Boxes, moved: _Moved) -> tuple[Array, Array]:
         gaps, normals = self._shapes.face_gaps(boxes)
         pairs = slice(self.table_checks, None)
-        gaps -= np.maximum(np.einsum("pfxn,pxn->pfn", normals, moved.shifts[pairs]), 0)
+        gaps -= np.maximum(np.einsum("fxpn,pxn->fpn", normals, moved.shifts[pairs]), 0)
         for joint in self._doubted:
             from_shaft = (moved.centres[pairs] - moved.origins[joint]) * self._turns[pairs, joint, None, None]
             levers = _cross(moved.twists[joint, None, :3], from_shaft)
-            gaps -= self._bounds[joint] * np.abs(np.einsum("pfxn,pxn->pfn", normals, levers))
-            length_loss = self._length_loss[pairs, joint, None, None]
-            gaps -= length_loss * np.maximum(np.einsum("pfxn,pxn->pfn", normals, from_shaft), 0)
+            gaps -= self._bounds[joint] * np.abs(np.einsum("fxpn,pxn->fpn", normals, levers))
+            length_loss = self._length_loss[pairs, joint, None]
+            gaps -= length_loss * np.maximum(np.einsum("fxpn,pxn->fpn", normals, from_shaft), 0)
         gaps -= self._kept_gaps
         return gaps, normals
 

@@ -94,8 +94,11 @@ class Shapes:
         self.between = moved_by[self.first] != moved_by[self.second]
 
     def _choose_pairs(self, first: Array, second: Array) -> None:
-        self.first, self.second, self._pairs = first, second, np.column_stack([first, second])
-        self._skins = (self.skin[first] + self.skin[second]).astype(np.float32)[:, None, None]
+        self.first, self.second = first, second
+        # Where each pair's two shapes lie among flattened vectors and axes. Pairs come last, for long inner loops.
+        self._vector_rows = 3 * np.array([first, second])[:, None] + np.arange(3)[:, None]
+        self._axis_rows = 3 * self._vector_rows[:, :, None] + np.arange(3)[:, None]
+        self._skins = (self.skin[first] + self.skin[second]).astype(np.float32)[:, None]
 
     def boxes(self, columns: Array, poses: Array) -> Boxes:
         """Where the shapes are at `poses` (poses, joints), whose `Kinematics.columns` these are."""
@@ -108,29 +111,30 @@ class Shapes:
         return Boxes(axes, centres, sizes[:, :3], sample)
 
     def face_gaps(self, boxes: Boxes) -> tuple[Array, Array]:
-        """Each pair's gap across each of its six faces, (pairs, 6, poses), and their normals, (pairs, 6, xyz, poses).
+        """Each pair's gap across each of its six faces, (6, pairs, poses), and their normals, (6, xyz, pairs, poses).
 
         This is the separating-axis test: the distance is at least the widest gap. Normals point at the second shape.
         """
-        pairs, poses = len(self._pairs), boxes.centres.shape[-1]
-        axes, centres, halves = (part.take(self._pairs, axis=0) for part in boxes[:3])
-        normals = axes.reshape(pairs, 6, 3, poses)
-        apart = np.einsum("pfxn,pxn->pfn", normals, centres[:, 1] - centres[:, 0])
-        tilt = np.einsum("pixn,pjxn->pijn", axes[:, 0], axes[:, 1])
+        poses = boxes.centres.shape[-1]
+        axes = boxes.axes.reshape(-1, poses).take(self._axis_rows, axis=0)
+        centres, halves = (part.reshape(-1, poses).take(self._vector_rows, axis=0) for part in boxes[1:3])
+        normals = axes.reshape(6, *axes.shape[2:])
+        apart = np.einsum("fxpn,xpn->fpn", normals, centres[1] - centres[0])
+        tilt = np.einsum("ixpn,jxpn->ijpn", axes[0], axes[1])
         np.abs(tilt, out=tilt)
         across = np.empty_like(halves)
-        np.einsum("pijn,pjn->pin", tilt, halves[:, 1], out=across[:, 0])
-        np.einsum("pijn,pin->pjn", tilt, halves[:, 0], out=across[:, 1])
+        np.einsum("ijpn,jpn->ipn", tilt, halves[1], out=across[0])
+        np.einsum("ijpn,ipn->jpn", tilt, halves[0], out=across[1])
         across += halves
         gaps = np.abs(apart)
         gaps -= across.reshape(gaps.shape)
         gaps -= self._skins
-        normals *= np.copysign(np.float32(1), apart)[:, :, None]
+        normals *= np.copysign(np.float32(1), apart)[:, None]
         return gaps, normals
 
     def gaps(self, poses: Array) -> Array:
         """At most the distance within each pair, and negative where they overlap: (poses, pairs), in m."""
-        return self.face_gaps(self.boxes(self.kinematics.columns(poses), poses))[0].max(axis=1).T
+        return self.face_gaps(self.boxes(self.kinematics.columns(poses), poses))[0].max(axis=0).T
 
     def _reach(self) -> Array:
         reach = np.zeros(self.turned_by.shape)

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any, TypeAlias
 
 SWITCH_INTERVAL = 0.0002  # By default, a busy thread such as the recorder keeps a waking tick waiting for 5 ms.
+MOST_YOUNG_OBJECTS = 10_000  # That one collection of garbage looks through, which takes about 1 ms.
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
 CONSOLE_CLOSES = {2: "the console's closing", 5: "logging off", 6: "shutting down"}  # Windows' control events
 CLOSING_TIME = 4.5  # s. Windows ends the process after 5.
@@ -24,7 +25,7 @@ class _Process:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.armed_robots = 0
-        self.usual_interval = sys.getswitchinterval()
+        self.usual_interval, self.usual_threshold = sys.getswitchinterval(), gc.get_threshold()[0]
         self.receivers: list[Receiver] = []
         self.usual_handlers: dict[int, Any] = {}
         self.console_handler: object = None
@@ -37,9 +38,10 @@ def begin_real_time() -> None:
     """Keep the interpreter from delaying a tick, until as many calls of `end_real_time`."""
     with _process.lock:
         if not _process.armed_robots:
-            _process.usual_interval = sys.getswitchinterval()
+            _process.usual_interval, _process.usual_threshold = sys.getswitchinterval(), gc.get_threshold()[0]
             sys.setswitchinterval(SWITCH_INTERVAL)
         gc.freeze()  # A full collection of everything imported takes longer than a tick.
+        gc.set_threshold(min(_process.usual_threshold, MOST_YOUNG_OBJECTS))
         _process.armed_robots += 1
 
 
@@ -49,6 +51,7 @@ def end_real_time() -> None:
         _process.armed_robots -= 1
         if not _process.armed_robots:
             sys.setswitchinterval(_process.usual_interval)
+            gc.set_threshold(_process.usual_threshold)
             gc.unfreeze()
 
 
