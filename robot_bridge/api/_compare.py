@@ -22,6 +22,7 @@ from robot_bridge.outputs import results_folder, write_results
 from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.loading import load_policy
 from robot_bridge.policy.policy import Policy
+from robot_bridge.policy.term_files import load_terms
 from robot_bridge.profile.profile import Profile, load_profile
 from robot_bridge.profile.ranges import Ranges, all_ranges, load_ranges
 from robot_bridge.profile.zeros import as_run
@@ -46,6 +47,7 @@ def compare(
     *,
     contract: StrPath | Contract | None = None,
     rate: float | None = None,
+    terms: StrPath | None = None,
     ranges: StrPath | Ranges | None = None,
     log_config: LogConfig | None = None,
     plants: int = 32,
@@ -63,6 +65,7 @@ def compare(
         policy: The one that ran. Without it, the run is compared by replay alone.
         contract: The policy's. By default, the one that the recording holds.
         rate: The policy's, in Hz, in place of the contract's.
+        terms: A Python file of yours that calls `register_term`. It is run.
         ranges: What to draw simulated robots from. By default, the profile's own.
         log_config: How to read another tool's log. Its fields, such as `units`, can also be given one by one.
         plants: How many simulated robots to draw, from 24 to 256.
@@ -79,6 +82,7 @@ def compare(
     if out:
         files = [one for one in (recording, profile, ranges) if not isinstance(one, Profile | Ranges)]
         protect_inputs([Path(out, name) for name in RESULT_FILES], files, config)
+    load_terms(terms)
     profile = load_profile(profile)
     robot, ranges = profile.description(), _ranges_for(profile, ranges)
     if config.named_robot and config.named_robot.name != robot.name:

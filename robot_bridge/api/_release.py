@@ -5,11 +5,12 @@ from contextlib import suppress
 from pydantic import BaseModel, Field
 
 from robot_bridge.api._ports import PortLike, connect
-from robot_bridge.bus.torque_off import lift_sinking_cap, make_all_limp, make_limp
+from robot_bridge.bus.torque_off import make_all_limp, make_limp
 from robot_bridge.errors import BridgeError
 from robot_bridge.maintenance.scan import at_baud, other_bauds, scan
 from robot_bridge.robot.description import Robot
 from robot_bridge.runtime.consent import require_consent
+from robot_bridge.runtime.session_registers import lift_passing_caps
 from robot_bridge.types import Confirm, Progress, StrPath, no_progress
 
 
@@ -54,7 +55,7 @@ def release(
                 else:
                     limp.add(servo)
                     with suppress(BridgeError):
-                        lift_sinking_cap(bus, servo)
+                        lift_passing_caps(bus, servo, *bus.read_tables([servo]))
     return ReleaseResult(
         port=connection.name, limp=sorted(limp), unconfirmed=sorted(unconfirmed | (set(expected) - limp))
     )

@@ -186,9 +186,13 @@ def _run_loop(
                 session.messages.warn(warning)
             length = f"for {duration:g} s" if duration else "until you stop it"
             consent.ask(session, f"move to the start pose of {controller.policy.name} and run it {length}", confirm)
-            loop.prepare()
-            start_reports()
-            loop.run(duration)
+            try:
+                loop.prepare()
+                start_reports()
+                loop.run(duration)
+            except SystemExit as error:  # A normal end only in a program's own loop.
+                advice = "To end a run early, press Ctrl-C or give it a `duration`."
+                raise Stop(Reason.POLICY_FAULT, f"the policy or callback called exit({error}).\n{advice}") from error
     except (Exception, KeyboardInterrupt) as error:
         if not (session.end.was_armed or isinstance(error, Stop)):
             raise

@@ -7,7 +7,6 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 
 ALL_OFF = packets.write_request(packets.BROADCAST, reg.TORQUE_ENABLE.address, b"\x00")
-SINKING_CAP = 10  # Of Torque_Limit, while a robot settles. We do not know that every firmware takes 0 for none.
 REPEATS = 3  # A broken frame before it can swallow a request.
 DRAIN_TIME = 0.002  # So that the bytes have left the adapter before its baud rate changes or it closes.
 
@@ -23,12 +22,6 @@ def make_limp(bus: Bus, ids: Sequence[int]) -> list[int]:
         if not any(servo in replies for servo in unconfirmed):
             break
     return unconfirmed
-
-
-def lift_sinking_cap(bus: Bus, servo: int) -> None:
-    """Give a limp servo its strength back, if a stop was cut short while it settled. Raises BusError."""
-    if bus.read(servo, reg.TORQUE_LIMIT) == SINKING_CAP:
-        bus.set([servo], reg.TORQUE_LIMIT, bus.read(servo, reg.MAX_TORQUE_LIMIT))
 
 
 def make_all_limp(bus: Bus) -> None:

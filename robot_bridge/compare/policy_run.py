@@ -15,7 +15,7 @@ from robot_bridge.logs.recording import Phase
 from robot_bridge.motion.config import SafetyConfig
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.policy import Policy
-from robot_bridge.policy.terms import cameras_read
+from robot_bridge.policy.terms import PARTS, cameras_read, sensors_read
 from robot_bridge.types import Array
 
 POLICY_SECONDS = 15.0  # s that are simulated.
@@ -80,6 +80,8 @@ class PolicyRun:
     def _why_not_repeatable(self, periods: Array) -> str:
         if self.policy.contract.cameras or cameras_read(self.policy.contract):
             return "The policy looks through cameras"
+        if own := sorted(sensors_read(self.policy.contract) - PARTS.keys()):
+            return f"The policy reads your sensor {', '.join(own)}"
         return f"The policy ran slower than its {self.rate:g} Hz" if np.median(periods) * self.rate >= SLOW_LOOP else ""
 
 

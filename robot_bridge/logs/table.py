@@ -72,8 +72,9 @@ class Table:
         content = unpack(path, MAX_TABLE_BYTES)
         self._text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace")
         self._find_header(is_header, expected)
+        self._headers = [self.columns, ["\ufeff" + self.columns[0], *self.columns[1:]]]  # As joined files repeat them.
         self._take_units_row(is_header)
-        self.rows = self._rows(self.columns)
+        self.rows = self._rows(len(self.columns))
         self._last_line = self._cut_last_line(content) if may_be_cut else None
         # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
         self._has_decimal_commas = self._separator == ";" and bool(re.search(rb";-?\d+,\d|\d,\d+;", content))
@@ -169,6 +170,7 @@ class Table:
         ]
         if is_header(titles) and not _NUMBER.search(line):
             self.columns, self._header_line = titles, self._header_line + 1
+            self._headers.append(units[: len(titles)])
         else:
             self._text.seek(start)
 
@@ -195,17 +197,17 @@ class Table:
                 )
             yield batch
 
-    def _rows(self, titles: list[str]) -> Iterator[Row]:
-        lines, width = self._lines(_LINES_AT_ONCE), len(titles)
+    def _rows(self, width: int) -> Iterator[Row]:
+        lines, headers = self._lines(_LINES_AT_ONCE), self._headers
         allowed = islice(lines, 3 * MAX_ROWS)
         reader, line = csv.reader(allowed, delimiter=self._separator, skipinitialspace=True), self._header_line
         try:
             for row in reader:
                 line, began = self._header_line + reader.line_num, line + 1
-                if len(row) == width and row[0][:1].isalnum() and row != titles and began != self._last_line:
+                if len(row) == width and row[0][:1].isalnum() and row not in headers and began != self._last_line:
                     yield line, row  # Nearly every row is this plain.
                     continue
-                if not any(map(str.strip, row)) or row[:width] == titles:
+                if not any(map(str.strip, row)) or row[:width] in headers:
                     continue
                 if row[0].startswith("#") and _is_comment(row, width):
                     continue

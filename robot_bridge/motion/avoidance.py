@@ -117,9 +117,8 @@ class Avoidance:
         poses = _rows_with_any(is_at_risk)
         robots = near[poses]
         spare, step, start = (values.take(robots, axis=0) for values in (self._spare, step, previous))
-        watched = _largest(
-            (at_risk.take(robots, axis=0) - np.minimum(spare, 0)) / np.maximum(spare, MARGIN), WATCHED_CHECKS
-        )
+        risk = at_risk.take(robots, axis=0) - np.minimum(spare, 0)
+        watched = _largest(risk / np.maximum(spare, MARGIN), WATCHED_CHECKS)
         slopes = self._model.slopes(measured, poses, watched).astype(float)
         spare, beyond_least = self._spare[robots[:, None], watched], beyond_least[poses[:, None], watched]
         if arms is not None and touches:

@@ -6,11 +6,12 @@ from robot_bridge.bus import registers as reg
 from robot_bridge.bus.driver import ATTEMPTS, Bus
 from robot_bridge.bus.errors import BusError, NoReplyError, UnpluggedError
 from robot_bridge.bus.registers import Register
-from robot_bridge.bus.torque_off import SINKING_CAP, lift_sinking_cap
 from robot_bridge.robot.settings import ServoSettings
 
 TOP_SPEED = 3400  # counts/s
 HIGHEST_ACCELERATION = 254
+CREEP_SPEED = 150  # counts/s, while a servo is armed: 13 degrees a second.
+SINKING_CAP = 10  # Of Torque_Limit, while a robot settles. We do not know that every firmware takes 0 for none.
 
 RegisterValues = dict[Register, int]
 """The values that a session gives one servo's registers."""
@@ -54,7 +55,7 @@ def register_values_for(settings: ServoSettings, found: bytes) -> RegisterValues
         reg.MAXIMUM_ACCELERATION: settings.acceleration if reg.MAXIMUM_ACCELERATION.get(found) else 0,  # 0: no cap.
         reg.ACCELERATION: settings.acceleration,
         reg.GOAL_TIME: 0,
-        reg.GOAL_VELOCITY: 0 if reg.PHASE.get(found) & reg.ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(found),
+        reg.GOAL_VELOCITY: _full_speed(found),
         reg.TORQUE_LIMIT: min(settings.duty_cap, reg.MAX_TORQUE_LIMIT.get(found)),
     }
     return {register: value for register, value in values.items() if register.is_in(found)}
@@ -103,8 +104,19 @@ def put_back(bus: Bus, ids: Sequence[int], found: Sequence[bytes]) -> None:
     apply(bus, {servo: changes(as_found(was), now) for servo, was, now in zip(ids, found, present, strict=True)})
     bus.set(ids, reg.OPERATING_MODE, [reg.OPERATING_MODE.get(was) for was in found])
     for servo, was in zip(ids, found, strict=True):
-        if reg.TORQUE_LIMIT.get(was) == SINKING_CAP:
-            lift_sinking_cap(bus, servo)
+        lift_passing_caps(bus, servo, was)
+
+
+def lift_passing_caps(bus: Bus, servo: int, memory: bytes) -> None:
+    """Give a limp servo its strength and speed back, if its `memory` shows that a start or a stop was cut short."""
+    if reg.TORQUE_LIMIT.get(memory) == SINKING_CAP:
+        bus.set([servo], reg.TORQUE_LIMIT, reg.MAX_TORQUE_LIMIT.get(memory))
+    if reg.OPERATING_MODE.get(memory) == 0 and reg.GOAL_VELOCITY.get(memory) == CREEP_SPEED // speed_unit(memory):
+        bus.set([servo], reg.GOAL_VELOCITY, _full_speed(memory))
+
+
+def _full_speed(memory: bytes) -> int:
+    return 0 if reg.PHASE.get(memory) & reg.ZERO_IS_FULL_SPEED_BIT else TOP_SPEED // speed_unit(memory)
 
 
 def as_found(memory: bytes) -> RegisterValues:

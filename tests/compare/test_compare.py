@@ -318,3 +318,25 @@ def test_a_real_arm_passes_its_own_motion_and_fails_one_with_the_acceleration_li
     )
     assert (own.verdict, other.verdict) == ("inside", "outside")
     assert (other.suspects[0].parameter, other.suspects[0].joint) == ("acceleration_limit", None)
+
+
+def test_a_policy_with_its_own_term_is_run_and_one_with_its_own_sensor_is_replayed(cli, demo_folder, tmp_path):
+    (file := tmp_path / "own.py").write_text(
+        "import numpy as np, robot_bridge\n"
+        "robot_bridge.register_term('sway', lambda tick: np.sin(tick.count / 10), width=1)\n"
+        "SENSORS = {'range': lambda: 0.3}\n"
+    )
+    profile, recording = demo_folder / "profile.json", tmp_path / "run.mcap"
+    for term, is_run in ({"kind": "sway"}, True), ({"kind": "sensor", "sensor": "range", "width": 1}, False):
+        contract = Contract(rate=50, observations=[term], action={"mode": "offset", "joints": ["shoulder_pan"]})
+        policy = write_policy(tmp_path / f"{term['kind']}.onnx", contract, [(np.full((1, 1), 0.3), np.zeros(1))])
+        run = "run", policy, "--port", "sim://so101?seed=1", "--duration", 2, "--record", recording, "--overwrite"
+        try:
+            cli(*run, "--terms", file)
+            del KINDS["sway"]
+            options = "--profile", profile, "--policy", policy, "--out", tmp_path / term["kind"], "--json"
+            result = cli("compare", recording, *options, "--terms", file).json
+        finally:
+            KINDS.pop("sway", None)
+        assert any(metric["source"] == "policy" for metric in result["metrics"]) == is_run
+        assert any("your sensor range" in note for note in result["notes"]) != is_run

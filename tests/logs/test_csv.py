@@ -52,6 +52,8 @@ def wide(titles, values):
         CSV.replace(HEADER, '# Time (s), "Goal Position [°]", MeasuredDeg'),
         CSV.replace(HEADER, "t,servo7_target_deg,servo7_current_pos_deg"),
         CSV.replace("\n0.1,", f"\n{HEADER}\n# paused, then, resumed\n0.1,").replace("-", "−"),
+        CSV.replace("\n0.1,", f"\n\ufeff{HEADER}\n0.1,"),
+        CSV.replace("\n0.1,", f"\n{HEADER}\n0.1,").replace(HEADER, "time,goal,position\ns,deg,deg"),
         with_times(lambda moment: moment.isoformat().replace("+00:00", "Z")),
         with_times(lambda moment: f"{moment:%Y-%m-%d %H:%M:%S.%f}"),
         with_times(lambda moment: f"{moment.hour}:{moment:%M:%S.%f}"),

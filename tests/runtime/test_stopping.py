@@ -1,13 +1,17 @@
+import signal
+import sys
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from pytest import approx
 
-from robot_bridge import api
+from robot_bridge import BridgeError, Contract, Policy, api
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.torque_off import SINKING_CAP
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.safety.stops import Stop
+from robot_bridge.runtime.session_registers import CREEP_SPEED, SINKING_CAP
 
 
 def test_an_arm_returns_to_where_it_was_found_limp(trial):
@@ -229,3 +233,52 @@ def test_a_duck_that_is_stopped_in_full_stride_with_its_head_turned_stays_up(tri
         api.run(walker, t.emulator, command=command, duration=duration, record=False)
         t.emulator.wait(1.5)
         assert not t.truth.fell
+
+
+@pytest.mark.parametrize(
+    ("port", "reason", "cause", "motors_on"),
+    [
+        ("so101?gripper.silent=1@4&voltage=16@4", "stale", "16", 1),
+        ("so101?wrist_roll.silent=1@4&elbow_flex.temperature=69@4.05", "stale", "°C", 6),
+        ("open-duck?imu=frozen@3&voltage=16@3", "imu", "16", 0),
+        ("open-duck?imu=frozen@3&left_knee.temperature=68@3", "imu", "°C", 0),
+    ],
+)
+def test_heat_or_a_bad_supply_during_a_hold_is_told_and_answered(trial, policy, caplog, port, reason, cause, motors_on):
+    t = trial(port)
+    result = api.run(policy(len(t.robot.joints)), t.emulator, duration=5, record=False)
+    assert (result.stop_reason, sum(t.truth.powered)) == (reason, motors_on) and not t.truth.fell
+    assert any(line.startswith("While stopping") and cause in line for line in caplog.messages)
+
+
+def test_a_policy_that_exits_is_a_fault(trial):
+    t = trial("so101")
+    contract = Contract(rate=50, observations=[{"kind": "joint_position"}], action={"mode": "offset"})
+    policy = Policy(contract, lambda seen: sys.exit("crashed") if t.emulator.time > 4 else 0 * seen)
+    result = api.run(policy, t.emulator, duration=5, record=False)
+    assert (result.stop_reason, result.robot_state, result.exit_status) == ("policy_fault", "limp", 3)
+    assert "crashed" in result.message
+
+
+@pytest.mark.parametrize("mend", ["release", "run"])
+def test_servos_do_not_go_on_creeping_after_an_arming_that_was_cut_short(trial, policy, mend):
+    t = trial("so101?seed=1&cut=2@0.35-3")
+    with suppress(BridgeError):
+        api.run(policy(), t.emulator, duration=0.1, record=False)
+    assert CREEP_SPEED in t.registers(reg.GOAL_VELOCITY)
+    t.emulator.wait(3)
+    api.release(t.emulator) if mend == "release" else api.run(policy(), t.emulator, duration=0.1, record=False)
+    assert CREEP_SPEED not in t.registers(reg.GOAL_VELOCITY) and not any(t.truth.powered)
+
+
+def test_a_third_ctrl_c_also_holds_an_arm_that_parks_because_of_heat(trial, policy):
+    t, presses = trial("so101?gripper.temperature=68@3"), [3.6, 3.7, 3.8]
+
+    def press(emulator):
+        if presses and emulator.time > presses[0]:
+            del presses[0]
+            signal.raise_signal(signal.SIGINT)
+
+    t.emulator.watchers.append(press)
+    result = api.run(policy(), t.emulator, duration=5, record=False)
+    assert (result.stop_reason, result.robot_state) == ("overheat", "holding")

@@ -7,7 +7,7 @@ import typer
 
 from robot_bridge.cli.log_options import Arm, Columns, Fps, Supply
 from robot_bridge.cli.next_step import NextStep, next_step, robot_source
-from robot_bridge.cli.options import ROBOTS, Calibration, Json, Loads, Overwrite, Seed, Units
+from robot_bridge.cli.options import ROBOTS, Calibration, Json, Loads, Overwrite, Seed, Terms, Units
 from robot_bridge.cli.terminal import emit, progress_bar, table
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def compare(
     profile: Annotated[Path, typer.Option(help="The robot's profile.json.")],
     policy: Annotated[Path | None, typer.Option(help="The policy that ran: its ONNX file or its run's folder.")] = None,
     contract: Annotated[str | None, typer.Option(help="Its contract. Default: the one in the recording.")] = None,
+    terms: Terms = None,
     ranges: Annotated[Path | None, typer.Option(help="A ranges.json to draw from. Default: the profile's.")] = None,
     plants: Annotated[int, typer.Option(*ROBOTS, help="How many simulated robots to draw.")] = 32,
     loads: Loads = None,
@@ -51,6 +52,7 @@ def compare(
             profile,
             policy,
             contract=contract,
+            terms=terms,
             ranges=ranges,
             loads=loads,
             calibration=calibration,
@@ -65,21 +67,21 @@ def compare(
             overwrite=overwrite,
             progress=progress,
         )
-    emit(result, as_json, show, _next_step(result, profile, policy, contract))
+    emit(result, as_json, show, _next_step(result, profile, policy, contract=contract, terms=terms))
     if result.verdict == "outside":
         raise typer.Exit(1)
 
 
-def _next_step(result: "CompareResult", profile: Path, policy: Path | None, contract: str | None) -> NextStep:
+def _next_step(result: "CompareResult", profile: Path, policy: Path | None, **options: object) -> NextStep:
     if result.profile:
-        return step_with_updated_profile(result.profile, policy, contract=contract)
+        return step_with_updated_profile(result.profile, policy, **options)
     if result.verdict == "outside":
         return next_step("look the robot over, and check its servos", "doctor", robot=robot_source(profile, ""))
     if result.verdict == "cannot_tell":
         return next_step("see how to record a run with more motion", "run", "--help")
     if policy is None:
         return next_step("train on this profile", "export", profile, to="mujoco")
-    return next_step("try the policy in harder conditions", "evaluate", policy, profile=profile, contract=contract)
+    return next_step("try the policy in harder conditions", "evaluate", policy, profile=profile, **options)
 
 
 def step_with_updated_profile(profile: Path, policy: Path | None, **options: object) -> NextStep:

@@ -15,10 +15,9 @@ from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.runtime.servos import Servos
-from robot_bridge.runtime.session_registers import RegisterValues
+from robot_bridge.runtime.session_registers import CREEP_SPEED, RegisterValues
 from robot_bridge.types import Array
 
-CREEP_SPEED = 150  # counts/s: 13 degrees a second.
 SLOWEST_CREEP = session_registers.COARSE_SPEED_UNIT  # Any less would be 0, which can mean full speed.
 PROBE_TIME = 0.06
 PROBE_DRIFT = 3  # Counts.

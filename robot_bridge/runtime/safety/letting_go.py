@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_bridge.bus import registers as reg
-from robot_bridge.bus.torque_off import SINKING_CAP
 from robot_bridge.runtime.servos import Reading, Servos
-from robot_bridge.runtime.session_registers import RegisterValues
+from robot_bridge.runtime.session_registers import SINKING_CAP, RegisterValues
 from robot_bridge.types import Array
 
 LEAST_GAIN = 1

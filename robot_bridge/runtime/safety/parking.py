@@ -14,6 +14,7 @@ from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime import session_registers
 from robot_bridge.runtime.control_cycle import ControlCycle
 from robot_bridge.runtime.easing import HOMING_SPEED, Easing
+from robot_bridge.runtime.messages import Messages
 from robot_bridge.runtime.safety import arming, letting_go
 from robot_bridge.runtime.safety.monitors import STALE
 from robot_bridge.runtime.safety.stops import ENDINGS, Ending, Outcome, Reason, Stop, named
@@ -60,7 +61,7 @@ class Parking:
         cycle: The armed robot's.
         limiter: Its limits.
         place: Where it is to end.
-        say: Tells the owner something.
+        messages: For the owner.
         after_read: Called with each tick.
 
     Attributes:
@@ -72,14 +73,15 @@ class Parking:
         cycle: ControlCycle,
         limiter: Limiter,
         place: ParkingPlace,
-        say: Callable[[str], None],
+        messages: Messages,
         after_read: Callable[[], None],
     ) -> None:
         self._cycle, self._limiter, self._easing = cycle, limiter, Easing(cycle, limiter)
-        self._place, self._say, self._after_read = place, say, after_read
+        self._place, self._messages, self._after_read = place, messages, after_read
         self._servos, self._robot = cycle.servos, cycle.servos.robot
         self.later_stops: list[Stop] = []
         self._is_going_limp = False
+        self._put_off: Stop | None = None  # Heat or a bad supply, which showed while the robot had to hold.
         self._is_jaw = self._robot.is_gripper
         self._stays = np.zeros_like(self._is_jaw)  # The joints that are left where they are.
 
@@ -90,6 +92,15 @@ class Parking:
         self._cycle.hand_over(self)
         self._cycle.enter_phase(Phase.PARKING)
         self._cycle.ticker.resume()
+        outcome = self._follow_through()
+        if self._put_off:
+            self.later_stops.append(self._put_off)
+            if outcome is Outcome.HOLDING and self._ending is Ending.HOLD and self._can_be_put_down():
+                self._ending = Ending.POWER_DOWN
+                return self._follow_through()
+        return outcome
+
+    def _follow_through(self) -> Outcome:
         while True:
             try:
                 return self._end() if self._cycle.armed else self._after_failed_arming()
@@ -108,14 +119,14 @@ class Parking:
 
     def before_write(self) -> None:
         """A second Ctrl-C is often a slip, and must not cut the stop short. A third holds an arm where it is."""
-        is_arm_parking = self._ending is Ending.PARK and not self._place.stands
+        is_arm_parking = self._ending <= Ending.POWER_DOWN and not self._place.stands
         if is_arm_parking and self._signals.count("SIGINT") >= PRESSES_TO_ABANDON:
             raise Abandoned
         if self._ending is Ending.POWER_DOWN and self._has_come_down():
             raise CameDown
         if len(self._signals) > self._answered:
             self._answered = len(self._signals)
-            self._say("Stopping safely. A third Ctrl-C holds it where it is." if is_arm_parking else "Stopping safely.")
+            self._messages.say("Stopping safely." + " A third Ctrl-C holds it where it is." * is_arm_parking)
 
     def after_read(self) -> None:
         """Listeners hear a stop's ticks too. A supply that rises far always brings a stop."""
@@ -129,7 +140,16 @@ class Parking:
             return stop.reason in (Reason.FALLEN, Reason.BLOCKED)
         if stop.reason is Reason.STALE and (self._stays & self._is_jaw).any() and self._is_only_the_jaw_silent():
             return False
+        if ENDINGS[stop.reason] is Ending.POWER_DOWN and self._ending > Ending.POWER_DOWN:
+            self._put_off = self._put_off or stop
         return ENDINGS[stop.reason] > self._ending
+
+    def _can_be_put_down(self) -> bool:
+        """Whether every joint but a jaw obeys. A walker needs no IMU to sit down."""
+        reading = self._cycle.reading
+        obeys = np.isin(np.arange(len(self._is_jaw)), list(self._servos.live))
+        obeys &= (reading.t - reading.heard_at <= STALE) & (reading.status & Status.ENCODER == 0)
+        return bool((obeys | self._is_jaw).all())
 
     def _has_come_down(self) -> bool:
         """Whether heat has cut out the joint that carries most, and it has let the arm down to its table."""
@@ -274,6 +294,8 @@ class Parking:
         servos, self._is_going_limp = self._servos, True
         servos.go_limp()
         limp = [joint for joint, servo in enumerate(servos.ids) if servo not in servos.unconfirmed]
-        with suppress(BusError):  # The settings were never saved, so a power cycle also puts them back.
+        try:
             session_registers.put_back(servos.bus, [servos.ids[j] for j in limp], [servos.found[j] for j in limp])
+        except BusError:  # They were never saved.
+            self._messages.warn("The servos could not be given their own settings back. Switch their power off and on.")
         return Outcome.LIMP

@@ -71,7 +71,7 @@ class Stopper:
 
         if cycle.recorder:
             cycle.recorder.event(end.message or str(end.reason))
-        parking = Parking(cycle, self.limiter, self.place(), self.messages.say, tell_of_tick)
+        parking = Parking(cycle, self.limiter, self.place(), self.messages, tell_of_tick)
         end.park(parking, servos, self.watchdog.signals, self.messages.warn)
         if end.outcome is not Outcome.LIMP:
             state = "is holding its pose" if end.outcome is Outcome.HOLDING else "may still have its torque on"
