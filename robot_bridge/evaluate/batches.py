@@ -70,12 +70,12 @@ class PolicyRuns:
     episode: Episode
     planned: Sequence[PlannedRun]
 
-    def batches(self) -> list["PolicyRuns"]:
-        """The same runs in parts of equal size, each of which is simulated as one."""
+    def batches(self, is_shared: bool = True) -> list["PolicyRuns"]:
+        """The same runs in parts of equal size, each simulated as one. They are smaller if the work `is_shared`."""
         count, fits_in_memory = len(self.planned), max(BATCH_SECONDS // self.episode.duration, 1)
         # An arm's guard has a high cost for each call, however few robots share it.
         wanted = LARGE_BATCH if self.robot.kind == "arm" else max(count // 2, SMALL_BATCH)
-        size = min(wanted, LARGE_BATCH, fits_in_memory)
+        size = min(wanted, LARGE_BATCH, fits_in_memory) if is_shared else fits_in_memory
         parts = np.array_split(np.arange(count), max(round(count / size), 1))
         return [replace(self, planned=[self.planned[index] for index in part]) for part in parts]
 
@@ -127,8 +127,8 @@ class Workers:
         """Call `finished` as each policy's runs end, with their rows in order, or with what stopped them."""
         if not policies:
             return
-        batches = [(runs, batch) for runs in policies for batch in runs.batches()]
         cores = min(self.cores or joblib.cpu_count(), sum(len(runs.planned) for runs in policies))
+        batches = [(runs, batch) for runs in policies for batch in runs.batches(cores > 1 or bool(self.dask))]
         threads = 1 if self.dask else max(cores // len(batches), 1)
         parts: list[FinishedRuns | InputError] = []
         self.progress("Simulating", 0.0)

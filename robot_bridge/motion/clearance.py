@@ -25,7 +25,7 @@ NEARLY_FOLDED = 0.75  # rad from the rest pose, on each joint that folds
 ROUNDED_EDGE = 0.15  # rad of tilt over which a face's nearest point passes from one edge to the other
 UPRIGHT = 0.999  # An axis's share along the vertical.
 NEXT_THEN_LAST, LAST_THEN_NEXT = np.array([1, 2, 0, 2, 0, 1]), np.array([2, 0, 1, 1, 2, 0])
-UP = np.array([0, 0, 1], np.float32)
+UP = np.array([0, 0, 1], np.float32)[:, None, None]
 
 
 class Measurement(NamedTuple):
@@ -154,33 +154,38 @@ class ClearanceModel:
 
     def slopes(self, measured: Measurement, poses: Array, checks: Array) -> Array:
         """The metres by which `checks` (poses, some) of these `poses` gain for a radian: (poses, some, joints)."""
-        boxes, moving, at = measured.boxes, self._moving[checks], poses[:, None]
-        normal, on_own_face = self._normals(measured, at, checks)
+        boxes, checks = measured.boxes, checks.T  # The poses come last, as in `Boxes`.
+        normal, on_own_face = self._normals(measured, poses, checks)
 
         # Contact comes at the nearest point of the shape that does not own the face.
-        pointed = np.where(on_own_face, self._facing[checks], moving)
-        axes = boxes.axes[pointed, :, :, at]
-        along = np.einsum("ncix,ncx->nci", axes, np.where(on_own_face[..., None], normal, -normal))
-        extent = along / np.sqrt(along * along + np.float32(ROUNDED_EDGE**2)) * boxes.half_sizes[pointed, :, at]
-        point = boxes.centres[pointed, :, at] + np.einsum("nci,ncix->ncx", extent, axes)
+        moving = self._moving.take(checks)
+        pointed = np.where(on_own_face, self._facing.take(checks), moving)
+        axes = _picked(boxes.axes, pointed, poses)
+        along = np.einsum("ixcn,xcn->icn", axes, np.where(on_own_face, normal, -normal))
+        extent = along / np.sqrt(along * along + np.float32(ROUNDED_EDGE**2))
+        extent *= _picked(boxes.half_sizes, pointed, poses)
+        point = _picked(boxes.centres, pointed, poses) + np.einsum("icn,ixcn->xcn", extent, axes)
 
         # A joint's slope is the moment about its shaft of a unit force along the normal at that point.
-        forces = np.concatenate([_cross(point.T, normal.T, axis=0), normal.T]).T
-        slopes = np.ascontiguousarray(forces) @ np.ascontiguousarray(measured.twists.T[poses]) * self._turns[checks]
+        forces = np.concatenate([_cross(point, normal, axis=0), normal])
+        slopes = np.einsum("fcn,jfn->jcn", forces, measured.twists.take(poses, axis=2))
+        slopes *= self._turns.T.take(checks, axis=1)
 
         if (jaw := self._shapes.jaw) is not None:
-            along = np.einsum("ncix,ncx->nci", boxes.axes[moving, :, :, at], normal)
-            growth = self._shapes.growth[moving, :, boxes.jaw_samples[at]]
-            slopes[..., jaw] = along[..., 2] * growth[..., 3] - np.einsum("nci,nci->nc", np.abs(along), growth[..., :3])
-        return np.asarray(slopes)
+            along = np.einsum("ixcn,xcn->icn", _picked(boxes.axes, moving, poses), normal)
+            growth = _picked(self._shapes.growth, moving, boxes.jaw_samples.take(poses))
+            slopes[jaw] = along[2] * growth[3] - np.einsum("icn,icn->cn", np.abs(along), growth[:3])
+        return np.asarray(slopes.T)
 
     def _normals(self, measured: Measurement, poses: Array, checks: Array) -> tuple[Array, Array]:
-        """Of the face across which each of `checks` is measured, and whether its moving shape owns that face."""
-        if not measured.face_normals.size:
-            return np.broadcast_to(UP, (*checks.shape, 3)), np.zeros(checks.shape, bool)
-        is_pair, pairs = checks >= self.table_checks, np.maximum(checks - self.table_checks, 0)
-        faces = measured.face_clearances[:, pairs, poses].argmax(axis=0)
-        return np.where(is_pair[..., None], measured.face_normals[faces, :, pairs, poses], UP), is_pair & (faces >= 3)
+        """Of the face across which each of `checks` (some, poses) is measured, and whether its moving shape owns it."""
+        _, pairs, count = measured.face_clearances.shape
+        if not pairs:
+            return np.broadcast_to(UP, (3, *checks.shape)), np.zeros(checks.shape, bool)
+        is_pair, places = checks >= self.table_checks, np.maximum(checks - self.table_checks, 0) * count + poses
+        faces = measured.face_clearances.reshape(6, -1).take(places, axis=1).argmax(axis=0)
+        normals = _picked(measured.face_normals.reshape(6, 3, -1), faces, places)
+        return np.where(is_pair, normals, UP), is_pair & (faces >= 3)
 
     def _above_table(self, boxes: Boxes, moved: _Moved) -> tuple[Array, Array]:
         """Each shape's height as the targets have it, and the least that it could really be."""
@@ -225,6 +230,12 @@ def _doubts(kinematics: Kinematics, zero_bounds: Array, turntables: Array) -> tu
         elif turntables[joint]:
             bounds[joint] = 0.0
     return spun, bounds
+
+
+def _picked(values: Array, firsts: Array, lasts: Array) -> Array:
+    """`values[firsts, ..., lasts]`, with the picks' axes last. Indexing it so takes several times as long."""
+    within = np.arange(0, values[0].size, values.shape[-1]).reshape(*values.shape[1:-1], 1, 1)
+    return values.take(within + (firsts * values[0].size + lasts))
 
 
 def _cross(a: Array, b: Array, axis: int = 1) -> Array:

@@ -13,6 +13,7 @@ from robot_bridge.logs.load import load_logs
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.outputs import write_result
 from robot_bridge.policy.contract import Action, Contract, Term
+from robot_bridge.policy.terms import KINDS
 from robot_bridge.policy.writing import write_policy
 from robot_bridge.profile.profile import MeasuredZero, Score, assumed_profile, load_profile
 from robot_bridge.profile.ranges import all_ranges

@@ -60,7 +60,7 @@ def wide(titles, values):
         with_times(datetime.timestamp),
         with_rows(reversed(ROWS)),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_csv_as_people_save_it_reads_the_same(read, text):
     log = read(text)
