@@ -26,13 +26,8 @@ def sink(servos: Servos) -> None:
             return
 
 
-def counting_down(servos: Servos, reading: Reading) -> Array:
-    """Which servos push hard enough to have started the timer of their overload protection."""
-    return np.asarray(100 * np.abs(reading.duty) > servos.register(reg.OVERLOAD_TORQUE))
-
-
 def cancel_countdown(servos: Servos, reading: Reading, started: Array, values: Sequence[RegisterValues]) -> None:
-    """Only a moment of ease stops that timer. Left to run, it would cut the drive of a joint that holds the arm up."""
+    """Only a moment of ease stops the overload timer. Left to run, it would cut the drive that holds the arm up."""
     still_pushing = started & (100 * np.abs(reading.duty) >= servos.register(reg.PROTECTIVE_TORQUE))
     if not (joints := sorted(servos.live.intersection(np.flatnonzero(still_pushing).tolist()))):
         return

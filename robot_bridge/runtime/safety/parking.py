@@ -255,6 +255,9 @@ class Parking:
             self._revive()
         if any(cycle.monitors.restarts.audit_all()):  # None may be left holding with the wrong settings.
             self._revive()
+        if not self._place.stands:  # A walker's legs have moved since, which also stops the timer.
+            overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
+            letting_go.cancel_countdown(self._servos, cycle.reading, overloaded, self._place.register_values)
         return Outcome.HOLDING
 
     def _stand(self, speed: float) -> None:
@@ -276,7 +279,7 @@ class Parking:
 
     def _relieve(self) -> Outcome:
         cycle = self._cycle
-        overloaded = letting_go.counting_down(self._servos, cycle.reading)
+        overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
         for _ in range(RELIEF_ROUNDS):
             self._easing.hurry(cycle.monitors.blocks.relieved(cycle.target, cycle.reading), RELIEF_SPEED, RELIEF_TIME)
             self._easing.rest(CALMING_TIME)
