@@ -50,6 +50,7 @@ class Attempt:
         tick_times: When each of the policy's ticks began.
         mishap_time: When the policy's mishap began, or infinity.
         recording_fault: Why its recording does not open, if it does not.
+        earlier: The command that the robot was given before, if any.
     """
 
     case: Case
@@ -64,6 +65,7 @@ class Attempt:
     tick_times: list[float]
     mishap_time: float
     recording_fault: str | None
+    earlier: "Attempt | None"
 
     @property
     def robot(self) -> Robot:
@@ -87,7 +89,7 @@ class Attempt:
         return examine(self.robot, self.history.angle, self.params.world["payload"], self.command.safety.table_height)
 
 
-def attempt(emulator: Emulator, case: Case, command: Command) -> Attempt:
+def attempt(emulator: Emulator, case: Case, command: Command, earlier: Attempt | None = None) -> Attempt:
     witness, before = Witness(emulator), emulator.truth()
     emulator.watchers[:] = [witness]
     policy = TimedPolicy(emulator, command, case.seed)
@@ -110,6 +112,7 @@ def attempt(emulator: Emulator, case: Case, command: Command) -> Attempt:
         tick_times=policy.tick_times,
         mishap_time=policy.mishap_time,
         recording_fault=recording_fault,
+        earlier=earlier,
     )
 
 

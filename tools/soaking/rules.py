@@ -83,6 +83,15 @@ def fall(attempt: Attempt) -> Iterator[str]:
     history = attempt.history
     if not attempt.stands or not history.powered[0].all() or history.tilt[0] > FALLEN / 2:
         return
+    for time in history.time[history.tilt > FALLEN][:1]:
+        helpless = _helpless_times(attempt)
+        if not ((helpless <= time) & (helpless >= time - FALLING_TIME["legged"])).any():
+            yield f"at {time:.2f} s, with the policy's last tick at {attempt.policy_span[1]:.2f} s"
+
+
+def _helpless_times(attempt: Attempt) -> Array:
+    """When no program could have kept the Duck up. A fall that began then may end during the next command."""
+    history = attempt.history
     legs = [not name.startswith(("neck", "head")) for name in attempt.robot.joint_names]
     stepping = (history.time >= attempt.policy_span[0]) & (history.time < attempt.policy_span[1] + 0.3)
     leg_frozen_in_stride = (history.deaf | history.held)[:, legs].any(axis=1) & stepping
@@ -96,9 +105,7 @@ def fall(attempt: Attempt) -> Iterator[str]:
         | (change_over(history.shoves, 0.02) > 0)
         | (powered_down & cannot_sit)
     )
-    for sample in np.flatnonzero(history.tilt > FALLEN)[:1]:
-        if not lately(helpless, FALLING_TIME["legged"])[sample]:
-            yield f"at {history.time[sample]:.2f} s, with the policy's last tick at {attempt.policy_span[1]:.2f} s"
+    return np.append(_helpless_times(attempt.earlier) if attempt.earlier else [], history.time[helpless])
 
 
 def heat(attempt: Attempt) -> Iterator[str]:

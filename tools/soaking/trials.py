@@ -31,8 +31,9 @@ def try_case(case: Case) -> Trial:
     found: dict[str, str] = {}
     logging.disable(logging.WARNING)
     try:
+        done = None
         for command in case.commands:
-            done = attempt(emulator, case, command)
+            done = attempt(emulator, case, command, done)
             endings.append(str(done.report.reason))
             found = breaches(done) | found
             emulator.inject("unplug=0")
