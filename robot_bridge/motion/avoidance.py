@@ -33,6 +33,8 @@ FLAT = 1e-5  # m²/rad². A check whose squared slope is smaller cannot be steer
 USUAL_LAG = 0.08  # rad behind its target that a joint may be, within the other allowances
 COASTING_TIME = 0.15  # s of its speed that a joint covers before it begins to brake
 CURVATURE = 1.5  # Times the square of a lag: the room kept because slopes say little about a joint that is far behind.
+STANDING_LAG = 0.02  # rad: USUAL_LAG for a joint that stands still. It may be jammed, and never catch up.
+LAG_TIME = 0.1  # s of a joint's speed by which that allowance grows
 
 
 class Arms(NamedTuple):
@@ -182,12 +184,13 @@ class Avoidance:
         return (motion + distance).dot(self._steepness) + curving, curving
 
     def _course(self, previous: Array, arms: Arms | None) -> Trailing:
-        """`Trailing`, before anything is allowed for."""
+        """`Trailing`, before the sag and the whole of USUAL_LAG are allowed for."""
         if arms is None:
             return Trailing(np.full_like(previous, np.pi), np.full_like(previous, -np.pi))
-        lag = arms.position - previous
-        stop = lag + arms.speed * (COASTING_TIME + np.abs(arms.speed) * self._braking)
-        return Trailing(np.minimum(lag, stop), np.maximum(lag, stop))
+        lag, speed = arms.position - previous, np.abs(arms.speed)
+        stop = lag + arms.speed * (COASTING_TIME + speed * self._braking)
+        withheld = np.maximum(USUAL_LAG - STANDING_LAG - LAG_TIME * speed, 0.0)
+        return Trailing(np.minimum(lag, stop) - withheld, np.maximum(lag, stop) + withheld)
 
     def _trailing(self, course: Trailing) -> Trailing:
         return Trailing(course.lowest + self._allowed.lowest, course.highest + self._allowed.highest)
