@@ -78,6 +78,7 @@ class ClearanceModel:
         may_touch: Whether the table may be touched.
         turntables: Which joints stand upright on the base, and so move nothing up or down.
         levers: How long each joint's lever on each check can be, with room for the allowances: (checks, joints), in m.
+        shoulder: The joint with the longest lever on the table, which lifts all the rest.
         steepness: The most that each clearance can change for each radian, likewise.
     """
 
@@ -104,6 +105,7 @@ class ClearanceModel:
         pair_reach = np.maximum(shapes.reach[shapes.first], shapes.reach[shapes.second]) * shapes.between
         # The half again is for the allowances' own change.
         self.levers = 1.5 * np.vstack([shapes.reach[self._dipping] * ~turntables, pair_reach])
+        self.shoulder = int(self.levers[: self.table_checks].max(axis=0, initial=0).argmax())
         self.steepness = self.levers.copy()
         if shapes.jaw is not None:  # It turns nothing, and only makes the spun boxes grow.
             growth = shapes.fastest_growth[self._moving]

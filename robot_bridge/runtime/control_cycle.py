@@ -22,6 +22,7 @@ from robot_bridge.types import Array
 
 SLOWEST_READ_RATE = 25.0
 UNHEARD_TRAVEL = 0.2  # rad
+STEPPING_SPEED = 0.1  # rad/s, as the mean over a walker's joints
 NO_SENSORS = SensorReading(None, None, None, None, 0.0)
 
 
@@ -124,6 +125,11 @@ class ControlCycle:
     def has_unreachable(self) -> bool:
         """Whether some joint of an armed robot gets no goals for now."""
         return self.armed and len(self.servos.live) < len(self.target)
+
+    @property
+    def is_stepping(self) -> bool:
+        """Whether a walker's joints move as they do in a stride."""
+        return self.armed and bool(np.abs(self.reading.speed).mean() > STEPPING_SPEED)
 
     def as_reachable(self, target: Array) -> Array:
         """`target`, except that a joint which gets no goal keeps its last, so that it does not leap when it is back."""

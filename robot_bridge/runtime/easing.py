@@ -15,6 +15,8 @@ EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
 HOMING_SPEED, HOMING_TIME = MAX_SPEED, 0.08  # rad/s, s
 LONG_WAY = 0.6  # rad. A joint that has further to go is no leg in its stride, and takes half the speed.
 LEAN, LEANING_TIME = 0.05, 0.8  # rad, s. A quicker change of lean rocks a walker onto its heels.
+STRAINING_DUTY = 0.25  # Beyond what it stood with. A leg that needs this much more merely to lean may be jammed.
+STILL_SPEED = 0.05  # rad/s
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
 DOUBTFUL_ZERO, LIGHT_LOAD = 0.1, 0.3  # rad; a share of the most loaded joint's sag
@@ -91,8 +93,19 @@ class Easing:
         self._glide(goal, min(speed, max_speed), shortest, max_speed, wait_for_arm)
 
     def lean(self, goal: Array, speed: float) -> None:
-        """`move` for a walker on its feet, where even a short one must be slow."""
-        self.move(goal, speed, LEANING_TIME * min(np.abs(goal - self._cycle.target).max() / LEAN, 1.0))
+        """`move` for a walker on its feet, where even a short one must be slow.
+
+        Leaning on without a jammed joint would tip it over. So the others wait, while that one pushes on and shows it.
+        """
+        cycle, start = self._cycle, self._cycle.target
+        speed, longest_way = min(speed, self._limiter.safety.max_speed), np.abs(goal - start).max()
+        seconds = max(SMOOTHSTEP_PEAK * longest_way / speed, LEANING_TIME * min(longest_way / LEAN, 1.0))
+        ticks, done, stood_with = math.ceil(seconds / cycle.period), np.zeros(len(goal)), np.abs(cycle.reading.duty)
+        while done.min() < ticks:
+            reading = cycle.reading
+            strains = (np.abs(reading.duty) > stood_with + STRAINING_DUTY) & (np.abs(reading.speed) < STILL_SPEED)
+            done = np.minimum(done + np.where(strains.any() & ~strains, CRAWL, 1.0), ticks)
+            self._stride(start + (goal - start) * _smoothstep(done / ticks), self._limiter.safety.max_speed)
 
     def hurry(self, goal: Array, speed: float, shortest: float = 0.0, *, wait_for_arm: bool = False) -> None:
         """`move` for an urgent stop, which the owner's speed limit does not hold back."""
@@ -102,9 +115,10 @@ class Easing:
         """Bring a walker to its standing pose. Each joint goes at its own pace, so that no leg waits for the head."""
         cycle, start = self._cycle, self._cycle.target
         way = self.nearest(self._limiter.robot.stand) - start
-        speed = speed if is_urgent else min(speed, self._limiter.safety.max_speed)
-        speeds = np.where(np.abs(way) > LONG_WAY, min(speed, HOMING_SPEED / 2), speed)
-        ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speeds, HOMING_TIME) / cycle.period)
+        allowed = speed if is_urgent else min(speed, self._limiter.safety.max_speed)
+        speeds = np.where(np.abs(way) > LONG_WAY, min(allowed, HOMING_SPEED / 2), allowed)
+        shortest = HOMING_TIME * speed / allowed  # A slowed knee must not fall behind its ankle.
+        ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speeds, shortest) / cycle.period)
         for done in range(1, int(ticks.max()) + 1):
             self._stride(start + way * _smoothstep(np.minimum(done / ticks, 1.0)), speeds)
 

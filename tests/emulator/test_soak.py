@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from robot_bridge.emulator.emulator import Emulator
+from tools import bench_stops
 from tools.soaking.attempts import Report, attempt
 from tools.soaking.cases import Case, Command, draw_case
 from tools.soaking.removals import REMOVALS, breaches_without
@@ -57,6 +58,8 @@ ONCE_BROKE_A_RULE = [
     950964,
     951130,
     951684,
+    952365,
+    952484,
 ]
 
 
@@ -98,3 +101,8 @@ def test_a_fall_onto_the_table_is_excused_only_by_a_real_loss_of_power():
     assert dropped.poses.gaps[dropped.history.time > 2.5, 0].min() < 0 and not breaches(dropped)
     never_restarted = replace(dropped.history, booted_at=np.zeros_like(dropped.history.booted_at))
     assert "table_contact" in breaches(replace(dropped, history=never_restarted))
+
+
+@pytest.mark.parametrize(("cause", "seed"), [("the IMU freezes", 129), ("a leg's servo restarts", 100)])
+def test_a_duck_with_its_weight_off_centre_stays_up_when_stopped_in_mid_stride(cause, seed):
+    assert not bench_stops.falls(bench_stops.SHIPPED_GAIT, bench_stops.FAULTS[cause], seed)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.control_cycle import ControlCycle
 from robot_bridge.runtime.easing import SETTLING_TIME, Easing
@@ -15,7 +13,6 @@ PATIENCE = 1.0  # s between two targets, on the robot's clock
 VIRTUAL_PATIENCE = 3.0  # The same on the wall clock, for a simulation whose own stands still meanwhile.
 MISSED_TICKS, SHORTEST_STALL = 3, 0.06  # After both, a walker is brought to a stand.
 LONGEST_UNWATCHED = 0.15  # s past a missed tick
-STEPPING_SPEED = 0.1  # rad/s, as the mean over a walker's joints
 
 
 class Caretaker:
@@ -84,8 +81,7 @@ class Caretaker:
         return self.is_holding or self._watchdog.driver_moves_another_robot
 
     def _is_walking(self) -> bool:
-        cycle = self._cycle
-        return self._stands() and cycle.armed and bool(np.abs(cycle.reading.speed).mean() > STEPPING_SPEED)
+        return self._stands() and self._cycle.is_stepping
 
     def _stand(self) -> None:
         """A walker that is frozen in mid-stride falls over."""

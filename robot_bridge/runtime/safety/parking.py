@@ -152,12 +152,11 @@ class Parking:
         return bool((obeys | self._is_jaw).all())
 
     def _has_come_down(self) -> bool:
-        """Whether heat has cut out the joint that carries most, and it has let the arm down to its table."""
+        """Whether heat has cut out the shoulder, and it has let the arm down to its table."""
         guard, reading = self._limiter.guard, self._cycle.reading
         if guard is None or not (cut_out := reading.status & Status.TEMPERATURE > 0).any():
             return False
-        sag = guard.sag(reading.position)
-        joint = np.abs(sag).argmax()
+        sag, joint = guard.sag(reading.position), guard.model.shoulder
         has_sunk = (self._cycle.target - reading.position)[joint] * np.sign(sag[joint]) > AT_REST
         return bool(cut_out[joint] and has_sunk and guard.clearance(reading.position)[0] <= 0)
 
@@ -241,8 +240,8 @@ class Parking:
     def _hold(self) -> Outcome:
         """A silent servo may be restarting, so it is waited for. Otherwise it would come back limp."""
         cycle = self._cycle
-        if self._place.stands and cycle.monitors.restarts.restarted:  # The legs must not wait in mid-stride.
-            self._easing.set_out_to_stand(arming.PROBE_TIME)
+        if self._place.stands and cycle.is_stepping and cycle.monitors.restarts.restarted:
+            self._easing.set_out_to_stand(arming.PROBE_TIME)  # The legs must not wait in mid-stride.
         self._revive()
         self._stand(HOMING_SPEED)
         deadline = cycle.reading.t + RESTART_TIME
