@@ -162,8 +162,8 @@ def _walking_command(seed: int) -> dict[str, float]:
 
 def _fault_in(recording: Path) -> str | None:
     try:
-        if recording.exists():
-            read_recording(recording).log()
+        if recording.exists() and len((opened := read_recording(recording)).signals["t"]) != 1:
+            opened.log()  # A robot that fell before its second tick leaves a sound recording, but no log to fit.
     except Exception as error:
         return str(error)
     return None
