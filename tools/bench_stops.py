@@ -24,6 +24,7 @@ COMMANDS = {"vx": (-0.1, 0.15), "vy": (-0.08, 0.08), "wz": (-0.5, 0.5)}
 LEG_JOINTS = [f"{side}_{joint}" for side in ("left", "right") for joint in ("hip_pitch", "knee", "ankle")]
 FAULTS = {
     "the run is over": "",
+    "the run of a weak Duck is over": "torque_limit=1.4",
     "the IMU freezes": "imu=frozen@{t}",
     "a servo overheats": "{joint}.temperature=68@{t}",
     "a leg's servo restarts": "{joint}.brownout=1@{t}",

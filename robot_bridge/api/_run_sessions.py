@@ -192,7 +192,10 @@ def _run_loop(
                 loop.run(duration)
             except SystemExit as error:  # A normal end only in a program's own loop.
                 advice = "To end a run early, press Ctrl-C or give it a `duration`."
-                raise Stop(Reason.POLICY_FAULT, f"the policy or callback called exit({error}).\n{advice}") from error
+                stop = Stop(Reason.POLICY_FAULT, f"the policy or callback called exit({error}).\n{advice}")
+                if session.reason is Reason.FINISHED:  # It came from a listener, so the robot has stopped already.
+                    session.end.blame(stop)
+                raise stop from error
     except (Exception, KeyboardInterrupt) as error:
         if not (session.end.was_armed or isinstance(error, Stop)):
             raise

@@ -59,6 +59,10 @@ class Guard:
         nearest = [part.min(axis=1, initial=np.inf) for part in np.hsplit(each, [self.model.table_checks])]
         return np.column_stack(nearest).reshape(*np.shape(poses)[:-1], 2)
 
+    def reaches_table(self, pose: Array) -> bool:
+        """Whether the arm may be touching its table at `pose`, be that allowed or not."""
+        return bool((self.model.measure(pose[None], self._stiffness).before_touch <= 0).any())
+
     def is_clear(self, poses: Array) -> Array:
         """Whether each of `poses` (..., joints) may be held."""
         return np.asarray((self.clearance(poses) >= 0).all(axis=-1))

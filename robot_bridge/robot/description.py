@@ -34,6 +34,7 @@ class Joint(Document):
         home: Its angle in the pose that motion starts from.
         rest: Its angle in the pose in which the robot can go limp.
         stand: Its angle in the pose in which a walker is stopped, if that is not `home`.
+        stand_tall: The same for a gait that walks with straighter legs, if that is not `stand`.
         zero_pose: How an owner can see that the joint is at 0, in words that follow "at 0°".
         aliases: Other names that files may use for it.
         gripper: Whether it is a jaw, whose lowest angle is closed.
@@ -48,6 +49,7 @@ class Joint(Document):
     home: float = 0.0
     rest: float = 0.0
     stand: float | None = None
+    stand_tall: float | None = None
     zero_pose: str = ""
     aliases: tuple[str, ...] = ()
     gripper: bool = False
@@ -157,6 +159,12 @@ class Robot(Document):
     def stand(self) -> Array:
         """The pose in which a walker is stopped, in rad."""
         return np.array([joint.home if joint.stand is None else joint.stand for joint in self.joints])
+
+    @property
+    def stand_tall(self) -> Array:
+        """The same for a gait that walks with straighter legs, in rad."""
+        pairs = zip(self.joints, self.stand, strict=True)
+        return np.array([usual if joint.stand_tall is None else joint.stand_tall for joint, usual in pairs])
 
     @property
     def limits(self) -> Array:

@@ -1,6 +1,7 @@
 """The steps of one tick: write and record, wait, read and watch."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -23,6 +24,7 @@ from robot_bridge.types import Array
 SLOWEST_READ_RATE = 25.0
 UNHEARD_TRAVEL = 0.2  # rad
 STEPPING_SPEED = 0.1  # rad/s, as the mean over a walker's joints
+STRIDE_TIME = 0.6  # s
 NO_SENSORS = SensorReading(None, None, None, None, 0.0)
 
 
@@ -62,6 +64,7 @@ class ControlCycle:
         state: The same, with the other sensors', as a policy sees it.
         target: What was sent last, in rad.
         written_at: When, in s.
+        recent_targets: Those of about a walker's last stride.
         is_answered: Whether a target has been sent since the last reading.
     """
 
@@ -77,6 +80,7 @@ class ControlCycle:
         self.ticker = Ticker(self._transport, rate * self._reads)
         self._take(servos.read_every_joint())
         self.target, self.written_at = self.reading.position, -math.inf
+        self.recent_targets: deque[Array] = deque(maxlen=math.ceil(STRIDE_TIME * rate))
         self._surely_heard = self.target
         self._seen_while_arming: list[Stop] = []
 
@@ -148,6 +152,7 @@ class ControlCycle:
         if self.has_unreachable:
             target = self.as_reachable(target)
         self.target, self.written_at = target, self._transport.now()
+        self.recent_targets.append(target)
         try:
             self.servos.send(target)
         except UnpluggedError as error:

@@ -15,7 +15,8 @@ EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
 HOMING_SPEED, HOMING_TIME = MAX_SPEED, 0.08  # rad/s, s
 LONG_WAY = 0.6  # rad. A joint that has further to go is no leg in its stride, and takes half the speed.
 LEAN, LEANING_TIME = 0.05, 0.8  # rad, s. A quicker change of lean rocks a walker onto its heels.
-STRAINING_DUTY = 0.25  # Beyond what it stood with. A leg that needs this much more merely to lean may be jammed.
+STRAINING_DUTY = 0.2  # From what it stood with. A leg that needs this much merely to lean may be jammed.
+NEARLY_STANDING = 0.15  # rad
 STILL_SPEED = 0.05  # rad/s
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
@@ -100,10 +101,10 @@ class Easing:
         cycle, start = self._cycle, self._cycle.target
         speed, longest_way = min(speed, self._limiter.safety.max_speed), np.abs(goal - start).max()
         seconds = max(SMOOTHSTEP_PEAK * longest_way / speed, LEANING_TIME * min(longest_way / LEAN, 1.0))
-        ticks, done, stood_with = math.ceil(seconds / cycle.period), np.zeros(len(goal)), np.abs(cycle.reading.duty)
+        ticks, done, stood_with = math.ceil(seconds / cycle.period), np.zeros(len(goal)), cycle.reading.duty.copy()
         while done.min() < ticks:
             reading = cycle.reading
-            strains = (np.abs(reading.duty) > stood_with + STRAINING_DUTY) & (np.abs(reading.speed) < STILL_SPEED)
+            strains = (np.abs(reading.duty - stood_with) > STRAINING_DUTY) & (np.abs(reading.speed) < STILL_SPEED)
             done = np.minimum(done + np.where(strains.any() & ~strains, CRAWL, 1.0), ticks)
             self._stride(start + (goal - start) * _smoothstep(done / ticks), self._limiter.safety.max_speed)
 
@@ -114,7 +115,10 @@ class Easing:
     def stand(self, speed: float = HOMING_SPEED, *, is_urgent: bool = False) -> None:
         """Bring a walker to its standing pose. Each joint goes at its own pace, so that no leg waits for the head."""
         cycle, start = self._cycle, self._cycle.target
-        way = self.nearest(self._limiter.robot.stand) - start
+        way = self._standing_pose() - start
+        if not cycle.is_stepping and np.abs(way).max() < NEARLY_STANDING:  # Haste could only tip it.
+            self.lean(start + way, speed)
+            return
         allowed = speed if is_urgent else min(speed, self._limiter.safety.max_speed)
         speeds = np.where(np.abs(way) > LONG_WAY, min(allowed, HOMING_SPEED / 2), allowed)
         shortest = HOMING_TIME * speed / allowed  # A slowed knee must not fall behind its ankle.
@@ -125,7 +129,7 @@ class Easing:
     def set_out_to_stand(self, seconds: float) -> None:
         """Send in one target the first `seconds` of `stand`, for which no other can be sent."""
         cycle, stride = self._cycle, HOMING_SPEED * seconds
-        cycle.write(self.nearest(self._limiter.robot.stand).clip(cycle.target - stride, cycle.target + stride))
+        cycle.write(self._standing_pose().clip(cycle.target - stride, cycle.target + stride))
 
     def rest(self, seconds: float) -> None:
         """Keep the present target for `seconds`."""
@@ -137,6 +141,13 @@ class Easing:
         if grip.gripping.any() or not cycle.armed:
             return cycle.target
         return np.array(grip.limit(cycle.target[None], cycle.target[None], cycle.reading.position[None], seconds)[0])
+
+    def _standing_pose(self) -> Array:
+        """At the height at which it has been walking, since a sudden rise or drop pitches it over."""
+        robot, cycle = self._limiter.robot, self._cycle
+        rise, lately = robot.stand_tall - robot.stand, np.mean(cycle.recent_targets or [cycle.target], axis=0)
+        share = np.clip((lately - robot.stand) @ rise / (rise @ rise), 0, 1) if rise.any() else 0.0
+        return self.nearest(robot.stand + share * rise)
 
     def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
         cycle, start = self._cycle, self._cycle.target

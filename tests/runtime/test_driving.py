@@ -114,7 +114,7 @@ def test_a_walker_whose_policy_stalls_is_brought_to_a_stand(trial, stall, at, re
     def steer(elapsed, state):
         if elapsed >= at and stalls:
             t.emulator.wait(stalls.pop())
-            assert t.truth.angles == approx(t.robot.stand, abs=0.1)
+            assert t.truth.angles == approx(t.robot.stand_tall, abs=0.1)
 
     result = robot_bridge.run(GAIT, t.emulator, command={"vx": 0.15}, steer=steer, duration=3.0)
     assert (result.stop_reason, result.fell) == (reason, False)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robot_bridge import BridgeError, Contract, Policy, api
+from robot_bridge import BridgeError, Contract, Listener, Policy, api
 from robot_bridge.bus import registers as reg
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
@@ -112,9 +112,10 @@ def test_servos_get_their_strength_back_after_a_stop_that_was_cut_short(trial, b
     assert t.registers(reg.TORQUE_LIMIT) == t.registers(reg.MAX_TORQUE_LIMIT)
 
 
-def test_an_arm_that_an_overheated_shoulder_lets_down_is_not_dragged_along_its_table(trial):
-    t = trial("so101")
-    session = t.follow(lambda time: [0, 0.7, -0.7, 0, 0, 0], 3, fault="shoulder_lift.temperature=80@1.5")
+@pytest.mark.parametrize("allow_table", [False, True])
+def test_an_arm_that_an_overheated_shoulder_lets_down_is_not_dragged_along_its_table(trial, allow_table):
+    t, heat = trial("so101"), "shoulder_lift.temperature=80@1.5"
+    session = t.follow(lambda time: [0, 0.7, -0.7, 0, 0, 0], 3, fault=heat, allow_table=allow_table)
     assert (session.reason, session.outcome) == ("overheat", "limp")
     assert t.truth.angles[2] < 0
 
@@ -258,6 +259,29 @@ def test_a_policy_that_exits_is_a_fault(trial):
     result = api.run(policy, t.emulator, duration=5, record=False)
     assert (result.stop_reason, result.robot_state, result.exit_status) == ("policy_fault", "limp", 3)
     assert "crashed" in result.message
+
+
+def test_a_listener_that_exits_is_a_fault(trial, policy):
+    t, listener = trial("so101"), Listener()
+    listener.on_tick = lambda state, target: state.t > 4 and sys.exit()
+    result = api.run(policy(), t.emulator, duration=5, listener=listener)
+    assert result.stop_reason == read_recording(result.recording).stop_reason == "policy_fault"
+    assert result.robot_state == "limp"
+
+
+@pytest.mark.parametrize("joint", ["left_ankle", "right_ankle", "left_knee", "right_knee"])
+def test_a_duck_that_stands_still_is_not_tipped_over_by_its_stop_when_a_leg_has_jammed(trial, joint):
+    t = trial("open-duck?seed=1")
+    t.follow(lambda time: t.robot.home, seconds=1, fault=f"{joint}.blocked=1")
+    t.emulator.wait(2)
+    assert not t.truth.fell
+
+
+def test_a_duck_that_topples_slowly_after_its_stop_is_seen_to_fall(trial):
+    t = trial("open-duck")
+    session = t.follow(lambda time: t.robot.home, seconds=1, fault="shove=1@2.4")
+    t.emulator.wait(2)
+    assert t.truth.fell and session.outcome == "limp"
 
 
 @pytest.mark.parametrize("mend", ["release", "run"])

@@ -25,7 +25,8 @@ LANDING_SPEED, PARKING_SPEED, HURRIED_SPEED = 0.8, 1.2, 1.8  # rad/s
 SITTING_TIME, RELIEF_TIME, CALMING_TIME = 1.8, 0.15, 0.3  # s
 RELIEF_SPEED = 15.0  # rad/s, of a goal that only comes back to its joint
 RELIEF_ROUNDS = 3  # Easing one joint can shift the strain to another.
-WATCHING_TIME = 0.8  # Long enough to see a joint strain or the robot topple, before leaving it alone.
+LOOK_TIME, STEADY_TILT = 0.4, 0.02  # s, and the rad by which a walker may tip in that time
+FEWEST_LOOKS, MOST_LOOKS = 2, 10  # Two are enough to see a joint strain, before leaving the robot alone.
 RESTART_TIME = 1.5
 AT_REST = 0.25  # rad
 PRESSES_TO_ABANDON = 3
@@ -80,7 +81,7 @@ class Parking:
         self._place, self._messages, self._after_read = place, messages, after_read
         self._servos, self._robot = cycle.servos, cycle.servos.robot
         self.later_stops: list[Stop] = []
-        self._is_going_limp = False
+        self._is_going_limp = self._lies_on_table = False
         self._put_off: Stop | None = None  # Heat or a bad supply, which showed while the robot had to hold.
         self._is_jaw = self._robot.is_gripper
         self._stays = np.zeros_like(self._is_jaw)  # The joints that are left where they are.
@@ -107,7 +108,7 @@ class Parking:
             except Abandoned:
                 return Outcome.HOLDING
             except CameDown:
-                self._ending = Ending.GO_LIMP
+                self._ending, self._lies_on_table = Ending.GO_LIMP, True
             except Stop as stop:
                 self.later_stops.append(stop)
                 if ENDINGS[stop.reason] <= self._ending:
@@ -158,7 +159,7 @@ class Parking:
             return False
         sag, joint = guard.sag(reading.position), guard.model.shoulder
         has_sunk = (self._cycle.target - reading.position)[joint] * np.sign(sag[joint]) > AT_REST
-        return bool(cut_out[joint] and has_sunk and guard.clearance(reading.position)[0] <= 0)
+        return bool(cut_out[joint] and has_sunk and guard.reaches_table(reading.position))
 
     def _after_failed_arming(self) -> Outcome:
         """Nothing has moved yet, so the robot is left limp or powered, as it was found."""
@@ -166,7 +167,7 @@ class Parking:
 
     def _end(self) -> Outcome:
         if self._ending is Ending.GO_LIMP:
-            return self._go_limp()
+            return self._let_down() if self._lies_on_table else self._go_limp()
         if self._ending is Ending.RELIEVE:
             return self._relieve()
         if self._place.stands and self._ending is Ending.POWER_DOWN:
@@ -249,15 +250,26 @@ class Parking:
             cycle.tick(cycle.target)
             self._revive()
         self._stand(PARKING_SPEED)
-        for _ in range(math.ceil(WATCHING_TIME / cycle.period)):
-            self._easing.rest(cycle.period)
-            self._revive()
+        self._watch_until_steady()
         if any(cycle.monitors.restarts.audit_all()):  # None may be left holding with the wrong settings.
             self._revive()
         if not self._place.stands:  # A walker's legs have moved since, which also stops the timer.
             overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
             letting_go.cancel_countdown(self._servos, cycle.reading, overloaded, self._place.register_values)
         return Outcome.HOLDING
+
+    def _watch_until_steady(self) -> None:
+        """A walker that is still tipping must be seen to fall, or it would be left straining on the floor."""
+        cycle = self._cycle
+        for look in range(1, MOST_LOOKS + 1):
+            before = cycle.sensed.gravity
+            for _ in range(math.ceil(LOOK_TIME / cycle.period)):
+                self._easing.rest(cycle.period)
+                self._revive()
+            now = cycle.sensed.gravity
+            is_tipping = before is not None and now is not None and np.linalg.norm(now - before) > STEADY_TILT
+            if look >= FEWEST_LOOKS and not (is_tipping and self._place.stands):
+                return
 
     def _stand(self, speed: float) -> None:
         if self._place.stands:
