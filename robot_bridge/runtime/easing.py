@@ -24,6 +24,7 @@ DOUBTFUL_ZERO, LIGHT_LOAD = 0.1, 0.3  # rad; a share of the most loaded joint's 
 SLIGHT_SAG = 0.01  # rad. Friction alone holds a joint that is loaded less.
 FOLLOWING_TIME = 0.15  # s of its speed by which a free joint trails its target
 SLOWING_LAG, CRAWLING_LAG = 0.08, 0.2  # rad behind, beyond that and its sag
+LONGEST_WAIT = 2.0  # s in a move for which the others wait for a stuck joint. A jam shows sooner.
 CRAWL = 0.1  # Of the speed. It never stops, so that a joint which is blocked comes to push hard enough to show it.
 
 
@@ -152,12 +153,21 @@ class Easing:
     def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
         cycle, start = self._cycle, self._cycle.target
         ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / cycle.period)
-        done = 0.0
-        while done < ticks:
-            done = min(done + (self._pace() if wait_for_arm else 1.0), ticks)
-            on_the_way = start + (goal - start) * _smoothstep(done / ticks)
+        done, waited = np.zeros(len(goal)), 0.0
+
+        def on_the_way(done: Array) -> Array:
+            return np.asarray(start + (goal - start) * _smoothstep(np.minimum(done / ticks, 1.0)))
+
+        while done.min() < ticks:
+            lag = self._excess_lag() if wait_for_arm else np.zeros(len(goal))
+            pace = float(np.interp(lag.max(), (SLOWING_LAG, CRAWLING_LAG), (1.0, CRAWL)))
+            onward = np.maximum(done, done.min() + pace)
+            is_stuck = (lag > SLOWING_LAG) & (np.abs(cycle.reading.speed) < STILL_SPEED)
+            if waited < LONGEST_WAIT and is_stuck.any() and self._would_hit_without(is_stuck, on_the_way(onward)):
+                onward, waited = done + pace * is_stuck, waited + cycle.period
+            done = onward
             target = self._limiter.grip.limit(
-                on_the_way[None], cycle.target[None], cycle.reading.position[None], cycle.period
+                on_the_way(done)[None], cycle.target[None], cycle.reading.position[None], cycle.period
             )[0]
             self._stride(target, max(jaw_speed, speed))
 
@@ -166,14 +176,19 @@ class Easing:
         cycle = self._cycle
         cycle.tick(target.clip(cycle.target - speed * cycle.period, cycle.target + speed * cycle.period))
 
-    def _pace(self) -> float:
-        """The share of the planned speed that the arm can follow."""
+    def _excess_lag(self) -> Array:
+        """How far each joint of an arm is behind its target, beyond what its speed and its load explain."""
         guard, reading, target = self._limiter.guard, self._cycle.reading, self._cycle.target
         if guard is None or not self._cycle.armed:
-            return 1.0
+            return np.zeros(len(target))
         can_follow = ~self._is_jaw & (reading.status & Status.TEMPERATURE == 0)
         lag = (np.abs(target - reading.position) - FOLLOWING_TIME * np.abs(reading.speed)) * can_follow
-        if lag.max() <= SLOWING_LAG:
-            return 1.0
-        excess = (lag - np.abs(guard.sag(reading.position))).max()
-        return float(np.interp(excess, (SLOWING_LAG, CRAWLING_LAG), (1.0, CRAWL)))
+        return np.asarray(lag if lag.max() <= SLOWING_LAG else lag - np.abs(guard.sag(reading.position)))
+
+    def _would_hit_without(self, is_stuck: Array, target: Array) -> bool:
+        """Whether the other joints, by going on to `target`, would take the arm further into its table or itself."""
+        guard, cycle = self._limiter.guard, self._cycle
+        if guard is None:
+            return False
+        now, then = guard.clearance(np.where(is_stuck, cycle.reading.position, [cycle.target, target]))
+        return bool((then < np.minimum(now, 0)).any())
