@@ -16,6 +16,7 @@ from robot_bridge.robot.state import State
 from robot_bridge.runtime.clock import Ticker
 from robot_bridge.runtime.safety.blocked import BlockMonitor
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor
+from robot_bridge.runtime.safety.overload_timer import OverloadTimers
 from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.stops import ENDINGS, Reason, Stop
 from robot_bridge.runtime.servos import Reading, Servos
@@ -41,6 +42,7 @@ class Monitors:
     body: BodyMonitor
     blocks: BlockMonitor
     restarts: RestartMonitor
+    overload_timers: OverloadTimers
 
 
 class Supervisor(Protocol):
@@ -186,6 +188,8 @@ class ControlCycle:
                 spare_time = self.ticker.next_deadline - now if at_deadline else math.inf
                 self._raise_gravest([*monitors.restarts.audit(now, spare_time)])
             stops = self._read_and_check(self.ticker.wait() if at_deadline else self._transport.now())
+            if self.armed and not stops:
+                monitors.overload_timers.stop_in_time(self.reading)
         except UnpluggedError as error:
             raise Stop(Reason.STALE, str(error)) from None
         self._raise_gravest(stops)

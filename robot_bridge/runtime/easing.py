@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from robot_bridge.bus.packets import Status
 from robot_bridge.motion.config import MAX_SPEED
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime.control_cycle import ControlCycle
+from robot_bridge.runtime.lag import SLIGHT_LAG, STILL_SPEED, Lag
 from robot_bridge.types import Array
 
 EASING_SPEED, SETTLING_TIME = 1.0, 0.5  # rad/s, s
@@ -17,13 +17,11 @@ LONG_WAY = 0.6  # rad. A joint that has further to go is no leg in its stride, a
 LEAN, LEANING_TIME = 0.05, 0.8  # rad, s. A quicker change of lean rocks a walker onto its heels.
 STRAINING_DUTY = 0.2  # From what it stood with. A leg that needs this much merely to lean may be jammed.
 NEARLY_STANDING = 0.15  # rad
-STILL_SPEED = 0.05  # rad/s
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
 DOUBTFUL_ZERO, LIGHT_LOAD = 0.1, 0.3  # rad; a share of the most loaded joint's sag
 SLIGHT_SAG = 0.01  # rad. Friction alone holds a joint that is loaded less.
-FOLLOWING_TIME = 0.15  # s of its speed by which a free joint trails its target
-SLOWING_LAG, CRAWLING_LAG = 0.08, 0.2  # rad behind, beyond that and its sag
+CRAWLING_LAG = 0.2  # rad
 LONGEST_WAIT = 2.0  # s in a move for which the others wait for a stuck joint. A jam shows sooner.
 CRAWL = 0.1  # Of the speed. It never stops, so that a joint which is blocked comes to push hard enough to show it.
 
@@ -36,7 +34,7 @@ class Easing:
     """Moves that start and end at rest. Poses are radians, and speeds rad/s of the fastest joint's target."""
 
     def __init__(self, cycle: ControlCycle, limiter: Limiter) -> None:
-        self._cycle, self._limiter = cycle, limiter
+        self._cycle, self._limiter, self._lag = cycle, limiter, Lag(cycle, limiter)
         self._is_jaw = limiter.robot.is_gripper
 
     def nearest(self, pose: Array) -> Array:
@@ -159,11 +157,11 @@ class Easing:
             return np.asarray(start + (goal - start) * _smoothstep(np.minimum(done / ticks, 1.0)))
 
         while done.min() < ticks:
-            lag = self._excess_lag() if wait_for_arm else np.zeros(len(goal))
-            pace = float(np.interp(lag.max(), (SLOWING_LAG, CRAWLING_LAG), (1.0, CRAWL)))
+            lag = self._lag.excess() if wait_for_arm else np.zeros(len(goal))
+            pace = float(np.interp(lag.max(), (SLIGHT_LAG, CRAWLING_LAG), (1.0, CRAWL)))
             onward = np.maximum(done, done.min() + pace)
-            is_stuck = (lag > SLOWING_LAG) & (np.abs(cycle.reading.speed) < STILL_SPEED)
-            if waited < LONGEST_WAIT and is_stuck.any() and self._would_hit_without(is_stuck, on_the_way(onward)):
+            is_stuck = self._lag.stuck(lag, SLIGHT_LAG)
+            if waited < LONGEST_WAIT and self._lag.would_hit_without(is_stuck, on_the_way(onward)):
                 onward, waited = done + pace * is_stuck, waited + cycle.period
             done = onward
             target = self._limiter.grip.limit(
@@ -175,20 +173,3 @@ class Easing:
         """One tick. A jaw that takes up its grip would leap, and so would a joint that has missed some goals."""
         cycle = self._cycle
         cycle.tick(target.clip(cycle.target - speed * cycle.period, cycle.target + speed * cycle.period))
-
-    def _excess_lag(self) -> Array:
-        """How far each joint of an arm is behind its target, beyond what its speed and its load explain."""
-        guard, reading, target = self._limiter.guard, self._cycle.reading, self._cycle.target
-        if guard is None or not self._cycle.armed:
-            return np.zeros(len(target))
-        can_follow = ~self._is_jaw & (reading.status & Status.TEMPERATURE == 0)
-        lag = (np.abs(target - reading.position) - FOLLOWING_TIME * np.abs(reading.speed)) * can_follow
-        return np.asarray(lag if lag.max() <= SLOWING_LAG else lag - np.abs(guard.sag(reading.position)))
-
-    def _would_hit_without(self, is_stuck: Array, target: Array) -> bool:
-        """Whether the other joints, by going on to `target`, would take the arm further into its table or itself."""
-        guard, cycle = self._limiter.guard, self._cycle
-        if guard is None:
-            return False
-        now, then = guard.clearance(np.where(is_stuck, cycle.reading.position, [cycle.target, target]))
-        return bool((then < np.minimum(now, 0)).any())

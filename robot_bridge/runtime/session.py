@@ -31,6 +31,7 @@ from robot_bridge.runtime.safety import arming, readiness
 from robot_bridge.runtime.safety.blocked import BlockMonitor
 from robot_bridge.runtime.safety.caretaker import PATIENCE, VIRTUAL_PATIENCE, Caretaker
 from robot_bridge.runtime.safety.monitors import BodyMonitor, ServoMonitor, Thresholds
+from robot_bridge.runtime.safety.overload_timer import OverloadTimers
 from robot_bridge.runtime.safety.parking import ParkingPlace
 from robot_bridge.runtime.safety.restarts import RestartMonitor
 from robot_bridge.runtime.safety.stopper import Stopper
@@ -113,6 +114,7 @@ class Session:
             BodyMonitor(self.robot, period, self.messages.warn, port, self.connection.imu_read_time),
             BlockMonitor(self.limiter, self._servos.command("doctor")),
             RestartMonitor(self._servos, self._register_values),
+            OverloadTimers(self._servos, self._register_values),
         )
 
     @property

@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 
 from robot_bridge.motion.limiter import Limiter
 from robot_bridge.runtime.control_cycle import ControlCycle
+from robot_bridge.runtime.lag import Lag
 from robot_bridge.runtime.safety.stops import Reason, Stop, named
 from robot_bridge.types import Array
 
 LASTING = 0.5  # s in all against the table, after which the owner is told
+JAMMED_LAG = 0.25  # rad. A free joint is moving before its target gets so far ahead.
 
 
 class TargetFilter:
@@ -23,6 +25,7 @@ class TargetFilter:
 
     def __init__(self, limiter: Limiter, cycle: ControlCycle, warn: Callable[[str], None]) -> None:
         self._limiter, self._cycle, self._warn = limiter, cycle, warn
+        self._lag, self._is_jaw = Lag(cycle, limiter), limiter.robot.is_gripper
         self.guarded_ticks, self._seconds_at_table = 0, 0.0
 
     def checked(self, target: ArrayLike) -> Array:
@@ -48,6 +51,8 @@ class TargetFilter:
             # The guard may have let one joint advance because another retreats, which now gets no goal.
             if cycle.has_unreachable and not limiter.guard.allows_move(cycle.target, cycle.as_reachable(safe)):
                 return cycle.target
+            if self._would_hit_without_a_jammed_joint(safe):
+                return np.where(self._is_jaw, safe, cycle.target)
         return np.asarray(safe)
 
     def jump(self, target: ArrayLike) -> Array:
@@ -58,6 +63,13 @@ class TargetFilter:
         if limiter.guard is None or limiter.guard.allows_move(cycle.target, wanted):
             return np.asarray(wanted)
         return self.limit(wanted, cycle.period)
+
+    def _would_hit_without_a_jammed_joint(self, target: Array) -> bool:
+        """The guard's slopes are those of the target's pose, and say little about an arm that is so far from it."""
+        cycle, lag = self._cycle, self._lag
+        if max(map(abs, (cycle.target - cycle.reading.position).tolist())) <= JAMMED_LAG:
+            return False
+        return lag.would_hit_without(lag.stuck(lag.excess(), JAMMED_LAG), target)
 
     def _count(self, seconds: float) -> None:
         at_table, at_itself = self._limiter.guarded[0].tolist()
