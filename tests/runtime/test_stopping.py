@@ -8,6 +8,7 @@ from pytest import approx
 
 from robot_bridge import BridgeError, Contract, Listener, Policy, api
 from robot_bridge.bus import registers as reg
+from robot_bridge.files import shipped
 from robot_bridge.logs.reader import read_recording
 from robot_bridge.logs.recording import Phase
 from robot_bridge.runtime.safety.stops import Stop
@@ -275,6 +276,14 @@ def test_a_duck_that_stands_still_is_not_tipped_over_by_its_stop_when_a_leg_has_
     t.follow(lambda time: t.robot.home, seconds=1, fault=f"{joint}.blocked=1")
     t.emulator.wait(2)
     assert not t.truth.fell
+
+
+def test_a_heavy_duck_on_5_volts_is_not_left_with_a_knee_about_to_trip(trial):
+    t, gait = trial("open-duck?seed=43&mass=1.1&supply=5"), shipped("sim", "open-duck-gait.onnx")
+    for duration in 1.47, 1.0:
+        result = api.run(gait, t.emulator, command={"vx": 0.15}, duration=duration, record=False)
+        assert (result.stop_reason, result.fell) == ("finished", False)
+        t.emulator.wait(1)
 
 
 def test_a_duck_that_topples_slowly_after_its_stop_is_seen_to_fall(trial):

@@ -26,14 +26,18 @@ def sink(servos: Servos) -> None:
             return
 
 
-def cancel_countdown(servos: Servos, reading: Reading, started: Array, values: Sequence[RegisterValues]) -> None:
-    """Only a moment of ease stops the overload timer. Left to run, it would cut the drive that holds the arm up."""
+def cancel_countdown(servos: Servos, reading: Reading, started: Array, values: Sequence[RegisterValues]) -> bool:
+    """Give a moment of ease to the joints that need one to stop their overload timers. Returns whether any did.
+
+    Left to run, a timer would cut the drive that holds the robot up.
+    """
     still_pushing = started & (100 * np.abs(reading.duty) >= servos.register(reg.PROTECTIVE_TORQUE))
     if not (joints := sorted(servos.live.intersection(np.flatnonzero(still_pushing).tolist()))):
-        return
+        return False
     bus, ids = servos.bus, [servos.ids[joint] for joint in joints]
     try:
         bus.set(ids, reg.P_GAIN, LEAST_GAIN)
         bus.transport.sleep_until(bus.transport.now() + BLINK)
     finally:
         bus.set(ids, reg.P_GAIN, [values[joint][reg.P_GAIN] for joint in joints])
+    return True

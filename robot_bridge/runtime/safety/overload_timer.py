@@ -1,4 +1,4 @@
-"""Follows the timers of the servos' own overload protection, which would drop an arm that is doing nothing wrong."""
+"""Follows the timers of the servos' own overload protection, which would drop a robot that is doing nothing wrong."""
 
 from collections.abc import Sequence
 
@@ -14,21 +14,19 @@ NEAR = 0.25  # rad. A servo trips within 0.08 rad of where its timer started, an
 
 
 class OverloadTimers:
-    """One hard push starts a servo's timer, and only a moment of ease stops it. A loaded shoulder never has one."""
+    """One hard push starts a servo's timer, and only a moment of ease stops it. A loaded joint never has one."""
 
     def __init__(self, servos: Servos, register_values: Sequence[RegisterValues]) -> None:
         self._servos, self._register_values = servos, register_values
-        is_watched = ~servos.robot.is_gripper & (servos.robot.kind == "arm")  # A walker's legs ease in every stride.
+        is_watched = ~servos.robot.is_gripper  # A jaw must keep its grip.
         self._hard = np.where(is_watched, servos.register(reg.OVERLOAD_TORQUE) / 100, np.inf)
         self._eased = servos.register(reg.PROTECTIVE_TORQUE) / 100
         self._seconds = servos.register(reg.PROTECTION_TIME) / 100
         self._direction, self._runs_out_at, self._started_in = np.zeros((3, len(is_watched)))
-        self._any_watched, self._any_runs = bool(is_watched.any()), False
+        self._any_runs = False
 
     def stop_in_time(self, reading: Reading) -> None:
         """Call this with every reading. A joint that still pushes hard is left to its own protection."""
-        if not self._any_watched:
-            return
         pushes = np.abs(reading.duty) > self._hard
         if not (self._any_runs or np.count_nonzero(pushes)):
             return

@@ -253,9 +253,10 @@ class Parking:
         self._watch_until_steady()
         if any(cycle.monitors.restarts.audit_all()):  # None may be left holding with the wrong settings.
             self._revive()
-        if not self._place.stands:  # A walker's legs have moved since, which also stops the timer.
-            overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
-            letting_go.cancel_countdown(self._servos, cycle.reading, overloaded, self._place.register_values)
+        overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
+        has_eased = letting_go.cancel_countdown(self._servos, cycle.reading, overloaded, self._place.register_values)
+        if has_eased and self._place.stands:
+            self._watch_until_steady()
         return Outcome.HOLDING
 
     def _watch_until_steady(self) -> None:
