@@ -42,9 +42,6 @@ class BlockDetector:
 
     Args:
         limiter: The robots', for their supplies, settings, payload and calibration.
-
-    Attributes:
-        is_idle: Whether no joint has pushed hard of late.
     """
 
     def __init__(self, limiter: Limiter) -> None:
@@ -60,7 +57,7 @@ class BlockDetector:
         self._stood_at, self._moved_with, self._direction = np.zeros((3, *servos.shape))
         self._one_way, self._straining, self._in_all = np.zeros((3, *servos.shape))  # Seconds of pushing.
         self._none = np.zeros(servos.shape, bool)
-        self.is_idle = True
+        self._is_idle = True
 
     def reset(self, robots: Array | slice = slice(None)) -> None:
         """Forget the past of these robots, chosen by index or by mask, or else of all."""
@@ -70,14 +67,14 @@ class BlockDetector:
         """Which joints are blocked, given readings of `position` in rad and `duty`, `seconds` after the last."""
         effort = np.abs(duty)
         pushing = effort >= self._watched_from
-        if self.is_idle and not np.count_nonzero(pushing):
+        if self._is_idle and not np.count_nonzero(pushing):
             return self._none
         afresh = (np.abs(position - self._stood_at) > STILL) | (self._in_all == 0)
         self._stood_at = np.where(afresh, position, self._stood_at)
         self._moved_with = np.where(self._in_all == 0, self._hard, np.where(afresh, effort, self._moved_with))
         goes_on, self._direction = ~afresh & (np.sign(duty) == self._direction), np.sign(duty)
         self._in_all = np.maximum(self._in_all * ~afresh + np.where(pushing, seconds, -FORGETTING * seconds), 0)
-        self.is_idle = not np.count_nonzero(self._in_all)
+        self._is_idle = not np.count_nonzero(self._in_all)
 
         hard = straining = self._hard
         if self._in_all.max() > self._rule.one_way_time / 2:  # Gravity is too costly to work out for every push.

@@ -188,8 +188,8 @@ class ControlCycle:
                 spare_time = self.ticker.next_deadline - now if at_deadline else math.inf
                 self._raise_gravest([*monitors.restarts.audit(now, spare_time)])
             stops = self._read_and_check(self.ticker.wait() if at_deadline else self._transport.now())
-            if self.armed and not stops:
-                monitors.overload_timers.stop_in_time(self.reading)
+            if self.armed:
+                monitors.overload_timers.follow(self.reading, may_ease=not stops)
         except UnpluggedError as error:
             raise Stop(Reason.STALE, str(error)) from None
         self._raise_gravest(stops)

@@ -26,8 +26,10 @@ LONGEST_WAIT = 2.0  # s in a move for which the others wait for a stuck joint. A
 CRAWL = 0.1  # Of the speed. It never stops, so that a joint which is blocked comes to push hard enough to show it.
 
 
-def _smoothstep(share: float | Array) -> float | Array:
-    return share**2 * (3 - 2 * share)
+def _on_the_way(start: Array, way: Array, share: Array) -> Array:
+    """The pose of a smooth move when each joint has had that `share` of its time."""
+    share = np.minimum(share, 1.0)
+    return np.asarray(start + way * (share**2 * (3 - 2 * share)))
 
 
 class Easing:
@@ -105,7 +107,7 @@ class Easing:
             reading = cycle.reading
             strains = (np.abs(reading.duty - stood_with) > STRAINING_DUTY) & (np.abs(reading.speed) < STILL_SPEED)
             done = np.minimum(done + np.where(strains.any() & ~strains, CRAWL, 1.0), ticks)
-            self._stride(start + (goal - start) * _smoothstep(done / ticks), self._limiter.safety.max_speed)
+            self._stride(_on_the_way(start, goal - start, done / ticks), self._limiter.safety.max_speed)
 
     def hurry(self, goal: Array, speed: float, shortest: float = 0.0, *, wait_for_arm: bool = False) -> None:
         """`move` for an urgent stop, which the owner's speed limit does not hold back."""
@@ -123,7 +125,7 @@ class Easing:
         shortest = HOMING_TIME * speed / allowed  # A slowed knee must not fall behind its ankle.
         ticks = np.ceil(np.maximum(SMOOTHSTEP_PEAK * np.abs(way) / speeds, shortest) / cycle.period)
         for done in range(1, int(ticks.max()) + 1):
-            self._stride(start + way * _smoothstep(np.minimum(done / ticks, 1.0)), speeds)
+            self._stride(_on_the_way(start, way, done / ticks), speeds)
 
     def set_out_to_stand(self, seconds: float) -> None:
         """Send in one target the first `seconds` of `stand`, for which no other can be sent."""
@@ -151,21 +153,19 @@ class Easing:
     def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
         cycle, start = self._cycle, self._cycle.target
         ticks = math.ceil(max(SMOOTHSTEP_PEAK * np.abs(goal - start).max() / speed, shortest) / cycle.period)
-        done, waited = np.zeros(len(goal)), 0.0
-
-        def on_the_way(done: Array) -> Array:
-            return np.asarray(start + (goal - start) * _smoothstep(np.minimum(done / ticks, 1.0)))
-
+        way, done, waited = goal - start, np.zeros(len(goal)), 0.0
         while done.min() < ticks:
             lag = self._lag.excess() if wait_for_arm else np.zeros(len(goal))
             pace = float(np.interp(lag.max(), (SLIGHT_LAG, CRAWLING_LAG), (1.0, CRAWL)))
             onward = np.maximum(done, done.min() + pace)
             is_stuck = self._lag.stuck(lag, SLIGHT_LAG)
-            if waited < LONGEST_WAIT and self._lag.would_hit_without(is_stuck, on_the_way(onward)):
+            pose = _on_the_way(start, way, onward / ticks)
+            if waited < LONGEST_WAIT and self._lag.would_hit_without(is_stuck, pose):
                 onward, waited = done + pace * is_stuck, waited + cycle.period
+                pose = _on_the_way(start, way, onward / ticks)
             done = onward
             target = self._limiter.grip.limit(
-                on_the_way(done)[None], cycle.target[None], cycle.reading.position[None], cycle.period
+                pose[None], cycle.target[None], cycle.reading.position[None], cycle.period
             )[0]
             self._stride(target, max(jaw_speed, speed))
 

@@ -13,7 +13,6 @@ from robot_bridge.types import Array
 
 LONGEST_GAP = 0.1  # s between two readings that counts as pushing throughout
 OVERLOAD_READINGS = 3
-LONGEST_COUNTDOWN = 2.55  # s: the most that Protection_Time can be
 
 
 class BlockMonitor:
@@ -29,8 +28,6 @@ class BlockMonitor:
         self._is_jaw = limiter.robot.is_gripper
         self._was_blocked = np.zeros(len(self._is_jaw), bool)
         self._last_time = -np.inf
-        self._overload_duty = limiter.servos.overload_duty
-        self._overloaded_at = np.full(len(self._is_jaw), -np.inf)
         self._flags_seen: Array | None = None
 
     def check(self, reading: Reading, target: Array) -> Iterator[Stop]:
@@ -40,8 +37,6 @@ class BlockMonitor:
             yield Stop(Reason.BLOCKED, f"{named(self._robot, tripped)} tripped its overload protection.\n{advice}")
         seconds, self._last_time = min(reading.t - self._last_time, LONGEST_GAP), reading.t
         blocked = self._detector.blocked(reading.position[None], reading.duty[None], seconds)[0].tolist()
-        if not self._detector.is_idle:
-            self._overloaded_at[np.abs(reading.duty) > self._overload_duty] = reading.t
         if any(blocked) and reading.fresh[joint := blocked.index(True)]:
             self._was_blocked[joint] = True
             short = np.degrees(abs(target[joint] - reading.position[joint]))
@@ -51,11 +46,6 @@ class BlockMonitor:
                 f"{abs(reading.duty[joint]):.0%} duty.\nClear its way. If nothing is there, state what the robot "
                 f"carries as its `payload`, and check it with: {self._doctor}",
             )
-
-    def counting_down(self, reading: Reading) -> Array:
-        """Which servos have lately pushed hard enough to start the timer of their overload protection."""
-        is_recent = (reading.t - self._overloaded_at < LONGEST_COUNTDOWN) & ~self._is_jaw  # A jaw must keep its grip.
-        return np.asarray(is_recent | (np.abs(reading.duty) > self._overload_duty))
 
     def relieved(self, target: Array, reading: Reading) -> Array:
         """`target`, with each joint that strains left just enough error to carry its load or touch what stops it."""

@@ -127,7 +127,8 @@ class Parking:
             raise CameDown
         if len(self._signals) > self._answered:
             self._answered = len(self._signals)
-            self._messages.say("Stopping safely." + " A third Ctrl-C holds it where it is." * is_arm_parking)
+            hint = " A third Ctrl-C holds it where it is." if is_arm_parking else ""
+            self._messages.say(f"Stopping safely.{hint}")
 
     def after_read(self) -> None:
         """Listeners hear a stop's ticks too. A supply that rises far always brings a stop."""
@@ -253,7 +254,7 @@ class Parking:
         self._watch_until_steady()
         if any(cycle.monitors.restarts.audit_all()):  # None may be left holding with the wrong settings.
             self._revive()
-        overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
+        overloaded = cycle.monitors.overload_timers.counting_down(cycle.reading)
         has_eased = letting_go.cancel_countdown(self._servos, cycle.reading, overloaded, self._place.register_values)
         if has_eased and self._place.stands:
             self._watch_until_steady()
@@ -291,7 +292,7 @@ class Parking:
 
     def _relieve(self) -> Outcome:
         cycle = self._cycle
-        overloaded = cycle.monitors.blocks.counting_down(cycle.reading)
+        overloaded = cycle.monitors.overload_timers.counting_down(cycle.reading)
         for _ in range(RELIEF_ROUNDS):
             self._easing.hurry(cycle.monitors.blocks.relieved(cycle.target, cycle.reading), RELIEF_SPEED, RELIEF_TIME)
             self._easing.rest(CALMING_TIME)
