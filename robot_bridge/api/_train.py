@@ -18,7 +18,6 @@ from robot_bridge.report.animation import animation_of
 from robot_bridge.report.training import training_page
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.built_in import find_task
-from robot_bridge.tasks.environment import Environment
 from robot_bridge.tasks.robots import training_robots
 from robot_bridge.tasks.task import Task
 from robot_bridge.train.config import TrainConfig, TrainOptions
@@ -29,7 +28,6 @@ from robot_bridge.types import Progress, StrPath, no_progress
 
 __all__ = ["TrainConfig", "TrainResult", "train"]
 
-UNVARIED = 0.25  # The share of the robots in training that `vary` leaves alone.
 INSTALLING = (
     f"{install_advice('train')}\n"
     "On Linux, first install PyTorch's small CPU build, as PyTorch's own install instructions describe."
@@ -72,7 +70,7 @@ def train(
         **options: Any field of `config` or `safety`, such as `minutes=5` or `allow_table=True`.
     """
     try:
-        from robot_bridge.train.learner import Learner, using_threads
+        from robot_bridge.train.team import Recipe, assembled
     except ModuleNotFoundError as error:
         raise InputError(f"training needs {error.name}, which is not installed.\n{INSTALLING}") from None
     limits, settings = split_options(options)
@@ -93,10 +91,9 @@ def train(
             require_free([folder.path / name for name in MAIN_FILES], overwrite=True)
         elif out is not False:
             folder = TrainingFolder(stack.enter_context(results_folder(out, "train", MAIN_FILES, overwrite)))
-        stack.enter_context(using_threads(cores))
         seed = config.seed + (earlier.samples if earlier else 0)  # A resumed training must not meet the same robots.
-        environment = Environment(chosen, robots, config.num_envs, UNVARIED, seed, cores)
-        training = Training(Learner(environment, seed), environment, robots.tested, config, cores, folder)
+        team = stack.enter_context(assembled(Recipe(chosen, robots, config.robots_on(cores), seed, cores)))
+        training = Training(team, robots.tested, config, cores, folder)
         if earlier:
             training.resume(earlier)
         result = training.run(progress)

@@ -85,7 +85,8 @@ class Observer:
         newest = -clock % self._depth
         self._ring[:, newest :: self._depth] = frame[:, None]
         if not isinstance(tick.count, int) or tick.count == 0:
-            np.copyto(self._ring, frame[:, None], where=np.equal(tick.count, 0)[..., None])
+            starting = np.broadcast_to(np.ravel(tick.count) == 0, len(frame))
+            self._ring[starting] = frame[starting, None]
         observation = self._flat_ring.take(self._picks + newest * frame.shape[1], axis=1)
         if self._whole_clip:
             observation.clip(*open_bounds(self._whole_clip), out=observation)

@@ -168,9 +168,10 @@ def step_servo(
 
     if s.powered:
         top = min(s.speed_limit, s.speed_cap) if s.speed_cap else s.speed_limit
-        for _ in range(ticks):
+        strides = ticks if s.acceleration else 1  # At a steady speed, one long stride ends where the short ones do.
+        for _ in range(strides):
             s.setpoint, s.setpoint_speed = law.advance_setpoint(
-                s.setpoint, s.setpoint_speed, s.goal, top, s.acceleration, dt / ticks
+                s.setpoint, s.setpoint_speed, s.goal, top, s.acceleration, dt / strides
             )
         past[step % ring] = s.setpoint
     else:

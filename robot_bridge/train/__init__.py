@@ -1,1 +1,1 @@
-"""Training a policy on a task with PPO. Only `learner` imports PyTorch."""
+"""Training a policy on a task with PPO. Only `team` and what it uses import PyTorch."""

@@ -8,6 +8,7 @@ from robot_bridge.tasks.environment import MOST_ROBOTS
 from robot_bridge.tasks.robots import Vary
 
 USUAL_MINUTES = 10.0
+ROBOTS_A_CORE, USUAL_ROBOTS = 512, 1024  # A larger batch would learn no more in a round, and take longer.
 BOUNDS = {
     "minutes": (0.001, 10_000),
     "samples": (1, 10**12),
@@ -27,7 +28,7 @@ class TrainConfig:
         vary: Changes on top of the ranges, such as `{"torque_limit": (1.4, 1.9)}`. Every robot of a test has them, and
             three in four of those in training, so that the policy does not come to rely on a weakness.
         seed: Chooses the first weights, the robots and their luck.
-        num_envs: How many robots run side by side.
+        num_envs: How many robots run side by side, on all cores together. By default 1024, or 512 on one core.
         plants: How many unseen robots test each checkpoint, and how many more give the verdict.
         jobs: How many cores to use. By default all.
     """
@@ -36,7 +37,7 @@ class TrainConfig:
     samples: int | None = None
     vary: Vary = ()
     seed: int = 0
-    num_envs: int = 512
+    num_envs: int | None = None
     plants: int = 32
     jobs: int | None = None
 
@@ -45,6 +46,10 @@ class TrainConfig:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"`{name}` cannot be {value}.\nGive a value from {low:g} to {high:g}.")
         require_seed(self.seed)
+
+    def robots_on(self, cores: int) -> int:
+        """How many robots run side by side."""
+        return self.num_envs or min(ROBOTS_A_CORE * cores, USUAL_ROBOTS)
 
     def share_spent(self, seconds: float, samples: int) -> float:
         """How much of the budget these use, from 0 to 1."""
@@ -59,6 +64,6 @@ class TrainOptions(SafetyOptions, total=False):
     samples: int | None
     vary: Vary
     seed: int
-    num_envs: int
+    num_envs: int | None
     plants: int
     jobs: int | None

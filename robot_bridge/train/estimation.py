@@ -33,7 +33,7 @@ class Estimation(torch.nn.Module):
 
     def compute_loss(self, actor: MLPModel, batch: RolloutStorage.Batch, size: int) -> torch.Tensor:
         """The error on the batch that the actor has just seen."""
-        truth = batch.observations["privileged"][:, : len(self._sizes)] / self._sizes
+        truth = batch.observations["estimated"] / self._sizes
         return torch.nn.functional.mse_loss(self.layer(self._hidden).float(), truth)
 
     def _remember(self, layer: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:

@@ -28,11 +28,33 @@ BEGINNERS_FORESIGHT = 0.4  # s. One that looks further fears a fall too much to 
 FIRST_OUTPUT_SCALE = 0.1  # So that training starts near the default pose, and with level values.
 USUAL_VALUE = 8.0  # What a steady reward of 1 is worth. Much less would drown in the noise of the critic's updates.
 MOST_THREADS = 8  # More only get in each other's way on networks this small.
-GROUPS = {"actor": ["observation"], "critic": ["observation", "privileged"]}
+NORMALISER_STRIDE = 8  # A normaliser learns from one tick in this many, as the next few say much the same.
 # Each of these goes from its first value to its second as the budget is spent.
 LEARNING_RATE = 1.2e-3, 5e-5
 ENTROPY = 0.007, 0.0
 MOST_EXPLORATION = 1.0, 0.3  # Of the task's. A policy that ends up with little noise behaves the same without any.
+
+
+class Perceptron(MLPModel):
+    """A network that reads the samples' entry `name`, which the learner has already put through its normaliser.
+
+    rsl_rl would normalise each sample again in every epoch, which is a fifth of an update.
+    """
+
+    def __init__(
+        self, seen: TensorDict, name: str, outputs: int, distribution: dict[str, object] | None = None
+    ) -> None:
+        super().__init__(seen, {name: [name]}, name, outputs, HIDDEN, "elu", True, distribution_cfg=distribution)
+        self.name = name
+        for values in self.mlp.output_layer.parameters():
+            values.data *= FIRST_OUTPUT_SCALE
+
+    def get_latent(self, seen: TensorDict, *memory: object) -> torch.Tensor:
+        latent: torch.Tensor = seen[self.name]
+        return latent
+
+    def update_normalization(self, seen: TensorDict) -> None:
+        """The learner does that, from the values as they came."""
 
 
 class Learner:
@@ -41,19 +63,20 @@ class Learner:
     Args:
         environment: Where they learn.
         seed: Chooses the first weights and the exploration.
+
+    Attributes:
+        samples_a_round: How many `improve` learns from.
     """
 
     def __init__(self, environment: Environment, seed: int) -> None:
         torch.manual_seed(seed)
-        self._environment, task = environment, environment.task
+        self.environment, task = environment, environment.task
         environment.reset(stagger=True)
         self._seen = seen = self._observe()
         actions = environment.controller.action.shape[1]
         gaussian = {"class_name": "GaussianDistribution", "init_std": task.exploration, "std_type": "log"}
-        self._actor = MLPModel(seen, GROUPS, "actor", actions, HIDDEN, "elu", True, distribution_cfg=gaussian)
-        critic = MLPModel(seen, GROUPS, "critic", 1, HIDDEN, "elu", True)
-        for values in (*self._actor.mlp.output_layer.parameters(), *critic.mlp.output_layer.parameters()):
-            values.data *= FIRST_OUTPUT_SCALE
+        self._actor, critic = Perceptron(seen, "actor", actions, gaussian), Perceptron(seen, "critic", 1)
+        self._networks = self._actor, critic
         critic.mlp.output_layer.bias.data.fill_(USUAL_VALUE)
         self._ppo = PPO(
             self._actor,
@@ -72,6 +95,7 @@ class Learner:
             trained.append(self._ppo.symmetry)
         self._ppo.optimizer = torch.optim.Adam(trained.parameters(), fused=True)
         self._saved = {"networks": trained, "optimiser": self._ppo.optimizer}
+        self._weights = [values for values in trained.state_dict().values() if values.is_floating_point()]
         self._symmetric = []
         if mirror := task.mirror(environment.population.robot):
             self._symmetric = [
@@ -80,35 +104,50 @@ class Learner:
             ]
         self.samples_a_round = len(environment) * ROLLOUT_TICKS
 
-    def improve(self, spent: float) -> float:
+    def improve(self, spent: float, difficulty: float = 1.0) -> float:
         """Collect one round of samples and learn from them, with the share `spent` of the budget gone.
 
         Returns:
             The mean reward of a sample.
         """
-        ppo, environment, rewards = self._ppo, self._environment, []
+        ppo, environment, rewards = self._ppo, self.environment, []
+        environment.now.difficulty = difficulty
         ppo.optimizer.param_groups[0]["lr"], ppo.entropy_coef, most = (
             float(np.interp(spent, (0, 1), ends)) for ends in (LEARNING_RATE, ENTROPY, MOST_EXPLORATION)
         )
         self._actor.distribution.log_std_param.data.clamp_(max=np.log(most * environment.task.exploration))
-        ahead = np.interp(environment.now.difficulty, (0, 1), (BEGINNERS_FORESIGHT, environment.task.foresight))
+        ahead = np.interp(difficulty, (0, 1), (BEGINNERS_FORESIGHT, environment.task.foresight))
         ppo.gamma = float(np.exp(-environment.controller.period / ahead))
         with torch.no_grad():
+            normalised, examples = self._normalised(), []
             for tick in range(1, ROLLOUT_TICKS + 1):
-                reward, failed, timed_out = environment.step(ppo.act(self._seen).numpy())
+                examples.append(self._seen)
+                reward, failed, timed_out = environment.step(ppo.act(normalised).numpy())
                 timed_out &= tick == ROLLOUT_TICKS  # New robots cost far less when they all come together.
                 ended = failed | timed_out
                 environment.retry(failed)
                 environment.reset(timed_out)
                 self._seen = self._observe()
+                normalised = self._normalised()
                 scaled = _tensor(reward * USUAL_VALUE * (1 - ppo.gamma))
-                ppo.process_env_step(self._seen, scaled, _tensor(ended), {"time_outs": _tensor(timed_out)})
+                ppo.process_env_step(normalised, scaled, _tensor(ended), {"time_outs": _tensor(timed_out)})
                 rewards.append(reward.mean())
-            ppo.compute_returns(self._seen)
+            ppo.compute_returns(normalised)
         ppo.update()
+        for own in self._networks:
+            own.obs_normalizer.update(torch.cat([seen[own.name] for seen in examples[::NORMALISER_STRIDE]]))
         for network in self._symmetric:
             network.even_normaliser()
         return float(np.mean(rewards))
+
+    def weights(self) -> Array:
+        """All that the networks and their normalisers have learned, in one row."""
+        return torch.nn.utils.parameters_to_vector(self._weights).numpy()
+
+    def set_weights(self, weights: Array) -> None:
+        """Take on a row like that of `weights`."""
+        for own, new in zip(self._weights, _tensor(weights).split([own.numel() for own in self._weights]), strict=True):
+            own.copy_(new.view_as(own))
 
     def policy(self) -> bytes:
         """The actor as an ONNX file with its contract. The normaliser is folded into the first layer."""
@@ -117,7 +156,7 @@ class Learner:
         normaliser, (weight, bias) = self._actor.obs_normalizer, layers[0]
         weight = weight / (normaliser.std.numpy() + normaliser.eps)[:, None]
         layers[0] = weight, bias - normaliser.mean.numpy() @ weight
-        return policy_bytes(self._environment.contract, layers, "elu")
+        return policy_bytes(self.environment.contract, layers, "elu")
 
     def state(self) -> bytes:
         """Both networks, their normalisers and the optimiser, for `restore`."""
@@ -135,9 +174,18 @@ class Learner:
             raise InputError(f"{path} is damaged, or is not this task's.\nTrain anew, without `resume`.") from None
 
     def _observe(self) -> TensorDict:
-        environment = self._environment
-        seen = {"observation": environment.observe(), "privileged": environment.task.privileged(environment.now)}
-        return TensorDict({name: _tensor(values) for name, values in seen.items()}, [len(environment)])
+        environment = self.environment
+        observation, privileged = _tensor(environment.observe()), _tensor(environment.task.privileged(environment.now))
+        seen = {"actor": observation, "critic": torch.cat([observation, privileged], dim=1)}
+        if estimated := len(environment.task.estimated):
+            seen["estimated"] = privileged[:, :estimated]
+        return TensorDict(seen, [len(environment)])
+
+    def _normalised(self) -> TensorDict:
+        seen = self._seen.copy()
+        for network in self._networks:
+            seen[network.name] = network.obs_normalizer(seen[network.name])
+        return seen
 
 
 @contextmanager

@@ -16,14 +16,13 @@ from robot_bridge.evaluate.result import conclude
 from robot_bridge.evaluate.verdicts import judge
 from robot_bridge.policy.network import Network
 from robot_bridge.policy.policy import Policy
-from robot_bridge.tasks.environment import Environment
 from robot_bridge.train.config import TrainConfig
 from robot_bridge.train.folder import POLICY, TrainingFolder, checkpoint_name
 from robot_bridge.train.result import Checkpoint, TrainResult
 from robot_bridge.types import Progress
 
 if TYPE_CHECKING:
-    from robot_bridge.train.learner import Learner
+    from robot_bridge.train.team import Team
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +37,7 @@ class Training:
     """One call of `train`.
 
     Args:
-        learner: Learns in `environment`.
-        environment: The task and the robots in training.
+        team: Learns the task.
         tested_on: The robots of the tests.
         config: The budget.
         cores: How many the tests may use.
@@ -52,14 +50,14 @@ class Training:
 
     def __init__(
         self,
-        learner: "Learner",
-        environment: Environment,
+        team: "Team",
         tested_on: Population,
         config: TrainConfig,
         cores: int,
         folder: TrainingFolder | None,
     ) -> None:
-        self._learner, self._environment, self._config, self._folder = learner, environment, config, folder
+        self._team, self._learner, self._config, self._folder = team, team.learner, config, folder
+        environment = team.learner.environment
         self._workers, task = Workers(cores), environment.task
         self._choosing, self._judging = (
             Evaluator(replace(tested_on, task=own), EvaluateConfig(plants=config.plants, seed=seed, sensitivity=False))
@@ -120,16 +118,16 @@ class Training:
 
     def _train(self, progress: Progress) -> None:
         result, config = self.result, self._config
-        logger.info(f"A checkpoint passes a test if it {self._environment.task.harder().rule}.")
+        logger.info(f"A checkpoint passes a test if it {self._learner.environment.task.harder().rule}.")
         seconds_before, tested_at, spent, spent_at_test = result.seconds, result.samples, 0.0, 0.0
         while spent < 1:
             progress("Training", spent)
-            self._environment.now.difficulty = float(np.interp(result.samples, DIFFICULTY_GROWS, (0, 1)))
+            difficulty = float(np.interp(result.samples, DIFFICULTY_GROWS, (0, 1)))
             own = result.samples - self._samples_before
             expected = self._samples_before + own / spent if spent else float("inf")
             # After a resume, this is the share of both budgets together, which the first round cannot know.
-            reward = self._learner.improve(result.samples / expected)
-            result.samples += self._learner.samples_a_round
+            reward = self._team.improve(result.samples / expected, difficulty)
+            result.samples = self._samples_before + self._team.samples
             result.seconds = time.monotonic() - self._started
             result.curve.append((result.samples, reward))
             self._rewards.append(reward)
@@ -140,7 +138,8 @@ class Training:
         progress("Training", 1.0)
 
     def _checkpoint(self) -> None:
-        result, content, cpu_seconds = self.result, self._learner.policy(), time.process_time() - self._cpu_started
+        result, content = self.result, self._learner.policy()
+        cpu_seconds = time.process_time() - self._cpu_started + self._team.helpers_cpu_seconds
         name = checkpoint_name(result.samples)
         test = self._test(self._choosing, Policy(result.contract, Network(content), name))
         runs = judge(test).runs

@@ -1,5 +1,9 @@
 import json
+import multiprocessing
+import os
 import sys
+import threading
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -34,11 +38,28 @@ class Point(Task):
         return Judgement(error < 0.06, error)
 
 
-def test_a_users_task_is_learned_and_its_policy_runs_on_the_emulator(tmp_path):
-    result = robot_bridge.train(Point(), **TINY | {"num_envs": 32}, samples=7000, out=tmp_path)
+def test_a_users_task_is_learned_by_two_processes_and_its_policy_runs_on_the_emulator(tmp_path, monkeypatch):
+    class Signed(Point):
+        def reward(self, step):
+            (tmp_path / f"process-{os.getpid()}").touch()
+            return super().reward(step)
+
+    others = set(multiprocessing.active_children())
+    monkeypatch.setattr(import_module("robot_bridge.train.team"), "LEAST_ROBOTS", 32)
+    result = robot_bridge.train(Signed(), **TINY | {"num_envs": 64, "jobs": 2}, samples=14_000, out=tmp_path / "out")
     assert result.verdict == "go" and result.test.passes == 2
+    assert len(list(tmp_path.glob("process-*"))) == 2 and result.samples == 10 * 64 * 24
+    assert set(multiprocessing.active_children()) <= others
     ran = robot_bridge.run(result.policy, "sim://so101", command={"bearing": -0.18}, duration=1, record=False)
     assert ran.joints["shoulder_pan"].position == pytest.approx(-0.18, abs=0.06)
+
+
+def test_a_task_that_cannot_be_copied_to_another_process_trains_in_one(monkeypatch, caplog):
+    task = Point()
+    task.lock = threading.Lock()
+    monkeypatch.setattr(import_module("robot_bridge.train.team"), "LEAST_ROBOTS", 4)
+    result = robot_bridge.train(task, **TINY | {"jobs": 2}, samples=ROUND, out=False)
+    assert result.samples == ROUND and "does not work in other processes" in caplog.text
 
 
 def test_the_best_checkpoint_goes_by_the_test_and_ctrl_c_keeps_it(tmp_path, monkeypatch):
@@ -78,6 +99,8 @@ def test_the_newest_checkpoint_that_is_not_clearly_beaten_on_the_harder_task_is_
 
 
 def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
+    from robot_bridge.train.learner import NORMALISER_STRIDE
+
     short = "train", "--robot", "open-duck", "--samples", ROUND, "--num-envs", 8, "--plants", 1, "--jobs", 1, "--json"
     walk = *short, "--task", "walk", "--vary", "torque_limit=1.4..1.9"
     first = cli(*walk, "--out", tmp_path).json
@@ -89,7 +112,8 @@ def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
     second = cli(*walk, "--resume", tmp_path).json
     assert [entry["samples"] for entry in second["checkpoints"]] == [ROUND, 2 * ROUND]
     state = torch.load(tmp_path / "checkpoints" / "learner.pt", weights_only=True)
-    assert [state["networks"][f"{network}.obs_normalizer.count"] for network in (0, 1)] == [2 * ROUND] * 2
+    counts = [state["networks"][f"{network}.obs_normalizer.count"] for network in (0, 1)]
+    assert counts == [2 * ROUND // NORMALISER_STRIDE] * 2
 
     (tmp_path / "checkpoints" / "learner.pt").write_bytes(b"not a checkpoint")
     assert "is damaged" in cli(*walk, "--resume", tmp_path, status=2).stderr
@@ -107,9 +131,8 @@ def test_the_onnx_file_computes_what_the_actor_does():
     learner = Learner(robot_bridge.make_env(Point(), robot="so101", num_envs=8).environment, seed=0)
     with using_threads(1):
         learner.improve(0.0)
-    seen = learner._seen
-    (actions,) = Network(learner.policy()).session.run(None, {"obs": seen["observation"].numpy()})
-    assert_allclose(actions, learner._actor(seen).detach(), atol=1e-5)
+    (actions,) = Network(learner.policy()).session.run(None, {"obs": learner._seen["actor"].numpy()})
+    assert_allclose(actions, learner._actor(learner._normalised()).detach(), atol=1e-5)
 
 
 def test_a_walker_that_has_learned_answers_a_mirrored_observation_with_the_mirrored_action():
@@ -129,6 +152,7 @@ def test_a_walker_that_has_learned_answers_a_mirrored_observation_with_the_mirro
 
 
 def test_without_the_extra_it_says_how_to_install_it(cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, "robot_bridge.train.learner", raising=False)
+    for module in ("team", "learner"):
+        monkeypatch.delitem(sys.modules, f"robot_bridge.train.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "torch", None)
     assert '".[train]"' in cli("train", "--task", "walk", "--robot", "open-duck", status=2).stderr

@@ -36,7 +36,7 @@ def train(
     calibration: Calibration = None,
     minutes: Annotated[float | None, Option(help="How long to train. Default: 10.")] = None,
     samples: Annotated[int | None, Option(help="Train on this many samples, however long it takes.")] = None,
-    num_envs: Annotated[int, Option(help="Simulated robots that train side by side.")] = 512,
+    num_envs: Annotated[int | None, Option(help="Robots that train side by side. Default: up to 1024.")] = None,
     plants: Annotated[int, Option(*ROBOTS, help="Simulated robots in each test.")] = 32,
     max_speed: MaxSpeed = None,
     table_height: TableHeight = 0.0,
