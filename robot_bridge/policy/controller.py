@@ -15,7 +15,7 @@ from robot_bridge.policy.action import Actor
 from robot_bridge.policy.checks import is_crosswise, require_fit
 from robot_bridge.policy.chunks import ChunkPlayer
 from robot_bridge.policy.commands import Commands
-from robot_bridge.policy.contract import OBJECT_PLACE, OBJECT_SENSOR, Contract
+from robot_bridge.policy.contract import OBJECT_PLACE, OBJECT_SENSOR, Contract, Term
 from robot_bridge.policy.images import CameraNeeds, ImageInput, ImageObserver, camera_needs
 from robot_bridge.policy.inference import Inference, image_formats
 from robot_bridge.policy.joints import JointMap
@@ -138,6 +138,10 @@ class Controller:
         self._observe(state)
         self._observe_images(state)
         return self.observation
+
+    def observed_terms(self) -> list[Term]:
+        """The term that each value of the observation comes from."""
+        return self._observer.terms if self._observer else []
 
     def images(self) -> list[Array]:
         """After `observe`, each input of images as the network takes it, with a first axis of robots."""

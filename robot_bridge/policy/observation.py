@@ -27,6 +27,7 @@ class Observer:
 
     Attributes:
         widths: The number of values in each of the network's inputs, other than those of images.
+        terms: The term that each of those values comes from.
     """
 
     def __init__(self, joints: JointMap, robots: int) -> None:
@@ -55,6 +56,8 @@ class Observer:
         layouts = [_layout([(term, next(places)) for term in group], by_frame) for group in inputs]
         self.widths = [layout.shape[1] for layout in layouts]
         ages, in_frame = np.hstack(layouts)
+        of_frame = [term for term, own in zip(terms, columns, strict=True) for _ in own]
+        self.terms = [of_frame[place] for place in in_frame]
         self._depth = int(ages.max()) + 1
         # Each frame is stored twice, so that the newest `depth` frames always lie together, newest first.
         self._ring = np.zeros((robots, 2 * self._depth, len(self._columns)), np.float32)

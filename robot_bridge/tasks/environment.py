@@ -31,7 +31,7 @@ DRAWN_AT_ONCE = 256
 WIDE_SHARE = 0.1  # Of the episodes. Some of those robots cannot walk at all, and more would make a timid policy.
 JOINTS_ALIKE = 0.8  # How far the joints share a draw of `vary`. Drawn apart, no robot would be weak all over.
 SECONDS_BETWEEN_PUSHES = 1.0, 3.0
-LEAST_PUSH = 0.3  # Of the greatest. Smaller ones teach nothing.
+LEAST_PUSH = 0.45  # Of the greatest. Smaller ones teach nothing.
 TRAINING_STREAM = 7  # So that no seed gives the robots that `evaluate` tests on.
 
 

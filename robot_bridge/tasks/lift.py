@@ -7,12 +7,12 @@ import numpy as np
 
 from robot_bridge.evaluate import metrics
 from robot_bridge.evaluate.trace import Trace
-from robot_bridge.motion.kinematics import kinematics_of
 from robot_bridge.physics.objects import CUBE, CUBE_SIDE, add_object, object_body
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.contract import GOAL, OBJECT, OBJECT_PLACE, OBJECT_SENSOR, Action, Contract, Goal, Term
 from robot_bridge.policy.joints import frame_of
 from robot_bridge.robot.description import Robot
+from robot_bridge.tasks.grasping import between_the_jaws, grasping_steps
 from robot_bridge.tasks.reach import RATE, STRIDE, arm_penalty
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
 from robot_bridge.types import Array
@@ -91,7 +91,7 @@ class Lift(Task):
         sim, robot = step.sim, step.sim.robot
         position, rest = step.sensor(OBJECT_SENSOR), step.memory("resting_height")
         rest[:] = np.where(step.ticks == 1, position[:, 2], rest)
-        distance = np.linalg.norm(_between_the_jaws(step) - position, axis=1)
+        distance = np.linalg.norm(between_the_jaws(robot, sim.angles)[0] - position, axis=1)
         nearness = (np.exp(-distance / 0.1) + np.exp(-distance / 0.02)) / 2
         jaw = int(robot.is_gripper.argmax())
         angle, target = sim.servos["position"][:, jaw], step.targets[:, 0, jaw]
@@ -103,11 +103,8 @@ class Lift(Task):
         return np.asarray(np.maximum(0.1 + 0.5 * nearness + 0.15 * opening + lifted - 0.3 * arm_penalty(step), 0))
 
     def privileged(self, step: Step) -> Array:
-        position = step.sensor(OBJECT_SENSOR)
-        return np.column_stack([position - _between_the_jaws(step), step.sim.servos["duty"]])
+        way = step.sensor(OBJECT_SENSOR) - between_the_jaws(step.sim.robot, step.sim.angles)[0]
+        return np.column_stack([way, step.sim.servos["duty"]])
 
-
-def _between_the_jaws(step: Step) -> Array:
-    """Where the middle of a held cube is. The tip is on the fixed finger, and its z axis points to the other."""
-    tip, rotation = kinematics_of(step.sim.robot).tip_pose(step.sim.angles)
-    return np.asarray(tip + rotation[..., 2] * (CUBE_SIDE / 2 + 0.003))
+    def demonstration(self, step: Step) -> Array:
+        return np.asarray(grasping_steps(step) / step.contract.action.scale).clip(-1, 1)

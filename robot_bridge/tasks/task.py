@@ -9,7 +9,7 @@ import numpy as np
 from robot_bridge.evaluate.scored_task import Judgement, ScoredTask, Trial
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.commands import Commands
-from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.contract import Contract, Term
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror
 from robot_bridge.types import Array
@@ -73,6 +73,7 @@ class Task(ScoredTask):
         timestep: The physics step in training, at most, in s. Tests always take the usual 2 ms.
         solver_tolerance: MuJoCo's, in training. A coarser one is quicker, but light objects need a fine one.
         foresight: How far ahead the learner counts rewards, in s, once the `difficulty` is full.
+        failure_cost: What the learner pays for a fall or a blocked joint, as a multiple of the rewards that it loses.
         estimated: The usual sizes of the first `privileged` values, if the policy is to learn to work those out.
         exploration: The standard deviation of the actions as training starts.
         needs_table: Whether an arm must come closer to its table than the guard usually allows.
@@ -84,6 +85,7 @@ class Task(ScoredTask):
     timestep = 0.005
     solver_tolerance = 1e-5
     foresight = 0.5
+    failure_cost = 0.0
     estimated: tuple[float, ...] = ()
     exploration = 0.5
     needs_table = False
@@ -116,6 +118,14 @@ class Task(ScoredTask):
     def privileged(self, step: Step) -> Array:
         """What only the value network sees besides the observation, of shape (robots, width)."""
         return np.zeros((len(step.sim), 0))
+
+    def demonstration(self, step: Step) -> Array | None:
+        """Rough actions for the next tick, of shape (robots, driven joints). `train` copies them less and less."""
+        return None
+
+    def emphasis(self, term: Term) -> float:
+        """How much the networks make of an observation term at first, so that a few values do not drown among many."""
+        return 1.0
 
     def mirror(self, robot: Robot) -> Mirror | None:
         """How left and right swap, if the task is the same in a mirror. Training then learns from both sides."""

@@ -15,7 +15,7 @@ from robot_bridge.physics.sensors import GEOM, find_feet
 from robot_bridge.policy.contract import Action, Command, Contract, Term
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror, mirror_of
-from robot_bridge.tasks.stance import StandingPose, stance_of
+from robot_bridge.tasks.stance import YAW, StandingPose, X, Y, Z, stance_of
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
 from robot_bridge.tasks.walk_reward import CYCLE_TICKS, LOADS, RATE, Walker, mean_velocity, walking_reward
 from robot_bridge.types import Array
@@ -40,6 +40,10 @@ HEAD_SHARE, HEAD_REACH = 0.4, 1.0  # Of a head joint's range; rad at most.
 STANDING_SHARE, AXIS_SHARE, HEAD_MOVING_SHARE = 0.12, 0.5, 0.4  # Of the commands in training.
 LEAST_COMMAND = 0.1  # Of its range.
 STEP_TICKS = CYCLE_TICKS // 2
+ACTION_SCALE = 0.6  # rad
+MARCH_LIFT, MARCH_LEAD = 0.01, 1.2  # m; rad by which actions lead the feet
+MARCH_STRETCH = 1.25, 1.25, 1.3  # Of vx, vy and wz, since slow servos shorten every stride.
+STEERING_EMPHASIS = 4.0  # A stride is the command times the clock, and a network is slow to learn a product.
 # What the value network is told of each robot, with a factor that brings it to about 1.
 FLAWS = {"com_x": 20, "com_y": 20, "com_z": 20, "floor_friction": 1, "imu_delay": 20, "slope": 10, "side_slope": 10}
 SIDEWAYS_FLAWS = "com_y", "side_slope"
@@ -67,6 +71,7 @@ class Walk(Task):
     solver_tolerance = 0.03
     exploration = 0.25
     foresight = 1.3
+    failure_cost = 0.7  # Much more makes a walker march on the spot.
     estimated = (0.17, 0.17, 0.7, 0.12, 0.12, 0.5)  # The velocity, and its mean.
 
     @property
@@ -128,7 +133,9 @@ class Walk(Task):
             start_pose=tuple(robot.home.tolist()),
             observations=tuple(observations),
             observation_clip=(-10, 10),
-            action=Action(mode="offset", joints=legs, commanded=tuple(head), clip=(-1, 1), scale=0.6, smoothing=0.5),
+            action=Action(
+                mode="offset", joints=legs, commanded=tuple(head), clip=(-1, 1), scale=ACTION_SCALE, smoothing=0.5
+            ),
             commands={name: Command(low=low, high=high) for name, (low, high) in (RANGES | head).items()},
         )
 
@@ -146,6 +153,21 @@ class Walk(Task):
 
     def reward(self, step: Step) -> Array:
         return walking_reward(step, stance_of(step.sim.robot), step.command(*STEERING))
+
+    def demonstration(self, step: Step) -> Array:
+        """A plain march, which knows nothing of balance."""
+        stance, wanted = stance_of(step.sim.robot), step.command(*STEERING)
+        phase = 2 * np.pi * step.ticks / CYCLE_TICKS + MARCH_LEAD
+        half_stride, lift = -np.cos(phase) * CYCLE_TICKS / RATE / 4, MARCH_LIFT * np.sin(phase) * wanted.any(axis=1)
+        vx, vy, wz = (wanted * MARCH_STRETCH).T
+        march = (stance.pose - step.default_pose)[stance.legs]
+        for side, (_, across), moves in zip((1, -1), stance.feet, stance.moves, strict=True):
+            foot = np.column_stack([half_stride * (vx - wz * across), half_stride * vy, half_stride * wz, lift])
+            march = march + side * foot @ moves[[X, Y, YAW, Z]]
+        return np.asarray(march / ACTION_SCALE)
+
+    def emphasis(self, term: Term) -> float:
+        return STEERING_EMPHASIS if term.names == STEERING else 1.0
 
     def privileged(self, step: Step) -> Array:
         walker, servos, flaws = Walker.of(step), step.sim.servos, step.memory("flaws", len(FLAWS))

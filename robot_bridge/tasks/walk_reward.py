@@ -6,15 +6,15 @@ import numpy as np
 
 from robot_bridge.motion.kinematics import GRAVITY
 from robot_bridge.physics.sensors import gravity_in_frame, heading_of
-from robot_bridge.tasks.stance import YAW, StandingPose, X, Y, Z
+from robot_bridge.tasks.stance import StandingPose, Z
 from robot_bridge.tasks.task import Step
 from robot_bridge.types import Array
 
 RATE, CYCLE_TICKS = 50, 24
 LOADS = "first_foot_force", "second_foot_force"  # The sensors of what each foot carries.
-USUAL_REWARD = 6.5  # Of the weights below, for a good walker.
+USUAL_REWARD = 6.5  # Brings the sum of the weights below to about 1.
 FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.015, 0.03, 0.055), (-0.5, 1, 1, 0)  # m. A high step is mostly rocking.
-MARCH_LIFT, MARCH_LEAD = 0.01, 0.7  # m; rad by which targets lead the feet
+AIM = np.array([1.08, 1.08, 1.0])  # Of the command. A walker that fears falls settles that far short of its aim.
 SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait's own sway.
 DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
 BETWEEN_THE_FEET = 0.2, 0.8  # The part of the line from one foot to the other over which a walker is safe.
@@ -55,13 +55,14 @@ def walking_reward(step: Step, stance: StandingPose, wanted: Array) -> Array:
     swing = np.where(standing, 0, np.sin(2 * np.pi * step.ticks / CYCLE_TICKS))
     recent = step.memory("velocities", CYCLE_TICKS, 3)
     recent[np.arange(len(recent)), step.ticks % CYCLE_TICKS] = walker.velocity
-    reward = _following(walker.velocity - wanted, mean_velocity(step) - wanted) - _unsteadiness(step, walker, stance)
+    aim = wanted * AIM
+    reward = _following(walker.velocity - aim, mean_velocity(step) - aim) - _unsteadiness(step, walker, stance)
     reward += (1.2 - 0.3 * difficulty) * np.where(standing, walker.contacts.mean(axis=1), _stepping(walker, swing))
     # A beginner that pays for its effort and its risks settles for standing.
     reward += difficulty * (0.5 + 0.7 * _balance(step, walker) - _strain(step, stance, standing))
     reward -= 20 * _crouch(step, walker, stance)
     if ease := 1 - difficulty:
-        reward += 3 * ease**2 * _imitating(step, stance, wanted) + 0.8 * ease * swing * _weight_shift(step)
+        reward += 0.8 * ease * swing * _weight_shift(step)
     return np.asarray(np.maximum(reward, 0) / USUAL_REWARD)
 
 
@@ -74,8 +75,8 @@ def _following(error: Array, mean_error: Array) -> Array:
     """Wide peaks lead a beginner to the command, and sharp ones make the last few percent pay."""
     speed, mean_speed = np.hypot(error[:, 0], SWAY_WEIGHT * error[:, 1]), np.hypot(mean_error[:, 0], mean_error[:, 1])
     mean_turn = np.abs(mean_error[:, 2])
-    moving = _peak(speed, 0.15) + 1.8 * _peak(mean_speed, 0.12) + 1.9 * _peak(mean_speed, 0.035)
-    return moving + 0.2 * _peak(error[:, 2] ** 2, 1.0) + 0.9 * _peak(mean_turn, 0.5) + 0.8 * _peak(mean_turn, 0.1)
+    moving = _peak(speed, 0.15) + 2.3 * _peak(mean_speed, 0.12) + 2.2 * _peak(mean_speed, 0.035)
+    return moving + 0.3 * _peak(error[:, 2] ** 2, 1.0) + 1.25 * _peak(mean_turn, 0.5) + 1.1 * _peak(mean_turn, 0.1)
 
 
 def _stepping(walker: Walker, swing: Array) -> Array:
@@ -108,19 +109,6 @@ def _weight_shift(step: Step) -> Array:
     """From -1 on the first foot to 1 on the second. It pays a beginner long before a foot leaves the floor."""
     first, second = (np.abs(step.sensor(name)[:, 2]) for name in LOADS)
     return np.asarray((second - first) / (first + second + 1))
-
-
-def _imitating(step: Step, stance: StandingPose, wanted: Array) -> Array:
-    """Nearness to the targets of a plain march."""
-    phase = 2 * np.pi * step.ticks / CYCLE_TICKS + MARCH_LEAD
-    half_stride = -np.cos(phase) * CYCLE_TICKS / RATE / 4
-    vx, vy, wz = wanted.T
-    march = stance.pose[stance.legs]
-    for side, (_, across), moves in zip((1, -1), stance.feet, stance.moves, strict=True):
-        lift = MARCH_LIFT * np.sin(phase) * wanted.any(axis=1)
-        foot = np.column_stack([half_stride * (vx - wz * across), half_stride * vy, half_stride * wz, lift])
-        march = march + side * foot @ moves[[X, Y, YAW, Z]]
-    return 1 / (1 + np.square(step.targets[:, 0, stance.legs] - march).sum(axis=1) / 0.3)
 
 
 def _unsteadiness(step: Step, walker: Walker, stance: StandingPose) -> Array:

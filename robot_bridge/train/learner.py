@@ -17,20 +17,30 @@ from robot_bridge.errors import InputError
 from robot_bridge.policy.writing import policy_bytes
 from robot_bridge.tasks.environment import Environment
 from robot_bridge.tasks.mirror import Swap
-from robot_bridge.train.estimation import Estimation
+from robot_bridge.train.supervision import Estimation, Supervision
 from robot_bridge.train.symmetry import Symmetric
 from robot_bridge.types import Array
 
 HIDDEN = (128, 128)
-ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 3, 12
+ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 2, 12
 LAMBDA = 0.92
 BEGINNERS_FORESIGHT = 0.4  # s. One that looks further fears a fall too much to try a step.
 FIRST_OUTPUT_SCALE = 0.1  # So that training starts near the default pose, and with level values.
 USUAL_VALUE = 8.0  # What a steady reward of 1 is worth. Much less would drown in the noise of the critic's updates.
 MOST_THREADS = 8  # More only get in each other's way on networks this small.
 NORMALISER_STRIDE = 8  # A normaliser learns from one tick in this many, as the next few say much the same.
+SIGNS_OF_DAMAGE = (
+    OSError,
+    EOFError,
+    LookupError,
+    AttributeError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    pickle.PickleError,
+)
 # Each of these goes from its first value to its second as the budget is spent.
-LEARNING_RATE = 1.2e-3, 5e-5
+LEARNING_RATE = 1.5e-3, 5e-5
 ENTROPY = 0.007, 0.0
 MOST_EXPLORATION = 1.0, 0.3  # Of the task's. A policy that ends up with little noise behaves the same without any.
 
@@ -39,6 +49,9 @@ class Perceptron(MLPModel):
     """A network that reads the samples' entry `name`, which the learner has already put through its normaliser.
 
     rsl_rl would normalise each sample again in every epoch, which is a fifth of an update.
+
+    Attributes:
+        emphasis: Multiplies each input after the normaliser.
     """
 
     def __init__(
@@ -46,8 +59,13 @@ class Perceptron(MLPModel):
     ) -> None:
         super().__init__(seen, {name: [name]}, name, outputs, HIDDEN, "elu", True, distribution_cfg=distribution)
         self.name = name
+        self.register_buffer("emphasis", torch.ones(seen[name].shape[1]))
         for values in self.mlp.output_layer.parameters():
             values.data *= FIRST_OUTPUT_SCALE
+
+    def normalised(self, values: torch.Tensor) -> torch.Tensor:
+        scaled: torch.Tensor = self.obs_normalizer(values) * self.emphasis
+        return scaled
 
     def get_latent(self, seen: TensorDict, *memory: object) -> torch.Tensor:
         latent: torch.Tensor = seen[self.name]
@@ -77,6 +95,9 @@ class Learner:
         gaussian = {"class_name": "GaussianDistribution", "init_std": task.exploration, "std_type": "log"}
         self._actor, critic = Perceptron(seen, "actor", actions, gaussian), Perceptron(seen, "critic", 1)
         self._networks = self._actor, critic
+        emphasis = [task.emphasis(term) for term in environment.controller.observed_terms()]
+        for network in self._networks:
+            network.emphasis[: len(emphasis)] = torch.tensor(emphasis)
         critic.mlp.output_layer.bias.data.fill_(USUAL_VALUE)
         self._ppo = PPO(
             self._actor,
@@ -89,13 +110,11 @@ class Learner:
             use_clipped_value_loss=False,
             use_mixed_precision=_has_bfloat16(),
         )
-        trained = torch.nn.ModuleList([self._actor, critic])
-        if task.estimated:
-            self._ppo.symmetry = Estimation(self._actor, task.estimated)
-            trained.append(self._ppo.symmetry)
+        estimation = Estimation(self._actor, task.estimated) if task.estimated else None
+        self._ppo.symmetry = self._supervision = Supervision(estimation)
+        trained = torch.nn.ModuleList([*self._networks, *filter(None, [estimation])])
         self._ppo.optimizer = torch.optim.Adam(trained.parameters(), fused=True)
         self._saved = {"networks": trained, "optimiser": self._ppo.optimizer}
-        self._weights = [values for values in trained.state_dict().values() if values.is_floating_point()]
         self._symmetric = []
         if mirror := task.mirror(environment.population.robot):
             self._symmetric = [
@@ -118,6 +137,8 @@ class Learner:
         self._actor.distribution.log_std_param.data.clamp_(max=np.log(most * environment.task.exploration))
         ahead = np.interp(difficulty, (0, 1), (BEGINNERS_FORESIGHT, environment.task.foresight))
         ppo.gamma = float(np.exp(-environment.controller.period / ahead))
+        self._supervision.imitation = (1 - difficulty) ** 2
+        failure_cost = difficulty * environment.task.failure_cost
         with torch.no_grad():
             normalised, examples = self._normalised(), []
             for tick in range(1, ROLLOUT_TICKS + 1):
@@ -129,7 +150,7 @@ class Learner:
                 environment.reset(timed_out)
                 self._seen = self._observe()
                 normalised = self._normalised()
-                scaled = _tensor(reward * USUAL_VALUE * (1 - ppo.gamma))
+                scaled = _tensor(USUAL_VALUE * (reward * (1 - ppo.gamma) - failure_cost * failed))
                 ppo.process_env_step(normalised, scaled, _tensor(ended), {"time_outs": _tensor(timed_out)})
                 rewards.append(reward.mean())
             ppo.compute_returns(normalised)
@@ -142,11 +163,12 @@ class Learner:
 
     def weights(self) -> Array:
         """All that the networks and their normalisers have learned, in one row."""
-        return torch.nn.utils.parameters_to_vector(self._weights).numpy()
+        return torch.nn.utils.parameters_to_vector(self._learned()).numpy()
 
     def set_weights(self, weights: Array) -> None:
         """Take on a row like that of `weights`."""
-        for own, new in zip(self._weights, _tensor(weights).split([own.numel() for own in self._weights]), strict=True):
+        learned = self._learned()
+        for own, new in zip(learned, _tensor(weights).split([own.numel() for own in learned]), strict=True):
             own.copy_(new.view_as(own))
 
     def policy(self) -> bytes:
@@ -154,7 +176,7 @@ class Learner:
         linear = [layer for layer in self._actor.mlp if isinstance(layer, torch.nn.Linear)]
         layers = [(layer.weight.detach().numpy().T, layer.bias.detach().numpy()) for layer in linear]
         normaliser, (weight, bias) = self._actor.obs_normalizer, layers[0]
-        weight = weight / (normaliser.std.numpy() + normaliser.eps)[:, None]
+        weight = weight * (self._actor.emphasis / (normaliser.std + normaliser.eps)).numpy()[:, None]
         layers[0] = weight, bias - normaliser.mean.numpy() @ weight
         return policy_bytes(self.environment.contract, layers, "elu")
 
@@ -168,10 +190,15 @@ class Learner:
         """Go on from a file that holds a `state`. It is read as data, and runs no code."""
         try:
             state = torch.load(path, weights_only=True)
+            for place, network in enumerate(self._networks):  # Files from before there was any emphasis.
+                state["networks"].setdefault(f"{place}.emphasis", torch.ones_like(network.emphasis))
             for name, part in self._saved.items():
                 part.load_state_dict(state[name])
-        except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, pickle.UnpicklingError):
+        except SIGNS_OF_DAMAGE:
             raise InputError(f"{path} is damaged, or is not this task's.\nTrain anew, without `resume`.") from None
+
+    def _learned(self) -> list[torch.Tensor]:
+        return [values for values in self._saved["networks"].state_dict().values() if values.is_floating_point()]
 
     def _observe(self) -> TensorDict:
         environment = self.environment
@@ -179,12 +206,14 @@ class Learner:
         seen = {"actor": observation, "critic": torch.cat([observation, privileged], dim=1)}
         if estimated := len(environment.task.estimated):
             seen["estimated"] = privileged[:, :estimated]
+        if (demonstration := environment.task.demonstration(environment.now)) is not None:
+            seen["demonstration"] = _tensor(demonstration)
         return TensorDict(seen, [len(environment)])
 
     def _normalised(self) -> TensorDict:
         seen = self._seen.copy()
         for network in self._networks:
-            seen[network.name] = network.obs_normalizer(seen[network.name])
+            seen[network.name] = network.normalised(seen[network.name])
         return seen
 
 

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 CHECKPOINTS = 20  # In a training that is long enough.
 LEAST_CHECKPOINT_SAMPLES = 200_000  # Between two, so that testing takes a small share of the time.
-DIFFICULTY_GROWS = 700_000, 2_500_000  # Samples. A beginner that is pushed learns to stand, and not to walk.
+DIFFICULTY_GROWS = 600_000, 3_200_000  # Samples. A beginner that is pushed learns to stand, and not to walk.
 MOST_CURVE_POINTS = 2000
 CHOOSING_SEED, VERDICT_SEED = 1_000_001, 1_000_002  # So that `evaluate` with its usual seed is a fresh test too.
 

@@ -116,3 +116,13 @@ def test_walk_gives_no_go_on_too_little_or_to_a_statue_that_takes_only_slow_comm
     statue = zeros(Contract(rate=50, observations=terms, action={"mode": "offset"}, commands=slow), 14)
     result = robot_bridge.evaluate(statue, task=robot_bridge.Walk(push=0), robot=DUCK, plants=7, duration=2, **BRIEF)
     assert result.verdict == "no-go" and not result.rows[0].passed
+
+
+def test_lifts_demonstration_picks_up_most_cubes():
+    pytest.importorskip("gymnasium")
+    environment = robot_bridge.make_env("lift", robot="so101", num_envs=8, allow_table=True).environment
+    environment.reset()
+    for _ in range(120):
+        environment.observe()
+        environment.step(environment.task.demonstration(environment.now))
+    assert (environment.now.sensor("object_position")[:, 2] > 0.055).sum() >= 6

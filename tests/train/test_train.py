@@ -1,3 +1,4 @@
+import io
 import json
 import multiprocessing
 import os
@@ -126,21 +127,68 @@ def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
 
 def test_the_onnx_file_computes_what_the_actor_does():
     from robot_bridge.policy.network import Network
-    from robot_bridge.train.learner import Learner, using_threads
+    from robot_bridge.train.learner import using_threads
 
-    learner = Learner(robot_bridge.make_env(Point(), robot="so101", num_envs=8).environment, seed=0)
+    learner = walking_learner(seed=0)
     with using_threads(1):
         learner.improve(0.0)
     (actions,) = Network(learner.policy()).session.run(None, {"obs": learner._seen["actor"].numpy()})
     assert_allclose(actions, learner._actor(learner._normalised()).detach(), atol=1e-5)
 
 
-def test_a_walker_that_has_learned_answers_a_mirrored_observation_with_the_mirrored_action():
-    from robot_bridge.policy.network import Network
+def walking_learner(seed):
+    from robot_bridge.train.learner import Learner
+
+    return Learner(robot_bridge.make_env("walk", robot="open-duck", num_envs=4).environment, seed)
+
+
+def test_a_walker_that_takes_on_anothers_weights_has_its_policy():
+    from robot_bridge.train.learner import using_threads
+
+    first, second = walking_learner(seed=0), walking_learner(seed=1)
+    with using_threads(1):
+        first.improve(0.0)
+    assert first.policy() != second.policy()
+    second.set_weights(first.weights())
+    assert first.policy() == second.policy()
+
+
+def test_a_learners_file_from_before_the_emphasis_resumes_with_the_same_policy(tmp_path):
+    earlier, resumed = walking_learner(seed=0), walking_learner(seed=1)
+    for network in earlier._networks:
+        network.emphasis.fill_(1)
+    state = torch.load(io.BytesIO(earlier.state()), weights_only=True)
+    del state["networks"]["0.emphasis"], state["networks"]["1.emphasis"]
+    torch.save(state, tmp_path / "learner.pt")
+    resumed.restore(tmp_path / "learner.pt")
+    assert resumed.policy() == earlier.policy()
+
+
+@pytest.mark.parametrize(("difficulty", "copies"), [(0.0, True), (1.0, False)])
+def test_only_a_beginner_copies_the_tasks_demonstration(difficulty, copies):
     from robot_bridge.train.learner import Learner, using_threads
 
-    environment = robot_bridge.make_env("walk", robot="open-duck", num_envs=4).environment
-    learner = Learner(environment, seed=0)
+    class Shown(Point):
+        def reward(self, step):
+            return np.ones(len(step.sim))
+
+        def demonstration(self, step):
+            return 4 * step.command("bearing")
+
+    learner = Learner(robot_bridge.make_env(Shown(), robot="so101", num_envs=16).environment, seed=0)
+    with using_threads(1):
+        for _ in range(10):
+            learner.improve(0.0, difficulty)
+    errors = learner._actor(learner._normalised()) - learner._seen["demonstration"]
+    assert (errors.abs().mean() < 0.1) == copies
+
+
+def test_a_walker_that_has_learned_answers_a_mirrored_observation_with_the_mirrored_action():
+    from robot_bridge.policy.network import Network
+    from robot_bridge.train.learner import using_threads
+
+    learner = walking_learner(seed=0)
+    environment = learner.environment
     with using_threads(1):
         learner.improve(0.0)
     seen, session = environment.observe(), Network(learner.policy()).session
