@@ -101,6 +101,11 @@ class Actor:
             self._follow_commands(commands.take(self._turn_commands, axis=-1))
         return _clip(self.target.copy() if self.turn is None else self.target + self.turn, self._low, self._high)
 
+    def action_for(self, target: Array, position: Array) -> Array:
+        """The action that asks for these targets of all joints, as nearly as its clip allows, before any smoothing."""
+        start = {"incremental": self.target, "relative": position}.get(self._action.mode, 0.0)
+        return self.clipped(((target - start)[:, self._driven] - self._offset) / self._scale)
+
     def _follow_commands(self, commands: Array) -> None:
         if self.turn is None and not np.count_nonzero(commands):
             return

@@ -158,6 +158,10 @@ class Controller:
             raise InputError(f"the action has the shape {given.shape}.\nGive one of shape {self.action.shape}.")
         return self._act(given.reshape(self._action_shape), state)
 
+    def action_for(self, target: Array, position: Array) -> Array:
+        """The action that asks for these targets. Both arguments are in rad, of shape (robots, joints)."""
+        return self._actor.action_for(target, position)
+
     def step(self, state: State) -> Array:
         """`observe`, the network and `act` in one. With chunks of actions, the network is asked only when one ends."""
         observation = self._observe(state)

@@ -175,18 +175,23 @@ class Environment:
         failed = blocked | sim.diverged
         if sim.trunk:
             failed |= has_fallen(gravity_in_frame(sim.trunk.orientation))
-        reward = np.where(failed, 0.0, self._reward())
+        reward = np.where(failed, 0.0, self._checked("reward", self.task.reward(now), (len(self),)))
         self._draw_commands(self._about_every(self.task.command_seconds))
         return TickResult(reward, failed, (self._ticks_left <= 0) & ~failed)
 
-    def _reward(self) -> Array:
-        reward = np.asarray(self.task.reward(self.now), float)
-        if reward.shape != (len(self),) or not np.isfinite(reward).all():
+    def demonstration(self) -> Array:
+        """The actions that follow the task's demonstration in the next tick, if it has one."""
+        targets = self._checked("demonstration", self.task.demonstration(self.now), self.sim.angles.shape)
+        return self.controller.action_for(targets, self.sim.angles)
+
+    def _checked(self, what: str, given: ArrayLike | None, shape: tuple[int, ...]) -> Array:
+        values = np.asarray(given, float)
+        if values.shape != shape or not np.isfinite(values).all():
             raise InputError(
-                f"the reward of {self.task.name} has the shape {reward.shape}, or is not finite.\n"
-                f"Give one finite number for each of the {len(self)} robots."
+                f"the {what} of {self.task.name} has the shape {values.shape}, or is not finite.\n"
+                f"Give finite numbers of the shape {shape}, with a row for each robot."
             )
-        return reward
+        return values
 
     def _draws(self, ranges: Sequence[Range]) -> Iterator[RobotParams]:
         while True:

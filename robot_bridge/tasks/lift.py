@@ -12,7 +12,7 @@ from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.contract import GOAL, OBJECT, OBJECT_PLACE, OBJECT_SENSOR, Action, Contract, Goal, Term
 from robot_bridge.policy.joints import frame_of
 from robot_bridge.robot.description import Robot
-from robot_bridge.tasks.grasping import between_the_jaws, grasping_steps
+from robot_bridge.tasks.grasping import between_the_jaws, grasping_targets
 from robot_bridge.tasks.reach import RATE, STRIDE, arm_penalty
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
 from robot_bridge.types import Array
@@ -107,4 +107,4 @@ class Lift(Task):
         return np.column_stack([way, step.sim.servos["duty"]])
 
     def demonstration(self, step: Step) -> Array:
-        return np.asarray(grasping_steps(step) / step.contract.action.scale).clip(-1, 1)
+        return grasping_targets(step, step.memory("resting_height") + max(FULL_LIFT, self.height))

@@ -28,7 +28,8 @@ class Step:
         ticks: Since each robot's episode began.
         targets: What was sent to the servos in this tick and the two before, newest first: (robots, 3, joints), in rad.
         guarded: Whether the collision guard changed the target.
-        difficulty: `train` raises it from 0 to 1 early on. Pushes grow with it, and so may a reward's penalties.
+        difficulty: `train` raises it from 0 to 1 early on. Pushes and the `failure_cost` grow with it, and so may a
+            reward's penalties. The `demonstration` fades.
     """
 
     sim: VectorSim
@@ -120,7 +121,7 @@ class Task(ScoredTask):
         return np.zeros((len(step.sim), 0))
 
     def demonstration(self, step: Step) -> Array | None:
-        """Rough actions for the next tick, of shape (robots, driven joints). `train` copies them less and less."""
+        """Rough targets for the next tick, in rad, of shape (robots, joints). `train` copies them less and less."""
         return None
 
     def emphasis(self, term: Term) -> float:

@@ -40,8 +40,7 @@ HEAD_SHARE, HEAD_REACH = 0.4, 1.0  # Of a head joint's range; rad at most.
 STANDING_SHARE, AXIS_SHARE, HEAD_MOVING_SHARE = 0.12, 0.5, 0.4  # Of the commands in training.
 LEAST_COMMAND = 0.1  # Of its range.
 STEP_TICKS = CYCLE_TICKS // 2
-ACTION_SCALE = 0.6  # rad
-MARCH_LIFT, MARCH_LEAD = 0.01, 1.2  # m; rad by which actions lead the feet
+MARCH_LIFT, MARCH_LEAD = 0.01, 1.2  # m; rad by which targets lead the feet
 MARCH_STRETCH = 1.25, 1.25, 1.3  # Of vx, vy and wz, since slow servos shorten every stride.
 STEERING_EMPHASIS = 4.0  # A stride is the command times the clock, and a network is slow to learn a product.
 # What the value network is told of each robot, with a factor that brings it to about 1.
@@ -133,9 +132,7 @@ class Walk(Task):
             start_pose=tuple(robot.home.tolist()),
             observations=tuple(observations),
             observation_clip=(-10, 10),
-            action=Action(
-                mode="offset", joints=legs, commanded=tuple(head), clip=(-1, 1), scale=ACTION_SCALE, smoothing=0.5
-            ),
+            action=Action(mode="offset", joints=legs, commanded=tuple(head), clip=(-1, 1), scale=0.6, smoothing=0.5),
             commands={name: Command(low=low, high=high) for name, (low, high) in (RANGES | head).items()},
         )
 
@@ -160,11 +157,13 @@ class Walk(Task):
         phase = 2 * np.pi * step.ticks / CYCLE_TICKS + MARCH_LEAD
         half_stride, lift = -np.cos(phase) * CYCLE_TICKS / RATE / 4, MARCH_LIFT * np.sin(phase) * wanted.any(axis=1)
         vx, vy, wz = (wanted * MARCH_STRETCH).T
-        march = (stance.pose - step.default_pose)[stance.legs]
+        march = stance.pose[stance.legs]
         for side, (_, across), moves in zip((1, -1), stance.feet, stance.moves, strict=True):
             foot = np.column_stack([half_stride * (vx - wz * across), half_stride * vy, half_stride * wz, lift])
             march = march + side * foot @ moves[[X, Y, YAW, Z]]
-        return np.asarray(march / ACTION_SCALE)
+        targets = step.targets[:, 0].copy()
+        targets[:, stance.legs] = march
+        return targets
 
     def emphasis(self, term: Term) -> float:
         return STEERING_EMPHASIS if term.names == STEERING else 1.0

@@ -90,12 +90,16 @@ class Learner:
         torch.manual_seed(seed)
         self.environment, task = environment, environment.task
         environment.reset(stagger=True)
+        environment.now.difficulty = 0.0
+        self._demonstration = task.demonstration(environment.now)
         self._seen = seen = self._observe()
         actions = environment.controller.action.shape[1]
         gaussian = {"class_name": "GaussianDistribution", "init_std": task.exploration, "std_type": "log"}
         self._actor, critic = Perceptron(seen, "actor", actions, gaussian), Perceptron(seen, "critic", 1)
         self._networks = self._actor, critic
         emphasis = [task.emphasis(term) for term in environment.controller.observed_terms()]
+        if not np.isfinite(emphasis).all():
+            raise InputError(f"the emphasis of {task.name} is not finite.\nGive each term a number such as 1 or 4.")
         for network in self._networks:
             network.emphasis[: len(emphasis)] = torch.tensor(emphasis)
         critic.mlp.output_layer.bias.data.fill_(USUAL_VALUE)
@@ -206,8 +210,10 @@ class Learner:
         seen = {"actor": observation, "critic": torch.cat([observation, privileged], dim=1)}
         if estimated := len(environment.task.estimated):
             seen["estimated"] = privileged[:, :estimated]
-        if (demonstration := environment.task.demonstration(environment.now)) is not None:
-            seen["demonstration"] = _tensor(demonstration)
+        if self._demonstration is not None:
+            if environment.now.difficulty < 1:  # After that it has no weight.
+                self._demonstration = environment.demonstration()
+            seen["demonstration"] = _tensor(self._demonstration)
         return TensorDict(seen, [len(environment)])
 
     def _normalised(self) -> TensorDict:

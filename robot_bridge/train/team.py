@@ -1,19 +1,23 @@
 """Several learners, each in a process with robots of its own, whose weights are averaged after every round."""
 
 import logging
+import os
 import signal
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import cloudpickle
 import numpy as np
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from robot_bridge.errors import BridgeError
 from robot_bridge.tasks.environment import Environment
 from robot_bridge.tasks.robots import TrainingRobots
 from robot_bridge.tasks.task import Task
@@ -21,11 +25,12 @@ from robot_bridge.train.learner import Learner, using_threads
 from robot_bridge.types import Array
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 UNVARIED = 0.25  # The share of the robots in training that `vary` leaves alone.
 LEAST_ROBOTS = 256  # For each process. With fewer, most of its time goes on Python's overhead.
 SEED_STRIDE = 2**40  # Between two processes' seeds. A resumed training adds its samples, which are far fewer.
-IDLE_SECONDS = 120  # A helper that has no work for this long ends, so none outlives a training that was killed.
+MOST_PROCESSES = 8  # Each takes about 700 MB.
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,19 @@ class Recipe:
 
 
 class Helper(NamedTuple):
-    """A process, and its pickled `Recipe`."""
+    """Another process, and its pickled `Recipe`."""
 
-    process: ProcessPoolExecutor
+    executor: ProcessPoolExecutor
     recipe: bytes
+
+    def start(self, work: Callable[..., T], *arguments: object) -> Future[T]:
+        """Let it call `work` with its recipe and these arguments. If it has ended, the result says so."""
+        future: Future[T] = Future()
+        try:
+            future = self.executor.submit(work, self.recipe, *arguments)
+        except BrokenProcessPool as error:
+            future.set_exception(error)
+        return future
 
 
 class Round(NamedTuple):
@@ -79,33 +93,45 @@ class Team:
         self.learner, self._threads, self._helpers = recipe.learner(), recipe.threads, helpers
         self.samples, self.helpers_cpu_seconds = 0, 0.0
 
+    def restore(self, path: Path) -> None:
+        """Let every learner go on from this file. Weights alone would lack the optimiser and the normalisers' age."""
+        self.learner.restore(path)
+        self._gathered([helper.start(_restore, path.resolve()) for helper in self._helpers])
+
     def improve(self, spent: float, difficulty: float) -> float:
         """Let every learner take a round from the same weights, and return the mean reward of a sample."""
         start = self.learner.weights()
-        try:
-            pending = [process.submit(_help, recipe, start, spent, difficulty) for process, recipe in self._helpers]
-            own = _take_round(self.learner, self._threads, spent, difficulty)
-            helped: list[Round] = [future.result() for future in pending]
-        except BrokenProcessPool:
-            raise BridgeError(
-                "one of the training's processes was killed, perhaps for lack of memory.\n"
-                "Go on from the last checkpoint with `resume`, and fewer `jobs`."
-            ) from None
+        pending = [helper.start(_help, start, spent, difficulty) for helper in self._helpers]
+        own = _take_round(self.learner, self._threads, spent, difficulty)
+        helped = self._gathered(pending)
         weights, rewards, samples, _ = zip(own, *helped, strict=True)
         self.learner.set_weights(np.mean(weights, axis=0))
         self.samples += sum(samples)
         self.helpers_cpu_seconds += sum(done.cpu_seconds for done in helped)
         return float(np.mean(rewards))
 
+    def _gathered(self, pending: Sequence[Future[T]]) -> list[T]:
+        """The helpers' results. One that has ended leaves the team, whose weights are safe in this process."""
+        results, left = [], []
+        for helper, future in zip(self._helpers, pending, strict=True):
+            try:
+                results.append(future.result())
+                left.append(helper)
+            except BrokenProcessPool as error:
+                logger.warning("One of the training's processes crashed or was killed. The rest go on, more slowly.")
+                logger.debug(error)
+        self._helpers = left
+        return results
+
 
 @contextmanager
 def assembled(recipe: Recipe) -> Iterator[Team]:
     """A team with as many processes as the recipe's cores and robots can keep busy."""
-    own, *others = recipe.shares(max(min(recipe.threads, recipe.count // LEAST_ROBOTS), 1))
+    own, *others = recipe.shares(max(min(recipe.threads, recipe.count // LEAST_ROBOTS, MOST_PROCESSES), 1))
     with ExitStack() as processes:
         try:
             helpers = [Helper(_started(processes), cloudpickle.dumps(share)) for share in others]
-            pending = [process.submit(_prepare, share) for process, share in helpers]
+            pending = [helper.start(_prepare) for helper in helpers]
             team = Team(own, helpers)
             for future in pending:
                 future.result()
@@ -121,11 +147,21 @@ def assembled(recipe: Recipe) -> Iterator[Team]:
 
 
 def _started(processes: ExitStack) -> ProcessPoolExecutor:
-    """Ctrl-C reaches every process of a terminal, and is the first one's to deal with."""
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    process = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, **deaf)
-    processes.callback(process.shutdown, kill_workers=True)
-    return process
+    lifeline, _ = (processes.enter_context(end) for end in Pipe(duplex=False))
+    executor = ProcessPoolExecutor(1, initializer=_serve, initargs=(lifeline,), env={"OPENBLAS_NUM_THREADS": "1"})
+    processes.callback(executor.shutdown, kill_workers=True)
+    return executor
+
+
+def _serve(lifeline: Connection) -> None:
+    """A helper leaves Ctrl-C to the first process, and ends when that one does, even if it was killed."""
+
+    def end_with_the_first_process() -> None:
+        wait([lifeline])
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_the_first_process, daemon=True).start()
 
 
 def _take_round(learner: Learner, threads: int, spent: float, difficulty: float) -> Round:
@@ -137,13 +173,18 @@ def _take_round(learner: Learner, threads: int, spent: float, difficulty: float)
 
 @cache
 def _learner_of(pickled: bytes) -> tuple[Learner, int]:
-    """A helper's learner and its threads. One that has ended for idleness simply makes them again."""
+    """A helper's learner and its threads, which last from round to round."""
     recipe: Recipe = cloudpickle.loads(pickled)
     return recipe.learner(), recipe.threads
 
 
 def _prepare(recipe: bytes) -> None:
     _learner_of(recipe)
+
+
+def _restore(recipe: bytes, path: Path) -> None:
+    learner, _ = _learner_of(recipe)
+    learner.restore(path)
 
 
 def _help(recipe: bytes, weights: Array, spent: float, difficulty: float) -> Round:

@@ -84,7 +84,7 @@ class Training:
             )
         if (earlier.contract.observations, earlier.contract.action) != (ours.observations, ours.action):
             raise InputError(f"{self._folder.path} has other observations or actions.\nTrain anew, without `resume`.")
-        self._learner.restore(self._folder.state)
+        self._team.restore(self._folder.state)
         kept = ("best", "checkpoints", "curve", "samples", "seconds")
         self.result = self.result.model_copy(update={name: getattr(earlier, name) for name in kept})
         policy = Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)

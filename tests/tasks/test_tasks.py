@@ -124,5 +124,5 @@ def test_lifts_demonstration_picks_up_most_cubes():
     environment.reset()
     for _ in range(120):
         environment.observe()
-        environment.step(environment.task.demonstration(environment.now))
+        environment.step(environment.demonstration())
     assert (environment.now.sensor("object_position")[:, 2] > 0.055).sum() >= 6

@@ -173,14 +173,45 @@ def test_only_a_beginner_copies_the_tasks_demonstration(difficulty, copies):
             return np.ones(len(step.sim))
 
         def demonstration(self, step):
-            return 4 * step.command("bearing")
+            return np.tile(step.command("bearing"), 6)
 
     learner = Learner(robot_bridge.make_env(Shown(), robot="so101", num_envs=16).environment, seed=0)
     with using_threads(1):
         for _ in range(10):
             learner.improve(0.0, difficulty)
-    errors = learner._actor(learner._normalised()) - learner._seen["demonstration"]
-    assert (errors.abs().mean() < 0.1) == copies
+    targets = 0.3 * learner._actor(learner._normalised()).detach().numpy()
+    assert (np.abs(targets - learner.environment.now.command("bearing")).mean() < 0.03) == copies
+
+
+@pytest.mark.parametrize("shown", [np.zeros(8), np.zeros((8, 1)), np.full((8, 6), np.nan)])
+def test_a_demonstration_that_is_not_a_target_for_each_joint_is_refused(shown):
+    task = Point()
+    task.demonstration = lambda step: shown
+    with pytest.raises(InputError, match=r"demonstration of point(.|\n)*\(8, 6\)"):
+        robot_bridge.train(task, **TINY, samples=ROUND, out=False)
+
+
+@pytest.mark.slow
+def test_a_resumed_team_keeps_its_normaliser_and_goes_on_when_a_helper_dies(tmp_path, monkeypatch, caplog):
+    def normaliser():
+        return torch.load(tmp_path / "checkpoints" / "learner.pt", weights_only=True)["networks"]
+
+    def kill_the_helper(title, share):
+        for helper in set(multiprocessing.active_children()) - others if share > 0 else ():
+            helper.terminate()
+
+    robot_bridge.train(Point(), **TINY, samples=ROUND, out=tmp_path)
+    state = torch.load(tmp_path / "checkpoints" / "learner.pt", weights_only=True)
+    state["networks"]["0.obs_normalizer._mean"].fill_(5)
+    state["networks"]["0.obs_normalizer.count"].fill_(10**9)
+    torch.save(state, tmp_path / "checkpoints" / "learner.pt")
+    others = set(multiprocessing.active_children())
+    monkeypatch.setattr(import_module("robot_bridge.train.team"), "LEAST_ROBOTS", 4)
+    result = robot_bridge.train(
+        Point(), **TINY | {"jobs": 2}, samples=4 * ROUND, resume=tmp_path, progress=kill_the_helper
+    )
+    assert result.samples >= 5 * ROUND and "crashed or was killed" in caplog.text
+    assert_allclose(normaliser()["0.obs_normalizer._mean"], 5, atol=0.01)
 
 
 def test_a_walker_that_has_learned_answers_a_mirrored_observation_with_the_mirrored_action():
