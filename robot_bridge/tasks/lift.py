@@ -44,6 +44,10 @@ class Lift(Task):
     def rule(self) -> str:
         return f"lifts the object by {self.height:g} m and holds it"
 
+    @property
+    def _full_lift(self) -> float:
+        return max(FULL_LIFT, self.height)
+
     def furnish(self, spec: mujoco.MjSpec, robot: Robot) -> None:
         add_object(spec, robot)
 
@@ -60,7 +64,7 @@ class Lift(Task):
         """The error is the object's distance from the policy's goal for it, or with none, from a full lift."""
         position, rows = trace.extra[OBJECT_SENSOR], metrics.last_fifth(trace)
         risen = position[:, rows, 2] - position[:, :1, 2]
-        error = np.maximum(max(FULL_LIFT, self.height) - risen, 0)
+        error = np.maximum(self._full_lift - risen, 0)
         if set(GOAL) <= set(trace.command_names):
             goal = np.stack([metrics.command(trace, name)[:, rows] for name in GOAL], axis=-1)
             error = np.linalg.norm(frame_of(contract, trace.robot).point_to_ours(goal) - position[:, rows], axis=-1)
@@ -99,12 +103,14 @@ class Lift(Task):
         opening = np.where(
             is_around, 1 + (1 - target / START["gripper"]).clip(0, 1), (angle / START["gripper"]).clip(0, 1)
         )
-        lifted = np.sqrt(((position[:, 2] - rest) / FULL_LIFT).clip(0, 1)) * (distance < CUBE_SIDE)
-        return np.asarray(np.maximum(0.1 + 0.5 * nearness + 0.15 * opening + lifted - 0.3 * arm_penalty(step), 0))
+        # Going far higher pays less, or the arm would drift up and back until it nears itself.
+        lifted = np.sqrt(np.interp((position[:, 2] - rest) / self._full_lift, (0, 1, 1.3, 3), (0, 1, 1, 0.25)))
+        reward = 0.1 + 0.5 * nearness + 0.15 * opening + lifted * (distance < CUBE_SIDE)
+        return np.asarray(np.maximum(reward - arm_penalty(step), 0))
 
     def privileged(self, step: Step) -> Array:
         way = step.sensor(OBJECT_SENSOR) - between_the_jaws(step.sim.robot, step.sim.angles)[0]
         return np.column_stack([way, step.sim.servos["duty"]])
 
     def demonstration(self, step: Step) -> Array:
-        return grasping_targets(step, step.memory("resting_height") + max(FULL_LIFT, self.height))
+        return grasping_targets(step, step.memory("resting_height") + self._full_lift)
