@@ -87,7 +87,6 @@ class Environment:
         self._detector = BlockDetector(self._limiter)
         self._start = self._limiter.nearest(self.controller.start_pose)
         self._disturbances = Disturbances(params, self._rng.integers(2**32, size=count).tolist())
-        self._pushes, self._until_push = np.zeros((2, count))
 
         spec = population.scene()
         spec.compiler.discardvisual, spec.option.tolerance = True, task.solver_tolerance
@@ -105,6 +104,8 @@ class Environment:
             ticks,
             targets,
             guarded,
+            greatest_push=np.zeros(count),
+            until_push=np.zeros(count),
         )
         self._ticks_left = np.zeros(count, int)
         self._clock = 0
@@ -127,7 +128,7 @@ class Environment:
         ]
         self.sim.set_params(params, places)
         self._disturbances.set_params(params, places)
-        self._pushes[places] = [max(own.world["push"], self.task.training_push) for own in params]
+        self.now.greatest_push[places] = [max(own.world["push"], self.task.training_push) for own in params]
         length = max(round(self.task.episode_seconds * self.controller.rate), 1)
         self._ticks_left[places] = self._rng.integers(length, size=len(places)) + 1 if stagger else length
         self._begin(places)
@@ -143,7 +144,7 @@ class Environment:
         for part in (self.controller, self._limiter, self._detector):
             part.reset(places)
         self.now.forget(places)
-        self._until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
+        self.now.until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
         self.now.targets[places] = self._start[places, None]
         self._draw_commands(places)
 
@@ -213,10 +214,11 @@ class Environment:
     def _push(self) -> None:
         if not self.sim.trunk:
             return
-        self._until_push -= self.controller.period
-        places = np.flatnonzero(self._until_push <= 0)
-        self._until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
-        speed = self.now.difficulty * self._pushes[places] * self._rng.uniform(LEAST_PUSH, 1, len(places))
+        now = self.now
+        now.until_push -= self.controller.period
+        places = np.flatnonzero(now.until_push <= 0)
+        now.until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
+        speed = now.difficulty * now.greatest_push[places] * self._rng.uniform(LEAST_PUSH, 1, len(places))
         bearing = self._rng.uniform(0, 2 * np.pi, len(places))
         self.sim.trunk.velocity[places, :2] += speed[:, None] * np.column_stack([np.cos(bearing), np.sin(bearing)])
 

@@ -93,8 +93,7 @@ class Lift(Task):
     def reward(self, step: Step) -> Array:
         """In stages: come near with the jaw open, close it there, and lift."""
         sim, robot = step.sim, step.sim.robot
-        position, rest = step.sensor(OBJECT_SENSOR), step.memory("resting_height")
-        rest[:] = np.where(step.ticks == 1, position[:, 2], rest)
+        position, rest = step.sensor(OBJECT_SENSOR), _resting_height(step)
         distance = np.linalg.norm(between_the_jaws(robot, sim.angles)[0] - position, axis=1)
         nearness = (np.exp(-distance / 0.1) + np.exp(-distance / 0.02)) / 2
         jaw = int(robot.is_gripper.argmax())
@@ -113,4 +112,11 @@ class Lift(Task):
         return np.column_stack([way, step.sim.servos["duty"]])
 
     def demonstration(self, step: Step) -> Array:
-        return grasping_targets(step, step.memory("resting_height") + self._full_lift)
+        return grasping_targets(step, _resting_height(step) + self._full_lift)
+
+
+def _resting_height(step: Step) -> Array:
+    """Where each object was as its episode began."""
+    rest = step.memory("resting_height")
+    rest[:] = np.where(step.ticks <= 1, step.sensor(OBJECT_SENSOR)[:, 2], rest)
+    return rest

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from robot_bridge.evaluate.population import Population
 from robot_bridge.evaluate.scored_task import Judgement, ScoredTask, Trial
 from robot_bridge.physics.vector_sim import VectorSim
 from robot_bridge.policy.commands import Commands
 from robot_bridge.policy.contract import Contract, Term
+from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror
 from robot_bridge.types import Array
@@ -28,6 +30,7 @@ class Step:
         ticks: Since each robot's episode began.
         targets: What was sent to the servos in this tick and the two before, newest first: (robots, 3, joints), in rad.
         guarded: Whether the collision guard changed the target.
+        greatest_push: The most speed that a push adds at full `difficulty`, in m/s. The next is `until_push` s away.
         difficulty: `train` raises it from 0 to 1 early on. Pushes and the `failure_cost` grow with it, and so may a
             reward's penalties. The `demonstration` fades.
     """
@@ -39,6 +42,8 @@ class Step:
     ticks: Array
     targets: Array
     guarded: Array
+    greatest_push: Array
+    until_push: Array
     difficulty: float = 1.0
     _memory: dict[str, Array] = field(default_factory=dict)
 
@@ -74,7 +79,7 @@ class Task(ScoredTask):
         timestep: The physics step in training, at most, in s. Tests always take the usual 2 ms.
         solver_tolerance: MuJoCo's, in training. A coarser one is quicker, but light objects need a fine one.
         foresight: How far ahead the learner counts rewards, in s, once the `difficulty` is full.
-        failure_cost: What the learner pays for a fall or a blocked joint, as a multiple of the rewards that it loses.
+        failure_cost: What a fall or a blocked joint costs at the end of a training, as a multiple of the rewards lost.
         estimated: The usual sizes of the first `privileged` values, if the policy is to learn to work those out.
         exploration: The standard deviation of the actions as training starts.
         needs_table: Whether an arm must come closer to its table than the guard usually allows.
@@ -115,6 +120,10 @@ class Task(ScoredTask):
     def harder(self) -> "Task":
         """The task on which `train` chooses among checkpoints. A test that they all pass cannot tell them apart."""
         return self
+
+    def trimmed(self, policy: Policy, population: Population, count: int) -> Contract:
+        """The contract that `train` gives its chosen policy, after trying it on up to `count` robots if need be."""
+        return policy.contract
 
     def privileged(self, step: Step) -> Array:
         """What only the value network sees besides the observation, of shape (robots, width)."""

@@ -9,15 +9,18 @@ import numpy as np
 
 from robot_bridge.errors import InputError
 from robot_bridge.evaluate import metrics
+from robot_bridge.evaluate.population import Population
 from robot_bridge.evaluate.scored_runs import LEAST_TURN
 from robot_bridge.evaluate.trace import Trace
 from robot_bridge.physics.sensors import GEOM, find_feet
 from robot_bridge.policy.contract import Action, Command, Contract, Term
+from robot_bridge.policy.policy import Policy
 from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror, mirror_of
 from robot_bridge.tasks.stance import YAW, StandingPose, X, Y, Z, stance_of
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
-from robot_bridge.tasks.walk_reward import CYCLE_TICKS, LOADS, RATE, Walker, mean_velocity, walking_reward
+from robot_bridge.tasks.walk_reward import CYCLE_TICKS, LOADS, RATE, Walker, mean_velocity, prospects, walking_reward
+from robot_bridge.tasks.walk_trim import with_true_speed
 from robot_bridge.types import Array
 
 STEERING = ("vx", "vy", "wz")
@@ -67,10 +70,10 @@ class Walk(Task):
     command_seconds = 4.0
     training_push = 0.6
     timestep = 0.01
-    solver_tolerance = 0.03
+    solver_tolerance = 0.3
     exploration = 0.25
     foresight = 1.3
-    failure_cost = 0.7  # Much more makes a walker march on the spot.
+    failure_cost = 1.5
     estimated = (0.17, 0.17, 0.7, 0.12, 0.12, 0.5)  # The velocity, and its mean.
 
     @property
@@ -97,6 +100,9 @@ class Walk(Task):
 
     def harder(self) -> "Walk":
         return replace(self, push=max(self.push, HARD_PUSH)) if self.push else self
+
+    def trimmed(self, policy: Policy, population: Population, count: int) -> Contract:
+        return with_true_speed(policy, population, count)
 
     def judge(self, trace: Trace, contract: Contract) -> Judgement:
         vx, vy, wz = (metrics.command(trace, name)[:, 0] for name in STEERING)
@@ -176,12 +182,13 @@ class Walk(Task):
         trunk = [walker.velocity, mean_velocity(step), walker.gravity[:, :2], walker.spin[:, :2]]
         feet = [10 * walker.foot_difference, left - right, left + right]
         strength, delay = servos["torque_limit"].mean(axis=1), servos["delay"].mean(axis=1)
-        return np.column_stack([*trunk, *feet, strength, 20 * delay, flaws])
+        return np.column_stack([*trunk, *feet, strength, 20 * delay, flaws, prospects(step, step.command(*STEERING))])
 
     def mirror(self, robot: Robot) -> Mirror | None:
         velocity, gravity, spin, feet, servos = (1, -1, -1), (1, -1), (-1, 1), (-1, -1, 1), (1, 1)
         flaws = [-1 if name in SIDEWAYS_FLAWS else 1 for name in FLAWS]
-        return mirror_of(self.contract(robot), robot, (*velocity, *velocity, *gravity, *spin, *feet, *servos, *flaws))
+        signs = (*velocity, *velocity, *gravity, *spin, *feet, *servos, *flaws, *velocity, 1, 1, 1)
+        return mirror_of(self.contract(robot), robot, signs)
 
 
 def _head_ranges(robot: Robot, stance: StandingPose) -> dict[str, tuple[float, float]]:

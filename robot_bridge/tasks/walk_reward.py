@@ -14,7 +14,9 @@ RATE, CYCLE_TICKS = 50, 24
 LOADS = "first_foot_force", "second_foot_force"  # The sensors of what each foot carries.
 USUAL_REWARD = 6.5  # Brings the sum of the weights below to about 1.
 FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.015, 0.03, 0.055), (-0.5, 1, 1, 0)  # m. A high step is mostly rocking.
-AIM = np.array([1.08, 1.08, 1.0])  # Of the command. A walker that fears falls settles that far short of its aim.
+AIM = np.array([1.05, 1.04, 1.0])  # Of the command. A walker that fears falls settles that far short of its aim.
+CREEP = np.array([0.007, 0.0, 0.0])  # m/s that any gait gains from training's long physics steps.
+NOTABLE_ERROR = np.array([0.04, 0.04, 0.15])  # Of vx, vy and wz.
 SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait's own sway.
 DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
 BETWEEN_THE_FEET = 0.2, 0.8  # The part of the line from one foot to the other over which a walker is safe.
@@ -55,11 +57,12 @@ def walking_reward(step: Step, stance: StandingPose, wanted: Array) -> Array:
     swing = np.where(standing, 0, np.sin(2 * np.pi * step.ticks / CYCLE_TICKS))
     recent = step.memory("velocities", CYCLE_TICKS, 3)
     recent[np.arange(len(recent)), step.ticks % CYCLE_TICKS] = walker.velocity
-    aim = wanted * AIM
+    aim, balance = _aim(wanted), step.memory("balance")
+    balance[:] = _balance(step, walker)
     reward = _following(walker.velocity - aim, mean_velocity(step) - aim) - _unsteadiness(step, walker, stance)
     reward += (1.2 - 0.3 * difficulty) * np.where(standing, walker.contacts.mean(axis=1), _stepping(walker, swing))
     # A beginner that pays for its effort and its risks settles for standing.
-    reward += difficulty * (0.5 + 0.7 * _balance(step, walker) - _strain(step, stance, standing))
+    reward += difficulty * (0.5 + 0.7 * balance - _strain(step, stance, standing))
     reward -= 20 * _crouch(step, walker, stance)
     if ease := 1 - difficulty:
         reward += 0.8 * ease * swing * _weight_shift(step)
@@ -69,6 +72,21 @@ def walking_reward(step: Step, stance: StandingPose, wanted: Array) -> Array:
 def mean_velocity(step: Step) -> Array:
     """A whole cycle's mean has no sway in it, so its error can be asked to be small."""
     return np.asarray(np.einsum("rtv->rv", step.memory("velocities", CYCLE_TICKS, 3)) / CYCLE_TICKS)
+
+
+def prospects(step: Step, wanted: Array) -> Array:
+    """For the value network, each about 1 in size: the errors of vx, vy and wz, their pay, the balance, and a push.
+
+    Without them it blurs the reward's sharp peaks and is surprised by each push, and the policy learns from that noise.
+    """
+    error = mean_velocity(step) - _aim(wanted)
+    pay, balance = _following(np.zeros_like(error), error), step.memory("balance")
+    threat = step.difficulty * step.greatest_push * np.exp(-step.until_push)
+    return np.column_stack([3 * error / (np.abs(error) + NOTABLE_ERROR), pay - 5, 5 * balance - 4, 7 * threat])
+
+
+def _aim(wanted: Array) -> Array:
+    return np.asarray(wanted * AIM + CREEP * wanted.any(axis=1, keepdims=True))
 
 
 def _following(error: Array, mean_error: Array) -> Array:
@@ -126,7 +144,7 @@ def _strain(step: Step, stance: StandingPose, standing: Array) -> Array:
     chatter = np.square(now - 2 * before + earlier).sum(axis=1)
     fidgeting = standing * np.abs(servos["speed"][:, legs]).mean(axis=1)
     heat = np.square(servos["torque"][:, legs]).mean(axis=1)
-    return 0.4 * chatter + 0.1 * heat + 2.5 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
+    return 0.4 * chatter + 0.1 * heat + 4 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
 
 
 def _peak(error: Array, width: float) -> Array:

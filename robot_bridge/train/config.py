@@ -8,7 +8,7 @@ from robot_bridge.tasks.environment import MOST_ROBOTS
 from robot_bridge.tasks.robots import Vary
 
 USUAL_MINUTES = 10.0
-ROBOTS_A_CORE, USUAL_ROBOTS = 512, 1024  # A larger batch would learn no more in a round, and take longer.
+ROBOTS_A_CORE, USUAL_ROBOTS = 512, 1024
 BOUNDS = {
     "minutes": (0.001, 10_000),
     "samples": (1, 10**12),

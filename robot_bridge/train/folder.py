@@ -5,6 +5,8 @@ from pathlib import Path
 from robot_bridge.errors import InputError
 from robot_bridge.files import read_json, validated
 from robot_bridge.outputs import Content, write_results
+from robot_bridge.policy.contract import Contract
+from robot_bridge.policy.writing import embed_contract
 from robot_bridge.train.result import TrainResult
 
 POLICY, RESULT, REPORT, STATE = "policy.onnx", "training.json", "training.html", "checkpoints/learner.pt"
@@ -39,6 +41,10 @@ class TrainingFolder:
         if result.best == newest:
             files[self.path / POLICY] = policy
         write_results(files, overwrite=True)
+
+    def write_contract(self, contract: Contract) -> None:
+        """Put another contract into the policy."""
+        embed_contract(self.path / POLICY, contract, self.path / POLICY, overwrite=True)
 
     def write_ending(self, result: TrainResult, page: str) -> None:
         """Add the verdict and the report."""

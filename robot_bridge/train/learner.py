@@ -17,6 +17,7 @@ from robot_bridge.errors import InputError
 from robot_bridge.policy.writing import policy_bytes
 from robot_bridge.tasks.environment import Environment
 from robot_bridge.tasks.mirror import Swap
+from robot_bridge.train.earlier_states import upgrade
 from robot_bridge.train.supervision import Estimation, Supervision
 from robot_bridge.train.symmetry import Symmetric
 from robot_bridge.types import Array
@@ -39,10 +40,11 @@ SIGNS_OF_DAMAGE = (
     RuntimeError,
     pickle.PickleError,
 )
-# Each of these goes from its first value to its second as the budget is spent.
-LEARNING_RATE = 1.5e-3, 5e-5
+# Each of these passes evenly through its values as the budget is spent.
+LEARNING_RATE = 1.5e-3, 1.1e-3, 5e-4, 2e-4, 2e-5
 ENTROPY = 0.007, 0.0
-MOST_EXPLORATION = 1.0, 0.3  # Of the task's. A policy that ends up with little noise behaves the same without any.
+CAUTION = 0.4, 1.0  # Of the task's failure cost, so that a gait forms first and is then made safe.
+MOST_EXPLORATION = 1.0, 0.25  # Of the task's. A policy that ends up with little noise behaves the same without any.
 
 
 class Perceptron(MLPModel):
@@ -91,7 +93,7 @@ class Learner:
         self.environment, task = environment, environment.task
         environment.reset(stagger=True)
         environment.now.difficulty = 0.0
-        self._demonstration = task.demonstration(environment.now)
+        self._is_shown = task.demonstration(environment.now) is not None
         self._seen = seen = self._observe()
         actions = environment.controller.action.shape[1]
         gaussian = {"class_name": "GaussianDistribution", "init_std": task.exploration, "std_type": "log"}
@@ -135,18 +137,20 @@ class Learner:
         """
         ppo, environment, rewards = self._ppo, self.environment, []
         environment.now.difficulty = difficulty
-        ppo.optimizer.param_groups[0]["lr"], ppo.entropy_coef, most = (
-            float(np.interp(spent, (0, 1), ends)) for ends in (LEARNING_RATE, ENTROPY, MOST_EXPLORATION)
+        ppo.optimizer.param_groups[0]["lr"], ppo.entropy_coef, caution, most = (
+            float(np.interp(spent, np.linspace(0, 1, len(values)), values))
+            for values in (LEARNING_RATE, ENTROPY, CAUTION, MOST_EXPLORATION)
         )
         self._actor.distribution.log_std_param.data.clamp_(max=np.log(most * environment.task.exploration))
         ahead = np.interp(difficulty, (0, 1), (BEGINNERS_FORESIGHT, environment.task.foresight))
         ppo.gamma = float(np.exp(-environment.controller.period / ahead))
         self._supervision.imitation = (1 - difficulty) ** 2
-        failure_cost = difficulty * environment.task.failure_cost
+        failure_cost = caution * difficulty * environment.task.failure_cost
         with torch.no_grad():
             normalised, examples = self._normalised(), []
             for tick in range(1, ROLLOUT_TICKS + 1):
-                examples.append(self._seen)
+                if tick % NORMALISER_STRIDE == 1:
+                    examples.append(self._seen)
                 reward, failed, timed_out = environment.step(ppo.act(normalised).numpy())
                 timed_out &= tick == ROLLOUT_TICKS  # New robots cost far less when they all come together.
                 ended = failed | timed_out
@@ -160,7 +164,7 @@ class Learner:
             ppo.compute_returns(normalised)
         ppo.update()
         for own in self._networks:
-            own.obs_normalizer.update(torch.cat([seen[own.name] for seen in examples[::NORMALISER_STRIDE]]))
+            own.obs_normalizer.update(torch.cat([seen[own.name] for seen in examples]))
         for network in self._symmetric:
             network.even_normaliser()
         return float(np.mean(rewards))
@@ -194,8 +198,7 @@ class Learner:
         """Go on from a file that holds a `state`. It is read as data, and runs no code."""
         try:
             state = torch.load(path, weights_only=True)
-            for place, network in enumerate(self._networks):  # Files from before there was any emphasis.
-                state["networks"].setdefault(f"{place}.emphasis", torch.ones_like(network.emphasis))
+            upgrade(state, *self._networks)
             for name, part in self._saved.items():
                 part.load_state_dict(state[name])
         except SIGNS_OF_DAMAGE:
@@ -210,10 +213,10 @@ class Learner:
         seen = {"actor": observation, "critic": torch.cat([observation, privileged], dim=1)}
         if estimated := len(environment.task.estimated):
             seen["estimated"] = privileged[:, :estimated]
-        if self._demonstration is not None:
-            if environment.now.difficulty < 1:  # After that it has no weight.
-                self._demonstration = environment.demonstration()
-            seen["demonstration"] = _tensor(self._demonstration)
+        if self._is_shown:
+            has_weight = environment.now.difficulty < 1
+            shown = environment.demonstration() if has_weight else np.zeros_like(environment.controller.action)
+            seen["demonstration"] = _tensor(shown)
         return TensorDict(seen, [len(environment)])
 
     def _normalised(self) -> TensorDict:

@@ -1,5 +1,6 @@
 """Several learners, each in a process with robots of its own, whose weights are averaged after every round."""
 
+import gc
 import logging
 import os
 import signal
@@ -9,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -56,16 +56,15 @@ class Recipe:
 
 
 class Helper(NamedTuple):
-    """Another process, and its pickled `Recipe`."""
+    """Another process, which keeps a learner from round to round."""
 
     executor: ProcessPoolExecutor
-    recipe: bytes
 
     def start(self, work: Callable[..., T], *arguments: object) -> Future[T]:
-        """Let it call `work` with its recipe and these arguments. If it has ended, the result says so."""
+        """Let it call `work` with these arguments. If it has ended, the result says so."""
         future: Future[T] = Future()
         try:
-            future = self.executor.submit(work, self.recipe, *arguments)
+            future = self.executor.submit(work, *arguments)
         except BrokenProcessPool as error:
             future.set_exception(error)
         return future
@@ -130,8 +129,9 @@ def assembled(recipe: Recipe) -> Iterator[Team]:
     own, *others = recipe.shares(max(min(recipe.threads, recipe.count // LEAST_ROBOTS, MOST_PROCESSES), 1))
     with ExitStack() as processes:
         try:
-            helpers = [Helper(_started(processes), cloudpickle.dumps(share)) for share in others]
-            pending = [helper.start(_prepare) for helper in helpers]
+            recipes = [cloudpickle.dumps(share) for share in others]
+            helpers = [Helper(_started(processes)) for _ in others]
+            pending = [helper.start(_prepare, pickled) for helper, pickled in zip(helpers, recipes, strict=True)]
             team = Team(own, helpers)
             for future in pending:
                 future.result()
@@ -143,6 +143,8 @@ def assembled(recipe: Recipe) -> Iterator[Team]:
             logger.warning(
                 f"Training is slower than it could be, as the task does not work in other processes: {error}"
             )
+        gc.freeze()  # In every process, as each full collection would hold up the team for a third of a round.
+        processes.callback(gc.unfreeze)
         yield team
 
 
@@ -171,23 +173,23 @@ def _take_round(learner: Learner, threads: int, spent: float, difficulty: float)
     return Round(learner.weights(), reward, learner.samples_a_round, time.process_time() - started)
 
 
-@cache
-def _learner_of(pickled: bytes) -> tuple[Learner, int]:
-    """A helper's learner and its threads, which last from round to round."""
+class _InHelper:
+    """What a helper's process keeps between calls."""
+
+    learner: Learner
+    threads: int
+
+
+def _prepare(pickled: bytes) -> None:
     recipe: Recipe = cloudpickle.loads(pickled)
-    return recipe.learner(), recipe.threads
+    _InHelper.learner, _InHelper.threads = recipe.learner(), recipe.threads
+    gc.freeze()
 
 
-def _prepare(recipe: bytes) -> None:
-    _learner_of(recipe)
+def _restore(path: Path) -> None:
+    _InHelper.learner.restore(path)
 
 
-def _restore(recipe: bytes, path: Path) -> None:
-    learner, _ = _learner_of(recipe)
-    learner.restore(path)
-
-
-def _help(recipe: bytes, weights: Array, spent: float, difficulty: float) -> Round:
-    learner, threads = _learner_of(recipe)
-    learner.set_weights(weights)
-    return _take_round(learner, threads, spent, difficulty)
+def _help(weights: Array, spent: float, difficulty: float) -> Round:
+    _InHelper.learner.set_weights(weights)
+    return _take_round(_InHelper.learner, _InHelper.threads, spent, difficulty)

@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINTS = 20  # In a training that is long enough.
+CHECKPOINTS = 15  # In a training that is long enough.
 LEAST_CHECKPOINT_SAMPLES = 200_000  # Between two, so that testing takes a small share of the time.
 DIFFICULTY_GROWS = 600_000, 3_200_000  # Samples. A beginner that is pushed learns to stand, and not to walk.
+TRIMMING_ROBOTS = 3  # For each robot of a test.
 MOST_CURVE_POINTS = 2000
 CHOOSING_SEED, VERDICT_SEED = 1_000_001, 1_000_002  # So that `evaluate` with its usual seed is a fresh test too.
 
@@ -57,7 +58,7 @@ class Training:
         folder: TrainingFolder | None,
     ) -> None:
         self._team, self._learner, self._config, self._folder = team, team.learner, config, folder
-        environment = team.learner.environment
+        self._tested_on, environment = tested_on, team.learner.environment
         self._workers, task = Workers(cores), environment.task
         self._choosing, self._judging = (
             Evaluator(replace(tested_on, task=own), EvaluateConfig(plants=config.plants, seed=seed, sensitivity=False))
@@ -105,16 +106,10 @@ class Training:
         if self._rewards:
             self._checkpoint()
         assert self._best is not None
-        self.last_test = self._test(self._judging, self._best.runs.policy)
+        self.last_test = self._test(self._judging, self._trimmed(self._best.runs.policy))
         verdict = judge(self.last_test)
         result.verdict, result.reason, result.test = verdict.verdict, verdict.reason, verdict.runs
         return result
-
-    @property
-    def policy(self) -> Policy:
-        """The best checkpoint so far."""
-        assert self._best is not None
-        return self._best.runs.policy
 
     def _train(self, progress: Progress) -> None:
         result, config = self.result, self._config
@@ -163,6 +158,14 @@ class Training:
         score = "" if runs.score.value is None else f"; {result.error_title}: {runs.score.value:.3g}"
         standing = f"passes {runs.passes} of {runs.runs}{score}{'; kept as the policy' if is_best else ''}"
         logger.info(f"{result.seconds:.0f} s, {result.samples / 1e6:.1f} M samples: {standing}.")
+
+    def _trimmed(self, chosen: Policy) -> Policy:
+        """Only the contract changes, so a resumed training can still weigh the network against its checkpoints."""
+        task = self._learner.environment.task
+        contract = task.trimmed(chosen, self._tested_on, TRIMMING_ROBOTS * self._config.plants)
+        if self._folder:
+            self._folder.write_contract(contract)
+        return replace(chosen, contract=contract)
 
     def _holds_its_own(self, newest: PolicyTest) -> bool:
         """Whether the test finds no earlier checkpoint clearly better. One robot's luck must not undo the training."""

@@ -63,7 +63,7 @@ def test_mirrored_actions_give_mirrored_observations():
         return values[swap.columns] * swap.signs
 
     class Calm(Walk):
-        training_push, command_seconds = 0.0, float("inf")
+        training_push, command_seconds, solver_tolerance = 0.0, float("inf"), 1e-5
 
     env = make_env(Calm(), robot=DUCK, num_envs=2, ranges=Ranges(robot="open-duck", forms={"law": ()}))
     mirror, commands = Calm().mirror(DUCK), env.environment.controller.commands

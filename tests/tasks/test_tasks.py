@@ -120,9 +120,36 @@ def test_walk_gives_no_go_on_too_little_or_to_a_statue_that_takes_only_slow_comm
 
 def test_lifts_demonstration_picks_up_most_cubes():
     pytest.importorskip("gymnasium")
-    environment = robot_bridge.make_env("lift", robot="so101", num_envs=8, allow_table=True).environment
+
+    class OwnReward(Lift):
+        def reward(self, step):
+            return np.ones(len(step.sim))
+
+    environment = robot_bridge.make_env(OwnReward(), robot="so101", num_envs=8, allow_table=True).environment
     environment.reset()
     for _ in range(120):
         environment.observe()
         environment.step(environment.demonstration())
     assert (environment.now.sensor("object_position")[:, 2] > 0.055).sum() >= 6
+    assert environment.now.memory("resting_height") == pytest.approx(0.015, abs=0.002)
+
+
+@pytest.mark.parametrize(("gain", "is_trimmed"), [(1.15, True), (0.3, False)])
+def test_a_gait_that_is_a_little_too_fast_is_trimmed_and_one_that_hardly_walks_is_left(gain, is_trimmed):
+    from robot_bridge.evaluate.metrics import distance
+    from robot_bridge.evaluate.population import load_population
+    from robot_bridge.evaluate.rollout import Episode, rollout
+
+    gait, ducks = robot_bridge.load_policy(GAIT), load_population(robot=DUCK)
+    terms = [
+        term.model_copy(update={"scale": (8 * gain, 8, 2)}) if term.kind == "command" and "vx" in term.names else term
+        for term in gait.contract.observations
+    ]
+    hasty = Policy(gait.contract.model_copy(update={"observations": tuple(terms)}), gait.network)
+    trimmed = Policy(robot_bridge.Walk().trimmed(hasty, ducks, 16), gait.network)
+    assert (trimmed.contract != hasty.contract) == is_trimmed
+    if is_trimmed:
+        before, after = (
+            distance(rollout(own, [ducks.nominal], Episode(4, {"vx": 0.12})))[0] for own in (hasty, trimmed)
+        )
+        assert before > 0.52 and after == pytest.approx(0.48, abs=0.035)

@@ -81,6 +81,23 @@ def test_the_best_checkpoint_goes_by_the_test_and_ctrl_c_keeps_it(tmp_path, monk
     assert result.test.score.value == 0.015  # Not the figure that it was chosen by.
 
 
+def test_the_policy_that_is_judged_and_written_has_the_tasks_trim_also_after_a_resume(tmp_path):
+    judged = []
+
+    class Trimmed(Point):
+        def trimmed(self, policy, population, count):
+            return policy.contract.model_copy(update={"name": policy.contract.name + ", trimmed"})
+
+        def judge(self, trace, contract):
+            judged.append(contract.name)
+            return super().judge(trace, contract)
+
+    for folder in ({"out": tmp_path}, {"resume": tmp_path}):
+        result = robot_bridge.train(Trimmed(), **TINY, samples=ROUND, **folder)
+        assert load_policy(result.policy).contract.name == judged[-1] == "point, trimmed"
+        assert load_policy(tmp_path / "checkpoints" / result.best).contract.name == judged[-2] == "point"
+
+
 def test_the_newest_checkpoint_that_is_not_clearly_beaten_on_the_harder_task_is_chosen(monkeypatch):
     lucky, unlucky, poor = np.ones(12, bool), np.arange(12) > 0, np.arange(12) > 8
     passes = iter([lucky, unlucky, poor])
@@ -136,10 +153,10 @@ def test_the_onnx_file_computes_what_the_actor_does():
     assert_allclose(actions, learner._actor(learner._normalised()).detach(), atol=1e-5)
 
 
-def walking_learner(seed):
+def walking_learner(seed, task="walk"):
     from robot_bridge.train.learner import Learner
 
-    return Learner(robot_bridge.make_env("walk", robot="open-duck", num_envs=4).environment, seed)
+    return Learner(robot_bridge.make_env(task, robot="open-duck", num_envs=4).environment, seed)
 
 
 def test_a_walker_that_takes_on_anothers_weights_has_its_policy():
@@ -162,6 +179,28 @@ def test_a_learners_file_from_before_the_emphasis_resumes_with_the_same_policy(t
     torch.save(state, tmp_path / "learner.pt")
     resumed.restore(tmp_path / "learner.pt")
     assert resumed.policy() == earlier.policy()
+
+
+def test_a_learners_file_with_fewer_privileged_values_resumes_with_the_same_policy_and_values(tmp_path):
+    from robot_bridge.train.learner import using_threads
+
+    class Earlier(robot_bridge.Walk):
+        def privileged(self, step):
+            return super().privileged(step)[:, :22]
+
+        def mirror(self, robot):
+            return None
+
+    earlier, resumed = walking_learner(seed=0, task=Earlier()), walking_learner(seed=1)
+    with using_threads(1):
+        earlier.improve(0.0)
+        (tmp_path / "learner.pt").write_bytes(earlier.state())
+        resumed.restore(tmp_path / "learner.pt")
+        assert resumed.policy() == earlier.policy()
+        seen, (_, before), (_, after) = resumed._seen["critic"], earlier._networks, resumed._networks
+        assert torch.allclose(after.mlp(after.normalised(seen)), before.mlp(before.normalised(seen[:, :-6])))
+        resumed.improve(0.0)
+    assert after.mlp[0].weight[:, -6:].abs().max() > 0
 
 
 @pytest.mark.parametrize(("difficulty", "copies"), [(0.0, True), (1.0, False)])
