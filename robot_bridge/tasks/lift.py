@@ -116,7 +116,7 @@ class Lift(Task):
 
 
 def _resting_height(step: Step) -> Array:
-    """Where each object was as its episode began."""
+    """Where each object was as its episode began. The first call of an episode notes it."""
     rest = step.memory("resting_height")
     rest[:] = np.where(step.ticks <= 1, step.sensor(OBJECT_SENSOR)[:, 2], rest)
     return rest

@@ -19,7 +19,16 @@ from robot_bridge.robot.description import Robot
 from robot_bridge.tasks.mirror import Mirror, mirror_of
 from robot_bridge.tasks.stance import YAW, StandingPose, X, Y, Z, stance_of
 from robot_bridge.tasks.task import Judgement, Step, Task, Trial
-from robot_bridge.tasks.walk_reward import CYCLE_TICKS, LOADS, RATE, Walker, mean_velocity, prospects, walking_reward
+from robot_bridge.tasks.walk_reward import (
+    CYCLE_TICKS,
+    LOADS,
+    PROSPECT_SIGNS,
+    RATE,
+    Walker,
+    mean_velocity,
+    prospects,
+    walking_reward,
+)
 from robot_bridge.tasks.walk_trim import with_true_speed
 from robot_bridge.types import Array
 
@@ -187,7 +196,7 @@ class Walk(Task):
     def mirror(self, robot: Robot) -> Mirror | None:
         velocity, gravity, spin, feet, servos = (1, -1, -1), (1, -1), (-1, 1), (-1, -1, 1), (1, 1)
         flaws = [-1 if name in SIDEWAYS_FLAWS else 1 for name in FLAWS]
-        signs = (*velocity, *velocity, *gravity, *spin, *feet, *servos, *flaws, *velocity, 1, 1, 1)
+        signs = (*velocity, *velocity, *gravity, *spin, *feet, *servos, *flaws, *PROSPECT_SIGNS)
         return mirror_of(self.contract(robot), robot, signs)
 
 

@@ -17,6 +17,7 @@ FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.015, 0.03, 0.055), (-0.5, 1, 1, 0)  # m. A
 AIM = np.array([1.05, 1.04, 1.0])  # Of the command. A walker that fears falls settles that far short of its aim.
 CREEP = np.array([0.007, 0.0, 0.0])  # m/s that any gait gains from training's long physics steps.
 NOTABLE_ERROR = np.array([0.04, 0.04, 0.15])  # Of vx, vy and wz.
+PROSPECT_SIGNS = 1, -1, -1, 1, 1, 1  # What a mirror does to each of the `prospects`.
 SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait's own sway.
 DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
 BETWEEN_THE_FEET = 0.2, 0.8  # The part of the line from one foot to the other over which a walker is safe.

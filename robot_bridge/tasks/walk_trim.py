@@ -1,5 +1,6 @@
 """Trims a gait's forward speed, which training leaves up to an eighth off, and differently for each seed."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from robot_bridge.evaluate.rollout import rollout
 from robot_bridge.policy.contract import Contract, Term
 from robot_bridge.policy.policy import Policy
 from robot_bridge.profile.sampling import draw_units
+
+logger = logging.getLogger(__name__)
 
 SEED = 1_000_003  # So that no test meets these robots.
 SECONDS = 4.0
@@ -26,14 +29,20 @@ def with_true_speed(policy: Policy, population: Population, count: int) -> Contr
         return contract
     wanted = np.resize([stated.low, stated.high], count) * np.linspace(*SHARES, count)
     robots = [own.changed("push", 0) for own in draw_units(population.nominal, population.ranges, count, SEED)]
-    trace = rollout(policy, robots, replace(population.episode(SECONDS), commands={"vx": wanted}))
+    trace = rollout(
+        population.as_run_takes(policy), robots, replace(population.episode(SECONDS), commands={"vx": wanted})
+    )
     finished = trace.running[:, -1]
     if finished.sum() < LEAST_RUNS:
+        logger.info("Its speed is not trimmed, as too few robots stay up.")
         return contract
     reached = wanted + metrics.signed_command_errors(trace)[0].real
     gain, drift = np.polyfit(wanted[finished], reached[finished], 1).round(4).tolist()
+    found = f"It walks at {gain:.0%} of the commanded speed, with a drift of {drift:+.3f} m/s."
     if not GAINS[0] <= gain <= GAINS[1] or abs(drift) > MOST_DRIFT:
+        logger.info(f"{found} That is too far off to trim.")
         return contract
+    logger.info(f"{found} The policy's contract is trimmed to make up for that.")
     return contract.model_copy(
         update={"observations": tuple(_trimmed(term, gain, drift) for term in contract.observations)}
     )

@@ -53,8 +53,15 @@ class TrainConfig:
 
     def share_spent(self, seconds: float, samples: int) -> float:
         """How much of the budget these use, from 0 to 1."""
-        minutes = self.minutes or (float("inf") if self.samples else USUAL_MINUTES)
-        return min(max(seconds / (60 * minutes), samples / (self.samples or float("inf"))), 1.0)
+        return min(max(seconds / self._most_seconds, samples / (self.samples or float("inf"))), 1.0)
+
+    def samples_at(self, rate: float) -> float:
+        """How many samples the budget allows, at this many a second."""
+        return min(self.samples or float("inf"), rate * self._most_seconds if rate else float("inf"))
+
+    @property
+    def _most_seconds(self) -> float:
+        return 60 * (self.minutes or (float("inf") if self.samples else USUAL_MINUTES))
 
 
 class TrainOptions(SafetyOptions, total=False):

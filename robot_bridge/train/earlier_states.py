@@ -6,7 +6,13 @@ import torch
 from rsl_rl.models import MLPModel
 
 CRITIC = "1."  # How the names of its values begin.
-SCALES = ("emphasis", "obs_normalizer._var", "obs_normalizer._std")
+NEUTRAL = {
+    "mlp.0.weight": 0,
+    "emphasis": 1,
+    "obs_normalizer._mean": 0,
+    "obs_normalizer._var": 1,
+    "obs_normalizer._std": 1,
+}
 MOMENTS = ("exp_avg", "exp_avg_sq")  # Adam's
 
 
@@ -15,9 +21,9 @@ def upgrade(state: dict[str, Any], actor: MLPModel, critic: MLPModel) -> None:
     networks, first_layer = state["networks"], critic.mlp[0].weight
     for place in range(2):
         networks.setdefault(f"{place}.emphasis", torch.ones(networks[f"{place}.mlp.0.weight"].shape[1]))
-    added = 0, max(first_layer.shape[1] - len(networks[CRITIC + "emphasis"]), 0)
-    for name in ("mlp.0.weight", "obs_normalizer._mean", *SCALES):
-        networks[CRITIC + name] = torch.nn.functional.pad(networks[CRITIC + name], added, value=float(name in SCALES))
+    padding = 0, max(first_layer.shape[1] - len(networks[CRITIC + "emphasis"]), 0)
+    for name, neutral in NEUTRAL.items():
+        networks[CRITIC + name] = torch.nn.functional.pad(networks[CRITIC + name], padding, value=neutral)
     moments = state["optimiser"]["state"].get(len(list(actor.parameters())), {})  # The critic's first layer's.
     for name in moments.keys() & MOMENTS:
-        moments[name] = torch.nn.functional.pad(moments[name], added)
+        moments[name] = torch.nn.functional.pad(moments[name], padding)

@@ -98,18 +98,23 @@ class Training:
         self._cpu_started = time.process_time() - (result.checkpoints[-1].cpu_seconds if result.checkpoints else 0)
         try:
             self._train(progress)
+            self._conclude()
         except KeyboardInterrupt:
             if not (self._rewards or self._best):
                 raise
             result.interrupted = True
             logger.info("Interrupted. Testing the last checkpoint and the best one takes a few seconds.")
+            self._conclude()
+        return result
+
+    def _conclude(self) -> None:
+        """It can be begun again, so that Ctrl-C at the very end loses nothing either."""
         if self._rewards:
             self._checkpoint()
-        assert self._best is not None
-        self.last_test = self._test(self._judging, self._trimmed(self._best.runs.policy))
+        logger.info("Giving the best checkpoint its last test.")
+        self.last_test = self._test(self._judging, self._trimmed_best())
         verdict = judge(self.last_test)
-        result.verdict, result.reason, result.test = verdict.verdict, verdict.reason, verdict.runs
-        return result
+        self.result.verdict, self.result.reason, self.result.test = verdict.verdict, verdict.reason, verdict.runs
 
     def _train(self, progress: Progress) -> None:
         result, config = self.result, self._config
@@ -119,9 +124,9 @@ class Training:
             progress("Training", spent)
             difficulty = float(np.interp(result.samples, DIFFICULTY_GROWS, (0, 1)))
             own = result.samples - self._samples_before
-            expected = self._samples_before + own / spent if spent else float("inf")
-            # After a resume, this is the share of both budgets together, which the first round cannot know.
-            reward = self._team.improve(result.samples / expected, difficulty)
+            budget = own / spent if spent else config.samples_at(result.samples / max(result.seconds, 1e-3))
+            # After a resume, this is the share of both budgets together.
+            reward = self._team.improve(result.samples / max(self._samples_before + budget, 1), difficulty)
             result.samples = self._samples_before + self._team.samples
             result.seconds = time.monotonic() - self._started
             result.curve.append((result.samples, reward))
@@ -159,13 +164,15 @@ class Training:
         standing = f"passes {runs.passes} of {runs.runs}{score}{'; kept as the policy' if is_best else ''}"
         logger.info(f"{result.seconds:.0f} s, {result.samples / 1e6:.1f} M samples: {standing}.")
 
-    def _trimmed(self, chosen: Policy) -> Policy:
+    def _trimmed_best(self) -> Policy:
         """Only the contract changes, so a resumed training can still weigh the network against its checkpoints."""
-        task = self._learner.environment.task
-        contract = task.trimmed(chosen, self._tested_on, TRIMMING_ROBOTS * self._config.plants)
+        assert self._best is not None
+        # The test's own contract has the calibration's gait rate in it, which `run` would apply a second time.
+        best = replace(self._best.runs.policy, contract=self.result.contract)
+        contract = self._learner.environment.task.trimmed(best, self._tested_on, TRIMMING_ROBOTS * self._config.plants)
         if self._folder:
             self._folder.write_contract(contract)
-        return replace(chosen, contract=contract)
+        return replace(best, contract=contract)
 
     def _holds_its_own(self, newest: PolicyTest) -> bool:
         """Whether the test finds no earlier checkpoint clearly better. One robot's luck must not undo the training."""

@@ -98,6 +98,35 @@ def test_the_policy_that_is_judged_and_written_has_the_tasks_trim_also_after_a_r
         assert load_policy(tmp_path / "checkpoints" / result.best).contract.name == judged[-2] == "point"
 
 
+def test_a_ducks_own_gait_rate_stays_out_of_the_policy_since_run_applies_it(tmp_path):
+    offsets = dict.fromkeys(robot_bridge.load_robot("open-duck").joint_names, 0.0)
+    config = tmp_path / "duck_config.json"
+    config.write_text(json.dumps({"joints_offsets": offsets, "phase_frequency_factor_offset": 0.2}))
+    options = TINY | {"robot": "open-duck", "plants": 7}
+    result = robot_bridge.train("walk", **options, samples=ROUND, calibration=config, out=tmp_path / "out")
+    assert [term.period for term in load_policy(result.policy).contract.observations if term.period] == [0.48]
+
+
+def test_ctrl_c_in_the_last_test_keeps_the_verdict_and_a_short_resume_learns_gently(tmp_path, monkeypatch):
+    from robot_bridge.train.learner import Learner
+
+    presses, shares, improve = [KeyboardInterrupt], [], Learner.improve
+
+    class Impatient(Point):
+        def trimmed(self, policy, population, count):
+            if presses:
+                raise presses.pop()
+            return policy.contract
+
+    monkeypatch.setattr(
+        Learner, "improve", lambda own, spent, level: shares.append(spent) or improve(own, spent, level)
+    )
+    result = robot_bridge.train(Impatient(), **TINY, samples=3 * ROUND, out=tmp_path)
+    assert result.interrupted and result.verdict and (tmp_path / "training.html").is_file()
+    robot_bridge.train(Impatient(), **TINY, samples=ROUND, resume=tmp_path)
+    assert shares == pytest.approx([0, 1 / 3, 2 / 3, 3 / 4])
+
+
 def test_the_newest_checkpoint_that_is_not_clearly_beaten_on_the_harder_task_is_chosen(monkeypatch):
     lucky, unlucky, poor = np.ones(12, bool), np.arange(12) > 0, np.arange(12) > 8
     passes = iter([lucky, unlucky, poor])
