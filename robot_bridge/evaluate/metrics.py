@@ -87,16 +87,10 @@ def command_errors(trace: Trace) -> tuple[Array, Array]:
 
 def mean_command_errors(trace: Trace) -> tuple[Array, Array]:
     """The errors of the mean velocity in the trunk's frame (m/s) and of the mean yaw rate (rad/s), once under way."""
-    velocity, yaw_rate = signed_command_errors(trace)
-    return np.abs(velocity), np.abs(yaw_rate)
-
-
-def signed_command_errors(trace: Trace) -> tuple[Array, Array]:
-    """`mean_command_errors` with their directions. The velocity's is a complex number, whose real part is forward."""
     counted = (trace.running & (trace.t > UNDER_WAY * trace.t[-1]))[:, 1:]
     counted[:, 0] |= ~counted.any(axis=1)
     velocity, yaw_rate = (np.mean(errors, axis=1, where=counted) for errors in _tick_errors(trace))
-    return velocity, yaw_rate
+    return np.abs(velocity), np.abs(yaw_rate)
 
 
 def gait(trace: Trace) -> Gait:

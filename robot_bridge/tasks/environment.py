@@ -22,6 +22,7 @@ from robot_bridge.policy.joints import JointMap
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.profile.sampling import Range, apply_draw, draw_units
 from robot_bridge.robot.state import has_fallen
+from robot_bridge.tasks.pushes import Pushes
 from robot_bridge.tasks.robots import TrainingRobots
 from robot_bridge.tasks.task import Step, Task
 from robot_bridge.types import Array
@@ -29,9 +30,8 @@ from robot_bridge.types import Array
 MOST_ROBOTS = 16_384
 DRAWN_AT_ONCE = 256
 WIDE_SHARE = 0.1  # Of the episodes. Some of those robots cannot walk at all, and more would make a timid policy.
+NOMINAL_SHARE = 0.1  # The robot as measured is the likeliest, yet no draw from a hundred ranges comes near it.
 JOINTS_ALIKE = 0.8  # How far the joints share a draw of `vary`. Drawn apart, no robot would be weak all over.
-SECONDS_BETWEEN_PUSHES = 1.0, 3.0
-LEAST_PUSH = 0.45  # Of the greatest. Smaller ones teach nothing.
 TRAINING_STREAM = 7  # So that no seed gives the robots that `evaluate` tests on.
 
 
@@ -50,7 +50,7 @@ class Environment:
 
     Args:
         task: What to do.
-        robots: What they are drawn from. Most are likely ones, and some come from the wide ranges.
+        robots: What they are drawn from. Most are likely ones, some are the nominal one, and some from the wide ranges.
         count: How many run side by side.
         unvaried: The share of the places that `robots.vary` leaves alone.
         seed: Chooses the robots, the commands, the noise and the pushes.
@@ -78,9 +78,9 @@ class Environment:
         self.controller = Controller(self.contract, population.robot, count, population.calibration.travel)
         self._rng = np.random.default_rng([seed, TRAINING_STREAM])
         alike = [entry.model_copy(update={"loadings": {f"vary {entry.parameter}": JOINTS_ALIKE}}) for entry in vary]
-        plain, varied = ([self._draws((*own, *more)) for own in (population.ranges, wide)] for more in ((), alike))
+        plain, varied = ([self._draws((*own, *more)) for own in ((), population.ranges, wide)] for more in ((), alike))
         self._sources = [plain if place < int(unvaried * count) else varied for place in range(count)]
-        params, settings = [next(wide_source) for _, wide_source in self._sources], self.controller.settings
+        params, settings = [next(wide_source) for *_, wide_source in self._sources], self.controller.settings
         self._voltages = [own.world["voltage"] for own in params]
         servos = ServoBatch(population.robot, count, np.maximum(self._voltages, LEAST_VOLTAGE), settings)
         self._limiter = Limiter(population.calibration, population.safety.with_default_grip(self.contract.grip), servos)
@@ -107,6 +107,7 @@ class Environment:
             greatest_push=np.zeros(count),
             until_push=np.zeros(count),
         )
+        self._pushes = Pushes(self.now, self._rng)
         self._ticks_left = np.zeros(count, int)
         self._clock = 0
 
@@ -121,22 +122,30 @@ class Environment:
         places = np.arange(len(self)) if which is None else np.flatnonzero(which)
         if not len(places):
             return
-        are_wide = self._rng.random(len(places)) < WIDE_SHARE * self.now.difficulty
+        sources = np.digitize(self._rng.random(len(places)), (NOMINAL_SHARE, 1 - WIDE_SHARE * self.now.difficulty))
         params = [
-            next(self._sources[place][is_wide]).changed("voltage", self._voltages[place])
-            for place, is_wide in zip(places, are_wide.tolist(), strict=True)
+            next(self._sources[place][source]).changed("voltage", self._voltages[place])
+            for place, source in zip(places, sources.tolist(), strict=True)
         ]
         self.sim.set_params(params, places)
         self._disturbances.set_params(params, places)
         self.now.greatest_push[places] = [max(own.world["push"], self.task.training_push) for own in params]
         length = max(round(self.task.episode_seconds * self.controller.rate), 1)
         self._ticks_left[places] = self._rng.integers(length, size=len(places)) + 1 if stagger else length
+        self._pushes.begin(places)
         self._begin(places)
 
     def retry(self, which: Array) -> None:
-        """Start the robots of the mask `which` again, for the time that they have left. It costs less than `reset`."""
-        if which.any():
-            self._begin(np.flatnonzero(which))
+        """Start the robots of the mask `which` again, for the time that they have left. It costs less than `reset`.
+
+        One that a push has felled keeps its commands, and meets that push again at the same moment of its step.
+        """
+        if not len(places := np.flatnonzero(which)):
+            return
+        felled, commands = self._pushes.begin(places, repeat=True), self.controller.commands
+        told = commands.values[felled]
+        self._begin(places)
+        commands.values[felled] = told
 
     def _begin(self, places: Array) -> None:
         self.sim.reset(self._start[places], places)
@@ -144,7 +153,6 @@ class Environment:
         for part in (self.controller, self._limiter, self._detector):
             part.reset(places)
         self.now.forget(places)
-        self.now.until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
         self.now.targets[places] = self._start[places, None]
         self._draw_commands(places)
 
@@ -164,7 +172,7 @@ class Environment:
         wanted = self.controller.act(action, state)
         target = self._limiter.limit(wanted, now.targets[:, 0], state.position, state.speed, period)
         self.controller.sent(target)
-        self._push()
+        self._pushes.give()
         sim.send(self._disturbances.noisy("goal", target, self._clock))
         sim.step(self._substeps)
 
@@ -210,17 +218,6 @@ class Environment:
             if name not in commands.names:
                 raise InputError(f"{self.task.name} draws {name}, which it does not observe.\nAdd it to the contract.")
             commands.values[places, commands.names.index(name)] = values
-
-    def _push(self) -> None:
-        if not self.sim.trunk:
-            return
-        now = self.now
-        now.until_push -= self.controller.period
-        places = np.flatnonzero(now.until_push <= 0)
-        now.until_push[places] = self._rng.uniform(*SECONDS_BETWEEN_PUSHES, len(places))
-        speed = now.difficulty * now.greatest_push[places] * self._rng.uniform(LEAST_PUSH, 1, len(places))
-        bearing = self._rng.uniform(0, 2 * np.pi, len(places))
-        self.sim.trunk.velocity[places, :2] += speed[:, None] * np.column_stack([np.cos(bearing), np.sin(bearing)])
 
 
 def training_contract(task: Task, population: Population, vary: Sequence[Range] = ()) -> Contract:

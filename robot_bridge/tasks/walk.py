@@ -51,6 +51,7 @@ RANGES = {"vx": (-0.15, 0.2), "vy": (-0.12, 0.12), "wz": (-1.0, 1.0)}
 HEAD_SHARE, HEAD_REACH = 0.4, 1.0  # Of a head joint's range; rad at most.
 STANDING_SHARE, AXIS_SHARE, HEAD_MOVING_SHARE = 0.12, 0.5, 0.4  # Of the commands in training.
 LEAST_COMMAND = 0.1  # Of its range.
+POSITIVE_SHARES = {"vx": 0.65, "vy": 0.5, "wz": 0.5}  # A robot is mostly sent forward.
 STEP_TICKS = CYCLE_TICKS // 2
 MARCH_LIFT, MARCH_LEAD = 0.01, 1.2  # m; rad by which targets lead the feet
 MARCH_STRETCH = 1.25, 1.25, 1.3  # Of vx, vy and wz, since slow servos shorten every stride.
@@ -156,8 +157,10 @@ class Walk(Task):
         used = rng.random((len(STEERING), count)) < AXIS_SHARE
         used[0] |= ~used.any(axis=0)
         commands = {
-            name: rng.choice(ends, count) * rng.uniform(LEAST_COMMAND, 1, count) * (moving & is_used)
-            for (name, ends), is_used in zip(RANGES.items(), used, strict=True)
+            name: np.where(rng.random(count) < POSITIVE_SHARES[name], high, low)
+            * rng.uniform(LEAST_COMMAND, 1, count)
+            * (moving & is_used)
+            for (name, (low, high)), is_used in zip(RANGES.items(), used, strict=True)
         }
         looking = rng.random(count) < HEAD_MOVING_SHARE
         anywhere = super().draw(contract, count, rng)

@@ -14,7 +14,7 @@ RATE, CYCLE_TICKS = 50, 24
 LOADS = "first_foot_force", "second_foot_force"  # The sensors of what each foot carries.
 USUAL_REWARD = 6.5  # Brings the sum of the weights below to about 1.
 FOOT_LIFTS, LIFT_REWARDS = (-0.007, 0.015, 0.03, 0.055), (-0.5, 1, 1, 0)  # m. A high step is mostly rocking.
-AIM = np.array([1.05, 1.04, 1.0])  # Of the command. A walker that fears falls settles that far short of its aim.
+AIM = np.array([1.05, 1.0, 1.0])  # Of the command. A walker gives up about that much speed to spare itself.
 CREEP = np.array([0.007, 0.0, 0.0])  # m/s that any gait gains from training's long physics steps.
 NOTABLE_ERROR = np.array([0.04, 0.04, 0.15])  # Of vx, vy and wz.
 PROSPECT_SIGNS = 1, -1, -1, 1, 1, 1  # What a mirror does to each of the `prospects`.
@@ -22,7 +22,8 @@ SWAY_WEIGHT = 0.4  # Of a sideways error in one tick, most of which is the gait'
 DOUBLE_SUPPORT = 0.4  # Where the phase's sine is less, both feet may be down.
 BETWEEN_THE_FEET = 0.2, 0.8  # The part of the line from one foot to the other over which a walker is safe.
 SAFE_MISS, HOPELESS_MISS = 0.01, 0.13  # m from there
-EASY_EFFORT = 0.7  # Of a motor's torque limit.
+RISES, RISE_COSTS = (-0.2, 0, 0.008, 0.108), (4, 0, 0, 4)  # m above the stance
+EFFORTS, EFFORT_COSTS = (0.7, 1.0, 2.0), (0, 0.27, 0.9)  # Of a motor's torque limit. At 1 it has nothing in reserve.
 
 
 class Walker(NamedTuple):
@@ -63,8 +64,8 @@ def walking_reward(step: Step, stance: StandingPose, wanted: Array) -> Array:
     reward = _following(walker.velocity - aim, mean_velocity(step) - aim) - _unsteadiness(step, walker, stance)
     reward += (1.2 - 0.3 * difficulty) * np.where(standing, walker.contacts.mean(axis=1), _stepping(walker, swing))
     # A beginner that pays for its effort and its risks settles for standing.
-    reward += difficulty * (0.5 + 0.7 * balance - _strain(step, stance, standing))
-    reward -= 20 * _crouch(step, walker, stance)
+    reward += difficulty * (0.2 + balance - _strain(step, stance, standing))
+    reward -= _wrong_height(step, walker, stance)
     if ease := 1 - difficulty:
         reward += 0.8 * ease * swing * _weight_shift(step)
     return np.asarray(np.maximum(reward, 0) / USUAL_REWARD)
@@ -94,7 +95,7 @@ def _following(error: Array, mean_error: Array) -> Array:
     """Wide peaks lead a beginner to the command, and sharp ones make the last few percent pay."""
     speed, mean_speed = np.hypot(error[:, 0], SWAY_WEIGHT * error[:, 1]), np.hypot(mean_error[:, 0], mean_error[:, 1])
     mean_turn = np.abs(mean_error[:, 2])
-    moving = _peak(speed, 0.15) + 2.3 * _peak(mean_speed, 0.12) + 2.2 * _peak(mean_speed, 0.035)
+    moving = _peak(speed, 0.15) + 3.0 * _peak(mean_speed, 0.12) + 2.2 * _peak(mean_speed, 0.035)
     return moving + 0.3 * _peak(error[:, 2] ** 2, 1.0) + 1.25 * _peak(mean_turn, 0.5) + 1.1 * _peak(mean_turn, 0.1)
 
 
@@ -118,10 +119,10 @@ def _balance(step: Step, walker: Walker) -> Array:
     return np.interp(np.abs(point - nearest), (SAFE_MISS, HOPELESS_MISS), (1, 0))
 
 
-def _crouch(step: Step, walker: Walker, stance: StandingPose) -> Array:
-    """Metres below the stance. A weak walker would otherwise sink until its knees rest on their stops."""
+def _wrong_height(step: Step, walker: Walker, stance: StandingPose) -> Array:
+    """A weak walker would sink until its knees rest on their stops, or lock them and leave the work to its ankles."""
     centre = step.sim.batch.bind("subtree_com")[:, step.sim.root_body, Z]
-    return np.asarray(np.maximum(stance.height - centre + walker.feet[..., Z].min(axis=1), 0))
+    return np.interp(centre - walker.feet[..., Z].min(axis=1) - stance.height, RISES, RISE_COSTS)
 
 
 def _weight_shift(step: Step) -> Array:
@@ -145,7 +146,7 @@ def _strain(step: Step, stance: StandingPose, standing: Array) -> Array:
     chatter = np.square(now - 2 * before + earlier).sum(axis=1)
     fidgeting = standing * np.abs(servos["speed"][:, legs]).mean(axis=1)
     heat = np.square(servos["torque"][:, legs]).mean(axis=1)
-    return 0.4 * chatter + 0.1 * heat + 4 * (effort - EASY_EFFORT).clip(0, 1).mean(axis=1) + fidgeting
+    return 3 * chatter + 0.1 * heat + np.interp(effort, EFFORTS, EFFORT_COSTS).sum(axis=1) + fidgeting
 
 
 def _peak(error: Array, width: float) -> Array:

@@ -1,4 +1,4 @@
-"""Trims a gait's forward speed, which training leaves up to an eighth off, and differently for each seed."""
+"""Trims a gait's forward speed, which training leaves a little off, and differently for each seed."""
 
 import logging
 from dataclasses import replace
@@ -15,14 +15,14 @@ from robot_bridge.profile.sampling import draw_units
 logger = logging.getLogger(__name__)
 
 SEED = 1_000_003  # So that no test meets these robots.
-SECONDS = 4.0
-SHARES = 0.2, 0.85  # Of the command's range, either way. Weak robots cannot reach its ends.
+SECONDS = 6.0
+SHARES = 0.2, 0.75  # Of the command's range, either way. Weak robots cannot reach its ends.
 LEAST_RUNS = 16
 GAINS, MOST_DRIFT = (0.8, 1.25), 0.02  # The drift is in m/s. A gait that is further off needs training, not a trim.
 
 
 def with_true_speed(policy: Policy, population: Population, count: int) -> Contract:
-    """The policy's contract, with `vx` shifted and scaled so that `count` unpushed robots follow it on average."""
+    """The policy's contract, with `vx` shifted and scaled so that `count` unpushed robots go as far as told."""
     contract = policy.contract
     stated = contract.commands.get("vx")
     if count < LEAST_RUNS or stated is None or stated.low is None or stated.high is None:
@@ -36,7 +36,7 @@ def with_true_speed(policy: Policy, population: Population, count: int) -> Contr
     if finished.sum() < LEAST_RUNS:
         logger.info("Its speed is not trimmed, as too few robots stay up.")
         return contract
-    reached = wanted + metrics.signed_command_errors(trace)[0].real
+    reached = metrics.displacement(trace).real / SECONDS
     gain, drift = np.polyfit(wanted[finished], reached[finished], 1).round(4).tolist()
     found = f"It walks at {gain:.0%} of the commanded speed, with a drift of {drift:+.3f} m/s."
     if not GAINS[0] <= gain <= GAINS[1] or abs(drift) > MOST_DRIFT:

@@ -3,7 +3,10 @@
 from typing import Any
 
 import torch
-from rsl_rl.models import MLPModel
+
+from robot_bridge.tasks.task import Task
+from robot_bridge.tasks.walk import Walk
+from robot_bridge.tasks.walk_reward import PROSPECT_SIGNS
 
 CRITIC = "1."  # How the names of its values begin.
 NEUTRAL = {
@@ -13,17 +16,16 @@ NEUTRAL = {
     "obs_normalizer._var": 1,
     "obs_normalizer._std": 1,
 }
-MOMENTS = ("exp_avg", "exp_avg_sq")  # Adam's
 
 
-def upgrade(state: dict[str, Any], actor: MLPModel, critic: MLPModel) -> None:
-    """Add the emphasis, and the privileged values that a task has since put after its others, with no weight yet."""
-    networks, first_layer = state["networks"], critic.mlp[0].weight
+def upgrade(state: dict[str, Any], fresh: dict[str, Any], task: Task) -> None:
+    """Add what `state` lacks beside a `fresh` learner's: the emphasis, a walker's prospects, and SOAP's averages."""
+    networks = state["networks"]
     for place in range(2):
         networks.setdefault(f"{place}.emphasis", torch.ones(networks[f"{place}.mlp.0.weight"].shape[1]))
-    padding = 0, max(first_layer.shape[1] - len(networks[CRITIC + "emphasis"]), 0)
-    for name, neutral in NEUTRAL.items():
-        networks[CRITIC + name] = torch.nn.functional.pad(networks[CRITIC + name], padding, value=neutral)
-    moments = state["optimiser"]["state"].get(len(list(actor.parameters())), {})  # The critic's first layer's.
-    for name in moments.keys() & MOMENTS:
-        moments[name] = torch.nn.functional.pad(moments[name], padding)
+    lacking = len(fresh["networks"][CRITIC + "emphasis"]) - len(networks[CRITIC + "emphasis"])
+    if isinstance(task, Walk) and lacking == len(PROSPECT_SIGNS):  # They come last, and get no weight yet.
+        for name, neutral in NEUTRAL.items():
+            networks[CRITIC + name] = torch.nn.functional.pad(networks[CRITIC + name], (0, lacking), value=neutral)
+    if "amsgrad" in state["optimiser"]["param_groups"][0]:  # Adam's averages are no use. New ones take a few rounds.
+        state["optimiser"] = fresh["optimiser"]

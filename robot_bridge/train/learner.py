@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from pytorch_optimizer import SOAP
 from rsl_rl.algorithms import PPO
 from rsl_rl.models import MLPModel
 from rsl_rl.storage import RolloutStorage
@@ -23,7 +24,7 @@ from robot_bridge.train.symmetry import Symmetric
 from robot_bridge.types import Array
 
 HIDDEN = (128, 128)
-ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 2, 12
+ROLLOUT_TICKS, EPOCHS, MINIBATCHES = 24, 2, 8
 LAMBDA = 0.92
 BEGINNERS_FORESIGHT = 0.4  # s. One that looks further fears a fall too much to try a step.
 FIRST_OUTPUT_SCALE = 0.1  # So that training starts near the default pose, and with level values.
@@ -119,7 +120,7 @@ class Learner:
         estimation = Estimation(self._actor, task.estimated) if task.estimated else None
         self._ppo.symmetry = self._supervision = Supervision(estimation)
         trained = torch.nn.ModuleList([*self._networks, *filter(None, [estimation])])
-        self._ppo.optimizer = torch.optim.Adam(trained.parameters(), fused=True)
+        self._ppo.optimizer = _optimiser(trained)
         self._saved = {"networks": trained, "optimiser": self._ppo.optimizer}
         self._symmetric = []
         if mirror := task.mirror(environment.population.robot):
@@ -166,7 +167,7 @@ class Learner:
         for own in self._networks:
             own.obs_normalizer.update(torch.cat([seen[own.name] for seen in examples]))
         for network in self._symmetric:
-            network.even_normaliser()
+            network.even_out()
         return float(np.mean(rewards))
 
     def weights(self) -> Array:
@@ -191,18 +192,21 @@ class Learner:
     def state(self) -> bytes:
         """Both networks, their normalisers and the optimiser, for `restore`."""
         file = io.BytesIO()
-        torch.save({name: part.state_dict() for name, part in self._saved.items()}, file)
+        torch.save(self._state(), file)
         return file.getvalue()
 
     def restore(self, path: Path) -> None:
         """Go on from a file that holds a `state`. It is read as data, and runs no code."""
         try:
             state = torch.load(path, weights_only=True)
-            upgrade(state, *self._networks)
+            upgrade(state, self._state(), self.environment.task)
             for name, part in self._saved.items():
                 part.load_state_dict(state[name])
         except SIGNS_OF_DAMAGE:
             raise InputError(f"{path} is damaged, or is not this task's.\nTrain anew, without `resume`.") from None
+
+    def _state(self) -> dict[str, object]:
+        return {name: part.state_dict() for name, part in self._saved.items()}
 
     def _learned(self) -> list[torch.Tensor]:
         return [values for values in self._saved["networks"].state_dict().values() if values.is_floating_point()]
@@ -235,6 +239,12 @@ def using_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def _optimiser(networks: torch.nn.Module) -> SOAP:
+    """A policy's inputs are much alike from tick to tick. SOAP learns from their small differences as Adam cannot."""
+    steps = 3 * EPOCHS * MINIBATCHES
+    return SOAP(networks.parameters(), betas=(0.9, 0.99), weight_decay=0.0, eps=1e-6, precondition_frequency=steps)
 
 
 def _has_bfloat16() -> bool:

@@ -1,6 +1,6 @@
 """Networks that treat a robot's left and right alike, so that each sample teaches both sides at no further cost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ class Symmetric:
     """Makes a network answer the mirror image of an input with the mirror image of its output.
 
     The two halves of each hidden layer are each other's images. The weights start out equal to their own image, and so
-    does each gradient. Adam treats each weight alike, so it keeps them so. The network stays a plain perceptron.
+    does each gradient. The network stays a plain perceptron.
 
     Args:
         network: Is changed in place.
@@ -29,24 +29,27 @@ class Symmetric:
         self._normaliser = network.obs_normalizer
         layers = [layer for layer in network.mlp if isinstance(layer, torch.nn.Linear)]
         swaps = [self._input, *(_halves(layer.out_features) for layer in layers[:-1]), output]
+        self._tied: list[tuple[torch.Tensor, Callable[[torch.Tensor], torch.Tensor]]] = []
         for layer, before, after in zip(layers, swaps[:-1], swaps[1:], strict=True):
-            _tie(layer.weight, _matrix(after, before))
-            _tie(layer.bias, after)
+            self._tie(layer.weight, _matrix(after, before))
+            self._tie(layer.bias, after)
             layer.weight.data *= np.sqrt(2)  # The mean of two random weights is that much smaller.
         if network.distribution:
-            _tie(network.distribution.log_std_param, _unsigned(output))
+            self._tie(network.distribution.log_std_param, _unsigned(output))
 
-    def even_normaliser(self) -> None:
-        """Call after each update, as the samples that the normaliser learns from lean to one side by chance."""
+    def even_out(self) -> None:
+        """Call after each update. Rounding moves the weights to one side, and chance does that to the normaliser."""
+        for weights, even in self._tied:
+            weights.data.copy_(even(weights.data))
         own = self._normaliser
         for statistic, swap in ((own._mean, self._input), (own._std, _unsigned(self._input))):
             statistic.copy_(_evened(*_tensors(swap), statistic))
 
-
-def _tie(weights: torch.Tensor, swap: Swap) -> None:
-    even = partial(_evened, *_tensors(swap))
-    weights.data = even(weights.data)
-    weights.register_hook(even)
+    def _tie(self, weights: torch.Tensor, swap: Swap) -> None:
+        even = partial(_evened, *_tensors(swap))
+        weights.data = even(weights.data)
+        weights.register_hook(even)
+        self._tied.append((weights, even))
 
 
 def _evened(columns: torch.Tensor, signs: torch.Tensor, values: torch.Tensor) -> torch.Tensor:

@@ -30,6 +30,7 @@ CHECKPOINTS = 15  # In a training that is long enough.
 LEAST_CHECKPOINT_SAMPLES = 200_000  # Between two, so that testing takes a small share of the time.
 DIFFICULTY_GROWS = 600_000, 3_200_000  # Samples. A beginner that is pushed learns to stand, and not to walk.
 TRIMMING_ROBOTS = 3  # For each robot of a test.
+LEAST_ROBOTS_FOR_A_TIE = 10  # A smaller test would call a poor checkpoint as good as the best.
 MOST_CURVE_POINTS = 2000
 CHOOSING_SEED, VERDICT_SEED = 1_000_001, 1_000_002  # So that `evaluate` with its usual seed is a fresh test too.
 
@@ -64,7 +65,7 @@ class Training:
             Evaluator(replace(tested_on, task=own), EvaluateConfig(plants=config.plants, seed=seed, sensitivity=False))
             for own, seed in ((task.harder(), CHOOSING_SEED), (task, VERDICT_SEED))
         )
-        self._best: PolicyTest | None = None
+        self._best: Policy | None = None
         self._first_ranked: PolicyTest | None = None
         self._rewards: list[float] = []
         self.result = TrainResult(
@@ -88,8 +89,8 @@ class Training:
         self._team.restore(self._folder.state)
         kept = ("best", "checkpoints", "curve", "samples", "seconds")
         self.result = self.result.model_copy(update={name: getattr(earlier, name) for name in kept})
-        policy = Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)
-        self._best = self._first_ranked = self._test(self._choosing, policy)
+        self._best = Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)
+        self._first_ranked = self._test(self._choosing, self._best)
 
     def run(self, progress: Progress) -> TrainResult:
         """Train until the budget is spent or Ctrl-C comes, and then give the verdict on the best checkpoint."""
@@ -141,7 +142,8 @@ class Training:
         result, content = self.result, self._learner.policy()
         cpu_seconds = time.process_time() - self._cpu_started + self._team.helpers_cpu_seconds
         name = checkpoint_name(result.samples)
-        test = self._test(self._choosing, Policy(result.contract, Network(content), name))
+        policy = Policy(result.contract, Network(content), name)
+        test = self._test(self._choosing, policy)
         runs = judge(test).runs
         is_best = self._holds_its_own(test)
         checkpoint = Checkpoint(
@@ -154,7 +156,7 @@ class Training:
         )
         result.checkpoints = [*(earlier for earlier in result.checkpoints if earlier.name != name), checkpoint]
         if is_best:
-            self._best, result.best = test, name
+            self._best, result.best = policy, name
         if len(result.curve) > MOST_CURVE_POINTS:
             result.curve = result.curve[::2]
         if self._folder:
@@ -167,12 +169,11 @@ class Training:
     def _trimmed_best(self) -> Policy:
         """Only the contract changes, so a resumed training can still weigh the network against its checkpoints."""
         assert self._best is not None
-        # The test's own contract has the calibration's gait rate in it, which `run` would apply a second time.
-        best = replace(self._best.runs.policy, contract=self.result.contract)
-        contract = self._learner.environment.task.trimmed(best, self._tested_on, TRIMMING_ROBOTS * self._config.plants)
+        task = self._learner.environment.task
+        contract = task.trimmed(self._best, self._tested_on, TRIMMING_ROBOTS * self._config.plants)
         if self._folder:
             self._folder.write_contract(contract)
-        return replace(best, contract=contract)
+        return replace(self._best, contract=contract)
 
     def _holds_its_own(self, newest: PolicyTest) -> bool:
         """Whether the test finds no earlier checkpoint clearly better. One robot's luck must not undo the training."""
@@ -180,7 +181,7 @@ class Training:
         if not ranking or ranking[0].policy == newest.name:
             self._first_ranked = newest
             return True
-        return bool(ranking[1].tied_with_best)
+        return bool(ranking[1].tied_with_best) and self._config.plants >= LEAST_ROBOTS_FOR_A_TIE
 
     def _test(self, evaluator: Evaluator, policy: Policy) -> PolicyTest:
         planned, done = evaluator.plan(policy), []

@@ -37,6 +37,13 @@ def test_an_episode_ends_on_time_and_the_next_starts_on_a_new_robot():
     assert len(set(payloads)) == 6 and min(payloads) >= 0.05 and max(payloads) <= 0.1
 
 
+def test_one_episode_in_ten_has_the_best_estimate_robot():
+    environment = make_env("reach", robot="so101", num_envs=200).environment
+    environment.reset()
+    nominal = environment.population.nominal.servos["friction"]
+    assert 10 <= sum(np.array_equal(own.servos["friction"], nominal) for own in environment.sim.params) <= 32
+
+
 def test_actions_pass_through_the_limiter_of_run():
     env = make_env("reach", robot="so101", max_speed=0.5)
     env.reset()
@@ -56,14 +63,38 @@ def test_a_fall_ends_only_that_robots_episode():
     assert env.environment.now.ticks.tolist() == [2, 0] and gravity_in_frame(trunk.orientation)[1, 2] < -0.99
 
 
-def test_mirrored_actions_give_mirrored_observations():
-    """Half a cycle later, since the mirror swaps the feet."""
+def test_in_training_a_push_that_felled_a_walker_comes_again_at_the_same_moment_of_its_step():
+    class Shoved(Walk):
+        training_push, command_seconds = 3.0, float("inf")
+
+    environment = make_env(Shoved(), robot=DUCK).environment
+    now, trunk = environment.now, environment.sim.trunk
+    environment.reset()
+    now.until_push[:], told, pushes = 0.61, now.commands.values.copy(), []
+    for _ in range(2):
+        before, failed = len(pushes), [False]
+        while not failed[0]:
+            environment.observe()
+            velocity, waited = trunk.velocity[0, :2].copy(), now.until_push[0]
+            failed = environment.step(np.zeros((1, 10))).failed
+            if now.until_push[0] > waited:
+                pushes.append((now.ticks[0] % 24, complex(*trunk.velocity[0, :2] - velocity)))
+        assert len(pushes) == before + 1
+        environment.retry(failed)
+        assert_array_equal(now.commands.values, told)
+    (first_moment, first), (second_moment, second) = pushes
+    assert first_moment == second_moment and abs(first) > 0.5 and abs(second / first - 0.95) < 0.1
+
+
+@pytest.mark.parametrize(("tolerance", "most"), [(1e-5, 0.25), (Walk.solver_tolerance, 0.5)])
+def test_mirrored_actions_give_mirrored_observations(tolerance, most):
+    """Half a cycle later, since the mirror swaps the feet. Training's coarse solver treats the two a little unalike."""
 
     def mirrored(values, swap: Swap):
         return values[swap.columns] * swap.signs
 
     class Calm(Walk):
-        training_push, command_seconds, solver_tolerance = 0.0, float("inf"), 1e-5
+        training_push, command_seconds, solver_tolerance = 0.0, float("inf"), tolerance
 
     env = make_env(Calm(), robot=DUCK, num_envs=2, ranges=Ranges(robot="open-duck", forms={"law": ()}))
     mirror, commands = Calm().mirror(DUCK), env.environment.controller.commands
@@ -78,7 +109,7 @@ def test_mirrored_actions_give_mirrored_observations():
     )
     seen[1, phase] *= -1
     assert len(phase) == 2 and np.abs(seen[0] - seen[1]).max() > 0.7
-    assert_allclose(mirrored(seen[0], mirror.observation), seen[1], atol=0.25)
+    assert_allclose(mirrored(seen[0], mirror.observation), seen[1], atol=most)
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,18 @@ def test_the_newest_checkpoint_that_is_not_clearly_beaten_on_the_harder_task_is_
     assert result.best == result.checkpoints[1].name
 
 
+def test_a_test_too_small_to_tell_does_not_give_up_a_checkpoint_that_did_better(monkeypatch):
+    passes = iter([[True, True, True], [True, False, False], [True, True, True]])
+
+    class Scripted(Point):
+        def judge(self, trace, contract):
+            return Judgement(np.array(next(passes)), np.full(3, 0.01))
+
+    monkeypatch.setattr(training, "LEAST_CHECKPOINT_SAMPLES", 1)
+    result = robot_bridge.train(Scripted(), **TINY | {"plants": 3}, samples=2 * ROUND, out=False)
+    assert result.best == result.checkpoints[0].name
+
+
 def test_the_command_trains_resumes_and_replaces_nothing_unasked(cli, tmp_path):
     from robot_bridge.train.learner import NORMALISER_STRIDE
 
@@ -188,6 +200,11 @@ def walking_learner(seed, task="walk"):
     return Learner(robot_bridge.make_env(task, robot="open-duck", num_envs=4).environment, seed)
 
 
+def with_adam(learner):
+    learner._saved["optimiser"] = learner._ppo.optimizer = torch.optim.Adam(learner._saved["networks"].parameters())
+    return learner
+
+
 def test_a_walker_that_takes_on_anothers_weights_has_its_policy():
     from robot_bridge.train.learner import using_threads
 
@@ -199,15 +216,34 @@ def test_a_walker_that_takes_on_anothers_weights_has_its_policy():
     assert first.policy() == second.policy()
 
 
-def test_a_learners_file_from_before_the_emphasis_resumes_with_the_same_policy(tmp_path):
-    earlier, resumed = walking_learner(seed=0), walking_learner(seed=1)
+def test_a_learners_file_with_adam_and_no_emphasis_resumes_with_the_same_policy_and_learns_on(tmp_path):
+    from robot_bridge.train.learner import using_threads
+
+    earlier, resumed = with_adam(walking_learner(seed=0)), walking_learner(seed=1)
     for network in earlier._networks:
         network.emphasis.fill_(1)
-    state = torch.load(io.BytesIO(earlier.state()), weights_only=True)
-    del state["networks"]["0.emphasis"], state["networks"]["1.emphasis"]
-    torch.save(state, tmp_path / "learner.pt")
-    resumed.restore(tmp_path / "learner.pt")
-    assert resumed.policy() == earlier.policy()
+    with using_threads(1):
+        earlier.improve(0.0)
+        state = torch.load(io.BytesIO(earlier.state()), weights_only=True)
+        del state["networks"]["0.emphasis"], state["networks"]["1.emphasis"]
+        torch.save(state, tmp_path / "learner.pt")
+        resumed.restore(tmp_path / "learner.pt")
+        assert resumed.policy() == earlier.policy()
+        resumed.improve(0.0)
+    assert resumed.policy() != earlier.policy() and np.isfinite(resumed.weights()).all()
+
+
+def test_a_users_task_that_has_gained_a_privileged_value_is_not_resumed(tmp_path):
+    from robot_bridge.train.learner import Learner
+
+    class Told(Point):
+        def privileged(self, step):
+            return step.sim.angles
+
+    earlier, later = (Learner(robot_bridge.make_env(task, robot="so101").environment, 0) for task in (Point(), Told()))
+    (tmp_path / "learner.pt").write_bytes(earlier.state())
+    with pytest.raises(InputError, match="not this task's"):
+        later.restore(tmp_path / "learner.pt")
 
 
 def test_a_learners_file_with_fewer_privileged_values_resumes_with_the_same_policy_and_values(tmp_path):
@@ -220,7 +256,7 @@ def test_a_learners_file_with_fewer_privileged_values_resumes_with_the_same_poli
         def mirror(self, robot):
             return None
 
-    earlier, resumed = walking_learner(seed=0, task=Earlier()), walking_learner(seed=1)
+    earlier, resumed = with_adam(walking_learner(seed=0, task=Earlier())), walking_learner(seed=1)
     with using_threads(1):
         earlier.improve(0.0)
         (tmp_path / "learner.pt").write_bytes(earlier.state())
