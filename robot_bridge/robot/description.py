@@ -35,6 +35,7 @@ class Joint(Document):
         rest: Its angle in the pose in which the robot can go limp.
         stand: Its angle in the pose in which a walker is stopped, if that is not `home`.
         stand_tall: The same for a gait that walks with straighter legs, if that is not `stand`.
+        stand_tallest: The same for one whose legs are nearly straight, if that is not `stand_tall`.
         zero_pose: How an owner can see that the joint is at 0, in words that follow "at 0°".
         aliases: Other names that files may use for it.
         gripper: Whether it is a jaw, whose lowest angle is closed.
@@ -50,6 +51,7 @@ class Joint(Document):
     rest: float = 0.0
     stand: float | None = None
     stand_tall: float | None = None
+    stand_tallest: float | None = None
     zero_pose: str = ""
     aliases: tuple[str, ...] = ()
     gripper: bool = False
@@ -165,6 +167,12 @@ class Robot(Document):
         """The same for a gait that walks with straighter legs, in rad."""
         pairs = zip(self.joints, self.stand, strict=True)
         return np.array([usual if joint.stand_tall is None else joint.stand_tall for joint, usual in pairs])
+
+    @property
+    def stand_tallest(self) -> Array:
+        """The same for a gait whose legs are nearly straight, in rad."""
+        pairs = zip(self.joints, self.stand_tall, strict=True)
+        return np.array([tall if joint.stand_tallest is None else joint.stand_tallest for joint, tall in pairs])
 
     @property
     def limits(self) -> Array:

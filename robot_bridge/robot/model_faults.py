@@ -127,7 +127,7 @@ def _joints(robot: Robot, posed: PosedRobot) -> Iterator[str]:
             yield f'{both}. Make them agree. An MJCF is in degrees unless it says <compiler angle="radian"/>.'
         elif model.jnt_limited[index] and robot.kind == "arm" and abs(shift) > SAME_ANGLE:
             yield f"{both}, so calibration would put its zero {np.degrees(abs(shift)):.0f}° off. Make them agree."
-        for key, angle in joint.model_dump(include={"home", "rest", "stand", "stand_tall"}).items():
+        for key, angle in joint.model_dump(include={"home", "rest", "stand", "stand_tall", "stand_tallest"}).items():
             if angle is not None and not low - SAME_ANGLE <= angle <= high + SAME_ANGLE:
                 yield f"{joint.name} has its {key} at {angle:g}, outside its range. Give it a {key} inside."
         if not posed.has_position_actuator(index):

@@ -78,7 +78,9 @@ class Environment:
         self.controller = Controller(self.contract, population.robot, count, population.calibration.travel)
         self._rng = np.random.default_rng([seed, TRAINING_STREAM])
         alike = [entry.model_copy(update={"loadings": {f"vary {entry.parameter}": JOINTS_ALIKE}}) for entry in vary]
-        plain, varied = ([self._draws((*own, *more)) for own in ((), population.ranges, wide)] for more in ((), alike))
+        nominal, likely = population.nominal, population.ranges
+        sources = (_at_centres(nominal, likely), ()), (nominal, likely), (nominal, wide)
+        plain, varied = ([self._draws(base, (*own, *more)) for base, own in sources] for more in ((), alike))
         self._sources = [plain if place < int(unvaried * count) else varied for place in range(count)]
         params, settings = [next(wide_source) for *_, wide_source in self._sources], self.controller.settings
         self._voltages = [own.world["voltage"] for own in params]
@@ -202,9 +204,9 @@ class Environment:
             )
         return values
 
-    def _draws(self, ranges: Sequence[Range]) -> Iterator[RobotParams]:
+    def _draws(self, base: RobotParams, ranges: Sequence[Range]) -> Iterator[RobotParams]:
         while True:
-            yield from draw_units(self.population.nominal, ranges, DRAWN_AT_ONCE, self._rng)
+            yield from draw_units(base, ranges, DRAWN_AT_ONCE, self._rng)
 
     def _about_every(self, seconds: float) -> Array:
         """The places at which something that comes at random, this often, comes in this tick."""
@@ -228,10 +230,14 @@ def training_contract(task: Task, population: Population, vary: Sequence[Range] 
         raise InputError(
             f"the contract of {task.name} has images, several inputs or chunks.\nUse one input of numbers."
         )
-    params = apply_draw(population.nominal, vary, np.array([entry.centre for entry in vary]))
+    params = _at_centres(population.nominal, vary)
     stated = {
         "name": contract.name or task.name,
         "robot": contract.robot or robot.name,
         "supply_voltage": contract.supply_voltage or round(params.world["voltage"], 1) or None,
     }
     return contract.model_copy(update=stated)
+
+
+def _at_centres(params: RobotParams, ranges: Sequence[Range]) -> RobotParams:
+    return apply_draw(params, ranges, np.array([entry.centre for entry in ranges]))

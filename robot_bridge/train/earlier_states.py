@@ -23,9 +23,10 @@ def upgrade(state: dict[str, Any], fresh: dict[str, Any], task: Task) -> None:
     networks = state["networks"]
     for place in range(2):
         networks.setdefault(f"{place}.emphasis", torch.ones(networks[f"{place}.mlp.0.weight"].shape[1]))
+    if "amsgrad" not in state["optimiser"]["param_groups"][0]:
+        return
+    state["optimiser"] = fresh["optimiser"]  # Adam's averages are no use to SOAP, and new ones take a few rounds.
     lacking = len(fresh["networks"][CRITIC + "emphasis"]) - len(networks[CRITIC + "emphasis"])
     if isinstance(task, Walk) and lacking == len(PROSPECT_SIGNS):  # They come last, and get no weight yet.
         for name, neutral in NEUTRAL.items():
             networks[CRITIC + name] = torch.nn.functional.pad(networks[CRITIC + name], (0, lacking), value=neutral)
-    if "amsgrad" in state["optimiser"]["param_groups"][0]:  # Adam's averages are no use. New ones take a few rounds.
-        state["optimiser"] = fresh["optimiser"]

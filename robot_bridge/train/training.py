@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 CHECKPOINTS = 15  # In a training that is long enough.
 LEAST_CHECKPOINT_SAMPLES = 200_000  # Between two, so that testing takes a small share of the time.
 DIFFICULTY_GROWS = 600_000, 3_200_000  # Samples. A beginner that is pushed learns to stand, and not to walk.
-TRIMMING_ROBOTS = 3  # For each robot of a test.
+TRIMMING_ROBOTS, LEAST_TRIMMING_ROBOTS = 3, 24  # For each robot of a test, and in all.
 LEAST_ROBOTS_FOR_A_TIE = 10  # A smaller test would call a poor checkpoint as good as the best.
 MOST_CURVE_POINTS = 2000
 CHOOSING_SEED, VERDICT_SEED = 1_000_001, 1_000_002  # So that `evaluate` with its usual seed is a fresh test too.
@@ -89,7 +89,7 @@ class Training:
         self._team.restore(self._folder.state)
         kept = ("best", "checkpoints", "curve", "samples", "seconds")
         self.result = self.result.model_copy(update={name: getattr(earlier, name) for name in kept})
-        self._best = Policy(earlier.contract, Network(self._folder.path / POLICY), earlier.best)
+        self._best = Policy(ours, Network(self._folder.path / POLICY), earlier.best)
         self._first_ranked = self._test(self._choosing, self._best)
 
     def run(self, progress: Progress) -> TrainResult:
@@ -170,7 +170,9 @@ class Training:
         """Only the contract changes, so a resumed training can still weigh the network against its checkpoints."""
         assert self._best is not None
         task = self._learner.environment.task
-        contract = task.trimmed(self._best, self._tested_on, TRIMMING_ROBOTS * self._config.plants)
+        contract = task.trimmed(
+            self._best, self._tested_on, max(TRIMMING_ROBOTS * self._config.plants, LEAST_TRIMMING_ROBOTS)
+        )
         if self._folder:
             self._folder.write_contract(contract)
         return replace(self._best, contract=contract)

@@ -12,6 +12,7 @@ import robot_bridge
 from robot_bridge import Listener, SafetyConfig, SafetyError
 from robot_bridge.files import shipped
 from robot_bridge.logs.reader import read_recording
+from robot_bridge.policy.writing import write_policy
 from robot_bridge.robot.settings import RADIANS_PER_COUNT
 from robot_bridge.runtime.safety.watchdog import Watchdog
 
@@ -103,6 +104,16 @@ def test_a_listener_hears_ticks_and_the_stop_and_cannot_break_it_off(trial):
     session = t.follow(seconds=0.2, listener=Faulty())
     assert np.diff(heard[-10:-1]) == approx(0.02) and heard[-1] == "finished"
     assert session.outcome == "limp" and "planted" in session.messages.warnings[0]
+
+
+def test_a_walker_with_nearly_straight_legs_is_not_dropped_into_a_crouch_at_the_end(trial, tmp_path):
+    t, path = trial("open-duck?seed=3"), tmp_path / "tall.onnx"
+    tall, clock = t.robot.stand_tallest, [{"kind": "phase", "period": 1.0}]
+    contract = robot_bridge.Contract(rate=50, default_pose=tall.tolist(), observations=clock, action={"mode": "offset"})
+    write_policy(path, contract, [(np.zeros((2, len(tall))), np.zeros(len(tall)))])
+    result = robot_bridge.run(path, t.emulator, duration=1.0, record=False)
+    assert not result.fell and t.truth.angles == approx(tall, abs=0.1)
+    assert tall[t.robot.find_joint("left_knee")] < np.radians(35)
 
 
 @pytest.mark.parametrize(

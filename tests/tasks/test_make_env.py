@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robot_bridge import InputError, Ranges, Reach, Walk, load_robot, make_env
 from robot_bridge.physics.sensors import gravity_in_frame
+from robot_bridge.profile.sampling import Range
 from robot_bridge.tasks.mirror import Swap
 
 DUCK = load_robot("open-duck")
@@ -42,6 +43,13 @@ def test_one_episode_in_ten_has_the_best_estimate_robot():
     environment.reset()
     nominal = environment.population.nominal.servos["friction"]
     assert 10 <= sum(np.array_equal(own.servos["friction"], nominal) for own in environment.sim.params) <= 32
+
+
+def test_every_robot_is_within_the_users_ranges_though_the_datasheets_is_not():
+    weak = Ranges(robot="so101", forms={"law": (Range(parameter="torque_limit", centre=1.5, low=1.4, high=1.6),)})
+    environment = make_env("reach", robot="so101", num_envs=50, ranges=weak).environment
+    environment.reset()
+    assert max(own.servos["torque_limit"].max() for own in environment.sim.params) <= 1.6
 
 
 def test_actions_pass_through_the_limiter_of_run():
