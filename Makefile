@@ -12,16 +12,15 @@ demo: .venv/installed
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal -m 'not slow'
 
-test-all: lint
+test-all: lint types-win32 types-darwin
 	$(BIN)/pytest -n auto --dist worksteal
 
-lint: .venv/installed-dev
+lint: types-linux
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(MAKE) -j3 types-linux types-win32 types-darwin
 	$(BIN)/lint-imports
 
-types-%:
+types-%: .venv/installed-dev
 	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 $(BIN)/pip:

@@ -55,6 +55,7 @@ def test_the_log_holds_what_the_fit_needs(weak_arm):
     assert np.isfinite([log.setpoint, log.current, log.duty]).all()
 
 
+@pytest.mark.slow
 def test_a_duck_on_a_stand_is_recorded_within_three_minutes(tmp_path):
     emulator = Emulator.from_url("sim://open-duck?stand=1&offsets=1&seed=1")
     result = api.record(emulator, out=tmp_path / "duck.mcap")

@@ -152,6 +152,7 @@ def test_a_reach_is_scored_at_the_tip_and_kept_off_the_table():
     assert 0.1 < dived.reaching_error_m < 0.3
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_threads_processes_or_dask(monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(batches, "SMALL_BATCH", 4)

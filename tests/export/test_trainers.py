@@ -39,6 +39,7 @@ def tables(profile, model=None, ranges=None):
     return SimpleNamespace(**names)
 
 
+@pytest.mark.slow
 def test_whole_playground_files_step_as_the_law_does_and_convert_their_model(profiles, tmp_path):
     """In a process of its own, since JAX's threads would outlive the test."""
     pendulum, arm, rng = load_profile(profiles["pendulum"]), load_robot("so101"), np.random.default_rng(0)

@@ -63,6 +63,7 @@ def test_a_duck_on_a_stand_shows_a_low_torque_limit_but_not_its_friction_under_l
         assert estimates["stiffness"]["value"] == approx(truth.value("stiffness", joint), rel=0.25)
 
 
+@pytest.mark.slow
 def test_an_acceleration_limit_far_below_its_register_is_read_off_the_setpoint(cli, tmp_path):
     port = "sim://so101?acceleration_limit=8&unplug=1@60"
     cli("identify", "--port", port, "--out", tmp_path, status=3)

@@ -30,7 +30,7 @@ SHORT_SWEEPS = (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # A worker that comes back to this module would make it again.
 def arm(tmp_path_factory):
     """A 5 V arm, identified with zeros 13° and 20° off and a camera that nobody stated."""
     emulator, folder = Emulator.from_url(SHORT_SWEEPS), tmp_path_factory.mktemp("short")
