@@ -14,7 +14,7 @@ from robot_bridge.identify.fit.screening import BLOCKED_MARGIN
 from robot_bridge.logs.log import Log
 from robot_bridge.profile.profile import Profile
 from robot_bridge.profile.robot_params import RobotParams
-from robot_bridge.profile.sampling import Range, apply_draw, draw_units
+from robot_bridge.profile.sampling import Range, at_centres, draw_units
 from robot_bridge.profile.zeros import as_run, under_calibration
 from robot_bridge.types import Array, Progress
 
@@ -71,7 +71,7 @@ def expected_of(profile: Profile, ranges: Sequence[Range], log: Log, count: int,
     """With `count` robots from `ranges`, which are about `as_run(profile)`, as a ranges.json is."""
     params = (under_calibration(profile, log.calibration) if log.calibration else profile).params()
     ranges = _with_zeros_moved(ranges, as_run(profile).params(), params)
-    centre = apply_draw(params, ranges, np.array([entry.centre for entry in ranges]))
+    centre = at_centres(params, ranges)
     return Expected(params, ranges, centre, draw_units(params, ranges, count, seed), _model_errors(profile))
 
 

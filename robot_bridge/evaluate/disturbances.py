@@ -41,8 +41,9 @@ class Disturbances:
             return values
         block, row = divmod(tick, BLOCK_TICKS)
         if signal not in self._blocks or self._blocks[signal][0] != block:
-            streams = self._streams(list(NOISES).index(signal), block)
-            draws = np.array([rng.standard_normal((BLOCK_TICKS, values.shape[1])) for rng in streams])
+            draws = np.empty((len(values), BLOCK_TICKS, values.shape[1]))
+            for rng, own in zip(self._streams(list(NOISES).index(signal), block), draws, strict=True):
+                rng.standard_normal(out=own)
             self._blocks[signal] = block, draws.swapaxes(0, 1)
         return values + self._blocks[signal][1][row] * self._levels[signal]
 

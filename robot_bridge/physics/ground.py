@@ -8,7 +8,15 @@ from mujoco.batch import Batch
 from numba import njit
 
 from robot_bridge.physics.bodies import world_values
-from robot_bridge.physics.rotations import inverse, product, rotated, tilt
+from robot_bridge.physics.rotations import (
+    inverse,
+    inverse_parts,
+    product_parts,
+    rotated,
+    rotated_parts,
+    tilt,
+    tilt_parts,
+)
 from robot_bridge.profile.parameters import BUMP_SPACING, SLOPES
 from robot_bridge.profile.robot_params import RobotParams
 from robot_bridge.types import Array
@@ -16,7 +24,8 @@ from robot_bridge.types import Array
 PATCH = 64  # Heights along each side of the square that repeats.
 FOLLOWING_PERIOD = 0.02  # s. A swinging foot covers about a tenth of a bump in that time.
 _HEIGHTS = np.random.default_rng(0).random((PATCH, PATCH))
-_UP = np.array([0.0, 0.0, 1.0])
+
+Pose = tuple[Array, Array]  # A position and a quaternion, or a row of each for every robot.
 
 
 def floor_tilt(slopes: Array) -> Array:
@@ -29,27 +38,41 @@ def sloped_gravity(gravity: Array, slopes: Array) -> Array:
     return rotated(inverse(floor_tilt(slopes)), gravity)
 
 
-def bumps_at(place: Array) -> tuple[Array, Array, Array]:
+@njit(cache=True, nogil=True)
+def bump_at(x: float, y: float) -> tuple[float, float, float]:
     """The height, from 0 to 1, at x and y in m, and its rise per metre along each.
 
-    Random heights lie BUMP_SPACING apart, and are joined bilinearly.
+    Random heights lie BUMP_SPACING apart, and are joined bilinearly. A robot whose simulation has diverged gets zeros.
     """
-    height, along_x, along_y = _blended(_HEIGHTS, place.reshape(-1, 2) / BUMP_SPACING).reshape(3, *place.shape[:-1])
-    return height, along_x / BUMP_SPACING, along_y / BUMP_SPACING
+    if not np.isfinite(x + y):
+        return 0.0, 0.0, 0.0
+    x, y = x / BUMP_SPACING, y / BUMP_SPACING
+    i, j, u, v = int(x % PATCH) % PATCH, int(y % PATCH) % PATCH, x % 1, y % 1
+    here, ahead, left = _HEIGHTS[i, j], _HEIGHTS[(i + 1) % PATCH, j], _HEIGHTS[i, (j + 1) % PATCH]
+    twist = _HEIGHTS[(i + 1) % PATCH, (j + 1) % PATCH] - ahead - left + here
+    along_x, along_y = ahead - here + twist * v, left - here + twist * u
+    return here + along_x * u + (left - here) * v, along_x / BUMP_SPACING, along_y / BUMP_SPACING
 
 
 @njit(cache=True, nogil=True)
-def _blended(heights: Array, cells: Array) -> Array:
-    """Shape (3, places): the height and its two slopes. A robot whose simulation has diverged gets zeros."""
-    found = np.zeros((3, len(cells)))
-    for row, (x, y) in enumerate(cells):
-        if np.isfinite(x + y):
-            i, j, u, v = int(x % PATCH) % PATCH, int(y % PATCH) % PATCH, x % 1, y % 1
-            here, ahead, left = heights[i, j], heights[(i + 1) % PATCH, j], heights[i, (j + 1) % PATCH]
-            twist = heights[(i + 1) % PATCH, (j + 1) % PATCH] - ahead - left + here
-            along_x, along_y = ahead - here + twist * v, left - here + twist * u
-            found[0, row], found[1, row], found[2, row] = here + along_x * u + (left - here) * v, along_x, along_y
-    return found
+def _fit_sole(robots: Array, roughness: Array, origin: Array, own: Pose, feet: Pose, soles: Pose) -> Array:
+    """Write into `soles` where one sole, whose `own` pose is given, lies in its foot. Returns the ground's heights."""
+    (own_place, own_orientation), (places, orientations), (sole_places, sole_orientations) = own, feet, soles
+    heights = np.zeros(len(robots))
+    for row, robot in enumerate(robots):
+        scale = roughness[robot]
+        if scale == 0:
+            continue
+        place, orientation = places[robot], orientations[robot]
+        x, y, _ = rotated_parts(orientation, own_place)
+        height, along_x, along_y = bump_at(place[0] + x + origin[robot, 0], place[1] + y + origin[robot, 1])
+        heights[row], to_foot = scale * height, inverse_parts(orientation)
+        for axis, up in enumerate(rotated_parts(to_foot, (0.0, 0.0, 1.0))):
+            sole_places[robot, axis] = own_place[axis] - heights[row] * up
+        turn = product_parts(to_foot, product_parts(tilt_parts(-scale * along_y, scale * along_x), orientation))
+        for axis, part in enumerate(product_parts(turn, own_orientation)):
+            sole_orientations[robot, axis] = part
+    return heights
 
 
 class Ground:
@@ -69,7 +92,7 @@ class Ground:
 
     def __init__(self, batch: Batch, soles: Array) -> None:
         self._batch, self._soles, self._feet = batch, soles, batch.model.geom_bodyid[soles]
-        self._roughness, self._origin = np.zeros((batch.nsim, 1)), np.zeros((batch.nsim, 1, 2))
+        self._roughness, self._origin = np.zeros(batch.nsim), np.zeros((batch.nsim, 2))
         self._sloped = self.rough = False
         self.stride = max(round(FOLLOWING_PERIOD / batch.model.opt.timestep), 1)
 
@@ -81,35 +104,29 @@ class Ground:
         if self._sloped:
             batch.expand("opt.gravity")[robots] = sloped_gravity(model.opt.gravity, slopes)
         if self.rough:
-            self._move_soles(robots, model.geom_pos[self._soles], model.geom_quat[self._soles])
-        self._roughness[robots] = roughness = world_values(params, ("floor_roughness",))
+            for own, built in zip(self._geoms, (model.geom_pos, model.geom_quat), strict=True):
+                own[np.ix_(robots, self._soles)] = built[self._soles]
+        roughness = world_values(params, ("floor_roughness",))
         # Robots of unlike roughness start in unlike places, whichever batch they are in.
-        self._origin[robots, 0] = roughness * (1e7, 1e9) % PATCH * BUMP_SPACING
+        self._roughness[robots], self._origin[robots] = roughness[:, 0], roughness * (1e7, 1e9) % PATCH * BUMP_SPACING
         self.rough = bool(self._roughness.any() and len(self._soles))
         if self.rough:
-            self._positions, self._orientations = batch.bind("xpos"), batch.bind("xquat")
+            self._bodies: Pose = batch.bind("xpos"), batch.bind("xquat")
+            self._geoms: Pose = batch.expand("geom_pos"), batch.expand("geom_quat")
 
     def loosen_soles(self, robots: Array) -> None:
         """Switch off MuJoCo's shortcuts that take a geom to lie still in its body."""
         if self.rough:
-            robots = robots[self._roughness[robots, 0] > 0]
+            robots = robots[self._roughness[robots] > 0]
             self._batch.expand("geom_sameframe")[np.ix_(robots, self._soles)] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
             self._batch.expand("opt.disableflags")[robots] |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
 
     def follow_feet(self, robots: Array) -> Array:
         """Fit the soles of `robots` to the ground under them, and return its height at each one's higher foot, in m."""
-        model, roughness = self._batch.model, self._roughness[robots]
-        feet = robots[:, None], self._feet
-        orientation, own_position = self._orientations[feet], model.geom_pos[self._soles]
-        place = (self._positions[feet] + rotated(orientation, own_position))[..., :2]
-        height, along_x, along_y = (roughness * value for value in bumps_at(place + self._origin[robots]))
-        to_foot = inverse(orientation)
-        turn = product(to_foot, product(tilt(-along_y, along_x), orientation))
-        bumpy = roughness[:, 0] > 0
-        position = own_position - height[..., None] * rotated(to_foot, _UP)
-        self._move_soles(robots[bumpy], position[bumpy], product(turn, model.geom_quat[self._soles])[bumpy])
-        return np.asarray(height.max(axis=1))
-
-    def _move_soles(self, robots: Array, position: Array, orientation: Array) -> None:
-        soles = robots[:, None], self._soles
-        self._batch.expand("geom_pos")[soles], self._batch.expand("geom_quat")[soles] = position, orientation
+        model, heights = self._batch.model, []
+        (places, orientations), (own_places, own_orientations) = self._bodies, self._geoms
+        for foot, sole in zip(self._feet.tolist(), self._soles.tolist(), strict=True):
+            own, feet = (model.geom_pos[sole], model.geom_quat[sole]), (places[:, foot], orientations[:, foot])
+            soles = own_places[:, sole], own_orientations[:, sole]
+            heights.append(_fit_sole(robots, self._roughness, self._origin, own, feet, soles))
+        return np.asarray(np.max(heights, axis=0))

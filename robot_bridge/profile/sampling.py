@@ -97,6 +97,11 @@ def apply_draw(params: RobotParams, ranges: Sequence[Range], draw: Array) -> Rob
     return apply_draws(params, ranges, np.asarray(draw)[None])[0]
 
 
+def at_centres(params: RobotParams, ranges: Sequence[Range]) -> RobotParams:
+    """`params` with the centre of each range applied."""
+    return apply_draw(params, ranges, np.array([entry.centre for entry in ranges]))
+
+
 def draw_units(
     params: RobotParams, ranges: Sequence[Range], count: int, seed: int | np.random.Generator = 0
 ) -> list[RobotParams]:

@@ -160,19 +160,21 @@ class Robot(Document):
     @property
     def stand(self) -> Array:
         """The pose in which a walker is stopped, in rad."""
-        return np.array([joint.home if joint.stand is None else joint.stand for joint in self.joints])
+        return self._pose("stand", otherwise=self.home)
 
     @property
     def stand_tall(self) -> Array:
         """The same for a gait that walks with straighter legs, in rad."""
-        pairs = zip(self.joints, self.stand, strict=True)
-        return np.array([usual if joint.stand_tall is None else joint.stand_tall for joint, usual in pairs])
+        return self._pose("stand_tall", otherwise=self.stand)
 
     @property
     def stand_tallest(self) -> Array:
         """The same for a gait whose legs are nearly straight, in rad."""
-        pairs = zip(self.joints, self.stand_tall, strict=True)
-        return np.array([tall if joint.stand_tallest is None else joint.stand_tallest for joint, tall in pairs])
+        return self._pose("stand_tallest", otherwise=self.stand_tall)
+
+    def _pose(self, name: str, otherwise: Array) -> Array:
+        stated = np.array([getattr(joint, name) for joint in self.joints], float)
+        return np.where(np.isnan(stated), otherwise, stated)
 
     @property
     def limits(self) -> Array:

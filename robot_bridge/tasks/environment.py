@@ -20,7 +20,7 @@ from robot_bridge.policy.contract import Contract
 from robot_bridge.policy.controller import Controller
 from robot_bridge.policy.joints import JointMap
 from robot_bridge.profile.robot_params import RobotParams
-from robot_bridge.profile.sampling import Range, apply_draw, draw_units
+from robot_bridge.profile.sampling import Range, at_centres, draw_units
 from robot_bridge.robot.state import has_fallen
 from robot_bridge.tasks.pushes import Pushes
 from robot_bridge.tasks.robots import TrainingRobots
@@ -79,7 +79,7 @@ class Environment:
         self._rng = np.random.default_rng([seed, TRAINING_STREAM])
         alike = [entry.model_copy(update={"loadings": {f"vary {entry.parameter}": JOINTS_ALIKE}}) for entry in vary]
         nominal, likely = population.nominal, population.ranges
-        sources = (_at_centres(nominal, likely), ()), (nominal, likely), (nominal, wide)
+        sources = (at_centres(nominal, likely), ()), (nominal, likely), (nominal, wide)
         plain, varied = ([self._draws(base, (*own, *more)) for base, own in sources] for more in ((), alike))
         self._sources = [plain if place < int(unvaried * count) else varied for place in range(count)]
         params, settings = [next(wide_source) for *_, wide_source in self._sources], self.controller.settings
@@ -91,6 +91,7 @@ class Environment:
         self._disturbances = Disturbances(params, self._rng.integers(2**32, size=count).tolist())
 
         spec = population.scene()
+        task.simplify(spec, population.robot)
         spec.compiler.discardvisual, spec.option.tolerance = True, task.solver_tolerance
         self._substeps = math.ceil(round(self.controller.period / task.timestep, 6))
         timestep = self.controller.period / self._substeps
@@ -134,22 +135,19 @@ class Environment:
         self.now.greatest_push[places] = [max(own.world["push"], self.task.training_push) for own in params]
         length = max(round(self.task.episode_seconds * self.controller.rate), 1)
         self._ticks_left[places] = self._rng.integers(length, size=len(places)) + 1 if stagger else length
-        self._pushes.begin(places)
-        self._begin(places)
+        self._begin(places, repeat_pushes=False)
 
     def retry(self, which: Array) -> None:
         """Start the robots of the mask `which` again, for the time that they have left. It costs less than `reset`.
 
         One that a push has felled keeps its commands, and meets that push again at the same moment of its step.
         """
-        if not len(places := np.flatnonzero(which)):
-            return
-        felled, commands = self._pushes.begin(places, repeat=True), self.controller.commands
-        told = commands.values[felled]
-        self._begin(places)
-        commands.values[felled] = told
+        if len(places := np.flatnonzero(which)):
+            self._begin(places, repeat_pushes=True)
 
-    def _begin(self, places: Array) -> None:
+    def _begin(self, places: Array, repeat_pushes: bool) -> None:
+        felled, commands = self._pushes.begin(places, repeat_pushes), self.controller.commands
+        told = commands.values[felled]
         self.sim.reset(self._start[places], places)
         self.task.place(self.sim, places, self._rng)
         for part in (self.controller, self._limiter, self._detector):
@@ -157,6 +155,7 @@ class Environment:
         self.now.forget(places)
         self.now.targets[places] = self._start[places, None]
         self._draw_commands(places)
+        commands.values[felled] = told
 
     def observe(self) -> Array:
         """What the policy sees, with noise: shape (robots, width). Call it after `reset`, and before each `step`."""
@@ -230,14 +229,10 @@ def training_contract(task: Task, population: Population, vary: Sequence[Range] 
         raise InputError(
             f"the contract of {task.name} has images, several inputs or chunks.\nUse one input of numbers."
         )
-    params = _at_centres(population.nominal, vary)
+    params = at_centres(population.nominal, vary)
     stated = {
         "name": contract.name or task.name,
         "robot": contract.robot or robot.name,
         "supply_voltage": contract.supply_voltage or round(params.world["voltage"], 1) or None,
     }
     return contract.model_copy(update=stated)
-
-
-def _at_centres(params: RobotParams, ranges: Sequence[Range]) -> RobotParams:
-    return apply_draw(params, ranges, np.array([entry.centre for entry in ranges]))

@@ -26,7 +26,7 @@ class Pushes:
         periods = [term.period for term in now.contract.observations if term.kind == "phase" and term.period]
         self._cycle_ticks = self._rate * max(periods, default=1 / self._rate)
 
-    def begin(self, places: Array, repeat: bool = False) -> Array:
+    def begin(self, places: Array, repeat: bool) -> Array:
         """Call before these places start anew. With `repeat`, those whom a push felled will meet it again.
 
         Returns:
@@ -47,7 +47,8 @@ class Pushes:
         if not trunk:
             return
         now.until_push -= 1 / self._rate
-        places = np.flatnonzero(now.until_push <= 0)
+        if not len(places := np.flatnonzero(now.until_push <= 0)):
+            return
         speed = now.difficulty * now.greatest_push[places] * self._rng.uniform(LEAST_PUSH, 1, len(places))
         drawn, repeats = speed * np.exp(2j * np.pi * self._rng.random(len(places))), self._repeats[places]
         self._last[places], self._last_tick[places] = np.where(repeats == 0, drawn, repeats), now.ticks[places]

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import mujoco
 import numpy as np
 
 from robot_bridge.evaluate.population import Population
@@ -116,6 +117,9 @@ class Task(ScoredTask):
         """By default, commands as training draws them."""
         drawn = self.draw(self.contract(robot), 1, rng)
         return Trial({name: float(values[0]) for name, values in drawn.items()})
+
+    def simplify(self, spec: mujoco.MjSpec, robot: Robot) -> None:
+        """Take out of the scene what only slows training down. Tests keep all of it."""
 
     def harder(self) -> "Task":
         """The task on which `train` chooses among checkpoints. A test that they all pass cannot tell them apart."""

@@ -104,6 +104,15 @@ class Walk(Task):
             on_foot = {"objtype": GEOM, "objname": foot.name, "intprm": NET_FORCE}
             spec.add_sensor(name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, **on_foot)
 
+    def simplify(self, spec: mujoco.MjSpec, robot: Robot) -> None:
+        """On a bare floor, a walker has fallen by the time that anything but a foot touches."""
+        feet = [foot.parent for foot in find_feet(spec, robot)]
+        own = next(body for body in spec.worldbody.bodies if feet[0] in body.find_all("body")).find_all("geom")
+        if sum(bool(geom.contype or geom.conaffinity) for geom in spec.geoms if geom not in own) == 1:
+            for geom in own:
+                if geom.parent not in feet:
+                    geom.contype = geom.conaffinity = 0
+
     def trial(self, robot: Robot, number: int | None, rng: np.random.Generator) -> Trial:
         commands = dict(zip(STEERING, TRIALS[(number or 0) % len(TRIALS)], strict=True))
         return Trial(commands, 0.0 if number is None else self.push)

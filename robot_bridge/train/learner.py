@@ -11,7 +11,6 @@ import torch
 from pytorch_optimizer import SOAP
 from rsl_rl.algorithms import PPO
 from rsl_rl.models import MLPModel
-from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
 
 from robot_bridge.errors import InputError
@@ -19,6 +18,7 @@ from robot_bridge.policy.writing import policy_bytes
 from robot_bridge.tasks.environment import Environment
 from robot_bridge.tasks.mirror import Swap
 from robot_bridge.train.earlier_states import upgrade
+from robot_bridge.train.minibatches import Minibatches
 from robot_bridge.train.supervision import Estimation, Supervision
 from robot_bridge.train.symmetry import Symmetric
 from robot_bridge.types import Array
@@ -106,16 +106,18 @@ class Learner:
         for network in self._networks:
             network.emphasis[: len(emphasis)] = torch.tensor(emphasis)
         critic.mlp.output_layer.bias.data.fill_(USUAL_VALUE)
+        is_short = _has_bfloat16()  # An update would round the networks' inputs anyway, and in every epoch.
+        stored = seen.select("actor", "critic").to(torch.bfloat16 if is_short else torch.float32)
         self._ppo = PPO(
             self._actor,
             critic,
-            RolloutStorage("rl", len(environment), ROLLOUT_TICKS, seen, [actions]),
+            Minibatches("rl", len(environment), ROLLOUT_TICKS, seen.copy().update(stored), [actions]),
             num_learning_epochs=EPOCHS,
             num_mini_batches=MINIBATCHES,
             lam=LAMBDA,
             schedule="fixed",
             use_clipped_value_loss=False,
-            use_mixed_precision=_has_bfloat16(),
+            use_mixed_precision=is_short,
         )
         estimation = Estimation(self._actor, task.estimated) if task.estimated else None
         self._ppo.symmetry = self._supervision = Supervision(estimation)

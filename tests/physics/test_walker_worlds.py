@@ -5,7 +5,7 @@ from pytest import approx
 
 from robot_bridge.emulator.emulator import Emulator
 from robot_bridge.errors import InputError
-from robot_bridge.physics.ground import bumps_at
+from robot_bridge.physics.ground import bump_at
 from robot_bridge.physics.mjcf_actuators import mjcf_params
 from robot_bridge.physics.scene import closed_loop_spec
 from robot_bridge.physics.vector_sim import VectorSim
@@ -91,7 +91,7 @@ def test_a_slope_is_a_floor_that_is_tilted():
 def test_bumps_bear_a_robot_as_a_height_field_of_their_shape_does():
     sim = ducks({"floor_roughness": 0.01}, {})
     grid = np.linspace(-0.2, 0.2, 41)
-    heights = bumps_at(np.stack(np.meshgrid(grid, grid), axis=-1) + sim._ground._origin[0])[0]
+    heights = np.array([[bump_at(*((x, y) + sim._ground._origin[0]))[0] for x in grid] for y in grid])
     spec = closed_loop_spec(DUCK)
     size = (0.2, 0.2, 0.01 * np.ptp(heights), 0.1)
     spec.add_hfield(name="bumps", nrow=41, ncol=41, size=size, userdata=heights.ravel())

@@ -1,5 +1,6 @@
 import warnings
 
+import mujoco
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -7,6 +8,7 @@ from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatist
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robot_bridge import InputError, Ranges, Reach, Walk, load_robot, make_env
+from robot_bridge.physics.scene import scene_spec
 from robot_bridge.physics.sensors import gravity_in_frame
 from robot_bridge.profile.sampling import Range
 from robot_bridge.tasks.mirror import Swap
@@ -136,3 +138,12 @@ def test_mirrored_actions_give_mirrored_observations(tolerance, most):
 def test_bad_arguments_are_refused(task, options, cause):
     with pytest.raises(InputError, match=cause):
         make_env(task, **options)
+
+
+@pytest.mark.parametrize(("has_wall", "solid"), [(False, 5), (True, 15)])
+def test_only_on_a_bare_floor_does_a_walker_train_with_nothing_solid_but_its_feet(has_wall, solid):
+    spec = scene_spec(DUCK, "ground")
+    if has_wall:
+        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.1, 1, 1), pos=(1, 0, 0))
+    Walk().simplify(spec, DUCK)
+    assert sum(bool(geom.contype or geom.conaffinity) for geom in spec.geoms) == solid
