@@ -101,11 +101,11 @@ class BodySensors:
 
 def gravity_in_frame(quaternion: Array) -> Array:
     """The direction of gravity as a unit vector, in the frame that has this orientation."""
-    w, x, y, z = np.moveaxis(quaternion, -1, 0)
-    return np.stack([2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1], axis=-1)
+    w, x, y, z = quaternion.T
+    return np.array([2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1]).T
 
 
 def heading_of(quaternion: Array) -> Array:
     """The angle of the frame's x axis about the vertical."""
-    w, x, y, z = np.moveaxis(quaternion, -1, 0)
-    return np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+    w, x, y, z = quaternion.T
+    return np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)).T

@@ -1,6 +1,7 @@
 """The one observation builder, for one robot or a thousand."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +33,8 @@ class Observer:
 
     def __init__(self, joints: JointMap, robots: int) -> None:
         inputs = [terms for terms in joints.contract.inputs.values() if terms[0].kind != IMAGE]
-        terms = [term for group in inputs for term in group]
+        distinct = {_without_delay(term): term for group in inputs for term in group}
+        terms = list(distinct.values())
         signals = [KINDS[term.kind].signal(term, joints) for term in terms]
         edges = np.cumsum([0, *(signal.width for signal in signals)])
         self._readings = np.zeros((robots, edges[-1]))
@@ -51,18 +53,18 @@ class Observer:
         self._gain, self._bias, self._low, self._high, self._scale = np.hstack(coefficients)[:, None]
         self._clips = any(term.clip for term in terms)
 
-        places = iter(np.split(np.arange(len(self._columns)), np.cumsum([len(own) for own in columns])))
+        ends = np.cumsum([len(own) for own in columns])
+        places = dict(zip(distinct, np.split(np.arange(len(self._columns)), ends), strict=False))
         by_frame = joints.contract.history_layout == "by_frame"
-        layouts = [_layout([(term, next(places)) for term in group], by_frame) for group in inputs]
-        self.widths = [layout.shape[1] for layout in layouts]
-        ages, in_frame = np.hstack(layouts)
-        of_frame = [term for term, own in zip(terms, columns, strict=True) for _ in own]
-        self.terms = [of_frame[place] for place in in_frame]
-        self._depth = int(ages.max()) + 1
+        layouts = [_layout([(term, places[_without_delay(term)]) for term in group], by_frame) for group in inputs]
+        self.widths = [sum(len(block.places) for block in layout) for layout in layouts]
+        blocks = [block for layout in layouts for block in layout]
+        self.terms = [block.term for block in blocks for _ in block.places]
+        self._depth = max(block.age for block in blocks) + 1
         # Each frame is stored twice, so that the newest `depth` frames always lie together, newest first.
         self._ring = np.zeros((robots, 2 * self._depth, len(self._columns)), np.float32)
         self._flat_ring = self._ring.reshape(robots, -1)
-        self._picks = ages * len(self._columns) + in_frame
+        self._picks = np.concatenate([block.age * len(self._columns) + block.places for block in blocks])
         self._whole_clip = joints.contract.observation_clip
         self._normalisation = joints.contract.normalisation
         if self._normalisation:
@@ -108,9 +110,20 @@ def _require_width(values: ArrayLike | None, wanted: tuple[int, ...], name: str)
         )
 
 
-def _layout(terms: list[tuple[Term, Array]], by_frame: bool) -> Array:
-    """Shape (2, width): for each value of one input, its age in ticks and its place in a frame."""
-    stacks = []
-    for term, places in terms:
-        stacks.append([np.stack([np.full_like(places, age), places]) for age in term.ages])
-    return np.hstack([block for blocks in (zip(*stacks, strict=True) if by_frame else stacks) for block in blocks])
+def _without_delay(term: Term) -> str:
+    """Terms that differ only in their delay share their place in a frame."""
+    return repr(term.model_copy(update={"delay": 0}))
+
+
+class _Block(NamedTuple):
+    """A term's values of `age` ticks ago, which lie at `places` in that frame."""
+
+    term: Term
+    age: int
+    places: Array
+
+
+def _layout(terms: list[tuple[Term, Array]], by_frame: bool) -> list[_Block]:
+    """One input's values, in order."""
+    stacks = [[_Block(term, age, places) for age in term.ages] for term, places in terms]
+    return [block for blocks in (zip(*stacks, strict=True) if by_frame else stacks) for block in blocks]

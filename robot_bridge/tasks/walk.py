@@ -29,7 +29,7 @@ from robot_bridge.tasks.walk_reward import (
     prospects,
     walking_reward,
 )
-from robot_bridge.tasks.walk_trim import with_true_speed
+from robot_bridge.tasks.walk_trim import trimmed_contract
 from robot_bridge.types import Array
 
 STEERING = ("vx", "vy", "wz")
@@ -121,7 +121,7 @@ class Walk(Task):
         return replace(self, push=max(self.push, HARD_PUSH)) if self.push else self
 
     def trimmed(self, policy: Policy, population: Population, count: int) -> Contract:
-        return with_true_speed(policy, population, count)
+        return trimmed_contract(policy, population, count)
 
     def judge(self, trace: Trace, contract: Contract) -> Judgement:
         vx, vy, wz = (metrics.command(trace, name)[:, 0] for name in STEERING)

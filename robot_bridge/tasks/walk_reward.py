@@ -44,13 +44,14 @@ class Walker(NamedTuple):
 
     @classmethod
     def of(cls, step: Step) -> "Walker":
-        trunk, seen = step.sim.trunk, step.sim.sensors.signals(step.sim.sensordata)
+        trunk, sensed, columns = step.sim.trunk, step.sim.sensordata, step.sim.sensors.columns
         assert trunk is not None
         gravity = gravity_in_frame(trunk.orientation)
         ahead = _in_the_plane(trunk.velocity) * np.exp(-1j * heading_of(trunk.orientation))
         velocity = np.column_stack([ahead.real, ahead.imag, -(trunk.spin * gravity).sum(axis=1)])
-        feet = seen["feet"].reshape(-1, 2, 3)
-        return cls(velocity, gravity, trunk.spin, feet, feet[:, 0, 2] - feet[:, 1, 2], np.minimum(seen["contacts"], 1))
+        feet = sensed[:, columns["feet"]].reshape(-1, 2, 3)
+        contacts = np.minimum(sensed[:, columns["contacts"]], 1)
+        return cls(velocity, gravity, trunk.spin, feet, feet[:, 0, 2] - feet[:, 1, 2], contacts)
 
 
 def walking_reward(step: Step, stance: StandingPose, wanted: Array) -> Array:

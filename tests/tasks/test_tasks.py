@@ -135,21 +135,21 @@ def test_lifts_demonstration_picks_up_most_cubes():
 
 
 @pytest.mark.parametrize(("gain", "is_trimmed"), [(1.15, True), (0.3, False)])
-def test_a_gait_that_is_a_little_too_fast_is_trimmed_and_one_that_hardly_walks_is_left(gain, is_trimmed):
-    from robot_bridge.evaluate.metrics import distance
+def test_a_gait_that_is_a_little_too_fast_and_veers_is_trimmed_and_one_that_hardly_walks_is_left(gain, is_trimmed):
+    from robot_bridge.evaluate.metrics import distance, turned
     from robot_bridge.evaluate.population import load_population
     from robot_bridge.evaluate.rollout import Episode, rollout
 
     gait, ducks = robot_bridge.load_policy(GAIT), load_population(robot=DUCK)
+    faults = {"scale": (8 * gain, 8, 2), "offset": (0, 0, 0.1)}
     terms = [
-        term.model_copy(update={"scale": (8 * gain, 8, 2)}) if term.kind == "command" and "vx" in term.names else term
+        term.model_copy(update=faults) if term.kind == "command" and "vx" in term.names else term
         for term in gait.contract.observations
     ]
     hasty = Policy(gait.contract.model_copy(update={"observations": tuple(terms)}), gait.network)
     trimmed = Policy(robot_bridge.Walk().trimmed(hasty, ducks, 16), gait.network)
     assert (trimmed.contract != hasty.contract) == is_trimmed
     if is_trimmed:
-        before, after = (
-            distance(rollout(own, [ducks.nominal], Episode(4, {"vx": 0.12})))[0] for own in (hasty, trimmed)
-        )
-        assert before > 0.52 and after == pytest.approx(0.48, abs=0.035)
+        before, after = (rollout(own, [ducks.nominal], Episode(4, {"vx": 0.12})) for own in (hasty, trimmed))
+        assert distance(before)[0] > 0.52 and distance(after)[0] == pytest.approx(0.48, abs=0.035)
+        assert turned(before)[0] > 0.25 > 2 * abs(turned(after)[0])
