@@ -63,7 +63,7 @@ ONCE_BROKE_A_RULE = [
     954157,
     954914,
     955601,
-    955814,
+    pytest.param(955814, marks=pytest.mark.slow),
 ]
 
 

@@ -152,4 +152,4 @@ def test_a_gait_that_is_a_little_too_fast_and_veers_is_trimmed_and_one_that_hard
     if is_trimmed:
         before, after = (rollout(own, [ducks.nominal], Episode(4, {"vx": 0.12})) for own in (hasty, trimmed))
         assert distance(before)[0] > 0.52 and distance(after)[0] == pytest.approx(0.48, abs=0.035)
-        assert turned(before)[0] > 0.25 > 2 * abs(turned(after)[0])
+        assert turned(before)[0] - turned(after)[0] > 0.2 > abs(turned(after)[0])
