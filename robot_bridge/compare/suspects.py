@@ -11,6 +11,7 @@ from robot_bridge.compare.result import Metric, Suspect
 from robot_bridge.profile.parameters import PARAMETERS, SERVO_PARAMETERS
 
 INTERVAL = 2.6  # σ to each end of a 90 % interval. The usual 1.645 is too few, since the model's errors are shared.
+WALKING_INTERVAL = 4.2  # The same on the floor, where an error in the loads comes again at every step.
 EVERYDAY_UNITS = {"s": (1000, " ms"), "kg": (1000, " g"), "rad": (math.degrees(1), "°"), "": (1, " times the model's")}
 Change = tuple[Cause, Suspect]
 
@@ -51,7 +52,8 @@ def fitted_suspect(comparison: Comparison, finding: Finding) -> Suspect:
     predictor, diagnosis, (cause, joint, _) = comparison.predictor, comparison.diagnosis, finding.fault
     assert predictor and diagnosis
     unknowns = predictor.unknowns
-    reach = INTERVAL * finding.error * unknowns.direction(cause, joint)
+    sigmas = WALKING_INTERVAL if predictor.on_feet else INTERVAL
+    reach = sigmas * finding.error * unknowns.direction(cause, joint)
     centre = unknowns.vector_of(comparison.expected.centre)
     vectors = finding.vector, finding.vector - reach, finding.vector + reach, centre
     *values, expected = (max(unknowns.mean(vector, cause.parameter, joint), 0.0) for vector in vectors)
