@@ -105,13 +105,17 @@ class Walk(Task):
             spec.add_sensor(name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, **on_foot)
 
     def simplify(self, spec: mujoco.MjSpec, robot: Robot) -> None:
-        """On a bare floor, a walker has fallen by the time that anything but a foot touches."""
+        """On a floor with nothing on it, a walker has fallen by the time that anything but a foot touches."""
         feet = [foot.parent for foot in find_feet(spec, robot)]
         own = next(body for body in spec.worldbody.bodies if feet[0] in body.find_all("body")).find_all("geom")
-        if sum(bool(geom.contype or geom.conaffinity) for geom in spec.geoms if geom not in own) == 1:
-            for geom in own:
-                if geom.parent not in feet:
-                    geom.contype = geom.conaffinity = 0
+        around = [geom.type for geom in spec.geoms if geom not in own and (geom.contype or geom.conaffinity)]
+        if around != [mujoco.mjtGeom.mjGEOM_PLANE]:
+            return
+        kept = [geom for foot in feet for geom in foot.find_all("geom")]
+        kept += [geom for geom in own if any(_can_touch(geom, other) for other in own)]
+        for geom in own:
+            if geom not in kept:
+                geom.contype = geom.conaffinity = 0
 
     def trial(self, robot: Robot, number: int | None, rng: np.random.Generator) -> Trial:
         commands = dict(zip(STEERING, TRIALS[(number or 0) % len(TRIALS)], strict=True))
@@ -217,3 +221,7 @@ def _head_ranges(robot: Robot, stance: StandingPose) -> dict[str, tuple[float, f
     ends = (HEAD_SHARE * (robot.limits - robot.home[:, None])).clip(-HEAD_REACH, HEAD_REACH).round(2).tolist()
     legs = {robot.joint_names[joint] for joint in stance.legs}
     return {name: (low, high) for name, (low, high) in zip(robot.joint_names, ends, strict=True) if name not in legs}
+
+
+def _can_touch(one: mujoco.MjsGeom, other: mujoco.MjsGeom) -> bool:
+    return one.parent != other.parent and bool(one.contype & other.conaffinity or other.contype & one.conaffinity)

@@ -140,10 +140,19 @@ def test_bad_arguments_are_refused(task, options, cause):
         make_env(task, **options)
 
 
-@pytest.mark.parametrize(("has_wall", "solid"), [(False, 5), (True, 15)])
-def test_only_on_a_bare_floor_does_a_walker_train_with_nothing_solid_but_its_feet(has_wall, solid):
+@pytest.mark.parametrize(
+    ("change", "solid"),
+    [
+        (lambda spec: None, 5),
+        (lambda spec: spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.1, 1, 1), pos=(1, 0, 0)), 15),
+        (lambda spec: setattr(spec.geom("floor"), "type", mujoco.mjtGeom.mjGEOM_HFIELD), 14),
+        (lambda spec: setattr(spec.geom("left_shin"), "contype", 1), 14),
+        (lambda spec: spec.geom("left_foot").parent.add_body().add_geom(size=(0.01, 0, 0), contype=0), 6),
+    ],
+    ids=["bare floor", "wall", "terrain", "self-collision", "toe"],
+)
+def test_only_on_a_bare_floor_does_a_walker_train_with_nothing_solid_but_its_feet(change, solid):
     spec = scene_spec(DUCK, "ground")
-    if has_wall:
-        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.1, 1, 1), pos=(1, 0, 0))
+    change(spec)
     Walk().simplify(spec, DUCK)
     assert sum(bool(geom.contype or geom.conaffinity) for geom in spec.geoms) == solid
