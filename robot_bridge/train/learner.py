@@ -106,18 +106,16 @@ class Learner:
         for network in self._networks:
             network.emphasis[: len(emphasis)] = torch.tensor(emphasis)
         critic.mlp.output_layer.bias.data.fill_(USUAL_VALUE)
-        is_short = _has_bfloat16()  # An update would round the networks' inputs anyway, and in every epoch.
-        stored = seen.select("actor", "critic").to(torch.bfloat16 if is_short else torch.float32)
+        # No mixed precision: PPO takes its rounding for a change of policy and undoes that, so a finished gait drifts.
         self._ppo = PPO(
             self._actor,
             critic,
-            Minibatches("rl", len(environment), ROLLOUT_TICKS, seen.copy().update(stored), [actions]),
+            Minibatches("rl", len(environment), ROLLOUT_TICKS, seen, [actions]),
             num_learning_epochs=EPOCHS,
             num_mini_batches=MINIBATCHES,
             lam=LAMBDA,
             schedule="fixed",
             use_clipped_value_loss=False,
-            use_mixed_precision=is_short,
         )
         estimation = Estimation(self._actor, task.estimated) if task.estimated else None
         self._ppo.symmetry = self._supervision = Supervision(estimation)
@@ -247,12 +245,6 @@ def _optimiser(networks: torch.nn.Module) -> SOAP:
     """A policy's inputs are much alike from tick to tick. SOAP learns from their small differences as Adam cannot."""
     steps = 3 * EPOCHS * MINIBATCHES
     return SOAP(networks.parameters(), betas=(0.9, 0.99), weight_decay=0.0, eps=1e-6, precondition_frequency=steps)
-
-
-def _has_bfloat16() -> bool:
-    """Whether the CPU multiplies such short numbers itself, which saves a third of an update. Elsewhere it is slow."""
-    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()  # Older PyTorch does not tell.
-    return bool(capabilities.get("avx512_bf16"))
 
 
 def _tensor(values: Array) -> torch.Tensor:

@@ -25,7 +25,7 @@ class Estimation(torch.nn.Module):
 
     def loss(self, truth: torch.Tensor) -> torch.Tensor:
         """The error on the batch that the actor has just seen."""
-        return torch.nn.functional.mse_loss(self.layer(self._hidden).float(), truth / self._sizes)
+        return torch.nn.functional.mse_loss(self.layer(self._hidden), truth / self._sizes)
 
     def _remember(self, layer: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         self._hidden = inputs[0]
@@ -52,5 +52,5 @@ class Supervision:
         seen = batch.observations
         loss = self._estimation.loss(seen["estimated"]) if self._estimation else torch.zeros(())
         if self.imitation and "demonstration" in seen:
-            loss = loss + self.imitation * (actor.output_mean.float() - seen["demonstration"]).square().sum(1).mean()
+            loss = loss + self.imitation * (actor.output_mean - seen["demonstration"]).square().sum(1).mean()
         return loss
