@@ -20,7 +20,7 @@ from robot_bridge.profile.sampling import Range
 
 SHIPPED_GAIT = shipped("sim", "open-duck-gait.onnx")
 BODY = ("com_x", "com_y", "com_z", "floor_friction", "floor_roughness", "slope", "side_slope", "imu_roll", "imu_pitch")
-COMMANDS = {"vx": (-0.1, 0.15), "vy": (-0.08, 0.08), "wz": (-0.5, 0.5)}
+COMMANDS = {"vx": (-0.15, 0.2), "vy": (-0.08, 0.08), "wz": (-0.5, 0.5)}
 LEG_JOINTS = [f"{side}_{joint}" for side in ("left", "right") for joint in ("hip_pitch", "knee", "ankle")]
 FAULTS = {
     "the run is over": "",

@@ -17,7 +17,6 @@ LONG_WAY = 0.6  # rad. A joint that has further to go is no leg in its stride, a
 LEAN, LEANING_TIME = 0.05, 0.8  # rad, s. A quicker change of lean rocks a walker onto its heels.
 STRAINING_DUTY = 0.2  # From what it stood with. A leg that needs this much merely to lean may be jammed.
 NEARLY_STANDING = 0.15  # rad
-HARMLESS_HEIGHT = 1.9  # Where `stand` is 0 and `stand_tall` 1. From up to there, a walker can drop to `stand_tall`.
 SMOOTHSTEP_PEAK = 1.5  # Its top speed over its mean speed.
 HOVER = 0.3  # rad
 DOUBTFUL_ZERO, LIGHT_LOAD = 0.1, 0.3  # rad; a share of the most loaded joint's sag
@@ -147,14 +146,11 @@ class Easing:
     def _standing_pose(self) -> Array:
         """At the height at which it has been walking, since a sudden rise or drop pitches it over."""
         robot, cycle = self._limiter.robot, self._cycle
-        rise, lately = robot.stand_tall - robot.stand, np.mean(cycle.recent_targets or [cycle.target], axis=0)
-        if not rise.any():
-            return self.nearest(robot.stand)
-        height, tallest = (np.array([lately, robot.stand_tallest]) - robot.stand) @ rise / (rise @ rise)
-        further = np.interp(height, (HARMLESS_HEIGHT, max(tallest, HARMLESS_HEIGHT)), (0, 1))
-        return self.nearest(
-            robot.stand + np.clip(height, 0, 1) * rise + further * (robot.stand_tallest - robot.stand_tall)
-        )
+        poses = np.array([robot.stand, robot.stand_tall, robot.stand_tallest])
+        rise = (robot.stand_tall if (robot.stand_tall != robot.stand).any() else robot.stand_tallest) - robot.stand
+        poses = poses[np.argsort(poses @ rise)]
+        height = np.mean(cycle.recent_targets or [cycle.target], axis=0) @ rise
+        return self.nearest(np.array([np.interp(height, poses @ rise, angles) for angles in poses.T]))
 
     def _glide(self, goal: Array, speed: float, shortest: float, jaw_speed: float, wait_for_arm: bool) -> None:
         cycle, start = self._cycle, self._cycle.target

@@ -106,14 +106,15 @@ def test_a_listener_hears_ticks_and_the_stop_and_cannot_break_it_off(trial):
     assert session.outcome == "limp" and "planted" in session.messages.warnings[0]
 
 
-def test_a_walker_with_nearly_straight_legs_is_not_dropped_into_a_crouch_at_the_end(trial, tmp_path):
-    t, path = trial("open-duck?seed=3"), tmp_path / "tall.onnx"
-    tall, clock = t.robot.stand_tallest, [{"kind": "phase", "period": 1.0}]
+@pytest.mark.parametrize("straightness", [0.3, 1.0])
+def test_a_walker_with_straighter_legs_is_not_dropped_into_a_crouch_at_the_end(trial, tmp_path, straightness):
+    t, path, clock = trial("open-duck?seed=3"), tmp_path / "tall.onnx", [{"kind": "phase", "period": 1.0}]
+    tall = t.robot.stand_tall + straightness * (t.robot.stand_tallest - t.robot.stand_tall)
     contract = robot_bridge.Contract(rate=50, default_pose=tall.tolist(), observations=clock, action={"mode": "offset"})
     write_policy(path, contract, [(np.zeros((2, len(tall))), np.zeros(len(tall)))])
     result = robot_bridge.run(path, t.emulator, duration=1.0, record=False)
     assert not result.fell and t.truth.angles == approx(tall, abs=0.1)
-    assert tall[t.robot.find_joint("left_knee")] < np.radians(35)
+    assert t.robot.stand_tallest[t.robot.find_joint("left_knee")] < np.radians(35)
 
 
 @pytest.mark.parametrize(
