@@ -1,7 +1,8 @@
-"""Trims a gait's forward speed and its heading, which training leaves a little off, and differently for each seed."""
+"""Trims a gait's speeds and its heading, which training leaves a little off, and differently for each seed."""
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,37 +17,54 @@ logger = logging.getLogger(__name__)
 
 SEED = 1_000_003  # So that no test meets these robots.
 SECONDS = 6.0
-SHARES = 0.2, 0.75  # Of the command's range, either way. Weak robots cannot reach its ends.
+SHARES = 0.2, 0.75  # Of a command's range, either way. Weak robots cannot reach its ends.
 LEAST_RUNS = 16
 GAINS, MOST_DRIFT = (0.8, 1.25), 0.02  # The drift is in m/s. A gait that is further off needs training, not a trim.
 MOST_VEER = 0.15  # rad/s. The network treats left and right alike, and no robot is quite the same on both sides.
 
 
+class Response(NamedTuple):
+    """How the average robot follows one command: at `gain` times it, plus `drift`, while it turns at `veer`."""
+
+    gain: float
+    drift: float
+    veer: float
+
+
 def trimmed_contract(policy: Policy, population: Population, count: int) -> Contract:
-    """The contract with `vx` and `wz` changed, so that `count` unpushed robots go straight and as far as told."""
+    """The contract with `vx` and `wz` changed, so that `count` unpushed robots go as far as told, and turn as much."""
     contract = policy.contract
-    stated = contract.commands.get("vx")
-    if count < LEAST_RUNS or stated is None or stated.low is None or stated.high is None:
+    forward, turning = (_response(policy, population, count, command) for command in ("vx", "wz"))
+    if forward is None:
+        logger.info("It is not trimmed, as too few robots stay up.")
         return contract
-    wanted = np.resize([stated.low, stated.high], count) * np.linspace(*SHARES, count)
-    robots = [own.changed("push", 0) for own in draw_units(population.nominal, population.ranges, count, SEED)]
-    trace = rollout(
-        population.as_run_takes(policy), robots, replace(population.episode(SECONDS), commands={"vx": wanted})
-    )
-    finished = trace.running[:, -1]
-    if finished.sum() < LEAST_RUNS:
-        logger.info("Its speed is not trimmed, as too few robots stay up.")
-        return contract
-    reached = metrics.displacement(trace).real / SECONDS
-    gain, drift = np.polyfit(wanted[finished], reached[finished], 1).round(4).tolist()
-    veer = round(float(metrics.turned(trace)[finished].mean()) / SECONDS, 4)
-    found = f"It walks at {gain:.0%} of the commanded speed, drifts by {drift:+.3f} m/s and veers by {veer:+.3f} rad/s."
-    if not GAINS[0] <= gain <= GAINS[1] or abs(drift) > MOST_DRIFT or abs(veer) > MOST_VEER:
+    turn_gain = turning.gain if turning else 1.0
+    found = f"It walks at {forward.gain:.0%} of the commanded speed, drifts by {forward.drift:+.3f} m/s and veers by "
+    found += f"{forward.veer:+.3f} rad/s." + (f" It turns at {turn_gain:.0%} of the command." if turning else "")
+    if not GAINS[0] <= forward.gain <= GAINS[1] or abs(forward.drift) > MOST_DRIFT or abs(forward.veer) > MOST_VEER:
         logger.info(f"{found} That is too far off to trim.")
         return contract
     logger.info(f"{found} The policy's contract is trimmed to make up for that.")
-    terms = tuple(_trimmed(_trimmed(term, "vx", gain, drift), "wz", 1.0, veer) for term in contract.observations)
-    return contract.model_copy(update={"observations": terms})
+    terms = (_trimmed(term, "vx", forward.gain, forward.drift) for term in contract.observations)
+    terms = (_trimmed(term, "wz", float(np.clip(turn_gain, *GAINS)), forward.veer) for term in terms)
+    return contract.model_copy(update={"observations": tuple(terms)})
+
+
+def _response(policy: Policy, population: Population, count: int, command: str) -> Response | None:
+    """None if the command has no range, or too few robots stay up."""
+    stated = policy.contract.commands.get(command)
+    if count < LEAST_RUNS or stated is None or stated.low is None or stated.high is None:
+        return None
+    wanted = np.resize([stated.low, stated.high], count) * np.linspace(*SHARES, count)
+    robots = [own.changed("push", 0) for own in draw_units(population.nominal, population.ranges, count, SEED)]
+    episode = replace(population.episode(SECONDS), commands={command: wanted})
+    trace = rollout(population.as_run_takes(policy), robots, episode)
+    finished = trace.running[:, -1]
+    if finished.sum() < LEAST_RUNS:
+        return None
+    reached = {"vx": metrics.displacement(trace).real, "wz": metrics.turned(trace)}
+    gain, drift = np.polyfit(wanted[finished], reached[command][finished] / SECONDS, 1).round(4).tolist()
+    return Response(gain, drift, round(float(reached["wz"][finished].mean()) / SECONDS, 4))
 
 
 def _trimmed(term: Term, command: str, gain: float, drift: float) -> Term:

@@ -41,7 +41,7 @@ class TrainResult(BaseModel):
         curve: Pairs of a count of samples, and the mean reward of a sample about then.
         samples, seconds: In all.
         cores: How many were used.
-        contract: The checkpoints'. That in `policy.onnx` is the same, but for the trim of a gait's speed.
+        contract: The checkpoints'. That in `policy.onnx` is the same, but for a gait's trim.
         interrupted: Whether Ctrl-C ended the training.
         policy, report: The paths of `policy.onnx` and `training.html`. None if nothing was written.
     """

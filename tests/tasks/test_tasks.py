@@ -134,14 +134,14 @@ def test_lifts_demonstration_picks_up_most_cubes():
     assert environment.now.memory("resting_height") == pytest.approx(0.015, abs=0.002)
 
 
-@pytest.mark.parametrize(("gain", "is_trimmed"), [(1.15, True), (0.3, False)])
+@pytest.mark.parametrize(("gain", "is_trimmed"), [(1.3, True), (0.3, False)])
 def test_a_gait_that_is_a_little_too_fast_and_veers_is_trimmed_and_one_that_hardly_walks_is_left(gain, is_trimmed):
     from robot_bridge.evaluate.metrics import distance, turned
     from robot_bridge.evaluate.population import load_population
     from robot_bridge.evaluate.rollout import Episode, rollout
 
     gait, ducks = robot_bridge.load_policy(GAIT), load_population(robot=DUCK)
-    faults = {"scale": (8 * gain, 8, 2), "offset": (0, 0, 0.1)}
+    faults = {"scale": (8 * gain, 8, 2 * gain), "offset": (0, 0, 0.1)}
     terms = [
         term.model_copy(update=faults) if term.kind == "command" and "vx" in term.names else term
         for term in gait.contract.observations
@@ -150,6 +150,8 @@ def test_a_gait_that_is_a_little_too_fast_and_veers_is_trimmed_and_one_that_hard
     trimmed = Policy(robot_bridge.Walk().trimmed(hasty, ducks, 16), gait.network)
     assert (trimmed.contract != hasty.contract) == is_trimmed
     if is_trimmed:
-        before, after = (rollout(own, [ducks.nominal], Episode(4, {"vx": 0.12})) for own in (hasty, trimmed))
-        assert distance(before)[0] > 0.52 and distance(after)[0] == pytest.approx(0.48, abs=0.035)
+        told = Episode(4, {"vx": [0.09, -0.09, 0, 0], "wz": [0, 0, 0.6, -0.6]})
+        before, after = (rollout(own, [ducks.nominal] * 4, told) for own in (hasty, trimmed))
+        assert distance(before)[:2].mean() > 0.39 and distance(after)[:2].mean() == pytest.approx(0.36, abs=0.025)
         assert turned(before)[0] - turned(after)[0] > 0.2 > abs(turned(after)[0])
+        assert np.ptp(turned(before)) > 5.2 and np.ptp(turned(after)) == pytest.approx(4.8, abs=0.25)
