@@ -155,3 +155,26 @@ def test_a_gait_that_is_a_little_too_fast_and_veers_is_trimmed_and_one_that_hard
         assert distance(before)[:2].mean() > 0.39 and distance(after)[:2].mean() == pytest.approx(0.36, abs=0.025)
         assert turned(before)[0] - turned(after)[0] > 0.2 > abs(turned(after)[0])
         assert np.ptp(turned(before)) > 5.2 and np.ptp(turned(after)) == pytest.approx(4.8, abs=0.25)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0, 1), (0.5, 1), (0, 0)])
+def test_a_trim_asks_no_faster_turn_of_the_network_than_training_did(low, high):
+    from robot_bridge.evaluate.population import load_population
+    from robot_bridge.policy.contract import Command
+
+    gait = robot_bridge.load_policy(GAIT)
+    [steering] = [term for term in gait.contract.observations if term.kind == "command" and "vx" in term.names]
+    untrimmed = steering.model_copy(update={"scale": (8, 8, 2), "offset": (0, 0, 0)})
+    changes = {
+        "observations": tuple(untrimmed if term is steering else term for term in gait.contract.observations),
+        "commands": {**gait.contract.commands, "wz": Command(low=low, high=high)},
+    }
+    policy = Policy(gait.contract.model_copy(update=changes), gait.network)
+    trimmed = robot_bridge.Walk().trimmed(policy, load_population(robot=DUCK), 16)
+    term, turning = trimmed.observations[gait.contract.observations.index(steering)], trimmed.commands["wz"]
+    assert turning.low <= max(low, 0) <= turning.high
+    if high:
+        assert 2.1 < term.scale[2] < 2.45
+        assert term.scale[2] * (turning.high + term.offset[2]) == pytest.approx(2 * high, abs=0.002)
+    else:
+        assert term.scale[2] == 2
