@@ -77,6 +77,19 @@ class Perceptron(MLPModel):
     def update_normalization(self, seen: TensorDict) -> None:
         """The learner does that, from the values as they came."""
 
+    @torch.no_grad()
+    def renormalise(self, values: torch.Tensor, *, keep_output: bool) -> None:
+        """Let the normaliser learn from `values`. With `keep_output`, the answer to their mean stays the same.
+
+        The inputs shift most just as a policy gets good. With a fading learning rate, it could not follow them.
+        """
+        usual = values.mean(dim=0)
+        before = self.normalised(usual)
+        self.obs_normalizer.update(values)
+        if keep_output:
+            first = self.mlp[0]
+            first.bias += first.weight @ (before - self.normalised(usual)).flatten()
+
 
 class Learner:
     """An actor and a critic with their normalisers, which improve a round at a time.
@@ -165,7 +178,8 @@ class Learner:
             ppo.compute_returns(normalised)
         ppo.update()
         for own in self._networks:
-            own.obs_normalizer.update(torch.cat([seen[own.name] for seen in examples]))
+            # The settings of the tasks that have a demonstration were chosen without `keep_output`.
+            own.renormalise(torch.cat([seen[own.name] for seen in examples]), keep_output=not self._is_shown)
         for network in self._symmetric:
             network.even_out()
         return float(np.mean(rewards))

@@ -339,3 +339,20 @@ def test_without_the_extra_it_says_how_to_install_it(cli, monkeypatch):
         monkeypatch.delitem(sys.modules, f"robot_bridge.train.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "torch", None)
     assert '".[train]"' in cli("train", "--task", "walk", "--robot", "open-duck", status=2).stderr
+
+
+def test_a_normaliser_that_meets_other_values_does_not_change_the_answer_to_them():
+    import torch
+    from tensordict import TensorDict
+
+    from robot_bridge.train.learner import Perceptron
+
+    torch.manual_seed(0)
+    far, near = 3 + torch.randn(200, 4), 0.1 * torch.randn(200, 4)
+    network, usual = Perceptron(TensorDict({"actor": far}, [200]), "actor", 2), near.mean(dim=0, keepdim=True)
+    network.renormalise(far, keep_output=True)
+    seen = network.normalised(usual)
+    answer = network.mlp(seen)
+    network.renormalise(near, keep_output=True)
+    assert (network.normalised(usual) - seen).abs().min() > 1
+    assert torch.allclose(network.mlp(network.normalised(usual)), answer, atol=1e-5)
